@@ -1,0 +1,78 @@
+package abort
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const (
+	module   = "github.com/mpiguard/mpiguard/"
+	maxDepth = 48
+)
+
+// Frame is one line of a stack, as a report shows it.
+type Frame struct {
+	Function string `json:"function"` // main.step
+	Place    string `json:"place"`    // heat.go:41
+}
+
+// NewFrame shortens a function's full name and its file's path.
+func NewFrame(function, file string, line int) Frame {
+	return Frame{path.Base(function), fmt.Sprintf("%s:%d", path.Base(file), line)}
+}
+
+// Stack returns the program counters of the calling goroutine.
+func Stack() []uintptr {
+	var pcs [maxDepth]uintptr
+	return slices.Clone(pcs[:runtime.Callers(2, pcs[:])])
+}
+
+// Inside counts the frames of the named function on the calling goroutine.
+func Inside(function string) int {
+	pcs := make([]uintptr, 256)
+	for runtime.Callers(2, pcs) == len(pcs) {
+		pcs = make([]uintptr, 2*len(pcs))
+	}
+	count := 0
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs)])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.TrimPrefix(frame.Function, module) == function {
+			count++
+		}
+	}
+	return count
+}
+
+// UserFrames resolves stack, leaving out our frames and Go's own.
+func UserFrames(stack []uintptr) []Frame {
+	var user []Frame
+	frames := runtime.CallersFrames(stack)
+	for more := len(stack) > 0; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); IsUsers(frame.Function) {
+			user = append(user, NewFrame(frame.Function, frame.File, frame.Line))
+		}
+	}
+	return user
+}
+
+// IsOurs tells whether the function belongs to this library, its tests and demo aside.
+func IsOurs(function string) bool {
+	rest, ok := strings.CutPrefix(function, module)
+	pkg, _, _ := strings.Cut(rest, ".")
+	return ok && !strings.HasSuffix(pkg, "_test") && !strings.HasPrefix(pkg, "tests") && !strings.HasPrefix(pkg, "cmd/")
+}
+
+// IsUsers tells whether a report should show a frame of the function.
+func IsUsers(function string) bool {
+	pkg, _, named := strings.Cut(function, ".")
+	switch {
+	case !named, IsOurs(function), strings.Contains(function, "._Cfunc_"), strings.HasPrefix(pkg, "internal/"):
+		return false
+	}
+	return !slices.Contains([]string{"runtime", "testing", "sync", "os/signal"}, pkg)
+}
