@@ -1,0 +1,95 @@
+package param
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+)
+
+func isOff(text string) bool {
+	return slices.Contains([]string{"off", "false", "0", "no", "n", "none", "never", "disabled"}, strings.ToLower(text))
+}
+
+func parseSwitch(into *bool, text string) (string, error) {
+	*into = slices.Contains([]string{"on", "true", "1", "yes", "y", "enabled"}, strings.ToLower(text))
+	switch {
+	case *into:
+		return "on", nil
+	case isOff(text):
+		return "off", nil
+	}
+	return "", errors.New("use on, true, yes or 1, or off, false, no or 0")
+}
+
+func parseHandler(into *string, text string) (string, error) {
+	switch strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(text), "mpi_"), "errors_") {
+	case "fatal", "are_fatal":
+		*into = "fatal"
+	case "return":
+		*into = "return"
+	case "throw", "throw_exceptions":
+		*into = "throw"
+	default:
+		return "", errors.New("use fatal, return or throw")
+	}
+	return *into, nil
+}
+
+func duration(text string) (time.Duration, error) {
+	return time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
+}
+
+// parseLimit reads a duration that may be off, which it stores as 0.
+func parseLimit(into *time.Duration, text string) (string, error) {
+	limit, err := duration(text)
+	switch {
+	case isOff(text), err == nil && limit == 0:
+		*into = 0
+		return "off", nil
+	case err != nil, limit < 0:
+		return "", errors.New("use a duration with a unit (ms, s, m or h), such as 90s, or off")
+	}
+	*into = limit
+	return limit.String(), nil
+}
+
+func parseInterval(into *time.Duration, text string) (string, error) {
+	interval, err := duration(text)
+	if err != nil || interval < 100*time.Microsecond || interval > time.Minute {
+		return "", errors.New("use a duration with a unit, from 100us to 1m, such as 20ms")
+	}
+	*into = interval
+	return interval.String(), nil
+}
+
+// crashSignals are those that mean a crash; others belong to events or to Go.
+var crashSignals = []syscall.Signal{unix.SIGABRT, unix.SIGBUS, unix.SIGFPE, unix.SIGILL, unix.SIGSEGV, unix.SIGSYS, unix.SIGTRAP}
+
+func parseSignals(into *[]syscall.Signal, text string) (string, error) {
+	*into = nil
+	if text == "" || isOff(text) {
+		return "none", nil
+	}
+	var names []string
+	separates := func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
+	for _, word := range strings.FieldsFunc(strings.ToUpper(text), separates) {
+		signal := unix.SignalNum("SIG" + strings.TrimPrefix(word, "SIG"))
+		if n, err := strconv.Atoi(word); err == nil {
+			signal = syscall.Signal(n)
+		}
+		if !slices.Contains(crashSignals, signal) {
+			return "", errors.New("use none, or a list of ABRT, BUS, FPE, ILL, SEGV, SYS and TRAP, by name or number")
+		}
+		if !slices.Contains(*into, signal) {
+			*into = append(*into, signal)
+			names = append(names, strings.TrimPrefix(unix.SignalName(signal), "SIG"))
+		}
+	}
+	return strings.Join(names, ","), nil
+}
