@@ -1,0 +1,8 @@
+#pragma once
+#include "shim.h"
+
+static inline mpiguard_handle mpiguard_world(void) { return (mpiguard_handle)MPI_COMM_WORLD; }
+static inline mpiguard_handle mpiguard_self(void) { return (mpiguard_handle)MPI_COMM_SELF; }
+
+int mpiguard_dup(mpiguard_handle comm, mpiguard_handle *made);
+int mpiguard_split(mpiguard_handle comm, int by_memory, int color, int key, mpiguard_handle *made);

@@ -1,0 +1,8 @@
+//go:build !mpicc
+
+package native
+
+// The mpicc build tag drops this file, for when CC is a wrapper that links its own library.
+
+// #cgo LDFLAGS: -lmpi
+import "C"

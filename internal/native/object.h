@@ -1,0 +1,14 @@
+#pragma once
+#include "shim.h"
+
+int mpiguard_make_trampolines(void);
+int mpiguard_set_handler(int kind, mpiguard_handle object, int returns);
+int mpiguard_swap_handler(int kind, mpiguard_handle object, mpiguard_handle *handler, int *returns);
+int mpiguard_watch(int kind, mpiguard_handle object, int on);
+int mpiguard_in_handler(void);
+int mpiguard_set_name(int kind, mpiguard_handle object, const char *name);
+int mpiguard_get_name(int kind, mpiguard_handle object, char *name);
+int mpiguard_members(int kind, mpiguard_handle object, int *rank, int *size, int *world_ranks);
+int mpiguard_free(int kind, mpiguard_handle object);
+int mpiguard_c2f(int kind, mpiguard_handle object);
+mpiguard_handle mpiguard_f2c(int kind, int fint);

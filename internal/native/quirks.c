@@ -1,0 +1,89 @@
+#define _GNU_SOURCE
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// Open MPI clips a short message to self without an error, unless it is sent
+// synchronously. Longer ones take another path.
+int mpiguard_hides_truncation(MPI_Comm comm, int dest, int64_t count, int type) {
+	if (!MPIGUARD_OPEN_MPI || count == 0 || count > 1024) return 0;
+	int rank, size;
+	MPI_Comm_rank(comm, &rank);
+	if (rank != dest) return 0;
+	MPI_Type_size(mpiguard_type(type), &size);
+	return count * size <= 1024;
+}
+
+struct copy {
+	struct copy *next;
+	MPI_Request request;
+	char data[];
+};
+
+static pthread_mutex_t copies_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct copy *oldest, **newest = &oldest;
+
+static void keep_copy(struct copy *copy) {
+	copy->next = NULL;
+	*newest = copy;
+	newest = &copy->next;
+}
+
+// Sends a copy synchronously, so that the caller still need not wait for the receive.
+int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag) {
+	int size;
+	MPI_Type_size(mpiguard_type(type), &size);
+	struct copy *copy = malloc(sizeof *copy + count * size);
+	if (!copy) return MPI_ERR_NO_MEM;
+	memcpy(copy->data, buf, count * size);
+	int code = OURS(MPI_Issend(copy->data, count, mpiguard_type(type), dest, tag, comm, &copy->request));
+	if (code != MPI_SUCCESS) {
+		free(copy);
+		return code;
+	}
+	pthread_mutex_lock(&copies_lock);
+	keep_copy(copy);
+	// Testing two for each one added keeps the list within twice the undelivered ones.
+	for (int i = 0; i < 2 && oldest; i++) {
+		copy = oldest;
+		if (!(oldest = copy->next)) newest = &oldest;
+		int done = 0;
+		OURS(MPI_Test(&copy->request, &done, MPI_STATUS_IGNORE));
+		if (done) free(copy);
+		else keep_copy(copy);
+	}
+	pthread_mutex_unlock(&copies_lock);
+	return MPI_SUCCESS;
+}
+
+// MPICH holds its lock while a handler runs, and MPI_Abort then asserts. A plain
+// exit gives the job a random status, so tell the launcher as MPI_Abort would.
+void mpiguard_abort_through_pmi(int status) {
+	const char *fd = getenv("PMI_FD");
+	if (!fd) _exit(status);
+	dprintf(atoi(fd), "cmd=abort exitcode=%d\n", status);
+}
+
+static int owned_by(void *address, const char *library) {
+	Dl_info info;
+	return dladdr(address, &info) && info.dli_fname && strstr(info.dli_fname, library);
+}
+
+int mpiguard_is_library_code(void *address) {
+	return owned_by(address, "/libmpi") || owned_by(address, "/libopen-pal") || owned_by(address, "/libucs");
+}
+
+// UCX takes SIGHUP and the crash signals as it is loaded. That undoes nohup, and
+// makes Go pass a crash in C to it instead of printing its stacks.
+void mpiguard_evict_ucx_handlers(void) {
+	void (*disable)(int) = (void (*)(int))dlsym(RTLD_DEFAULT, "ucs_debug_disable_signal");
+	for (int sig = 1; disable && sig < 32; sig++) {
+		struct sigaction action;
+		if (sigaction(sig, NULL, &action) == 0 && owned_by((void *)action.sa_handler, "/libucs")) disable(sig);
+	}
+}

@@ -1,0 +1,117 @@
+package native
+
+// #include "shim.h"
+import "C"
+
+import (
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Quirk is a fault of an MPI library, and its cure.
+type Quirk struct {
+	Fault string
+	// Variable and Value are the cure, if that is a setting read by MPI_Init.
+	Variable, Value string
+	// Unsafe says that memory can be overwritten without the cure.
+	Unsafe bool
+
+	applies func(Library) bool
+}
+
+func openMPI(l Library) bool  { return l.Vendor == OpenMPI }
+func openMPI4(l Library) bool { return openMPI(l) && l.Major < 5 }
+func openMPI5(l Library) bool { return openMPI(l) && l.Major >= 5 }
+func mpich(l Library) bool    { return !openMPI(l) }
+func mpich5(l Library) bool   { return mpich(l) && l.Major >= 5 }
+func withULFM(Library) bool   { return ULFM() }
+
+var quirks = []Quirk{
+	{applies: openMPI4, Unsafe: true, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none",
+		Fault: "single copy writes past the buffer of a truncated receive"},
+	{applies: openMPI5, Unsafe: true, Variable: "OMPI_MCA_smsc", Value: "^cma,xpmem,knem",
+		Fault: "single copy writes past the buffer of a truncated receive"},
+	{applies: openMPI, Unsafe: true, Variable: "OMPI_MCA_btl_self_flags", Value: "send,inplace",
+		Fault: "a long message to self is written past the buffer of a truncated receive"},
+	{applies: openMPI, Fault: "a short message to self is truncated without an error: it is sent synchronously, from a copy"},
+	{applies: openMPI, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
+	{applies: withULFM, Variable: "OMPI_MCA_coll", Value: "^han",
+		Fault: "after a death, the han collectives give wrong sums across hosts"},
+	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
+		Fault: "after a death, MPI_Finalize can hang"},
+	{applies: mpich5, Variable: "MPIR_CVAR_FINALIZE_ATEXIT", Value: "0",
+		Fault: "the launcher is told of Finalize in an exit handler that Go skips, so it kills the other ranks"},
+	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
+	{applies: mpich, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
+	{applies: mpich, Fault: "MPI_Init and UCX take signals from Go: their handlers are removed"},
+	{applies: mpich, Fault: "a colon in a file name is taken for a file system's prefix: ufs: is put in front"},
+}
+
+// Quirks returns those of the linked library.
+func Quirks() []Quirk {
+	library := Linked()
+	return slices.DeleteFunc(slices.Clone(quirks), func(q Quirk) bool { return !q.applies(library) })
+}
+
+// Cured tells whether the environment holds the quirk's cure.
+func (q Quirk) Cured() bool {
+	value := os.Getenv(q.Variable)
+	first, _, _ := strings.Cut(q.Value, ",")
+	return q.Variable == "" || value == q.Value || value == first
+}
+
+// The cures go in as the program loads, so that they also reach an MPI_Init made
+// by another package.
+func init() {
+	// In a library this runs beside the C main program, which may be in MPI_Init.
+	if info, ok := debug.ReadBuildInfo(); ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return s.Key == "-buildmode" && strings.HasPrefix(s.Value, "c-")
+	}) {
+		return
+	}
+	if !Initialized() {
+		applyCures()
+	}
+}
+
+// applyCures leaves alone a variable that the user has set.
+func applyCures() {
+	for _, q := range Quirks() {
+		if q.Variable != "" && os.Getenv(q.Variable) == "" {
+			_ = os.Setenv(q.Variable, q.Value)
+		}
+	}
+}
+
+// WindowCure says how to get a window over the user's memory from a library that refused one.
+func WindowCure() string {
+	if openMPI4(Linked()) {
+		return "use Allocate, or run with OMPI_MCA_osc=sm,ucx on at least two ranks"
+	}
+	return "use Allocate"
+}
+
+// longestOpenMPIPath is safely under the 256-byte buffers in which Open MPI adds
+// suffixes to a file's path.
+const longestOpenMPIPath = 220
+
+// LibraryPath spells path, whose folder is open as dir, so that MPI_File_open
+// takes it literally. It fails if no spelling is short enough.
+func LibraryPath(path string, dir uintptr) (string, bool) {
+	if !strings.HasPrefix(path, "/") {
+		path = "./" + path // Open MPI 4 fails on a name of one character.
+	}
+	if C.MPIGUARD_OPEN_MPI == 0 {
+		if strings.Contains(path, ":") {
+			path = "ufs:" + path
+		}
+		return path, true
+	}
+	if len(path) > longestOpenMPIPath {
+		path = "/proc/self/fd/" + strconv.Itoa(int(dir)) + path[strings.LastIndex(path, "/"):]
+	}
+	return path, len(path) <= longestOpenMPIPath
+}

@@ -1,0 +1,91 @@
+#include "errors.h"
+#include "request.h"
+
+#include <sched.h>
+#include <time.h>
+
+// How long a wait stays in C before Go looks at its context.
+enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32 };
+
+static void fail(mpiguard_request *r, int code) {
+	r->status.code = code;
+	r->done = 1;
+	MPI_Request request = (MPI_Request)r->handle;
+	int class = 0;
+	MPI_Error_class(code, &class);
+	if (request != MPI_REQUEST_NULL && class == MPI_ERR_PROC_FAILED_PENDING) { // It is still posted.
+		OURS(MPI_Cancel(&request));
+		OURS(MPI_Wait(&request, MPI_STATUS_IGNORE));
+	}
+	// Libraries differ on whether a failed persistent request lives on.
+	if (request != MPI_REQUEST_NULL && r->receives) OURS(MPI_Request_free(&request));
+	r->handle = 0;
+}
+
+// One request at a time: MPI_Waitall can hang after a failure, and blames the wrong object.
+static int test(mpiguard_request *r) {
+	MPI_Request request = (MPI_Request)r->handle;
+	MPI_Status status = {0};
+	int done = 0, code = OURS(MPI_Test(&request, &done, r->receives ? &status : MPI_STATUS_IGNORE));
+	if (!done && code == MPI_SUCCESS) return 0;
+	r->handle = (mpiguard_handle)request;
+	r->done = 1;
+	if (r->receives) r->status = mpiguard_status_of(MPI_SUCCESS, &status);
+	if (r->cancelled) {
+		MPI_Test_cancelled(&status, &done);
+		r->cancelled = done;
+	}
+	if (code != MPI_SUCCESS) fail(r, code);
+	return 1;
+}
+
+static int64_t now(void) {
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
+}
+
+// Tests r until it is done or the deadline passes. A quick success reads no clock.
+static int spin(mpiguard_request *r, int64_t *deadline) {
+	for (int tests = 1; !test(r); tests++) {
+		if (tests % TESTS_PER_CLOCK_READ) continue;
+		if (!*deadline) *deadline = now() + SPIN_NANOSECONDS;
+		else if (now() > *deadline) return 0;
+	}
+	return 1;
+}
+
+void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
+	mpiguard_request *end = requests + n;
+	for (mpiguard_request *r = requests; steps & MPIGUARD_START && r < end; r++) {
+		MPI_Request request = (MPI_Request)r->handle;
+		int code = OURS(MPI_Start(&request));
+		r->handle = (mpiguard_handle)request;
+		r->status.code = r->done = r->cancelled = 0;
+		if (code != MPI_SUCCESS) fail(r, code);
+	}
+	if (!(steps & MPIGUARD_TEST)) return;
+
+	int64_t deadline = 0;
+	int spinning = (steps & MPIGUARD_SPIN) && !(steps & MPIGUARD_ANY), finished = 0;
+	for (mpiguard_request *r = requests; r < end; r++) {
+		if (r->done) continue;
+		int done = spinning ? spin(r, &deadline) : test(r);
+		if (!done) spinning = 0;
+		if (done && steps & MPIGUARD_ANY) return;
+		finished += done;
+	}
+	if (!finished && steps & MPIGUARD_SPIN) sched_yield(); // The peer may need this core.
+}
+
+int mpiguard_cancel(mpiguard_request *r) {
+	MPI_Request request = (MPI_Request)r->handle;
+	r->cancelled = 1;
+	return OURS(MPI_Cancel(&request));
+}
+
+int mpiguard_request_free(mpiguard_request *r) {
+	MPI_Request request = (MPI_Request)r->handle;
+	r->handle = 0;
+	return !request || request == MPI_REQUEST_NULL ? MPI_SUCCESS : OURS(MPI_Request_free(&request));
+}

@@ -1,0 +1,77 @@
+// The C side of package native: MPI's handles, constants and macros as plain integers.
+#pragma once
+
+#if __has_include(<mpi.h>)
+#include <mpi.h>
+#elif __has_include(<mpi/mpi.h>)
+#include <mpi/mpi.h>
+#else
+#error "mpiguard needs MPI's headers: install libopenmpi-dev or libmpich-dev, or set CGO_CFLAGS=-I<prefix>/include and CGO_LDFLAGS=-L<prefix>/lib"
+#endif
+
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "quirks.h"
+
+// A pointer in Open MPI, an int in MPICH. Zero is no object.
+typedef uintptr_t mpiguard_handle;
+
+enum { MPIGUARD_COMM, MPIGUARD_WIN, MPIGUARD_FILE };
+
+// Far below zero, so that no slip in rank arithmetic lands on one.
+enum {
+	MPIGUARD_ANY_SOURCE = -(1 << 30) - 1,
+	MPIGUARD_PROC_NULL = -(1 << 30) - 2,
+	MPIGUARD_ANY_TAG = -(1 << 30) - 3,
+	MPIGUARD_UNDEFINED = -(1 << 30) - 4,
+};
+
+typedef struct {
+	int64_t bytes;
+	int code, source, tag;
+} mpiguard_status;
+
+// What the trampoline needs to know about its thread.
+typedef struct {
+	int ours;       // the MPI call in progress is ours
+	int code;       // the error that the library passed to the trampoline
+	int in_handler; // a foreign call's failure is being handled in Go
+} mpiguard_thread_state;
+
+extern __thread mpiguard_thread_state mpiguard_thread;
+
+static inline int mpiguard_end(int code) {
+	mpiguard_thread.ours = 0;
+	// MPICH 5 returns MPI_SUCCESS once a native handler has run.
+	return code != MPI_SUCCESS ? code : mpiguard_thread.code;
+}
+
+// OURS makes an MPI call whose failure is returned instead of dispatched.
+#define OURS(call) (mpiguard_thread.ours = 1, mpiguard_thread.code = 0, mpiguard_end(call))
+
+// TRY returns from the enclosing function if the call fails.
+#define TRY(call) \
+	do { \
+		int code_ = OURS(call); \
+		if (code_ != MPI_SUCCESS) return code_; \
+	} while (0)
+
+MPI_Datatype mpiguard_type(int type);
+MPI_Op mpiguard_op(int op);
+
+// A count and a type that together cover any number of elements.
+typedef struct {
+	int count, derived;
+	MPI_Datatype type;
+} mpiguard_span;
+
+mpiguard_span mpiguard_span_of(int64_t count, int type);
+void mpiguard_span_free(mpiguard_span *span);
+mpiguard_status mpiguard_status_of(int code, const MPI_Status *status);
+
+static inline int mpiguard_rank(int rank) {
+	return rank == MPIGUARD_ANY_SOURCE ? MPI_ANY_SOURCE : rank == MPIGUARD_PROC_NULL ? MPI_PROC_NULL : rank;
+}
+
+static inline int mpiguard_tag(int tag) { return tag == MPIGUARD_ANY_TAG ? MPI_ANY_TAG : tag; }

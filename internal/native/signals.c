@@ -1,0 +1,180 @@
+#define _GNU_SOURCE
+#include "signals.h"
+
+#include "lifecycle.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+static mpiguard_handlers before_go, before_us;
+
+void mpiguard_save_handlers(mpiguard_handlers *saved) {
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) sigaction(sig, NULL, &saved->of[sig]);
+}
+
+void mpiguard_restore_handlers(mpiguard_handlers *saved, int only_the_librarys) {
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
+		struct sigaction now;
+		if (sigaction(sig, NULL, &now) != 0 || now.sa_handler == saved->of[sig].sa_handler) continue;
+		if (!only_the_librarys || mpiguard_is_library_code((void *)now.sa_handler)) sigaction(sig, &saved->of[sig], NULL);
+	}
+}
+
+// Go's runtime hides the handlers that it replaces.
+__attribute__((constructor)) static void look_before_go(void) {
+	mpiguard_evict_ucx_handlers();
+	mpiguard_save_handlers(&before_go);
+}
+
+int mpiguard_ignored_at_start(int sig) { return before_go.of[sig].sa_handler == SIG_IGN; }
+
+static struct {
+	uint32_t reported, caught; // sets of signals
+	int pipe, alone;
+	uintptr_t go_start, go_end;
+	char prefix[400];
+} watch;
+
+static struct {
+	int claimed, parked, printed, chained;
+	siginfo_t info;
+	ucontext_t context;
+} crash;
+
+static int is_go(uintptr_t pc) { return pc >= watch.go_start && pc < watch.go_end; }
+
+static uintptr_t pc_of(ucontext_t *context) {
+#if defined(__x86_64__)
+	return context->uc_mcontext.gregs[REG_RIP];
+#elif defined(__aarch64__)
+	return context->uc_mcontext.pc;
+#elif defined(__powerpc64__)
+	return context->uc_mcontext.gp_regs[32];
+#else
+#error "mpiguard runs on amd64, arm64 and ppc64le"
+#endif
+}
+
+static int await(int *flag, int milliseconds) {
+	while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE) && milliseconds-- > 0) usleep(1000);
+	return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
+
+static void say(const char *text) {
+	if (write(STDERR_FILENO, text, strlen(text)) < 0) return;
+}
+
+static void call(struct sigaction *action, siginfo_t *info, void *context) {
+	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
+	if (action->sa_flags & SA_SIGINFO) action->sa_sigaction(info->si_signo, info, context);
+	else action->sa_handler(info->si_signo);
+}
+
+// Go's own handler is left out: it would print the stacks again.
+static void call_earlier(siginfo_t *info, void *context) {
+	struct sigaction *earlier = &before_us.of[info->si_signo];
+	if (is_go((uintptr_t)earlier->sa_handler)) earlier = &before_go.of[info->si_signo];
+	if (!is_go((uintptr_t)earlier->sa_handler)) call(earlier, info, context);
+}
+
+static void *abort_job(void *status) {
+	mpiguard_abort((intptr_t)status);
+	return NULL;
+}
+
+// Ends the job when Go no longer runs. A signal's stack is too small for MPI_Abort.
+static void end_without_go(intptr_t status) {
+	usleep(100000); // The launcher drops output that it has not read.
+	if (__atomic_load_n(&watch.alone, __ATOMIC_RELAXED)) kill(getpid(), SIGKILL);
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, abort_job, (void *)status) == 0) sleep(5);
+	_exit(status);
+}
+
+static void on_crash(int sig, siginfo_t *info, void *context) {
+	int in_go = is_go(pc_of(context)), raised = info->si_code == SI_TKILL && info->si_pid == getpid();
+	if (in_go && raised && sig == SIGABRT) { // The last act of a Go runtime that has printed its stacks.
+		say(watch.prefix);
+		say(": crashed in Go; the panic or fatal error and the stacks are above\n");
+		end_without_go(2);
+	}
+	if (in_go && info->si_code > 0) { // Go turns it into a panic.
+		call(&before_us.of[sig], info, context);
+		return;
+	}
+	if (!(watch.reported >> sig & 1)) {
+		call(&before_us.of[sig], info, context);
+		return;
+	}
+
+	// A thread that was merely interrupted must go on, or Go cannot stop the world.
+	int stuck = !in_go && (info->si_code > 0 || raised), saved_errno = errno;
+	if (__atomic_exchange_n(&crash.claimed, 1, __ATOMIC_ACQ_REL)) {
+		while (stuck) pause();
+		return;
+	}
+	mpiguard_crash seen = {sig};
+	if (stuck) seen.depth = backtrace((void **)seen.frames, MPIGUARD_FRAMES);
+	crash.info = *info;
+	crash.context = *(ucontext_t *)context;
+	crash.parked = stuck;
+	int told = write(watch.pipe, &seen, sizeof seen) > 0;
+	errno = saved_errno;
+	if (!stuck) return;
+
+	if (!told || !await(&crash.printed, 5000)) {
+		say(watch.prefix);
+		say(": fatal signal in C, and Go does not answer\n");
+		backtrace_symbols_fd((void **)seen.frames, seen.depth, STDERR_FILENO);
+	}
+	call_earlier(info, context);
+	__atomic_store_n(&crash.chained, 1, __ATOMIC_RELEASE);
+	if (crash.printed) sleep(5); // Go is ending the job.
+	end_without_go(128 + sig);
+}
+
+void mpiguard_run_earlier_handler(void) {
+	__atomic_store_n(&crash.printed, 1, __ATOMIC_RELEASE);
+	if (crash.parked) await(&crash.chained, 3000);
+	else call_earlier(&crash.info, &crash.context);
+}
+
+void mpiguard_catch_crashes(uint32_t signals, int pipe, uintptr_t go_start, uintptr_t go_end, char *prefix) {
+	watch.reported = signals;
+	watch.caught = signals | 1 << SIGABRT;
+	watch.pipe = pipe;
+	watch.go_start = go_start;
+	watch.go_end = go_end;
+	snprintf(watch.prefix, sizeof watch.prefix, "%s", prefix);
+	void *frame;
+	backtrace(&frame, 1); // Its first call loads a library, which a handler must not do.
+
+	struct sigaction action = {.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+	sigfillset(&action.sa_mask);
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++)
+		if (watch.caught >> sig & 1) sigaction(sig, &action, &before_us.of[sig]);
+}
+
+void mpiguard_release_crashes(void) {
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
+		struct sigaction now;
+		if (sigaction(sig, NULL, &now) == 0 && now.sa_sigaction == on_crash) sigaction(sig, &before_us.of[sig], NULL);
+	}
+}
+
+void mpiguard_die_alone(int on) { __atomic_store_n(&watch.alone, on, __ATOMIC_RELAXED); }
+
+// Gives the offset of pc in its file, and its symbol if that is exported.
+uintptr_t mpiguard_locate(uintptr_t pc, const char **symbol, const char **file) {
+	Dl_info info = {0};
+	dladdr((void *)pc, &info);
+	*symbol = info.dli_sname;
+	*file = info.dli_fname;
+	return pc - (uintptr_t)info.dli_fbase;
+}

@@ -1,0 +1,149 @@
+package native
+
+// #include "shim.h"
+import "C"
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+// Handle is a native communicator, window, file or message. Zero is none.
+type Handle uintptr
+
+// Kind is a kind of object that carries a handler.
+type Kind int
+
+// The kinds of object.
+const (
+	KindComm Kind = C.MPIGUARD_COMM
+	KindWin  Kind = C.MPIGUARD_WIN
+	KindFile Kind = C.MPIGUARD_FILE
+)
+
+// Our values for MPI's special ranks, tags and colors.
+const (
+	AnySource = C.MPIGUARD_ANY_SOURCE
+	ProcNull  = C.MPIGUARD_PROC_NULL
+	AnyTag    = C.MPIGUARD_ANY_TAG
+	Undefined = C.MPIGUARD_UNDEFINED
+)
+
+// Type is an element type. Types that MPI cannot tell apart, such as int and int64, are one.
+type Type uint8
+
+// The element types. Checkpoint files store these numbers.
+const (
+	Int8 Type = iota
+	Int16
+	Int32
+	Int64
+	Uint8
+	Uint16
+	Uint32
+	Uint64
+	Float32
+	Float64
+	Complex64
+	Complex128
+	Bool
+)
+
+var types = [...]struct {
+	name string
+	size int
+}{
+	{"int8", 1}, {"int16", 2}, {"int32", 4}, {"int64", 8}, {"uint8", 1}, {"uint16", 2}, {"uint32", 4}, {"uint64", 8},
+	{"float32", 4}, {"float64", 8}, {"complex64", 8}, {"complex128", 16}, {"bool", 1},
+}
+
+// wide is 1 where int has 64 bits, and 0 where it has 32.
+const wide = Type(unsafe.Sizeof(0) / 8)
+
+var typeOfKind = [...]Type{
+	reflect.Bool: Bool, reflect.Int: Int32 + wide, reflect.Uint: Uint32 + wide, reflect.Uintptr: Uint32 + wide,
+	reflect.Int8: Int8, reflect.Int16: Int16, reflect.Int32: Int32, reflect.Int64: Int64,
+	reflect.Uint8: Uint8, reflect.Uint16: Uint16, reflect.Uint32: Uint32, reflect.Uint64: Uint64,
+	reflect.Float32: Float32, reflect.Float64: Float64, reflect.Complex64: Complex64, reflect.Complex128: Complex128,
+}
+
+// TypeOf returns the element type of the scalar T.
+func TypeOf[T any]() Type { return typeOfKind[reflect.TypeFor[T]().Kind()] }
+
+// Size returns the bytes of one element.
+func (t Type) Size() int { return types[t].size }
+
+func (t Type) String() string { return types[t].name }
+
+// Op is a reduction. Zero is none.
+type Op int
+
+// The predefined reductions.
+const (
+	Sum Op = iota + 1
+	Prod
+	Min
+	Max
+	LogicalAnd
+	LogicalOr
+	LogicalXor
+	BitAnd
+	BitOr
+	BitXor
+	Replace
+	NoOp
+)
+
+var opNames = [...]string{
+	"none", "Sum", "Prod", "Min", "Max", "LogicalAnd", "LogicalOr", "LogicalXor", "BitAnd", "BitOr", "BitXor", "Replace", "NoOp",
+}
+
+func (o Op) String() string {
+	if o < Sum || o > NoOp {
+		return fmt.Sprintf("Op(%d)", int(o))
+	}
+	return opNames[o]
+}
+
+// Buffer is a slice of scalars without its Go type.
+type Buffer struct {
+	Ptr  unsafe.Pointer
+	Len  int
+	Type Type
+}
+
+// BufferOf describes a slice of scalars.
+func BufferOf[T any](s []T) Buffer {
+	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s), TypeOf[T]()}
+}
+
+// Size returns the buffer's length in bytes.
+func (b Buffer) Size() int { return b.Len * b.Type.Size() }
+
+// Bytes returns the buffer's memory.
+func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Ptr), b.Size()) }
+
+// Overlaps tells whether the buffers share any memory.
+func (b Buffer) Overlaps(other Buffer) bool {
+	p, q := uintptr(b.Ptr), uintptr(other.Ptr)
+	return b.Len > 0 && other.Len > 0 && p < q+uintptr(other.Size()) && q < p+uintptr(b.Size())
+}
+
+func (b Buffer) chars() *C.char { return (*C.char)(b.Ptr) }
+
+func (h Handle) c() C.mpiguard_handle { return C.mpiguard_handle(h) }
+
+// Status describes a message.
+type Status struct{ Source, Tag, Bytes int }
+
+func statusOf(s C.mpiguard_status) (Status, error) {
+	return Status{int(s.source), int(s.tag), int(s.bytes)}, check(s.code)
+}
+
+func flag(b bool) C.int {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,48 @@
+#include "ulfm.h"
+
+#if !MPIGUARD_ULFM
+#define MPIX_Comm_revoke(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_is_revoked(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_shrink(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_agree(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_iagree(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_get_failed(...) MPI_ERR_UNSUPPORTED_OPERATION
+#define MPIX_Comm_ack_failed(...) MPI_ERR_UNSUPPORTED_OPERATION
+#endif
+
+int mpiguard_revoke(mpiguard_handle comm) { return OURS(MPIX_Comm_revoke((MPI_Comm)comm)); }
+
+int mpiguard_revoked(mpiguard_handle comm) {
+	int revoked = 0;
+	OURS(MPIX_Comm_is_revoked((MPI_Comm)comm, &revoked));
+	return revoked;
+}
+
+int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made) {
+	MPI_Comm survivors = MPI_COMM_NULL;
+	TRY(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
+	*made = (mpiguard_handle)survivors;
+	return OURS(MPI_Comm_set_errhandler(survivors, MPI_ERRORS_RETURN));
+}
+
+// Blocks if made is null.
+int mpiguard_agree(mpiguard_handle comm, int *flags, mpiguard_handle *made) {
+	if (!made) return OURS(MPIX_Comm_agree((MPI_Comm)comm, flags));
+	MPI_Request request = MPI_REQUEST_NULL;
+	TRY(MPIX_Comm_iagree((MPI_Comm)comm, flags, &request));
+	*made = (mpiguard_handle)request;
+	return MPI_SUCCESS;
+}
+
+// Counts the ranks known to be dead, and lists as many as there is room for.
+int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n) {
+	MPI_Group failed = MPI_GROUP_NULL, all;
+	TRY(MPIX_Comm_get_failed((MPI_Comm)comm, &failed));
+	MPI_Group_size(failed, n);
+	MPI_Comm_group((MPI_Comm)comm, &all);
+	for (int i = 0; i < *n && i < room; i++) MPI_Group_translate_ranks(failed, 1, &i, all, &ranks[i]);
+	MPI_Group_free(&all);
+	if (failed != MPI_GROUP_EMPTY) MPI_Group_free(&failed);
+	if (acknowledge && *n) TRY(MPIX_Comm_ack_failed((MPI_Comm)comm, *n, &acknowledge));
+	return MPI_SUCCESS;
+}
