@@ -50,12 +50,7 @@ func (e *Error) Error() string {
 	return abort.OneLine(line)
 }
 
-func (e *Error) place() string {
-	if frames := abort.UserFrames(e.Stack); len(frames) > 0 {
-		return frames[0].Place
-	}
-	return ""
-}
+func (e *Error) place() string { return abort.Caller(e.Stack).Place }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }

@@ -32,5 +32,9 @@ func Try(fn func() error) (err error) {
 func abortJob(failure Error) {
 	stack := failure.Stack
 	failure.Stack = nil // The frames follow on lines of their own.
-	abort.Job(abort.StatusError, abort.Report(failure.Error(), stack), `handler "fatal"`)
+	end := abort.Job
+	if failure.Ranks != nil {
+		end = abort.Together
+	}
+	end(abort.StatusError, abort.Report(failure.Error(), stack), `handler "fatal"`)
 }

@@ -32,11 +32,29 @@ func (t Thrown) Error() string { return Prefix() + ": uncaught throw: " + t.Err.
 
 var (
 	nativeAbort atomic.Pointer[func(status int)]
+	relay       atomic.Pointer[func(Verdict) time.Duration]
 	lastWord    sync.Mutex
 )
 
 // Arm makes Job end every rank through fn. With nil, Job ends this process only.
 func Arm(fn func(status int)) { nativeAbort.Store(&fn) }
+
+// Verdict is the arguments of Job, on their way to another rank.
+type Verdict struct {
+	Status        int
+	Report, Actor string
+}
+
+// Relay gives Together a way to pass a verdict on. It returns how long that may take.
+func Relay(fn func(Verdict) time.Duration) { relay.Store(&fn) }
+
+// Together is Job for a failure that many ranks see at once: one of them reports it.
+func Together(status int, report, actor string) {
+	if fn := relay.Load(); fn != nil && *fn != nil {
+		time.Sleep((*fn)(Verdict{status, report, actor}))
+	}
+	Job(status, report, actor)
+}
 
 // Job prints report, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.

@@ -47,6 +47,17 @@ func Inside(function string) int {
 	return count
 }
 
+// Panicking tells whether the caller is a deferred call of a panic, recovered or not.
+func Panicking() bool { return Inside("runtime.gopanic") > 0 }
+
+// Caller returns the innermost user's frame of stack, if there is one.
+func Caller(stack []uintptr) Frame {
+	if frames := UserFrames(stack); len(frames) > 0 {
+		return frames[0]
+	}
+	return Frame{}
+}
+
 // UserFrames resolves stack, leaving out our frames and Go's own.
 func UserFrames(stack []uintptr) []Frame {
 	var user []Frame

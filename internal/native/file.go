@@ -10,6 +10,7 @@ const (
 	ModeReadOnly  = C.MPI_MODE_RDONLY
 	ModeWriteOnly = C.MPI_MODE_WRONLY
 	ModeReadWrite = C.MPI_MODE_RDWR
+	ModeCreate    = C.MPI_MODE_CREATE
 )
 
 // FileNull is MPI_FILE_NULL, which carries the default handler of files.

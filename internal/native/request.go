@@ -40,10 +40,17 @@ func (r *Request) Advance(steps Steps) bool {
 
 // Wait tests r until it is done.
 func (r *Request) Wait() error {
-	for !r.Advance(Test | Spin) { //nolint:revive // Advance does the waiting.
+	for !r.Done() {
+		r.Advance(Test | Spin)
 	}
 	return check(r.status.code)
 }
+
+// Rest marks a persistent request as not started.
+func (r *Request) Rest() { r.done = 1 }
+
+// Failed tells whether a request that is done has an error.
+func (r *Request) Failed() bool { return r.status.code != C.MPI_SUCCESS }
 
 // Done tells whether the request has completed or failed.
 func (r *Request) Done() bool { return r.done != 0 }

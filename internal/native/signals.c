@@ -84,6 +84,9 @@ static void call_earlier(siginfo_t *info, void *context) {
 }
 
 static void *abort_job(void *status) {
+	int finalized;
+	MPI_Finalized(&finalized);
+	if (finalized) _exit((intptr_t)status);
 	mpiguard_abort((intptr_t)status);
 	return NULL;
 }

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"fmt"
+	"math/bits"
 	"reflect"
 	"unsafe"
 )
@@ -74,6 +75,12 @@ func TypeOf[T any]() Type { return typeOfKind[reflect.TypeFor[T]().Kind()] }
 // Size returns the bytes of one element.
 func (t Type) Size() int { return types[t].size }
 
+// Count returns the elements in so many bytes, and whether none are left over.
+func (t Type) Count(bytes int) (int, bool) {
+	size := t.Size()
+	return bytes >> bits.TrailingZeros(uint(size)), bytes&(size-1) == 0
+}
+
 func (t Type) String() string { return types[t].name }
 
 // Op is a reduction. Zero is none.
@@ -123,6 +130,14 @@ func (b Buffer) Size() int { return b.Len * b.Type.Size() }
 
 // Bytes returns the buffer's memory.
 func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Ptr), b.Size()) }
+
+// Is tells whether b is the elements of other that start at offset.
+func (b Buffer) Is(other Buffer, offset int) bool {
+	return b.Len > 0 && uintptr(b.Ptr) == uintptr(other.Ptr)+uintptr(offset*b.Type.Size()) && offset+b.Len <= other.Len
+}
+
+// Same tells whether the buffers are one slice that is not empty.
+func (b Buffer) Same(other Buffer) bool { return b.Len > 0 && b.Ptr == other.Ptr && b.Len == other.Len }
 
 // Overlaps tells whether the buffers share any memory.
 func (b Buffer) Overlaps(other Buffer) bool {

@@ -1,0 +1,135 @@
+// Package call names the calls of the library, and keeps each object's record
+// of those in progress and of the last few.
+package call
+
+import (
+	"hash/crc32"
+
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// Role says what a call can wait for.
+type Role uint8
+
+// The roles.
+const (
+	Local      Role = iota // nothing, and it does not count as progress
+	Sends                  // a receive on its peer
+	Receives               // a send on its peer
+	Targets                // its peer's window
+	Transfers              // a disk
+	Collective             // every member
+	Closes                 // every member, as the object's last collective
+)
+
+// Op is a kind of call.
+type Op struct {
+	Name string
+	Role Role
+	// Code is equal in all programs, whichever packages they link.
+	Code uint32
+	bits Call
+}
+
+// Call is an Op with its peer and tag, in one word, so that recording it is one
+// atomic store.
+type Call uint64
+
+const (
+	activeBit     Call = 1 << 63
+	collectiveBit Call = 1 << 62
+	opShift            = 55
+	opMask             = 1<<7 - 1
+	peerShift          = 32
+	peerMask           = 1<<23 - 1
+)
+
+// ops is filled while packages initialize. Entry 0 stands for an unused slot.
+var ops = []*Op{{}}
+
+// Define makes an Op. Call it from a package-level variable.
+func Define(name string, role Role) *Op {
+	op := &Op{name, role, crc32.ChecksumIEEE([]byte(name)), Call(len(ops)) << opShift}
+	if role >= Collective {
+		op.bits |= collectiveBit
+	}
+	ops = append(ops, op)
+	return op
+}
+
+// NameOf returns the name of the Op with the given Code.
+func NameOf(code uint32) string {
+	for _, op := range ops {
+		if op.Code == code {
+			return op.Name
+		}
+	}
+	return "an unknown call"
+}
+
+// Plain is a call of op that has no peer.
+func (op *Op) Plain() Call { return op.With(native.ProcNull, 0) }
+
+// longCollective is the number of elements from which a rank's own share of a
+// collective may take a noticeable time.
+const longCollective = 1 << 20
+
+// Over is a collective call of op over so many elements.
+func (op *Op) Over(elements int) Call {
+	return op.With(native.ProcNull, min(elements/longCollective, 1))
+}
+
+// With is a call of op with a peer and a tag.
+func (op *Op) With(peer, tag int) Call {
+	return op.bits | Call(peer&peerMask)<<peerShift | Call(uint32(tag))
+}
+
+// Op returns the kind of call.
+func (c Call) Op() *Op { return ops[c>>opShift&opMask] }
+
+// IsCollective tells whether the call's role is Collective or Closes.
+func (c Call) IsCollective() bool { return c&collectiveBit != 0 }
+
+// Peer returns the peer's rank in the object, AnySource or ProcNull.
+func (c Call) Peer() int {
+	switch peer := int(c >> peerShift & peerMask); peer {
+	case native.AnySource & peerMask:
+		return native.AnySource
+	case native.ProcNull & peerMask:
+		return native.ProcNull
+	default:
+		return peer
+	}
+}
+
+// Tag returns the tag, or AnyTag.
+func (c Call) Tag() int { return int(int32(c)) }
+
+// Active is the word that a Record holds while c is in progress.
+func (c Call) Active() uint64 { return uint64(c | activeBit) }
+
+// Activity describes the call for a hang report, and gives its peer's rank in the object.
+func (c Call) Activity() (activity hang.Activity, peer int) {
+	op := c.Op()
+	kinds := [...]hang.Kind{
+		Local: hang.Busy, Sends: hang.Send, Receives: hang.Receive, Targets: hang.Access,
+		Transfers: hang.Busy, Collective: hang.Collective, Closes: hang.Collective,
+	}
+	activity = hang.Activity{Kind: kinds[op.Role], Op: op.Name, Closing: op.Role == Closes}
+	if c.IsCollective() {
+		activity.Long = c.Tag() != 0
+	} else {
+		activity.Tag = max(c.Tag(), hang.Any)
+	}
+	return activity, max(c.Peer(), hang.Any)
+}
+
+// String words the call, as in "Recv from 0, tag 7".
+func (c Call) String() string {
+	if c.Peer() == native.ProcNull {
+		return c.Op().Name
+	}
+	activity, peer := c.Activity()
+	return activity.Describe(hang.PeerName(peer))
+}

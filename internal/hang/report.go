@@ -1,0 +1,174 @@
+package hang
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// The limits that keep a report on one screen.
+const (
+	linesShown = 14
+	cycleShown = 6
+	// A span this long shows its peer as a distance, on one line.
+	longSpan = 9
+)
+
+// Line is the ranks that do one thing.
+type Line struct {
+	Ranks    Ranks    `json:"ranks"`
+	Doing    string   `json:"doing"`
+	Function string   `json:"function,omitempty"`
+	Place    string   `json:"place,omitempty"`
+	Recent   []string `json:"recent,omitempty"`
+
+	waits bool
+}
+
+// Report is a finding, ready to print or to save.
+type Report struct {
+	Headline string `json:"headline"`
+	Lines    []Line `json:"lines"`
+	Silent   Ranks  `json:"silent,omitempty"`
+	Cycle    []int  `json:"cycle,omitempty"`
+	Proof    string `json:"proof,omitempty"`
+	Slow     bool   `json:"slow"`
+}
+
+// NewReport groups the ranks of s by what a reader would see.
+func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
+	type text struct{ doing, function, place string }
+	var lines []Line
+	index := map[text]int{}
+	add := func(g *Group, run Run, peer string) {
+		key := text{g.Describe(peer), g.Function, g.Place}
+		i, known := index[key]
+		if !known {
+			i, index[key] = len(lines), len(lines)
+			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Kind >= Send})
+		}
+		lines[i].Ranks = append(lines[i].Ranks, run)
+	}
+	for i := range s.Groups {
+		g := &s.Groups[i]
+		for _, span := range g.Spans {
+			switch {
+			case g.Dropped:
+			case span.Step == 0:
+				add(g, span.Run, PeerName(span.Peer))
+			case span.Last-span.First+1 >= longSpan:
+				add(g, span.Run, fmt.Sprintf("rank%+d", span.Peer-span.First))
+			default:
+				for rank := span.First; rank <= span.Last; rank++ {
+					add(g, Run{rank, rank}, PeerName(span.peerOf(rank)))
+				}
+			}
+		}
+	}
+	for i := range lines {
+		lines[i].Ranks = lines[i].Ranks.tidy()
+	}
+	slices.SortFunc(lines, byRank)
+	return Report{headline, lines, silent, finding.Cycle, finding.Proof, finding.Slow}
+}
+
+func byRank(a, b Line) int {
+	return cmp.Or(cmp.Compare(a.Ranks[0].First, b.Ranks[0].First), cmp.Compare(a.Doing, b.Doing))
+}
+
+// PeerName words a peer's rank.
+func PeerName(peer int) string {
+	if peer == Any {
+		return "any rank"
+	}
+	return fmt.Sprint(peer)
+}
+
+// Describe words the activity, as in `Recv from 0, tag 7 on "halo"`.
+func (a *Activity) Describe(peer string) string {
+	tag := "any tag"
+	if a.Tag != Any {
+		tag = fmt.Sprint("tag ", a.Tag)
+	}
+	doing := a.Op
+	switch {
+	case a.Kind == Collective:
+		return fmt.Sprintf("%s on %q (collective %d)", a.Op, a.Object, a.Sequence)
+	case a.Kind == Send:
+		doing = fmt.Sprintf("%s to %s, %s", a.Op, peer, tag)
+	case a.Kind == Receive:
+		doing = fmt.Sprintf("%s from %s, %s", a.Op, peer, tag)
+	case a.Kind == Access && peer != PeerName(Any):
+		doing = fmt.Sprintf("%s at %s", a.Op, peer)
+	case a.Object == "":
+		return doing
+	}
+	return fmt.Sprintf("%s on %q", doing, a.Object)
+}
+
+// telling picks the lines that fit: ranks that wait for nobody, then those on
+// the cycle, then the crowds.
+func (r Report) telling() []Line {
+	if len(r.Lines) <= linesShown {
+		return r.Lines
+	}
+	var picked []Line
+	taken := make([]bool, len(r.Lines))
+	pick := func(limit int, wanted func(Line) bool) {
+		for i := 0; i < len(r.Lines) && len(picked) < limit; i++ {
+			if !taken[i] && wanted(r.Lines[i]) {
+				taken[i], picked = true, append(picked, r.Lines[i])
+			}
+		}
+	}
+	shownCycle := r.Cycle[:min(len(r.Cycle), cycleShown)]
+	pick(linesShown/3, func(l Line) bool { return !l.waits })
+	pick(2*linesShown/3, func(l Line) bool { return slices.Contains(shownCycle, l.Ranks[0].First) })
+	pick(linesShown, func(l Line) bool { return l.Ranks.count() >= longSpan })
+	pick(linesShown, func(Line) bool { return true })
+	slices.SortFunc(picked, byRank)
+	return picked
+}
+
+func (r Report) String() string {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	shown := r.telling()
+	for _, line := range shown {
+		_, _ = fmt.Fprintf(columns, "%v\t%s\t%s\t%s\n", line.Ranks, line.Doing, line.Function, line.Place)
+	}
+	if len(r.Silent) > 0 {
+		_, _ = fmt.Fprintf(columns, "%v\tdid not answer: stopped, or cut off\n", r.Silent)
+	}
+	_ = columns.Flush()
+
+	lines := []string{"mpiguard: " + r.Headline}
+	for row := range strings.Lines(table.String()) {
+		lines = append(lines, strings.TrimSpace(row))
+	}
+	if hidden := len(r.Lines) - len(shown); hidden > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more lines; the report_dir setting saves them all", hidden))
+	}
+	if len(r.Cycle) > 0 {
+		lines = append(lines, "cycle: "+r.cycleText())
+	}
+	if r.Slow && r.Proof == "" {
+		lines = append(lines, "something is still running, so the job may only be slow")
+	}
+	return strings.Join(lines, "\n    ") + "\n"
+}
+
+func (r Report) cycleText() string {
+	var steps []string
+	for i, rank := range r.Cycle {
+		switch last := i == len(r.Cycle)-1; {
+		case i < cycleShown-1 || last:
+			steps = append(steps, fmt.Sprintf("%d waits for %d", rank, r.Cycle[(i+1)%len(r.Cycle)]))
+		case i == cycleShown-1:
+			steps = append(steps, fmt.Sprintf("... (%d ranks)", len(r.Cycle)))
+		}
+	}
+	return strings.Join(steps, ", ")
+}

@@ -1,0 +1,151 @@
+// Package hang works out who waits for whom from what every rank is doing. It
+// is pure: it calls no MPI and reads no clock.
+package hang
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+	"time"
+)
+
+// Kind says what a goroutine is doing.
+type Kind uint8
+
+// The kinds of activity.
+const (
+	Finished   Kind = iota // the rank has reached Finalize
+	Busy                   // computing, sleeping or doing I/O
+	Idle                   // waiting for another goroutine
+	Send                   // waiting for the peer to receive
+	Receive                // waiting for the peer to send
+	Access                 // waiting for the peer's window
+	Collective             // waiting for the other members
+)
+
+// Any stands for any peer or any tag.
+const Any = -1
+
+// Activity is what a goroutine is doing, apart from its rank and its peer.
+type Activity struct {
+	Kind       Kind
+	Op, Object string
+	// ID is equal on all members of the object, which has Size of them.
+	ID              uint64
+	Size, Tag       int
+	Sequence        uint64 // which collective of the object this is, from 1
+	Function, Place string
+
+	Firm    bool // only other ranks can end the wait: no deadline, no other goroutine
+	Alone   bool // no other goroutine of the rank can communicate
+	Shared  bool // foreign code may make collectives that are not counted
+	Closing bool // the collective frees the object
+	Long    bool // the call can go on by itself for long, as a file's does
+	Dropped bool // a request that a finished rank left in flight; nobody waits for it
+}
+
+// Span is ranks that do the same. The first has the given Peer, and each next
+// one's is Step higher.
+type Span struct {
+	Run
+	Peer, Step int
+}
+
+func (s Span) peerOf(rank int) int { return s.Peer + s.Step*(rank-s.First) }
+
+// Group is the ranks that share an activity.
+type Group struct {
+	Activity
+	Spans []Span
+	// Recent is the last calls on the object, on one of the ranks.
+	Recent []string
+}
+
+func (g *Group) members() iter.Seq2[int, int] {
+	return func(yield func(rank, peer int) bool) {
+		for _, span := range g.Spans {
+			for rank := span.First; rank <= span.Last; rank++ {
+				if !yield(rank, span.peerOf(rank)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Position is how many collectives of an object a rank has entered.
+type Position struct{ ID, Entered uint64 }
+
+// Standing is the ranks that are at one position.
+type Standing struct {
+	Position
+	Ranks Ranks
+}
+
+// Snapshot is what some ranks are doing. All ranks are world ranks.
+type Snapshot struct {
+	// Quiet is the time since any of them made progress.
+	Quiet     time.Duration
+	Groups    []Group
+	Standings []Standing
+}
+
+// Add records an activity of one rank.
+func (s *Snapshot) Add(rank int, activity Activity, peer int, recent []string) {
+	s.Groups = append(s.Groups, Group{activity, []Span{{Run{rank, rank}, peer, 0}}, recent})
+}
+
+// Stand records one rank's position in an object.
+func (s *Snapshot) Stand(rank int, position Position) {
+	s.Standings = append(s.Standings, Standing{position, Ranks{{rank, rank}}})
+}
+
+// Merge joins snapshots, and the entries that are equal in them.
+func Merge(parts []Snapshot) Snapshot {
+	whole := Snapshot{Quiet: math.MaxInt64}
+	groups, standings := map[Activity]int{}, map[Position]int{}
+	for _, part := range parts {
+		whole.Quiet = min(whole.Quiet, part.Quiet)
+		for _, group := range part.Groups {
+			i, known := groups[group.Activity]
+			if !known {
+				i, groups[group.Activity] = len(whole.Groups), len(whole.Groups)
+				whole.Groups = append(whole.Groups, Group{Activity: group.Activity, Recent: group.Recent})
+			}
+			whole.Groups[i].Spans = append(whole.Groups[i].Spans, group.Spans...)
+		}
+		for _, standing := range part.Standings {
+			i, known := standings[standing.Position]
+			if !known {
+				i, standings[standing.Position] = len(whole.Standings), len(whole.Standings)
+				whole.Standings = append(whole.Standings, Standing{Position: standing.Position})
+			}
+			whole.Standings[i].Ranks = append(whole.Standings[i].Ranks, standing.Ranks...)
+		}
+	}
+	for i := range whole.Groups {
+		whole.Groups[i].Spans = join(whole.Groups[i].Spans)
+	}
+	for i := range whole.Standings {
+		whole.Standings[i].Ranks = whole.Standings[i].Ranks.tidy()
+	}
+	return whole
+}
+
+// join makes one span of neighbours that have the same peer, or the same distance to theirs.
+func join(spans []Span) []Span {
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Peer, b.Peer)) })
+	joined := spans[:1]
+	for _, next := range spans[1:] {
+		last := &joined[len(joined)-1]
+		step := next.Peer - last.peerOf(last.Last)
+		fits := func(s Span) bool { return s.First == s.Last || s.Step == step }
+		if next.First == last.Last+1 && (step == 0 || step == 1 && last.Peer != Any) && fits(*last) && fits(next) {
+			last.Last, last.Step = next.Last, step
+		} else {
+			joined = append(joined, next)
+		}
+	}
+	return joined
+}
