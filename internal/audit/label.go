@@ -1,0 +1,112 @@
+package audit
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
+)
+
+// maxLabels bounds those whose message was truncated, or went to foreign code.
+const maxLabels = 1 << 20
+
+// A label travels beside its message, which stays as foreign code expects it.
+// The checksum pairs them up even if receives complete out of order.
+type label struct {
+	id, tag, bytes, checksum uint64
+	source                   int
+}
+
+var labels struct {
+	sync.Mutex
+	types map[label][]native.Type
+	count int
+}
+
+var scratch = sync.Pool{New: func() any { return new([4096]byte) }}
+
+// labelOf sums a copy: passing data to crc32 would move every sender's buffer to the heap.
+func labelOf(id uint64, tag int, data []byte, source int) label {
+	piece := scratch.Get().(*[4096]byte)
+	defer scratch.Put(piece)
+	var sum uint32
+	for at := 0; at < len(data); at += len(piece) {
+		sum = crc32.Update(sum, crc32.IEEETable, piece[:copy(piece[:], data[at:])])
+	}
+	return label{id, uint64(tag), uint64(len(data)), uint64(sum), source}
+}
+
+// Label tells the world rank dest the element type of a message that is about to be sent.
+func Label(id uint64, dest, tag int, buf native.Buffer) {
+	if buf.Len > 0 {
+		l := labelOf(id, tag, buf.Bytes(), 0)
+		words := [...]uint64{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type)}
+		_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, false) // The message will fail too.
+	}
+}
+
+// VerifyLabel checks the element type of data, which came from the world rank
+// source. A label that does not come within patience means a foreign sender.
+func VerifyLabel(id uint64, source, tag int, data []byte, want native.Type, patience time.Duration) error {
+	if len(data) == 0 {
+		return nil
+	}
+	key := labelOf(id, tag, data, source)
+	for began := time.Now(); ; peer.Pause(began) {
+		switch sent, found := takeLabel(key, want); {
+		case found && sent != want:
+			return &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", source, sent, tag, want)}
+		case found, time.Since(began) > patience:
+			return nil
+		}
+	}
+}
+
+func takeLabel(key label, want native.Type) (native.Type, bool) {
+	labels.Lock()
+	defer labels.Unlock()
+	receiveLabels(key.source)
+	types := labels.types[key]
+	if len(types) == 0 {
+		return 0, false
+	}
+	i := max(slices.Index(types, want), 0)
+	sent := types[i]
+	types[i] = types[0]
+	if labels.types[key] = types[1:]; len(types) == 1 {
+		delete(labels.types, key)
+	}
+	labels.count--
+	return sent, true
+}
+
+func receiveLabels(source int) {
+	for {
+		status, found, _ := native.Iprobe(private, source, labelTag)
+		if !found {
+			return
+		}
+		var words [5]uint64
+		if _, err := native.Recv(private, native.BufferOf(words[:]), status.Source, labelTag); err != nil {
+			return
+		}
+		if labels.count++; labels.types == nil || labels.count > maxLabels {
+			labels.types, labels.count = map[label][]native.Type{}, 1
+		}
+		key := label{words[0], words[1], words[2], words[3], status.Source}
+		labels.types[key] = append(labels.types[key], native.Type(words[4]))
+	}
+}
+
+// dropLabels leaves no message behind for MPI_Finalize to warn about.
+func dropLabels() {
+	labels.Lock()
+	defer labels.Unlock()
+	receiveLabels(native.AnySource)
+	labels.types = nil
+}

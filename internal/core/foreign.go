@@ -1,0 +1,60 @@
+package core
+
+import (
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// foreignFailed runs inside a foreign call. Unwinding through the library would
+// wedge it, so a handler that does not return ends the job.
+func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.Error) {
+	gate.Add(gateHandler)
+	failure.Op = "a foreign call"
+	returned := false
+	defer func() {
+		if returned {
+			gate.Add(^uint32(gateHandler - 1))
+			return
+		}
+		report := abort.Report(failure.Error(), abort.Stack())
+		if value := recover(); value != nil {
+			if _, thrown := value.(abort.Thrown); !thrown {
+				report = abort.PanicReport(" in the handler of "+failure.Error(), value)
+			}
+		}
+		abort.Job(abort.StatusError, report, "a handler that cannot unwind a foreign call")
+	}()
+
+	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {
+	case b != nil:
+		failure.Object = b.Name()
+		b.object.raise(failure)
+	case kind == native.KindFile:
+		kinds[kind].family.raise(failure)
+	// Foreign code made this communicator from one of ours, and it inherited the trampoline.
+	case world != nil && world.object.handler() != errhandler.Return:
+		world.object.raise(failure)
+	default:
+		_ = new(errhandler.Slot[native.Handle]).Raise(handle, failure)
+	}
+	returned = true
+}
+
+func foreignFreed(kind native.Kind, handle native.Handle) {
+	if kind == native.KindComm && handle == native.Self() {
+		config.OwnerFinalizes()
+		return
+	}
+	b := lookup(kind, handle)
+	if b == nil {
+		return
+	}
+	disown(b)
+	b.bury()
+	if b.audited() {
+		owed.Lock()
+		defer owed.Unlock()
+		owed.objects = append(owed.objects, b)
+	}
+}

@@ -1,0 +1,61 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+type nativeKey struct {
+	kind   native.Kind
+	handle native.Handle
+}
+
+var registry = struct {
+	sync.Mutex
+	objects  map[*Base]bool
+	byHandle map[nativeKey]*Base
+	// buried shows how far a rank got on the objects that it has just freed.
+	buried  [64]hang.Position
+	burials int
+}{objects: map[*Base]bool{}, byHandle: map[nativeKey]*Base{}}
+
+func register(b *Base) {
+	registry.Lock()
+	defer registry.Unlock()
+	registry.objects[b], registry.byHandle[nativeKey{b.kind, b.Handle}] = true, b
+}
+
+func disown(b *Base) {
+	registry.Lock()
+	defer registry.Unlock()
+	delete(registry.byHandle, nativeKey{b.kind, b.Handle})
+}
+
+func unregister(b *Base) {
+	registry.Lock()
+	defer registry.Unlock()
+	delete(registry.objects, b)
+	if b.ID&guessedID == 0 {
+		registry.buried[registry.burials%len(registry.buried)] = hang.Position{ID: b.ID, Entered: b.entered}
+		registry.burials++
+	}
+}
+
+func lookup(kind native.Kind, handle native.Handle) *Base {
+	registry.Lock()
+	defer registry.Unlock()
+	return registry.byHandle[nativeKey{kind, handle}]
+}
+
+func liveObjects() []*Base {
+	registry.Lock()
+	defer registry.Unlock()
+	return slices.SortedFunc(maps.Keys(registry.objects), func(a, b *Base) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index))
+	})
+}

@@ -1,0 +1,170 @@
+// Package event handles the failures that belong to no call: a peer's notice, a
+// signal, a death, a crash.
+package event
+
+import (
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/abort"
+)
+
+// Kind says where an event came from.
+type Kind int
+
+// The kinds of event.
+const (
+	Notified Kind = iota + 1
+	Signaled
+	Died
+)
+
+// Event is one thing that happened.
+type Event struct {
+	Kind   Kind
+	Source int
+	Signal os.Signal
+	Err    error
+
+	// unhandled is the default at the end of the chain.
+	unhandled func()
+}
+
+// Action is a handler's answer.
+type Action int
+
+// The answers.
+const (
+	Pass Action = iota
+	Handled
+	Stop
+)
+
+// Config is what Start needs.
+type Config struct {
+	Log *slog.Logger
+	// Stop cancels Run's context.
+	Stop func(cause error)
+	// Status answers an unhandled USR1.
+	Status func()
+}
+
+type handler struct{ fn func(Event) Action }
+
+var chain struct {
+	sync.Mutex
+	handlers []*handler // never changed in place
+}
+
+// On puts fn at the head of the chain.
+func On(fn func(Event) Action) (remove func()) {
+	h := &handler{fn}
+	chain.Lock()
+	defer chain.Unlock()
+	chain.handlers = append([]*handler{h}, chain.handlers...)
+	return func() {
+		chain.Lock()
+		defer chain.Unlock()
+		chain.handlers = slices.DeleteFunc(slices.Clone(chain.handlers), func(other *handler) bool { return other == h })
+	}
+}
+
+var queue struct {
+	sync.Mutex
+	Config
+	// Signals and deaths go before notices, so that a flood cannot delay them.
+	urgent, ordinary []Event
+	dispatching      bool
+}
+
+// Start makes events possible, and turns signals into them.
+func Start(config Config) (stop func()) {
+	queue.Lock()
+	defer queue.Unlock()
+	queue.Config = config
+	return watchSignals()
+}
+
+// raise queues events, and returns how many notices wait.
+func raise(events ...Event) int {
+	queue.Lock()
+	defer queue.Unlock()
+	for _, e := range events {
+		switch {
+		case e.Kind == Notified:
+			queue.ordinary = append(queue.ordinary, e)
+		case e.Signal == nil || !slices.ContainsFunc(queue.urgent, func(other Event) bool { return other.Signal == e.Signal }):
+			queue.urgent = append(queue.urgent, e)
+		}
+		if !queue.dispatching {
+			queue.dispatching = true
+			go dispatch()
+		}
+	}
+	return len(queue.ordinary)
+}
+
+func next() (Event, bool) {
+	queue.Lock()
+	defer queue.Unlock()
+	for _, events := range []*[]Event{&queue.urgent, &queue.ordinary} {
+		if len(*events) > 0 {
+			e := (*events)[0]
+			*events = (*events)[1:]
+			return e, true
+		}
+		*events = nil
+	}
+	queue.dispatching = false
+	return Event{}, false
+}
+
+func dispatch() {
+	for e, more := next(); more; e, more = next() {
+		chain.Lock()
+		handlers := chain.handlers
+		chain.Unlock()
+		action := Pass
+		for i := 0; i < len(handlers) && action != Handled && action != Stop; i++ {
+			action = handlers[i].ask(e)
+		}
+		queue.Log.Debug("event", "source", e.Source, "signal", e.Signal, "error", e.Err, "action", action)
+		switch action {
+		case Handled:
+		case Stop:
+			stopped.Store(true)
+			queue.Stop(e.Err)
+		default:
+			e.unhandled()
+		}
+	}
+}
+
+func (h *handler) ask(e Event) (action Action) {
+	returned := false
+	defer func() {
+		if !returned {
+			where := " in the handler of the event \"" + e.Err.Error() + "\""
+			abort.Together(abort.StatusPanic, abort.PanicReport(where, recover()), "the event handler")
+		}
+	}()
+	if err := errhandler.Try(func() error { action = h.fn(e); return nil }); err != nil {
+		cause := "throw in the handler of the event \"" + e.Err.Error() + "\": " + err.Error()
+		abort.Together(abort.StatusError, abort.Report(cause, nil), "the event handler")
+	}
+	returned = true
+	return action
+}
+
+// Dispatching tells whether events are waiting or being handled.
+func Dispatching() bool {
+	queue.Lock()
+	defer queue.Unlock()
+	return queue.dispatching
+}
+
+// InHandler tells whether this goroutine is running an event handler.
+func InHandler() bool { return abort.Inside("internal/event.dispatch") > 0 }

@@ -1,0 +1,91 @@
+package peer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/wire"
+)
+
+// echo is the time within which further notices of a topic count as the same one.
+const echo = 200 * time.Millisecond
+
+// Notice is a message of type T that climbs the tree to the lowest rank that
+// answers. Of many that are sent at once, one arrives.
+type Notice[T any] struct{ name string }
+
+type noticeTopic struct {
+	arrive func(body []byte)
+	urgent bool
+}
+
+var notices = map[string]noticeTopic{}
+
+// NewNotice defines a notice. Call it while packages initialize. The function
+// runs on the poller, and must not block. An urgent notice travels after Close too.
+func NewNotice[T any](name string, urgent bool, arrive func(T)) Notice[T] {
+	notices[name] = noticeTopic{urgent: urgent, arrive: func(body []byte) {
+		if value, err := wire.Decode[T](body); err == nil {
+			arrive(value)
+		}
+	}}
+	return Notice[T]{name}
+}
+
+// Tell sends the notice. Without a poller it arrives here.
+func (n Notice[T]) Tell(value T) {
+	m := message{Kind: notice, Topic: n.name, Body: wire.Encode(value)}
+	if p := running.Load(); p != nil {
+		p.do(func() { p.pass(m) })
+	} else {
+		notices[n.name].arrive(m.Body)
+	}
+}
+
+// climb is a notice on its way up, with the ranks to try if its receiver is silent.
+type climb struct {
+	notice message
+	route  []int
+	letter *letter
+}
+
+func (p *poller) pass(m message) {
+	if p.closing && !notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < echo {
+		return
+	}
+	p.passed[m.Topic] = time.Now()
+	if c := (&climb{notice: m, route: route(p.Rank)}); p.step(c) {
+		p.climbs = append(p.climbs, c)
+	}
+}
+
+// route lists the rank's ancestors, and then the root's stand-ins. All are
+// lower than rank, so a notice never goes round.
+func route(rank int) []int {
+	var ranks []int
+	for above := rank; above > 0; {
+		above = (above - 1) / fanOut
+		ranks = append(ranks, above)
+	}
+	for standIn := 1; standIn < min(rank, fanOut+1); standIn++ {
+		ranks = append(ranks, standIn)
+	}
+	return ranks
+}
+
+// step sends the notice to the next rank on its route, and tells whether there was one.
+func (p *poller) step(c *climb) bool {
+	c.route = slices.DeleteFunc(c.route, p.unreachable)
+	if len(c.route) == 0 {
+		notices[c.notice.Topic].arrive(c.notice.Body)
+		return false
+	}
+	c.letter, c.route = p.send(c.route[0], c.notice), c.route[1:]
+	return true
+}
+
+func (p *poller) trackClimbs() {
+	p.climbs = slices.DeleteFunc(p.climbs, func(c *climb) bool {
+		return c.letter.delivered() || p.overdue(c.letter) && !p.step(c)
+	})
+}

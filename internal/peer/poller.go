@@ -1,0 +1,253 @@
+// Package peer is the channel between the ranks' runtimes: a private
+// communicator, and one goroutine that polls it. Traffic follows a tree, and
+// goes around ranks that are dead or do not answer.
+package peer
+
+import (
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/wire"
+)
+
+const (
+	// Tag is the channel's own. Other tags of the communicator are free.
+	Tag    = 1
+	fanOut = 32
+	// eagerFor is how long the poller stays quick after any traffic.
+	eagerFor      = 20 * time.Millisecond
+	eagerInterval = 500 * time.Microsecond
+)
+
+// Config is what Start needs.
+type Config struct {
+	Comm       native.Handle
+	Rank, Size int
+	Interval   time.Duration
+	Log        *slog.Logger
+	// Died is told of each rank that ULFM finds dead. It must not block.
+	Died func(rank int)
+}
+
+type kind uint8
+
+const (
+	ping kind = iota + 1
+	question
+	answer
+	notice
+)
+
+type message struct {
+	Kind   kind
+	Topic  string
+	Body   []byte
+	Origin int
+	// First and Last are the distances from Origin that the receiver covers.
+	First, Last int
+	Branch      uint64
+	Silent      []int
+}
+
+// letter is a synchronous send, so its completion shows that the receiver is awake.
+type letter struct {
+	to      int
+	sent    time.Time
+	request native.Request
+	pinner  runtime.Pinner
+	failed  bool
+}
+
+func (l *letter) delivered() bool { return l.request.Done() && !l.failed }
+
+// poller's fields belong to its goroutine.
+type poller struct {
+	Config
+	patience time.Duration
+	commands chan func()
+	stop     chan struct{}
+	stopped  chan struct{}
+
+	active   time.Time
+	letters  []*letter
+	branches map[uint64]*branch
+	branched uint64
+	climbs   []*climb
+	passed   map[string]time.Time
+	dead     map[int]bool
+	closing  bool
+}
+
+var running atomic.Pointer[poller]
+
+// Start starts the poller.
+func Start(config Config) {
+	p := &poller{
+		Config: config, patience: time.Second + 3*config.Interval,
+		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
+		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{},
+	}
+	running.Store(p)
+	go p.run()
+}
+
+// Running tells whether there is a poller.
+func Running() bool { return running.Load() != nil }
+
+// Patience is how long a rank may take to look at a message before it counts as silent.
+func Patience() time.Duration {
+	if p := running.Load(); p != nil {
+		return p.patience
+	}
+	return 0
+}
+
+// Close waits until this rank has nothing on its way. From then on it passes
+// on only urgent notices, and takes no death for news.
+func Close() {
+	for p := running.Load(); p != nil; time.Sleep(eagerInterval) {
+		idle := make(chan bool, 1)
+		p.commands <- func() {
+			p.closing = true
+			idle <- len(p.letters) == 0 && len(p.branches) == 0
+		}
+		if <-idle {
+			return
+		}
+	}
+}
+
+// Stop ends the poller and joins it.
+func Stop() {
+	if p := running.Swap(nil); p != nil {
+		close(p.stop)
+		<-p.stopped
+	}
+}
+
+// do runs fn on the poller's goroutine, unless that has stopped.
+func (p *poller) do(fn func()) {
+	select {
+	case p.commands <- fn:
+	case <-p.stopped:
+	}
+}
+
+func (p *poller) run() {
+	defer close(p.stopped)
+	p.Log.Debug("poller started", "interval", p.Interval)
+	defer p.Log.Debug("poller stopped")
+	timer := time.NewTimer(p.Interval)
+	defer timer.Stop()
+	for {
+		select {
+		case command := <-p.commands:
+			command()
+		case <-timer.C:
+		case <-p.stop:
+			p.flush()
+			return
+		}
+		p.receive()
+		p.track()
+		if time.Since(p.active) < eagerFor {
+			timer.Reset(min(eagerInterval, p.Interval))
+		} else {
+			timer.Reset(p.Interval)
+		}
+	}
+}
+
+// undelivered keeps the buffers of letters that the library never finished with.
+var undelivered []*letter
+
+func (p *poller) flush() {
+	for began := time.Now(); len(p.letters) > 0 && time.Since(began) < p.patience; Pause(began) {
+		p.track()
+	}
+	undelivered = p.letters
+}
+
+func (p *poller) receive() {
+	// A probe that finds nothing makes the progress that lets the next one succeed.
+	for misses := 0; misses < 2; {
+		data, from, err := native.TryReceive(p.Comm, native.AnySource, Tag)
+		if data == nil {
+			if misses++; err != nil {
+				p.Log.Debug("poller cannot receive", "error", err)
+			}
+			continue
+		}
+		m, err := wire.Decode[message](data)
+		p.Log.Debug("poller received", "from", from, "kind", m.Kind, "topic", m.Topic, "error", err)
+		p.active = time.Now()
+		switch m.Kind {
+		case question:
+			p.spread(m, func(body []byte, silent []int) {
+				p.send(from, message{Kind: answer, Body: body, Branch: m.Branch, Silent: silent})
+			})
+		case answer:
+			p.collect(m)
+		case notice:
+			p.pass(m)
+		case ping:
+		}
+	}
+}
+
+func (p *poller) send(to int, m message) *letter {
+	l := &letter{to: to, sent: time.Now()}
+	p.active = l.sent
+	data := wire.Encode(m)
+	l.pinner.Pin(&data[0])
+	var err error
+	if l.request, err = native.Post(p.Comm, native.Issend, native.BufferOf(data), to, Tag); err != nil {
+		l.pinner.Unpin()
+		l.failed = true
+		return l
+	}
+	p.letters = append(p.letters, l)
+	return l
+}
+
+func (p *poller) track() {
+	if native.ULFM() {
+		p.noteDeaths()
+	}
+	p.letters = slices.DeleteFunc(p.letters, func(l *letter) bool {
+		if !l.request.Advance(native.Test) {
+			return false
+		}
+		l.failed = l.request.Failed()
+		l.pinner.Unpin()
+		return true
+	})
+	p.trackBranches()
+	p.trackClimbs()
+}
+
+func (p *poller) noteDeaths() {
+	dead, _ := native.Failed(p.Comm, true)
+	for _, rank := range dead {
+		if !p.dead[rank] {
+			p.dead[rank] = true
+			p.Log.Debug("poller found a dead rank", "dead", rank)
+			if !p.closing {
+				p.Died(rank)
+			}
+		}
+	}
+}
+
+func (p *poller) overdue(l *letter) bool {
+	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.patience
+}
+
+// unreachable tells whether a new message to the rank would only pile up.
+func (p *poller) unreachable(rank int) bool {
+	return p.dead[rank] || slices.ContainsFunc(p.letters, func(l *letter) bool { return l.to == rank && p.overdue(l) })
+}

@@ -1,0 +1,140 @@
+package peer
+
+import (
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/wire"
+)
+
+// Survey is a question of type Q that goes down the tree to every rank, whose
+// answers of type A are merged on their way back.
+type Survey[Q, A any] struct{ name string }
+
+type surveyTopic struct {
+	answer func(origin int, question []byte) []byte
+	merge  func(answers [][]byte) []byte
+	// durable questions are also left for ranks that do not answer.
+	durable bool
+}
+
+var surveys = map[string]surveyTopic{}
+
+// NewSurvey defines a survey. Call it while packages initialize. The functions
+// run on the poller, and must not block. A question can arrive twice.
+func NewSurvey[Q, A any](name string, durable bool, answer func(origin int, question Q) A, merge func([]A) A) Survey[Q, A] {
+	surveys[name] = surveyTopic{
+		durable: durable,
+		answer: func(origin int, body []byte) []byte {
+			question, _ := wire.Decode[Q](body)
+			return wire.Encode(answer(origin, question))
+		},
+		merge: func(bodies [][]byte) []byte {
+			answers := make([]A, len(bodies))
+			for i, body := range bodies {
+				answers[i], _ = wire.Decode[A](body)
+			}
+			return wire.Encode(merge(answers))
+		},
+	}
+	return Survey[Q, A]{name}
+}
+
+// Ask puts the question to every live rank, this one included. It also returns
+// the ranks that did not answer. Without a poller it asks this rank alone.
+func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {
+	body := wire.Encode(q)
+	p := running.Load()
+	if p == nil {
+		merged, _ = wire.Decode[A](surveys[s.name].answer(0, body))
+		return merged, nil
+	}
+	result := make(chan message, 1)
+	p.do(func() {
+		m := message{Kind: question, Topic: s.name, Body: body, Origin: p.Rank, Last: p.Size - 1}
+		p.spread(m, func(body []byte, silent []int) { result <- message{Body: body, Silent: silent} })
+	})
+	select {
+	case m := <-result:
+		merged, _ = wire.Decode[A](m.Body)
+		return merged, m.Silent
+	case <-p.stopped:
+		return merged, nil
+	}
+}
+
+// wave is a question that this rank has passed on.
+type wave struct {
+	question message
+	answers  [][]byte
+	silent   []int
+	open     int
+	reply    func(body []byte, silent []int)
+}
+
+// branch is a child, and the distances that it answers for.
+type branch struct {
+	wave        *wave
+	first, last int
+	letter      *letter
+}
+
+func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
+	w := &wave{question: m, reply: reply, open: 1}
+	p.cover(w, m.First+1, m.Last)
+	w.answers = append(w.answers, surveys[m.Topic].answer(m.Origin, m.Body))
+	w.closeOne()
+}
+
+func (w *wave) closeOne() {
+	if w.open--; w.open == 0 {
+		w.reply(surveys[w.question.Topic].merge(w.answers), w.silent)
+	}
+}
+
+func (p *poller) cover(w *wave, first, last int) {
+	width := (last - first + fanOut) / fanOut
+	for ; first <= last; first += width {
+		m := w.question
+		m.First, m.Last = first, min(first+width-1, last)
+		child := (m.Origin + first) % p.Size
+		if p.dead[child] || !surveys[m.Topic].durable && p.unreachable(child) {
+			p.bypass(w, child, m.First, m.Last)
+			continue
+		}
+		p.branched++
+		m.Branch = p.branched
+		p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(child, m)}
+		w.open++
+	}
+}
+
+func (p *poller) bypass(w *wave, child, first, last int) {
+	if !p.dead[child] {
+		w.silent = append(w.silent, child)
+	}
+	p.cover(w, first+1, last)
+}
+
+func (p *poller) collect(m message) {
+	if b, awaited := p.branches[m.Branch]; awaited {
+		delete(p.branches, m.Branch)
+		b.wave.answers = append(b.wave.answers, m.Body)
+		b.wave.silent = append(b.wave.silent, m.Silent...)
+		b.wave.closeOne()
+	}
+}
+
+// trackBranches pings the children that take long, which tells one that waits
+// for its own children from one that has stopped.
+func (p *poller) trackBranches() {
+	for id, b := range p.branches {
+		switch {
+		case p.overdue(b.letter):
+			delete(p.branches, id)
+			p.bypass(b.wave, b.letter.to, b.first, b.last)
+			b.wave.closeOne()
+		case b.letter.delivered() && time.Since(b.letter.sent) > p.patience:
+			b.letter = p.send(b.letter.to, message{Kind: ping})
+		}
+	}
+}

@@ -1,0 +1,162 @@
+// Package watchdog notices that a job has stopped making progress, gathers what
+// every rank is doing, and reports it.
+//
+// Any rank can raise a suspicion. It climbs to the lowest rank that answers,
+// which surveys the job and judges.
+package watchdog
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/peer"
+)
+
+const (
+	// stuckAfter is how long a rank must be quiet before its waits count towards a proof.
+	stuckAfter   = time.Second
+	proofCadence = 600 * time.Millisecond
+	longestTick  = 200 * time.Millisecond
+)
+
+// Config is what Start needs. A limit of zero is off.
+type Config struct {
+	Size            int
+	Report, Timeout time.Duration
+}
+
+// limit returns the shortest time without progress that calls for anything.
+func (c Config) limit() time.Duration {
+	limits := slices.DeleteFunc([]time.Duration{c.Report, c.Timeout, 1 << 62}, func(d time.Duration) bool { return d == 0 })
+	return slices.Min(limits)
+}
+
+type question struct{ Stacks bool }
+
+var (
+	survey     = peer.NewSurvey("survey", false, answer, hang.Merge)
+	suspicions = peer.NewNotice("suspicion", false, func(bool) { offer(suspected) })
+	demands    = peer.NewNotice("demand", false, func(bool) { offer(demanded) })
+
+	suspected, demanded = make(chan struct{}, 1), make(chan struct{}, 1)
+	finishing           atomic.Bool
+)
+
+func offer(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+var clock struct {
+	sync.Mutex
+	progressed time.Time
+	// asked is the time of the last survey, and asker its origin.
+	asked time.Time
+	asker int
+}
+
+// quiet returns the time since this rank made progress.
+func quiet() time.Duration {
+	clock.Lock()
+	defer clock.Unlock()
+	if call.Progressed() || clock.progressed.IsZero() {
+		clock.progressed = time.Now()
+	}
+	return time.Since(clock.progressed)
+}
+
+func answer(origin int, q question) hang.Snapshot {
+	clock.Lock()
+	clock.asked, clock.asker = time.Now(), origin
+	clock.Unlock()
+	if elapsed := quiet(); !q.Stacks && elapsed < stuckAfter {
+		return hang.Snapshot{Quiet: elapsed}
+	}
+	s := describeRank(q.Stacks)
+	s.Quiet = quiet() // A call may have ended meanwhile.
+	for i := range s.Groups {
+		s.Groups[i].Firm = s.Groups[i].Firm && s.Quiet >= stuckAfter
+	}
+	return s
+}
+
+// Start watches the job until stop is called.
+func Start(config Config) (stop func()) {
+	quiet()
+	j := &judge{Config: config}
+	done, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		ticker := time.NewTicker(min(max(config.limit()/10, 10*time.Millisecond), longestTick))
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				audit.Review()
+				j.suspect()
+			case <-suspected:
+				j.examine()
+			case <-demanded:
+				j.reportOnDemand()
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() { close(done); <-stopped }
+}
+
+// Finish records that this rank has reached Finalize.
+func Finish() {
+	call.NoteProgress()
+	finishing.Store(true)
+}
+
+// suspect asks for a survey if this rank has reason to, and nobody has just made one.
+func (j *judge) suspect() {
+	elapsed := quiet()
+	cadence := min(max(j.limit()/4, 250*time.Millisecond), 5*time.Second)
+	switch closing := func(o core.Observation) bool { return o.Closing }; {
+	case elapsed >= stuckAfter && (finishing.Load() || slices.ContainsFunc(core.Observe(), closing)):
+		cadence = min(cadence, proofCadence)
+	case elapsed < j.limit():
+		return
+	}
+	clock.Lock()
+	since, asker := time.Since(clock.asked), clock.asker
+	clock.Unlock()
+	// Where the last judge has the same reason, its own timer comes first.
+	if asker != abort.Rank() && !finishing.Load() {
+		cadence += 2 * longestTick
+	}
+	if since >= cadence && time.Since(j.told) >= cadence {
+		j.told = time.Now()
+		suspicions.Tell(true)
+	}
+}
+
+// Status prints one line on this rank, and asks for a report on the whole job.
+func Status() {
+	var doing []string
+	for _, line := range hang.NewReport("", hang.Merge([]hang.Snapshot{describeRank(true)}), hang.Finding{}, nil).Lines {
+		doing = append(doing, strings.TrimSpace(line.Doing+" "+line.Place))
+	}
+	text := "status: " + strings.Join(doing[:min(len(doing), 4)], "; ")
+	if recent := core.RecentCalls(); len(recent) > 0 {
+		text += `; last on "world": ` + strings.Join(recent[max(len(recent)-3, 0):], "; ")
+	}
+	fmt.Fprint(os.Stderr, abort.Report(text, nil))
+	demands.Tell(true)
+}
