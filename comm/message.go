@@ -1,0 +1,186 @@
+package comm
+
+import (
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opSend      = call.Define("Send", call.Sends)
+	opSsend     = call.Define("Ssend", call.Sends)
+	opRecv      = call.Define("Recv", call.Receives)
+	opRecvAlloc = call.Define("RecvAlloc", call.Receives)
+	opProbe     = call.Define("Probe", call.Receives)
+	opIprobe    = call.Define("Iprobe", call.Local)
+	// Sendrecv waits first for its receive, then for its send.
+	opSendrecv    = call.Define("Sendrecv", call.Local)
+	opSendrecvIn  = call.Define("Sendrecv", call.Receives)
+	opSendrecvOut = call.Define("Sendrecv", call.Sends)
+)
+
+// Status describes a message that was received or probed.
+type Status struct {
+	Source, Tag int
+	// Count is in elements.
+	Count int
+	// Cancelled says that [Request.Cancel] came before any message.
+	Cancelled bool
+}
+
+// Send sends buf to the rank dest. It may wait for the receive. Not collective; MPI_Send.
+func Send[T Elem](c *Comm, buf []T, dest, tag int) error {
+	return c.send(opSend, native.BufferOf(buf), dest, tag)
+}
+
+// Ssend is [Send] that always waits for the receive to start. Not collective; MPI_Ssend.
+func Ssend[T Elem](c *Comm, buf []T, dest, tag int) error {
+	return c.send(opSsend, native.BufferOf(buf), dest, tag)
+}
+
+func (c *Comm) send(op *call.Op, buf native.Buffer, dest, tag int) error {
+	return c.object().Do(op.With(dest, tag), func(b *core.Base) error {
+		if err := checkDest(b, dest, tag); err != nil {
+			return err
+		}
+		if core.Checking() {
+			if err := (audit.Use{Reads: buf}).Check(); err != nil {
+				return err
+			}
+			label(b, buf, dest, tag)
+		}
+		return native.Send(b.Handle, buf, dest, tag, op == opSsend)
+	})
+}
+
+// Recv receives a message of up to len(buf) elements. A longer one is
+// ErrTruncate, and is lost. Not collective; MPI_Recv.
+func Recv[T Elem](c *Comm, buf []T, source, tag int) (Status, error) {
+	return c.recv(native.BufferOf(buf), source, tag)
+}
+
+func (c *Comm) recv(buf native.Buffer, source, tag int) (status Status, err error) {
+	err = c.object().Do(opRecv.With(source, tag), func(b *core.Base) error {
+		if err := checkSource(b, source, tag); err != nil {
+			return err
+		}
+		if core.Checking() {
+			if err := (audit.Use{Writes: buf}).Check(); err != nil {
+				return err
+			}
+		}
+		got, err := native.Recv(b.Handle, buf, source, tag)
+		return status.accept(b, buf, got, err)
+	})
+	return status, err
+}
+
+// RecvAlloc receives a message of any length into a new slice. No other
+// goroutine can take the message in between. Not collective; MPI_Mprobe and MPI_Mrecv.
+func RecvAlloc[T Elem](c *Comm, source, tag int) (buf []T, status Status, err error) {
+	err = c.object().Do(opRecvAlloc.With(source, tag), func(b *core.Base) error {
+		if err := checkSource(b, source, tag); err != nil {
+			return err
+		}
+		message, got, err := native.Mprobe(b.Handle, source, tag)
+		if err != nil {
+			return err
+		}
+		size := native.TypeOf[T]().Size()
+		buf = make([]T, (got.Bytes+size-1)/size)
+		if source != ProcNull {
+			err = native.Mrecv(message, native.BufferOf(buf))
+		}
+		return status.accept(b, native.BufferOf(buf), got, err)
+	})
+	if err != nil {
+		buf = nil
+	}
+	return buf, status, err
+}
+
+// Sendrecv sends and receives at once, so a ring of them cannot deadlock. The
+// buffers may not overlap. Not collective; MPI_Sendrecv.
+func Sendrecv[T Elem](c *Comm, send []T, dest, sendTag int, recv []T, source, recvTag int) (Status, error) {
+	return c.sendrecv(native.BufferOf(send), dest, sendTag, native.BufferOf(recv), source, recvTag)
+}
+
+func (c *Comm) sendrecv(out native.Buffer, dest, outTag int, in native.Buffer, source, inTag int) (status Status, err error) {
+	err = c.object().Do(opSendrecv.Plain(), func(b *core.Base) error {
+		if err := checkDest(b, dest, outTag); err != nil {
+			return err
+		}
+		if err := checkSource(b, source, inTag); err != nil {
+			return err
+		}
+		if out.Overlaps(in) {
+			return errOverlap()
+		}
+		if core.Checking() {
+			if err := (audit.Use{Reads: out, Writes: in}).Check(); err != nil {
+				return err
+			}
+			label(b, out, dest, outTag)
+		}
+		receiving := opSendrecvIn.With(source, inTag)
+		slot := b.Track(receiving)
+		got, err := native.Sendrecv(b.Handle, out, dest, outTag, in, source, inTag, slot, opSendrecvOut.With(dest, outTag).Active())
+		receiving.End(slot)
+		return status.accept(b, in, got, err)
+	})
+	return status, err
+}
+
+// Probe waits for a message and describes it, in elements of T, without
+// receiving it. Probe[byte] fits any message. Not collective; MPI_Probe.
+func Probe[T Elem](c *Comm, source, tag int) (status Status, err error) {
+	err = c.object().Do(opProbe.With(source, tag), func(b *core.Base) error {
+		if err := checkSource(b, source, tag); err != nil {
+			return err
+		}
+		got, err := native.Probe(b.Handle, source, tag)
+		if err != nil {
+			return err
+		}
+		return status.fill(got, native.TypeOf[T]())
+	})
+	return status, err
+}
+
+// Iprobe is [Probe] that does not wait, and tells whether there is a message. Local; MPI_Iprobe.
+func Iprobe[T Elem](c *Comm, source, tag int) (status Status, found bool, err error) {
+	err = c.object().Do(opIprobe.With(source, tag), func(b *core.Base) error {
+		if err := checkSource(b, source, tag); err != nil {
+			return err
+		}
+		got, there, err := native.Iprobe(b.Handle, source, tag)
+		if found = there; !found {
+			return err
+		}
+		return status.fill(got, native.TypeOf[T]())
+	})
+	return status, found, err
+}
+
+func (s *Status) fill(got native.Status, element native.Type) error {
+	count, whole := element.Count(got.Bytes)
+	*s = Status{Source: got.Source, Tag: got.Tag, Count: count}
+	if !whole {
+		return core.Refuse(errhandler.ErrType, "the message from %d, tag %d has %d bytes, which is no whole number of %v", got.Source, got.Tag, got.Bytes, element)
+	}
+	return nil
+}
+
+// accept describes the outcome of a receive into buf.
+func (s *Status) accept(b *core.Base, buf native.Buffer, got native.Status, err error) error {
+	if err != nil {
+		*s = Status{Source: got.Source, Tag: got.Tag}
+		return explainTruncation(err, buf)
+	}
+	if err := s.fill(got, buf.Type); err != nil || !core.Comparing() {
+		return err
+	}
+	return verifyLabel(b, buf, got)
+}
