@@ -1,0 +1,125 @@
+package file
+
+import (
+	"cmp"
+	"math"
+	"os"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opClose    = call.Define("Close", call.Closes)
+	opSync     = call.Define("Sync", call.Collective)
+	opTruncate = call.Define("Truncate", call.Collective)
+	opSize     = call.Define("Size", call.Transfers)
+)
+
+// Close closes the file. An adopted one stays open for its owner. Collective; MPI_File_close.
+func (f *File) Close() error {
+	return f.object().Free(opClose, func(b *core.Base) error {
+		if b.Adopted {
+			return nil
+		}
+		_, err := f.convene(b, opClose, nil, 0)
+		return err
+	}, func(b *core.Base) error {
+		err := b.FreeHandle()
+		if f.mode&DeleteOnClose != 0 && b.Rank == 0 {
+			err = cmp.Or(err, os.Remove(f.path))
+		}
+		if !b.Adopted {
+			err = b.Settle(f.line, err)
+		}
+		if f.line != 0 {
+			err = cmp.Or(err, native.KindComm.Free(f.line))
+		}
+		return err
+	})
+}
+
+// Sync writes the ranks' data to the disk, and shows it to the other ranks.
+// Collective; MPI_File_sync.
+func (f *File) Sync() error {
+	return f.collective(opSync, 0, func() error { return nil }, func(b *core.Base, _ span) error {
+		if f.mode&ReadOnly != 0 {
+			return nil // Some libraries refuse, and there is nothing to write.
+		}
+		return native.SyncFile(b.Handle)
+	})
+}
+
+// Truncate cuts or extends the file to size bytes. Collective; MPI_File_set_size.
+func (f *File) Truncate(size int64) error {
+	return f.collective(opTruncate, size, func() error {
+		return cmp.Or(f.mode.allows(true), checkOffset("size", size, 0))
+	}, func(b *core.Base, values span) error {
+		if values.least != values.most {
+			return core.Refuse(errhandler.ErrNotSame, "the ranks' sizes range from %d to %d", values.least, values.most)
+		}
+		return f.explain(native.TruncateFile(b.Handle, size))
+	})
+}
+
+// Size returns the file's length in bytes, whatever the view. Local; MPI_File_get_size.
+func (f *File) Size() (size int64, err error) {
+	err = f.object().Do(opSize.Plain(), func(b *core.Base) (err error) {
+		size, err = native.FileSize(b.Handle)
+		return err
+	})
+	return size, err
+}
+
+func checkOffset(noun string, offset int64, length int) error {
+	if limit := math.MaxInt64 - int64(length); offset < 0 || offset > limit {
+		return core.Refuse(errhandler.ErrArg, "%s %d is outside 0..%d", noun, offset, limit)
+	}
+	return nil
+}
+
+// span is the range of a value over the ranks.
+type span struct{ least, most int64 }
+
+// collective runs work only if check passes on every rank, and gives every rank
+// the same outcome. Work is told the range of the ranks' values.
+func (f *File) collective(op *call.Op, value int64, check func() error, work func(*core.Base, span) error) error {
+	return f.object().Do(op.Plain(), func(b *core.Base) error {
+		values, err := f.convene(b, op, check(), value)
+		if err != nil {
+			return err
+		}
+		b.Join()
+		return b.Settle(f.line, work(b, values))
+	})
+}
+
+// convene checks that all ranks are in the same call, and that none has refused it.
+func (f *File) convene(b *core.Base, op *call.Op, refusal error, value int64) (values span, err error) {
+	if f.line == 0 {
+		if f.line, err = native.FileComm(b.Handle); err != nil {
+			return values, err
+		}
+	}
+	highest := [...]int64{int64(op.Code), -int64(op.Code), value, -value, 0}
+	if refusal != nil {
+		highest[4] = 1
+	}
+	if err := native.Combining(highest[:], native.Max).Run(f.line); err != nil {
+		return values, err
+	}
+	if highest[0] != -highest[1] {
+		comparison, err := audit.Signature{Op: op}.Compare(f.line, b.Rank, b.Members, true)
+		if err != nil {
+			return values, err
+		}
+		return values, comparison.Verdict()
+	}
+	if highest[4] != 0 {
+		return values, b.Settle(f.line, refusal)
+	}
+	return span{-highest[3], highest[2]}, nil
+}

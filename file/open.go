@@ -1,0 +1,209 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var opOpen = call.Define("Open", call.Collective)
+
+// The longest hint that every library takes.
+const maxHintKey, maxHintValue = 35, 255
+
+// Open opens one file, in one mode, on all ranks of c. The name means what it
+// does to os.Open. Errors go to the handler of [SetDefaultErrhandler].
+// Collective; MPI_File_open.
+func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
+	return OpenWithHints(c, name, mode, nil)
+}
+
+// OpenWithHints is [Open] with hints for the library, such as "striping_factor",
+// which ignores those that it does not know. Collective; MPI_File_open with an MPI_Info.
+func OpenWithHints(c *comm.Comm, name string, mode Mode, hints map[string]string) (*File, error) {
+	f := &File{mode: mode}
+	err := (*core.Object[*comm.Comm])(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
+		if err := b.Announce(audit.Signature{Op: opOpen}); err != nil {
+			return err
+		}
+		o := opening{Base: b, name: name, mode: mode, hints: hints}
+		handle, err := o.open()
+		if err != nil {
+			return err
+		}
+		id := b.Identity
+		id.Handle, id.ID, id.Adopted, f.path = handle, o.id, false, o.absolute
+		if f.line, err = native.Dup(b.Handle); err != nil {
+			return err
+		}
+		return f.common.Open(f, id, opOpen.Name, name, family.Default())
+	})
+	if err != nil {
+		return nil, family.Fail(opOpen.Name, name, err)
+	}
+	return f, nil
+}
+
+// opening tries the file through the system first. That gives the same class on
+// every library, and keeps a rank from failing alone inside MPI_File_open.
+type opening struct {
+	*core.Base
+	name  string
+	mode  Mode
+	hints map[string]string
+
+	absolute, spelled string
+	folder            *os.File
+	created           bool
+	id                uint64
+}
+
+func (o *opening) open() (handle native.Handle, err error) {
+	defer func() {
+		_ = o.folder.Close()
+		if err != nil && o.created {
+			_ = os.Remove(o.name)
+		}
+	}()
+	for _, step := range []func() error{o.checkArguments, o.create, o.compare} {
+		if err := o.Settle(o.Handle, step()); err != nil {
+			return 0, err
+		}
+	}
+	mode := accesses[o.mode&access].native
+	if o.mode&Create != 0 {
+		mode |= native.ModeCreate
+		// Hints such as striping work only on a file that the library creates.
+		if o.created && len(o.hints) > 0 {
+			err = os.Remove(o.name)
+		}
+		if err = o.Settle(o.Handle, err); err != nil {
+			return 0, err
+		}
+	}
+	handle, err = native.OpenFile(o.Handle, o.spelled, mode, o.hints)
+	return handle, o.Settle(o.Handle, err)
+}
+
+func (o *opening) checkArguments() (err error) {
+	if err := cmp.Or(o.mode.check(), checkName(o.name), checkHints(o.hints)); err != nil {
+		return err
+	}
+	folder, _ := filepath.Split(o.name)
+	// Without its folder the file is missing too, and a later step says so.
+	o.folder, _ = os.OpenFile(folder+".", unix.O_PATH, 0)
+	var fits bool
+	if o.spelled, fits = native.LibraryPath(o.name, o.folder.Fd()); !fits {
+		return core.Refuse(errhandler.ErrBadFile, "the name is too long for %s, whose limit is about 200 bytes after the last slash", native.Linked().Vendor)
+	}
+	if o.absolute = o.name; !filepath.IsAbs(o.name) {
+		folder, err = os.Getwd()
+		o.absolute = folder + "/" + o.name
+	}
+	return err
+}
+
+func checkName(name string) error {
+	if strings.ContainsRune(name, 0) {
+		return core.Refuse(errhandler.ErrBadFile, "the name holds a NUL byte")
+	}
+	return nil
+}
+
+func checkHints(hints map[string]string) error {
+	bad := func(text string, limit int) bool {
+		return text == "" || len(text) > limit || strings.ContainsRune(text, 0)
+	}
+	for key, value := range hints {
+		if bad(key, maxHintKey) {
+			return core.Refuse(errhandler.ErrInfoKey, "%q must have 1 to %d bytes, and no NUL", key, maxHintKey)
+		}
+		if bad(value, maxHintValue) {
+			return core.Refuse(errhandler.ErrInfoValue, "the value of %q must have 1 to %d bytes, and no NUL", key, maxHintValue)
+		}
+	}
+	return nil
+}
+
+func (o *opening) create() error {
+	if o.Rank != 0 || o.mode&Create == 0 {
+		return nil
+	}
+	made, err := os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if o.created = err == nil; o.created {
+		return made.Close()
+	}
+	if errors.Is(err, fs.ErrExist) && o.mode&Excl == 0 {
+		return nil
+	}
+	return err
+}
+
+// compare checks that this rank can open the file, and that it is the first rank's.
+func (o *opening) compare() error {
+	inode, err := o.probe()
+	mine := [...]uint64{uint64(o.mode), inode, uint64(crc32.ChecksumIEEE([]byte(o.name))), core.NewID()}
+	first := mine
+	if err := cmp.Or(native.Broadcast(o.Handle, first[:], 0), err); err != nil {
+		return err
+	}
+	switch o.id = first[3]; {
+	case first[0] != mine[0]:
+		return core.Refuse(errhandler.ErrNotSame, "the mode is %#x here, and %#x on the first rank", mine[0], first[0])
+	// Some file systems number a file differently on each host.
+	case first[1] != mine[1] && first[2] != mine[2]:
+		return core.Refuse(errhandler.ErrNotSame, "%q is not the file that the first rank names", o.name)
+	}
+	return nil
+}
+
+func (o *opening) probe() (inode uint64, err error) {
+	flags := accesses[o.mode&access].os | unix.O_NONBLOCK
+	if o.Rank == 0 && o.mode&Create != 0 {
+		flags |= os.O_CREATE // The name may be a link to nothing.
+	}
+	opened, err := os.OpenFile(o.name, flags, 0o666)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = opened.Close() }()
+	info, err := opened.Stat()
+	switch {
+	case err != nil:
+		return 0, err
+	case info.IsDir():
+		return 0, &fs.PathError{Op: "open", Path: o.name, Err: unix.EISDIR}
+	case info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0:
+		return 0, core.Refuse(errhandler.ErrBadFile, "%q is a pipe or a socket, which has no offsets", o.name)
+	}
+	return info.Sys().(*syscall.Stat_t).Ino, nil
+}
+
+// Delete removes a file, and not a folder. Errors go to the handler of
+// [SetDefaultErrhandler]. Local; stands for MPI_File_delete.
+func Delete(name string) error {
+	return family.Fail("Delete", name, core.UseMPI(func() error {
+		if err := checkName(name); err != nil {
+			return err
+		}
+		if err := unix.Unlink(name); err != nil {
+			return &fs.PathError{Op: "unlink", Path: name, Err: err}
+		}
+		return nil
+	}))
+}

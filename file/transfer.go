@@ -1,0 +1,145 @@
+package file
+
+import (
+	"cmp"
+	"io"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opReadAt     = call.Define("ReadAt", call.Transfers)
+	opWriteAt    = call.Define("WriteAt", call.Transfers)
+	opReadAtAll  = call.Define("ReadAtAll", call.Collective)
+	opWriteAtAll = call.Define("WriteAtAll", call.Collective)
+)
+
+// ReadAt fills buf from byteOffset in the view on, and returns the number of
+// whole elements read. If that is short it also returns io.EOF, which calls no
+// handler. Not collective; MPI_File_read_at.
+func ReadAt[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+	return f.transfer(opReadAt, native.BufferOf(buf), byteOffset)
+}
+
+// WriteAt writes buf from byteOffset in the view on, and returns the number of
+// elements written. A short write is an error. Not collective; MPI_File_write_at.
+func WriteAt[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+	return f.transfer(opWriteAt, native.BufferOf(buf), byteOffset)
+}
+
+// ReadAtAll is [ReadAt] by all ranks at once. Only the ranks that reach the end
+// get io.EOF. Collective; MPI_File_read_at_all.
+func ReadAtAll[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+	return f.transfer(opReadAtAll, native.BufferOf(buf), byteOffset)
+}
+
+// WriteAtAll is [WriteAt] by all ranks at once. Collective; MPI_File_write_at_all.
+func WriteAtAll[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+	return f.transfer(opWriteAtAll, native.BufferOf(buf), byteOffset)
+}
+
+// ReaderAt returns [ReadAt] as an io.ReaderAt. Local.
+func (f *File) ReaderAt() io.ReaderAt { return byteAccess{f} }
+
+// WriterAt returns [WriteAt] as an io.WriterAt. Local.
+func (f *File) WriterAt() io.WriterAt { return byteAccess{f} }
+
+type byteAccess struct{ file *File }
+
+func (a byteAccess) ReadAt(p []byte, offset int64) (int, error)  { return ReadAt(a.file, p, offset) }
+func (a byteAccess) WriteAt(p []byte, offset int64) (int, error) { return WriteAt(a.file, p, offset) }
+
+// transfer is one read or write.
+type transfer struct {
+	*File
+	buf    native.Buffer
+	offset int64
+	writes bool
+	done   int // bytes
+}
+
+func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, error) {
+	t := transfer{File: f, buf: buf, offset: offset, writes: op == opWriteAt || op == opWriteAtAll}
+	var err error
+	if op.Role == call.Collective {
+		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error { return t.run(b, sizes.most, true) })
+	} else {
+		err = f.object().Do(op.Plain(), func(b *core.Base) error {
+			f.viewing.RLock()
+			defer f.viewing.RUnlock()
+			if err := t.check(); err != nil {
+				return err
+			}
+			return t.run(b, int64(buf.Size()), false)
+		})
+	}
+	count, _ := buf.Type.Count(t.done)
+	if err == nil && count < buf.Len {
+		err = io.EOF
+	}
+	return count, err
+}
+
+func (t *transfer) check() error {
+	if err := cmp.Or(t.mode.allows(t.writes), checkOffset("offset", t.offset, t.buf.Size()), t.checkViewKnown()); err != nil {
+		return err
+	}
+	if end := t.offset + int64(t.buf.Size()); t.writes && t.buf.Len > 0 && end > t.view.capacity() {
+		return core.Refuse(errhandler.ErrCount, "%d bytes at offset %d do not fit the view's block of %d", t.buf.Size(), t.offset, t.view.capacity())
+	}
+	return nil
+}
+
+// run goes in pieces that the library's counts can hold. In a collective, a
+// rank keeps taking part until the longest transfer is over.
+func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure error) {
+	data := t.buf.Bytes()
+	if !t.writes {
+		// Libraries differ on the count of a read past the end, so none goes there.
+		size, err := native.FileSize(b.Handle)
+		there := min(max(t.view.visible(size)-t.offset, 0), int64(len(data)))
+		data, failure = data[:there-there%int64(t.buf.Type.Size())], err
+	}
+	for left := longest; left > 0; left -= native.MaxTransfer {
+		piece, at := data[:min(len(data), native.MaxTransfer)], t.offset+int64(t.done)
+		if failure != nil || len(piece) == 0 {
+			if piece, at = nil, 0; !collective {
+				break
+			}
+		}
+		n, err := native.TransferFile(b.Handle, t.writes, collective, piece, at)
+		if t.done, data = t.done+n, data[n:]; err == nil && n < len(piece) {
+			if data = nil; t.writes {
+				err = core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
+			}
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if t.writes {
+		return t.explain(failure)
+	}
+	return failure
+}
+
+// explain classes a failed write, for which no library says that the disk is full.
+func (f *File) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := core.Label("", "", err)
+	var disk unix.Statfs_t
+	switch {
+	case f.path != "" && unix.Statfs(filepath.Dir(f.path), &disk) == nil && disk.Blocks > 0 && disk.Bavail == 0:
+		failure.Class = errhandler.ErrNoSpace
+	case failure.Class != errhandler.ErrNoSpace && failure.Class != errhandler.ErrQuota && !core.IsLoss(err):
+		failure.Class = errhandler.ErrIO
+	}
+	return failure
+}

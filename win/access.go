@@ -1,0 +1,143 @@
+package win
+
+import (
+	"math"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opPut            = call.Define("Put", call.Targets)
+	opGet            = call.Define("Get", call.Targets)
+	opAccumulate     = call.Define("Accumulate", call.Targets)
+	opFetchAndOp     = call.Define("FetchAndOp", call.Targets)
+	opCompareAndSwap = call.Define("CompareAndSwap", call.Targets)
+)
+
+// Put starts to copy buf into the target's memory, from the element offset on.
+// Leave buf alone until the access is complete. Not collective; MPI_Put.
+func Put[T comm.Elem](w *Win, buf []T, target, offset int) error {
+	return w.access(opPut, native.Put, native.BufferOf(buf), target, offset, 0)
+}
+
+// Get starts to copy the target's memory, from the element offset on, into buf.
+// Read buf once the access is complete. Not collective; MPI_Get.
+func Get[T comm.Elem](w *Win, buf []T, target, offset int) error {
+	return w.access(opGet, native.Get, native.BufferOf(buf), target, offset, 0)
+}
+
+// Accumulate is [Put] that combines each element with the target's, atomically.
+// It also takes [comm.Replace]. Not collective; MPI_Accumulate.
+func Accumulate[T comm.Elem](w *Win, buf []T, target, offset int, op comm.Op) error {
+	return w.access(opAccumulate, native.Accumulate, native.BufferOf(buf), target, offset, native.Op(op))
+}
+
+// FetchAndOp combines operand with one element of a locked target, atomically,
+// and returns what the element held. It also takes [comm.Replace] and
+// [comm.NoOp]. Not collective; MPI_Fetch_and_op and MPI_Win_flush.
+func FetchAndOp[T comm.Elem](w *Win, operand T, target, offset int, op comm.Op) (T, error) {
+	cell := []T{1: operand}
+	err := w.access(opFetchAndOp, native.FetchAndOp, native.BufferOf(cell[:1]), target, offset, native.Op(op))
+	return cell[0], err
+}
+
+// CompareAndSwap stores replacement in one element of a locked target if it
+// equals expected, atomically, and returns what the element held. It takes
+// integers and bool. Not collective; MPI_Compare_and_swap and MPI_Win_flush.
+func CompareAndSwap[T comm.Elem](w *Win, expected, replacement T, target, offset int) (T, error) {
+	cell := []T{1: replacement, 2: expected}
+	err := w.access(opCompareAndSwap, native.CompareAndSwap, native.BufferOf(cell[:1]), target, offset, 0)
+	return cell[0], err
+}
+
+func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, target, offset int, combine native.Op) error {
+	return w.object().Do(op.With(target, 0), func(b *core.Base) error {
+		if err := checkOperation(access, combine, buf.Type); err != nil || target == native.ProcNull {
+			return err
+		}
+		if err := b.CheckRank(errhandler.ErrRank, "target", target); err != nil {
+			return err
+		}
+		displacement, err := w.locate(b, buf, target, offset)
+		if err != nil {
+			return err
+		}
+		fetches := access == native.FetchAndOp || access == native.CompareAndSwap
+		e := &w.epochs
+		e.Lock()
+		if fetches {
+			err = e.checkLocked(target)
+		}
+		if err == nil {
+			err = e.pin(buf, target)
+		}
+		if err == nil && buf.Len > 0 {
+			err = access.Run(b.Handle, buf, target, displacement, combine)
+		}
+		e.Unlock()
+		if err != nil || !fetches {
+			return err
+		}
+		return e.flush(b, native.Flush, target)
+	})
+}
+
+func checkOperation(access native.Access, op native.Op, element native.Type) error {
+	switch {
+	case access == native.Put, access == native.Get:
+		return nil
+	case access == native.CompareAndSwap:
+		if core.CheckReduction(native.LogicalAnd, element) != nil {
+			return core.Refuse(errhandler.ErrType, "it takes integers and bool, not %v", element)
+		}
+		return nil
+	case op == native.Replace, op == native.NoOp && access == native.FetchAndOp:
+		return nil
+	}
+	return core.CheckReduction(op, element)
+}
+
+func (w *Win) checkType(element native.Type) error {
+	if element != w.element {
+		return core.Refuse(errhandler.ErrType, "the window holds %v, not %v", w.element, element)
+	}
+	return nil
+}
+
+// locate checks the range, and gives the offset in the library's unit.
+func (w *Win) locate(b *core.Base, buf native.Buffer, target, offset int) (int, error) {
+	if b.Adopted {
+		return w.locateAdopted(b, buf, target, offset)
+	}
+	if err := w.checkType(buf.Type); err != nil {
+		return 0, err
+	}
+	return offset, checkRange(buf.Len, offset, target, w.lengths[target])
+}
+
+// locateAdopted takes the target's unit to be this rank's.
+func (w *Win) locateAdopted(b *core.Base, buf native.Buffer, target, offset int) (int, error) {
+	size := buf.Type.Size()
+	length := math.MaxInt / size
+	if target == b.Rank {
+		length = w.own.Bytes / size
+	}
+	if err := checkRange(buf.Len, offset, target, length); err != nil {
+		return 0, err
+	}
+	if offset*size%w.own.Unit != 0 {
+		return 0, core.Refuse(errhandler.ErrDisp, "element %d of %v is not at a multiple of the window's unit of %d bytes", offset, buf.Type, w.own.Unit)
+	}
+	return offset * size / w.own.Unit, nil
+}
+
+func checkRange(count, offset, target, length int) error {
+	if offset < 0 || offset > length-count {
+		return core.Refuse(errhandler.ErrRMARange, "%d elements at offset %d do not fit the %d of rank %d", count, offset, length, target)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package win
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// everyone is the target of the calls that have no single one.
+const everyone = -1
+
+// hold is how far this rank is with a lock.
+type hold uint8
+
+const (
+	free     hold = iota
+	settling      // the library is taking or releasing it
+	held
+)
+
+// target is what this rank has under way at one rank.
+type target struct {
+	hold hold
+	// pins holds the buffers of the incomplete accesses, if there are any.
+	pins *runtime.Pinner
+}
+
+// epochs follows what this rank may access, and which accesses are incomplete.
+// Its mutex is never held across a call that waits for another rank.
+type epochs struct {
+	sync.Mutex
+	// fence is held from a Fence to the next Lock, and all from LockAll to UnlockAll.
+	fence, all hold
+	locks      int
+	targets    []target
+	incomplete int // the targets that have pins
+	spare      atomic.Pointer[runtime.Pinner]
+}
+
+func errSync(format string, args ...any) error {
+	return core.Refuse(errhandler.ErrRMASync, format, args...)
+}
+
+func (e *epochs) at(rank int) *target {
+	if rank >= len(e.targets) {
+		e.targets = append(e.targets, make([]target, rank+1-len(e.targets))...)
+	}
+	return &e.targets[rank]
+}
+
+func (e *epochs) locked(rank int) bool {
+	if rank == everyone {
+		return e.all == held || e.locks > 0
+	}
+	return e.all == held || e.at(rank).hold == held
+}
+
+func (e *epochs) checkLocked(rank int) error {
+	switch {
+	case e.locked(rank):
+		return nil
+	case rank == everyone:
+		return errSync("no rank is locked; call Lock or LockAll first")
+	}
+	return errSync("rank %d is not locked; call Lock or LockAll first", rank)
+}
+
+// pin holds buf for an access to rank, if an epoch allows one.
+func (e *epochs) pin(buf native.Buffer, rank int) error {
+	t := e.at(rank)
+	if t.hold != held && e.all != held && e.fence != held {
+		return errSync("no epoch is open on rank %d; call Fence, Lock or LockAll first", rank)
+	}
+	if buf.Len == 0 {
+		return nil
+	}
+	if t.pins == nil {
+		if t.pins = e.spare.Swap(nil); t.pins == nil {
+			t.pins = new(runtime.Pinner)
+		}
+		e.incomplete++
+	}
+	t.pins.Pin(buf.Ptr)
+	return nil
+}
+
+// takePins appends the pinners of rank, or of everyone, to taken.
+func (e *epochs) takePins(rank int, taken []*runtime.Pinner) []*runtime.Pinner {
+	targets := e.targets
+	if rank != everyone {
+		targets = targets[min(rank, len(targets)):min(rank+1, len(targets))]
+	}
+	for i := 0; i < len(targets) && e.incomplete > 0; i++ {
+		if t := &targets[i]; t.pins != nil {
+			taken, t.pins = append(taken, t.pins), nil
+			e.incomplete--
+		}
+	}
+	return taken
+}
+
+func (e *epochs) checkUnlocked(op string) error {
+	if e.all != free || e.locks > 0 {
+		return errSync("%s comes while this rank holds a lock; call Unlock or UnlockAll first", op)
+	}
+	return nil
+}
+
+// checkFenceClosed refuses to leave a fence's epoch that has accesses in it.
+func (e *epochs) checkFenceClosed(op string) error {
+	if e.fence == settling || e.fence == held && e.incomplete > 0 {
+		return errSync("%s comes while an access is incomplete; call Fence first", op)
+	}
+	return nil
+}
+
+func (e *epochs) checkClosed(op string) error {
+	e.Lock()
+	defer e.Unlock()
+	if err := e.checkUnlocked(op); err != nil {
+		return err
+	}
+	return e.checkFenceClosed(op)
+}

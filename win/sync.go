@@ -1,0 +1,198 @@
+package win
+
+import (
+	"cmp"
+	"runtime"
+	"sync"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opFence     = call.Define("Fence", call.Collective)
+	opLock      = call.Define("Lock", call.Targets)
+	opUnlock    = call.Define("Unlock", call.Targets)
+	opFlush     = call.Define("Flush", call.Targets)
+	opLockAll   = call.Define("LockAll", call.Targets)
+	opUnlockAll = call.Define("UnlockAll", call.Targets)
+	opFlushAll  = call.Define("FlushAll", call.Targets)
+	opSync      = call.Define("Sync", call.Local)
+)
+
+// LockType says whether other ranks may hold a lock at the same time.
+type LockType int
+
+// The types of lock.
+const (
+	LockShared LockType = iota + 1
+	LockExclusive
+)
+
+// Fence completes all ranks' accesses since the last Fence, and opens an epoch
+// on every rank. Collective; MPI_Win_fence.
+func (w *Win) Fence() error {
+	return w.object().Do(opFence.Plain(), func(b *core.Base) error {
+		return w.epochs.synchronize(b, native.Fence, everyone, func(e *epochs) error {
+			err := e.checkUnlocked("Fence")
+			if err == nil {
+				e.fence = settling
+				b.Join()
+			}
+			return err
+		}, func(e *epochs, succeeded bool) { e.fence = holdIf(succeeded) })
+	})
+}
+
+// Lock opens an epoch on the target. Not collective; MPI_Win_lock.
+func (w *Win) Lock(kind LockType, target int) error {
+	return w.onTarget(opLock, target, func(b *core.Base) error {
+		sync := native.LockShared
+		if kind == LockExclusive {
+			sync = native.LockExclusive
+		} else if kind != LockShared {
+			return core.Refuse(errhandler.ErrLockType, "%d is neither LockShared nor LockExclusive", kind)
+		}
+		return w.epochs.synchronize(b, sync, target, func(e *epochs) error {
+			if e.all != free || e.at(target).hold != free {
+				return errSync("this rank has locked rank %d already", target)
+			}
+			err := e.checkFenceClosed("Lock")
+			if err == nil {
+				e.fence, e.at(target).hold = free, settling
+				e.locks++
+			}
+			return err
+		}, func(e *epochs, succeeded bool) {
+			if e.at(target).hold = holdIf(succeeded); !succeeded {
+				e.locks--
+			}
+		})
+	})
+}
+
+// Unlock completes the accesses to the target, and ends the epoch. Not collective; MPI_Win_unlock.
+func (w *Win) Unlock(target int) error {
+	return w.onTarget(opUnlock, target, func(b *core.Base) error {
+		return w.epochs.synchronize(b, native.Unlock, target, func(e *epochs) error {
+			if e.at(target).hold != held {
+				return errSync("rank %d was not locked by Lock", target)
+			}
+			e.at(target).hold = settling
+			return nil
+		}, func(e *epochs, _ bool) {
+			e.at(target).hold = free
+			e.locks--
+		})
+	})
+}
+
+// Flush completes the accesses to a locked target. Not collective; MPI_Win_flush.
+func (w *Win) Flush(target int) error {
+	return w.onTarget(opFlush, target, func(b *core.Base) error { return w.epochs.flush(b, native.Flush, target) })
+}
+
+// LockAll takes a shared lock on every rank. Not collective; MPI_Win_lock_all.
+func (w *Win) LockAll() error {
+	return w.object().Do(opLockAll.Plain(), func(b *core.Base) error {
+		return w.epochs.synchronize(b, native.LockAll, everyone, func(e *epochs) error {
+			err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed("LockAll"))
+			if err == nil {
+				e.fence, e.all = free, settling
+			}
+			return err
+		}, func(e *epochs, succeeded bool) { e.all = holdIf(succeeded) })
+	})
+}
+
+// UnlockAll completes all accesses, and ends the epoch of [Win.LockAll]. Not collective; MPI_Win_unlock_all.
+func (w *Win) UnlockAll() error {
+	return w.object().Do(opUnlockAll.Plain(), func(b *core.Base) error {
+		return w.epochs.synchronize(b, native.UnlockAll, everyone, func(e *epochs) error {
+			if e.all != held {
+				return errSync("the window was not locked by LockAll")
+			}
+			e.all = settling
+			return nil
+		}, func(e *epochs, _ bool) { e.all = free })
+	})
+}
+
+// FlushAll completes the accesses to all locked targets. Not collective; MPI_Win_flush_all.
+func (w *Win) FlushAll() error {
+	return w.object().Do(opFlushAll.Plain(), func(b *core.Base) error { return w.epochs.flush(b, native.FlushAll, everyone) })
+}
+
+// Sync orders this rank's own loads and stores with other ranks' accesses, under
+// a lock. Local; MPI_Win_sync.
+func (w *Win) Sync() error {
+	return w.object().Do(opSync.Plain(), func(b *core.Base) error {
+		w.epochs.Lock()
+		defer w.epochs.Unlock()
+		if err := w.epochs.checkLocked(everyone); err != nil {
+			return err
+		}
+		return native.SyncMemory.Run(b.Handle, 0)
+	})
+}
+
+func holdIf(succeeded bool) hold {
+	if succeeded {
+		return held
+	}
+	return free
+}
+
+func (w *Win) onTarget(op *call.Op, target int, work func(*core.Base) error) error {
+	return w.object().Do(op.With(target, 0), func(b *core.Base) error {
+		if target == native.ProcNull {
+			return nil
+		}
+		if err := b.CheckRank(errhandler.ErrRank, "target", target); err != nil {
+			return err
+		}
+		return work(b)
+	})
+}
+
+func (e *epochs) flush(b *core.Base, sync native.Sync, target int) error {
+	return e.synchronize(b, sync, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
+}
+
+// unfinished keeps the buffers of accesses whose completion failed: the library may still use them.
+var unfinished struct {
+	sync.Mutex
+	pins []*runtime.Pinner
+}
+
+// synchronize makes a call that completes the accesses to target that came before it.
+func (e *epochs) synchronize(b *core.Base, sync native.Sync, target int, begin func(*epochs) error, end func(*epochs, bool)) error {
+	var room [4]*runtime.Pinner
+	e.Lock()
+	if err := begin(e); err != nil {
+		e.Unlock()
+		return err
+	}
+	taken := e.takePins(target, room[:0])
+	e.Unlock()
+
+	err := sync.Run(b.Handle, target)
+
+	if err != nil {
+		unfinished.Lock()
+		unfinished.pins, taken = append(unfinished.pins, taken...), nil
+		unfinished.Unlock()
+	}
+	for _, pins := range taken {
+		pins.Unpin()
+		e.spare.Store(pins)
+	}
+	if end != nil {
+		e.Lock()
+		defer e.Unlock()
+		end(e, err == nil)
+	}
+	return err
+}

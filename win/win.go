@@ -1,0 +1,107 @@
+// Package win has windows: memory that other ranks read and write without its
+// owner taking part.
+//
+// An access needs an epoch: between two fences, or under a lock. It completes at
+// the next Fence, Unlock or Flush, and until then its buffer belongs to the
+// library. Range, element type and epoch are checked before the library sees them.
+package win
+
+import (
+	"runtime"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/f2c"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// Win is a window. It starts with the default handler, and does not inherit its
+// communicator's. It is safe for concurrent use.
+type Win struct {
+	common core.Object[*Win]
+
+	element native.Type
+	// lengths holds each rank's elements. An adopted window has own instead.
+	lengths  []int
+	own      native.Memory
+	isShared bool
+	// memory pins the slice that the window was created over.
+	memory runtime.Pinner
+	epochs epochs
+}
+
+var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)
+
+var (
+	opRank = call.Define("Rank", call.Local)
+	opSize = call.Define("Size", call.Local)
+	opFree = call.Define("Free", call.Closes)
+)
+
+func (w *Win) object() *core.Object[*Win] {
+	if w == nil {
+		return nil
+	}
+	return &w.common
+}
+
+// Rank returns this process's rank in the window. Local; stands for MPI_Win_get_group.
+func (w *Win) Rank() int {
+	rank, _ := w.object().Place(opRank)
+	return rank
+}
+
+// Size returns the number of ranks in the window. Local; stands for MPI_Win_get_group.
+func (w *Win) Size() int {
+	_, size := w.object().Place(opSize)
+	return size
+}
+
+// Name returns the name that reports use. Until SetName, it gives the Go line
+// that made the window. Local; MPI_Win_get_name.
+func (w *Win) Name() string { return w.object().Name() }
+
+// SetName names the window on this rank. Local; MPI_Win_set_name.
+func (w *Win) SetName(name string) error { return w.object().SetName(name) }
+
+// Errhandler returns the handler, which needs no Free. Local; MPI_Win_get_errhandler.
+func (w *Win) Errhandler() *errhandler.Handler { return w.object().Errhandler() }
+
+// SetErrhandler attaches h. Local; MPI_Win_set_errhandler.
+func (w *Win) SetErrhandler(h *errhandler.Handler) error { return w.object().SetErrhandler(h) }
+
+// CallErrhandler raises err as if a call on w had failed, and returns it. Nil
+// does nothing. Local; MPI_Win_call_errhandler.
+func (w *Win) CallErrhandler(err error) error { return w.object().CallErrhandler(err) }
+
+// Index returns the integer that [FromIndex] takes. It is never reused. Local.
+func (w *Win) Index() f2c.Index { return w.object().Index() }
+
+// FromIndex returns the window at index. One that was freed is ErrFreed. Local.
+func FromIndex(index f2c.Index) (*Win, error) { return family.FromIndex(index) }
+
+// Fortran returns the integer by which Fortran and C know the window. Their
+// failed calls on it reach its handler. Local; MPI_Win_c2f.
+func (w *Win) Fortran() (f2c.Fint, error) { return w.object().Fortran() }
+
+// FromFortran returns the window that has the given integer. One that foreign
+// code made is adopted, and its owner still frees it. Its element type and the
+// other ranks' sizes are unknown, so they go unchecked. Local; MPI_Win_f2c.
+func FromFortran(fint f2c.Fint) (*Win, error) {
+	return family.FromFortran(fint, func(handle native.Handle) (*Win, *core.Object[*Win], error) {
+		own, err := native.OwnMemory(handle)
+		w := &Win{own: own}
+		return w, w.object(), err
+	})
+}
+
+// Free ends the window, and with it the slices from [Allocate], [AllocateShared]
+// and [Shared]. With a lock held or an access incomplete it is ErrRMASync, and
+// the window lives on. Collective; MPI_Win_free.
+func (w *Win) Free() error {
+	return w.object().Free(opFree, func(*core.Base) error { return w.epochs.checkClosed("Free") }, func(b *core.Base) error {
+		defer w.memory.Unpin()
+		return b.FreeHandle()
+	})
+}
