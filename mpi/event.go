@@ -1,0 +1,83 @@
+package mpi
+
+import (
+	"os"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
+)
+
+// Event is something that happened outside any call. Unhandled, it aborts the
+// job, except for SIGUSR1, which prints a status.
+type Event struct {
+	Kind EventKind
+	// Source is the world rank that called Notify, got the signal, or died.
+	Source int
+	// Signal is nil unless Kind is Signaled.
+	Signal os.Signal
+	// Err is never nil. From Notify, it has the class and text of the sender's error.
+	Err error
+}
+
+// EventKind says where an event came from.
+type EventKind int
+
+// The kinds of event.
+const (
+	Notified = EventKind(event.Notified) // a rank called [Notify]
+	Signaled = EventKind(event.Signaled) // this rank got INT, TERM, HUP or USR1
+	Died     = EventKind(event.Died)     // ULFM found a rank dead
+)
+
+// Action is an event handler's answer.
+type Action int
+
+// The answers.
+const (
+	Pass    = Action(event.Pass)    // ask the next handler, and at last the default
+	Handled = Action(event.Handled) // nothing more happens
+	Stop    = Action(event.Stop)    // cancel Run's context, with the event's error as its cause
+)
+
+// OnEvent adds a handler, which is asked before the older ones. Handlers run one
+// at a time on an ordinary goroutine, and may call MPI. A panic in one aborts
+// the job. Add it before [Init] or [Run] to miss no event from a faster rank. Local.
+func OnEvent(fn func(Event) Action) (remove func()) {
+	if fn == nil {
+		return func() {}
+	}
+	return event.On(func(e event.Event) event.Action {
+		return event.Action(fn(Event{EventKind(e.Kind), e.Source, e.Signal, e.Err}))
+	})
+}
+
+var opNotify = call.Define("Notify", call.Local)
+
+// Notify raises an event on every rank, this one included, wherever they are.
+// It arrives even if this rank goes straight on to Finalize. Notify waits only
+// while handlers are thousands of events behind. Its own failure goes to the
+// world's handler. Not collective.
+func Notify(err error) error {
+	refusal := objectOf(world).Do(opNotify.Plain(), func(b *core.Base) error {
+		switch {
+		case err == nil:
+			return core.Refuse(errhandler.ErrArg, "the error is nil")
+		case !peer.Running() && b.Size > 1:
+			return core.Refuse(errhandler.ErrUnsupportedOperation, "it needs peers=on and %s", native.ThreadMultiple)
+		}
+		return nil
+	})
+	if refusal == nil {
+		event.Notify(err)
+	}
+	return refusal
+}
+
+// Interrupted tells whether this rank has had INT, TERM or HUP since the last
+// call. It costs one load. The signal is still an event, which needs a handler
+// to keep the job alive. Local.
+func Interrupted() bool { return event.Interrupted() }

@@ -1,0 +1,65 @@
+package mpi
+
+import (
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opWtime         = call.Define("Wtime", call.Local)
+	opWtick         = call.Define("Wtick", call.Local)
+	opProcessorName = call.Define("ProcessorName", call.Local)
+)
+
+// Running tells whether [Init] has succeeded and [Finalize] has not. Local;
+// MPI_Initialized and MPI_Finalized.
+func Running() bool { return core.Running() }
+
+// Wtime returns the seconds since some moment in the past. Local; MPI_Wtime.
+func Wtime() float64 { return query(opWtime, native.Wtime) }
+
+// Wtick returns the resolution of [Wtime]. Local; MPI_Wtick.
+func Wtick() float64 { return query(opWtick, native.Wtick) }
+
+// ProcessorName returns the name of this rank's host. Local; MPI_Get_processor_name.
+func ProcessorName() string { return query(opProcessorName, native.ProcessorName) }
+
+func query[T any](op *call.Op, ask func() T) (answer T) {
+	_ = objectOf(world).Do(op.Plain(), func(*core.Base) error { answer = ask(); return nil })
+	return answer
+}
+
+// LibraryInfo describes the MPI library that the program has loaded.
+type LibraryInfo struct {
+	// Vendor is "Open MPI", "MPICH", or another library's own banner.
+	Vendor, Version, Path string
+	// ThreadLevel is a name such as "MPI_THREAD_MULTIPLE", or "" unless MPI is running.
+	ThreadLevel string
+	Quirks      []Quirk
+}
+
+// Quirk is a fault of the library that mpiguard works around.
+type Quirk struct {
+	Fault string
+	// Setting is the cure, as NAME=value, if it is a variable that MPI reads at its start.
+	Setting string
+	// Cured is false if the environment has another value for that variable.
+	Cured bool
+}
+
+// Library describes the library. It works before [Init] too. Local;
+// MPI_Get_library_version and MPI_Query_thread.
+func Library() LibraryInfo {
+	linked := native.Linked()
+	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path}
+	_ = core.UseMPI(func() error { info.ThreadLevel = native.ThreadLevel(); return nil })
+	for _, q := range native.Quirks() {
+		quirk := Quirk{Fault: q.Fault, Cured: q.Cured()}
+		if q.Variable != "" {
+			quirk.Setting = q.Variable + "=" + q.Value
+		}
+		info.Quirks = append(info.Quirks, quirk)
+	}
+	return info
+}

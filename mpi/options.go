@@ -1,0 +1,125 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/param"
+	"github.com/mpiguard/mpiguard/win"
+)
+
+// Option is an argument of [Init] and [Run].
+type Option struct {
+	setting *param.Option
+	// handler points to the argument of WithErrhandler, which may be nil.
+	handler **errhandler.Handler
+}
+
+// WithErrhandler replaces Fatal as the handler of the world, of Self, of new
+// windows, and of errors that have no object. A user's handler replaces it only
+// for the kind of object that it was made for.
+func WithErrhandler(h *errhandler.Handler) Option {
+	for name, predefined := range predefinedHandlers {
+		if h == predefined {
+			return WithParam("errhandler", name)
+		}
+	}
+	return Option{handler: &h}
+}
+
+// WithParam gives a setting, which wins over the variable MPIGUARD_<NAME>. [Params] lists them.
+func WithParam(name, value string) Option {
+	return Option{setting: &param.Option{Name: name, Value: value}}
+}
+
+// Param is a setting.
+type Param struct {
+	Name, Type, Default, Help string
+	// Value came from Source: "default", "environment", "option" or "rank 0".
+	Value, Source string
+}
+
+// Params lists the settings: those in force after [Init], and before it those
+// of the environment. Local.
+func Params() []Param {
+	settings := inForce.Load()
+	if settings == nil {
+		settings, _, _ = param.Load(nil)
+	}
+	params := make([]Param, len(settings.Values))
+	for i, value := range settings.Values {
+		params[i] = Param(value)
+	}
+	return params
+}
+
+var inForce atomic.Pointer[param.Settings]
+
+var predefinedHandlers = map[string]*errhandler.Handler{"fatal": errhandler.Fatal, "return": errhandler.Return, "throw": errhandler.Throw}
+
+// The variable also covers calls that are made before Init.
+func init() {
+	if settings, _, err := param.Load(nil); err == nil {
+		_ = (&choices{Settings: settings}).setDefaultHandlers()
+	}
+}
+
+// choices is the options, resolved.
+type choices struct {
+	*param.Settings
+	handlers []*errhandler.Handler
+	unknown  []string
+}
+
+func choose(opts []Option) (*choices, error) {
+	c := &choices{}
+	var settings []param.Option
+	for _, option := range opts {
+		if option.setting != nil {
+			settings = append(settings, *option.setting)
+		}
+		if option.handler != nil {
+			c.handlers = append(c.handlers, *option.handler)
+		}
+	}
+	var err error
+	if c.Settings, c.unknown, err = param.Load(settings); err != nil {
+		return nil, &errhandler.Error{Class: errhandler.ErrArg, Err: err}
+	}
+	return c, c.setDefaultHandlers()
+}
+
+func (c *choices) setDefaultHandlers() error {
+	for _, h := range slices.Insert(slices.Clone(c.handlers), 0, predefinedHandlers[c.Errhandler]) {
+		forComms, forWins := core.FamilyOf[*comm.Comm]().SetDefault(h), core.FamilyOf[*win.Win]().SetDefault(h)
+		if forComms != nil && forWins != nil {
+			return &errhandler.Error{Class: errhandler.ErrArg, Err: fmt.Errorf("WithErrhandler: %w", errors.Unwrap(forComms))}
+		}
+	}
+	return nil
+}
+
+// handlerChosen tells whether the user asked for a handler.
+func (c *choices) handlerChosen() bool {
+	return len(c.handlers) > 0 || slices.ContainsFunc(c.Values, func(v param.Value) bool {
+		return v.Name == "errhandler" && v.Source != param.FromDefault
+	})
+}
+
+func (c *choices) logger() *slog.Logger {
+	switch {
+	case !c.Debug:
+		return slog.New(slog.DiscardHandler)
+	case slog.Default().Enabled(jobContext, slog.LevelDebug):
+		return slog.With("rank", abort.Rank())
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("rank", abort.Rank())
+}
