@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/pool"
+	"github.com/mpiguard/mpiguard/win"
+)
+
+// trial is something that should work, and what to do if it does not.
+type trial struct {
+	name, cure string
+	run        func(*comm.Comm) error
+}
+
+// doctor returns the exit status.
+func doctor(args []string) int {
+	library := mpi.Library()
+	rows := [][]string{{"library", fmt.Sprintf("%s %s (%s)", library.Vendor, library.Version, library.Path)}, {"launcher", launcher()}}
+	if err := mpi.Init(mpi.WithErrhandler(errhandler.Return)); err != nil {
+		fmt.Println(table(append(rows, []string{"start", "FAULT: " + err.Error()})))
+		return 1
+	}
+	world := mpi.World()
+	rows = append(rows, describe(world)...)
+
+	status, folder := 0, cmp.Or(strings.Join(args, ""), ".")
+	for _, t := range []trial{
+		{"threads", "use an MPI that was built with thread support", tryThreads},
+		{"cures", "unset that variable, or give it that value", tryCures},
+		{"message", "choose another transport, such as OMPI_MCA_pml=ob1 or UCX_TLS=self,sm,tcp", tryMessage},
+		{"window", "give /dev/shm more room, or on Open MPI choose another component with OMPI_MCA_osc", tryWindow},
+		{"file", "name a folder that all ranks can write to: mpirun-demo doctor DIR", func(c *comm.Comm) error { return tryFile(c, folder) }},
+	} {
+		if err := world.Agree(t.run(world)); err != nil {
+			rows, status = append(rows, []string{t.name, "FAULT: " + err.Error()}, []string{"", "cure: " + t.cure}), 1
+		} else {
+			rows = append(rows, []string{t.name, "ok"})
+		}
+	}
+	say(world, "%s", table(rows))
+	if err := mpi.Finalize(); err != nil {
+		mpi.Abort(1, err)
+	}
+	return status
+}
+
+func launcher() string {
+	parent, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid()))
+	switch {
+	case os.Getenv("OMPI_COMM_WORLD_SIZE") != "":
+		return "Open MPI's (" + parent + ")"
+	case os.Getenv("PMI_SIZE") != "":
+		return "MPICH's, or another that speaks PMI (" + parent + ")"
+	case os.Getenv("PMIX_RANK") != "":
+		return "one that speaks PMIx (" + parent + ")"
+	}
+	return "none; to try several ranks, run mpirun -n 2 mpirun-demo doctor"
+}
+
+func describe(world *comm.Comm) [][]string {
+	binding := "unknown"
+	if p, err := pool.New(); err == nil {
+		binding = fmt.Sprintf("rank 0 may use the cores %v of %s", p.Cores(), mpi.ProcessorName())
+	}
+	tolerance := "not available; it needs Open MPI 5 and mpirun --with-ft ulfm"
+	if ulfm.Available() {
+		tolerance = "available"
+	}
+	library := mpi.Library()
+	rows := [][]string{{"ranks", fmt.Sprint(world.Size())}, {"thread level", library.ThreadLevel}, {"binding", binding}, {"ULFM", tolerance}}
+	for _, quirk := range library.Quirks {
+		rows = append(rows, []string{"quirk", strings.TrimSuffix(quirk.Fault+": "+quirk.Setting, ": ")})
+	}
+	return rows
+}
+
+func tryThreads(*comm.Comm) error {
+	if level := mpi.Library().ThreadLevel; level != "MPI_THREAD_MULTIPLE" {
+		return fmt.Errorf("at %s there are no events between ranks and no hang reports", level)
+	}
+	return nil
+}
+
+func tryCures(*comm.Comm) error {
+	for _, quirk := range mpi.Library().Quirks {
+		if !quirk.Cured {
+			return fmt.Errorf("the environment overrides %s, so %s", quirk.Setting, quirk.Fault)
+		}
+	}
+	return nil
+}
+
+func expect(got, want int) error {
+	if got != want {
+		return fmt.Errorf("%d arrived instead of %d", got, want)
+	}
+	return nil
+}
+
+func neighbours(c *comm.Comm) (previous, next int) {
+	return (c.Rank() + c.Size() - 1) % c.Size(), (c.Rank() + 1) % c.Size()
+}
+
+func tryMessage(c *comm.Comm) error {
+	previous, next := neighbours(c)
+	got := []int{-1}
+	_, err := comm.Sendrecv(c, []int{c.Rank()}, next, 0, got, previous, 0)
+	return cmp.Or(err, expect(got[0], previous))
+}
+
+func tryWindow(c *comm.Comm) error {
+	w, mine, err := win.Allocate[int](c, 1)
+	if err != nil {
+		return err
+	}
+	previous, next := neighbours(c)
+	err = errors.Join(w.Fence(), win.Put(w, []int{c.Rank() + 1}, next, 0), w.Fence())
+	return cmp.Or(err, expect(mine[0], previous+1), w.Free())
+}
+
+func tryFile(c *comm.Comm, folder string) error {
+	pid := []int{os.Getpid()}
+	if err := comm.Bcast(c, pid, 0); err != nil {
+		return err
+	}
+	f, err := file.Open(c, filepath.Join(folder, fmt.Sprint(".mpirun-demo-", pid[0])), file.ReadWrite|file.Create|file.Excl|file.DeleteOnClose)
+	if err != nil {
+		return err
+	}
+	previous, _ := neighbours(c)
+	got := []int64{-1}
+	_, written := file.WriteAtAll(f, []int64{int64(c.Rank())}, int64(cellBytes*c.Rank()))
+	synced := f.Sync()
+	_, read := file.ReadAtAll(f, got, int64(cellBytes*previous))
+	return cmp.Or(written, synced, read, expect(int(got[0]), previous), f.Close())
+}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
+	"github.com/mpiguard/mpiguard/mpi"
+)
+
+const (
+	maxSize      = 32768
+	defaultEvery = 100
+)
+
+// heat is one run of the solver.
+type heat struct {
+	size, steps, every   int
+	png, out, checkpoint string
+	kills                []kill
+}
+
+type kill struct{ rank, step int }
+
+func parseHeat(args []string) (job, error) {
+	h := &heat{size: 256, steps: 500}
+	flags := flag.NewFlagSet("heat", flag.ContinueOnError)
+	flags.Func("size", "`N` cells along each side (default 256)", number(&h.size, 1, maxSize))
+	flags.Func("steps", "`N` time steps (default 500)", number(&h.steps, 0, math.MaxInt32))
+	flags.StringVar(&h.png, "png", "", "draw the final grid in `FILE`")
+	flags.StringVar(&h.out, "out", "", "write the final grid to `FILE`, as rows of float64")
+	flags.StringVar(&h.checkpoint, "checkpoint", "", "resume from `FILE` if it exists, and save to it; TERM or USR1 saves and stops")
+	flags.Func("every", "save every `N` steps (default 100)", number(&h.every, 1, math.MaxInt32))
+	flags.Func("kill", "make a world rank die at a step, given as `RANK@STEP`; may be repeated", h.addKill)
+	switch help, err := parseFlags(flags, args); {
+	case err != nil || help != "":
+		return printing(help), err
+	case h.checkpoint == "" && h.every != 0:
+		return job{}, mistake("-every needs -checkpoint")
+	case h.every == 0:
+		h.every = defaultEvery
+	}
+	mpi.OnEvent(h.onEvent)
+	return job{run: h.run}, nil
+}
+
+func number(into *int, least, most int) func(string) error {
+	return func(text string) (err error) {
+		if *into, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || *into < least || *into > most {
+			return fmt.Errorf("use a whole number from %d to %d", least, most)
+		}
+		return nil
+	}
+}
+
+func (h *heat) addKill(text string) error {
+	var k kill
+	rank, step, _ := strings.Cut(text, "@")
+	if number(&k.rank, 0, math.MaxInt32)(rank) != nil || number(&k.step, 0, math.MaxInt32)(step) != nil {
+		return errors.New("use RANK@STEP, such as 1@250")
+	}
+	h.kills = append(h.kills, k)
+	return nil
+}
+
+func (h *heat) onEvent(e mpi.Event) mpi.Action {
+	switch {
+	case e.Kind == mpi.Died:
+		return mpi.Handled // Before ulfm.Run it will be found there, and after it the work is done.
+	case h.checkpoint != "" && (e.Signal == unix.SIGTERM || e.Signal == unix.SIGUSR1):
+		return mpi.Stop
+	}
+	return mpi.Pass
+}
+
+func (h *heat) run(ctx context.Context, world *comm.Comm) error {
+	for _, k := range h.kills {
+		if k.rank >= world.Size() || k.step > h.steps {
+			return mistake("-kill %d@%d is outside the ranks 0..%d or the steps 0..%d", k.rank, k.step, world.Size()-1, h.steps)
+		}
+	}
+	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
+		if c.Size() < world.Size() {
+			say(c, "going on with %d of %d ranks", c.Size(), world.Size())
+		}
+		p, err := newPlate(c, h.size)
+		if err != nil {
+			return err
+		}
+		return errors.Join(h.solve(ctx, p), p.free())
+	})
+}
+
+func (h *heat) solve(ctx context.Context, p *plate) error {
+	step, err := h.resume(p)
+	if err != nil {
+		return err
+	}
+	for h.dieIfDue(step); step < h.steps; h.dieIfDue(step) {
+		if err := p.step(); err != nil {
+			return err
+		}
+		step++
+		if stopped, err := h.saveIfDue(ctx, p, step); stopped || err != nil {
+			return err
+		}
+		if step%max(h.steps/10, 1) == 0 {
+			peak, err := p.hottest()
+			if err != nil {
+				return err
+			}
+			say(p.comm, "step %d of %d: hottest %.6f", step, h.steps, peak)
+		}
+	}
+	return h.finish(p)
+}
+
+func (h *heat) dieIfDue(step int) {
+	if slices.Contains(h.kills, kill{mpi.World().Rank(), step}) {
+		_ = waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL))
+	}
+}
+
+func state(p *plate, step *int) []checkpoint.Item {
+	return []checkpoint.Item{checkpoint.Value("step", step), checkpoint.Array("grid", p.grid())}
+}
+
+func (h *heat) resume(p *plate) (step int, err error) {
+	if h.checkpoint == "" {
+		return 0, nil
+	}
+	switch err := checkpoint.Load(p.comm, h.checkpoint, state(p, &step)...); {
+	case errors.Is(err, fs.ErrNotExist):
+		return 0, nil
+	case err != nil:
+		return 0, fmt.Errorf("cannot resume a grid of size %d: %w", h.size, err)
+	case step < 0 || step > h.steps:
+		return 0, fmt.Errorf("checkpoint %q is at step %d, outside -steps %d", h.checkpoint, step, h.steps)
+	}
+	say(p.comm, "resumed at step %d", step)
+	return step, nil
+}
+
+// saveIfDue asks all ranks whether to stop, since a signal may have reached only one.
+func (h *heat) saveIfDue(ctx context.Context, p *plate, step int) (stopped bool, err error) {
+	if h.checkpoint == "" {
+		return false, nil
+	}
+	stop := []bool{ctx.Err() != nil}
+	request, err := comm.Iallreduce(p.comm, stop, stop, comm.LogicalOr)
+	if err == nil {
+		_, err = request.Wait(context.Background())
+	}
+	if err != nil || !stop[0] && step%h.every != 0 {
+		return false, err
+	}
+	if err := checkpoint.Save(p.comm, h.checkpoint, state(p, &step)...); err != nil {
+		return false, err
+	}
+	if stop[0] {
+		say(p.comm, "saved and stopped at step %d", step)
+	}
+	return stop[0], nil
+}
+
+func (h *heat) finish(p *plate) error {
+	sum, err := p.checksum()
+	if err == nil && h.out != "" {
+		err = p.writeGrid(h.out)
+	}
+	if err == nil && h.png != "" {
+		err = p.writePicture(h.png)
+	}
+	if err == nil {
+		say(p.comm, "checksum=%016x", sum)
+	}
+	return err
+}

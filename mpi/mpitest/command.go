@@ -1,0 +1,136 @@
+package mpitest
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/mpi"
+)
+
+// The environment variables that a user may set.
+const (
+	launcherVariable = "MPITEST_LAUNCHER"
+	timeoutVariable  = "MPITEST_TIMEOUT"
+)
+
+// jobVariable marks every process of a job, and names its scratch folder.
+const jobVariable = "MPITEST_JOB"
+
+const defaultTimeout = 2 * time.Minute
+
+// Command returns the launcher's command for a job of so many ranks on this
+// machine, for tests of a whole program's status and output. The arguments are
+// any further flags of the launcher, then the program and its own. The job is
+// killed at its deadline, which fails the test, and when the test ends.
+func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
+	t.Helper()
+	if ranks < 1 {
+		t.Fatalf("mpitest: a job needs at least one rank, not %d", ranks)
+	}
+	// Not t.TempDir: a long path does not fit the address of a launcher's socket.
+	scratch, err := os.MkdirTemp("", "mpitest")
+	if err != nil {
+		t.Fatal(err)
+	}
+	limit := timeout(t)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	cmd := exec.CommandContext(ctx, launcher(t), append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
+	cmd.Env = slices.Concat(localSettings(scratch), environ(), []string{jobVariable + "=" + scratch})
+	cmd.WaitDelay = 5 * time.Second
+	cmd.Cancel = func() error {
+		if ctx.Err() == context.DeadlineExceeded {
+			t.Errorf("mpitest: the job has not ended after %v; %s sets the limit", limit, timeoutVariable)
+		}
+		killJob(scratch)
+		return cmd.Process.Kill()
+	}
+	t.Cleanup(func() {
+		cancel()
+		killJob(scratch)
+		_ = os.RemoveAll(scratch)
+	})
+	return cmd
+}
+
+// environ keeps the user's settings for the launcher, unless this process is a rank itself.
+func environ() []string {
+	if launched, _ := abort.LaunchedSize(); launched > 0 || native.Initialized() {
+		return mpi.Environ()
+	}
+	return os.Environ()
+}
+
+func timeout(t testing.TB) time.Duration {
+	limit := defaultTimeout
+	if text := strings.ToLower(strings.Join(strings.Fields(os.Getenv(timeoutVariable)), "")); text != "" {
+		var err error
+		if limit, err = time.ParseDuration(text); err != nil || limit <= 0 {
+			t.Fatalf("mpitest: %s is %q; use a duration with a unit, such as 90s", timeoutVariable, os.Getenv(timeoutVariable))
+		}
+	}
+	// go test's own deadline would leave the ranks running.
+	if test, ok := t.(*testing.T); ok {
+		if deadline, has := test.Deadline(); has {
+			limit = min(limit, time.Until(deadline)*9/10)
+		}
+	}
+	return limit
+}
+
+// launcher prefers the mpirun that belongs to the linked library.
+func launcher(t testing.TB) string {
+	library := native.Linked()
+	debians := map[string]string{native.OpenMPI: "mpirun.openmpi", native.MPICH: "mpirun.mpich"}
+	candidates := []string{filepath.Join(filepath.Dir(library.Path), "../bin/mpirun"), debians[library.Vendor], "mpirun", "mpiexec"}
+	if chosen := strings.TrimSpace(os.Getenv(launcherVariable)); chosen != "" {
+		candidates = []string{chosen}
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	t.Fatalf("mpitest: there is no launcher for %s among %q; set %s", library.Vendor, candidates, launcherVariable)
+	return ""
+}
+
+// localSettings lets a job run as root and on few cores, and keeps it and its
+// files on this machine. The user's own variables win.
+func localSettings(scratch string) []string {
+	sharedMemory := "sm"
+	if native.Linked().Major < 5 {
+		sharedMemory = "vader"
+	}
+	return []string{
+		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+		"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self," + sharedMemory, "UCX_TLS=self,sm",
+		"OMPI_MCA_btl_" + sharedMemory + "_backing_directory=" + scratch, "OMPI_MCA_osc_sm_backing_directory=" + scratch,
+		"OMPI_MCA_osc_rdma_backing_directory=" + scratch, "OMPI_MCA_orte_tmpdir_base=" + scratch, "PRTE_MCA_prte_tmpdir_base=" + scratch,
+	}
+}
+
+// killJob finds the job's processes by their mark: launchers put ranks in
+// sessions of their own, and a launcher that hangs ignores TERM.
+func killJob(scratch string) {
+	mark := []byte(jobVariable + "=" + scratch + "\x00")
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		if environment, _ := os.ReadFile(process + "/environ"); bytes.Contains(environment, mark) {
+			pid, _ := strconv.Atoi(filepath.Base(process))
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}

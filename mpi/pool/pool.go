@@ -1,0 +1,171 @@
+// Package pool runs tasks on workers that are locked to threads and pinned to
+// cores. All of its calls are local, and none is an MPI call.
+//
+// Tasks start in order, as many at once as there are workers. A rank is often
+// bound to one core and then has one worker, so tasks must not wait for each other.
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+)
+
+// Pool is a set of workers, which start on demand. It is safe for concurrent use.
+type Pool struct {
+	cores []int
+	// queued is len(queue), for workers that spin.
+	queued  atomic.Int32
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	wake    sync.Cond
+	queue   []*batch
+	threads []int
+	// idle counts the workers that have no batch.
+	idle             int
+	unpinned, closed bool
+}
+
+// New makes a pool with one worker for each listed core; a core listed twice
+// gets two. With no list, it takes every core that this rank is bound to. A core
+// outside that binding is ErrArg.
+func New(cores ...int) (*Pool, error) {
+	if errBinding != nil {
+		return nil, core.Label("pool.New", "", errBinding)
+	}
+	allowed := allowedCores()
+	for _, c := range cores {
+		if !slices.Contains(allowed, c) {
+			return nil, refuse("pool.New", errhandler.ErrArg, "core %d is not among this rank's cores %v; see the launcher's --bind-to", c, allowed)
+		}
+	}
+	p := &Pool{cores: slices.Clone(cores)}
+	if p.wake.L = &p.mu; len(cores) == 0 {
+		p.cores = allowed
+	}
+	return p, nil
+}
+
+func refuse(op string, class errhandler.Class, format string, args ...any) error {
+	return core.Label(op, "", core.Refuse(class, format, args...))
+}
+
+var shared = sync.OnceValues(func() (*Pool, error) { return New() })
+
+// Run is [Pool.Run] on a shared pool, which has a worker for each of the rank's cores.
+func Run(ctx context.Context, tasks ...func(context.Context) error) error {
+	p, err := shared()
+	if err != nil {
+		return err
+	}
+	return p.Run(ctx, tasks...)
+}
+
+// Cores returns each worker's core.
+func (p *Pool) Cores() []int { return slices.Clone(p.cores) }
+
+// Run runs all the tasks and waits for them. The first error or throw cancels
+// the others' context, and comes back as a [*TaskError]. Any other panic aborts
+// the job at once. A task may call Run, and its worker then joins in.
+func (p *Pool) Run(ctx context.Context, tasks ...func(context.Context) error) error {
+	if p == nil || p.cores == nil || ctx == nil {
+		return refuse("pool.Run", errhandler.ErrArg, "the context is nil, or the pool is not from New")
+	}
+	if i := slices.IndexFunc(tasks, func(task func(context.Context) error) bool { return task == nil }); i >= 0 {
+		return refuse("pool.Run", errhandler.ErrArg, "task %d is nil", i)
+	}
+	b := newBatch(context.WithValue(ctx, taskOf{p}, true), tasks)
+	defer b.cancel(nil)
+	nested, err := p.submit(b, ctx.Value(taskOf{p}) != nil)
+	if err != nil || len(tasks) == 0 {
+		return err
+	}
+	if nested {
+		b.work()
+		p.retire(b)
+	}
+	return b.wait()
+}
+
+// taskOf marks the context of a pool's task, for goroutines that the task starts.
+type taskOf struct{ pool *Pool }
+
+func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
+	thread := unix.Gettid()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if nested = marked || slices.Contains(p.threads, thread); p.closed && !nested {
+		return false, refuse("pool.Run", errhandler.ErrFreed, "the pool is closed")
+	}
+	if p.closed || len(b.tasks) == 0 {
+		return nested, nil
+	}
+	wanted := len(b.tasks)
+	for _, earlier := range p.queue {
+		wanted += earlier.unstarted()
+	}
+	for p.idle < wanted && len(p.threads) < len(p.cores) {
+		if err := p.startWorker(); err != nil {
+			return false, core.Label("pool.Run", "", err)
+		}
+	}
+	p.queue = append(p.queue, b)
+	p.queued.Add(1)
+	for range min(len(b.tasks), p.idle) {
+		p.wake.Signal()
+	}
+	return nested, nil
+}
+
+func (p *Pool) retire(b *batch) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.remove(b)
+}
+
+func (p *Pool) remove(b *batch) {
+	if i := slices.Index(p.queue, b); i >= 0 {
+		p.queue = slices.Delete(p.queue, i, i+1)
+		p.queued.Add(-1)
+	}
+}
+
+// Unpin lets the workers, present and future, run on any of the rank's cores.
+func (p *Pool) Unpin() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return refuse("pool.Unpin", errhandler.ErrFreed, "the pool is closed")
+	}
+	p.unpinned = true
+	var failures []error
+	for _, thread := range p.threads {
+		failures = append(failures, unix.SchedSetaffinity(thread, &binding))
+	}
+	return errors.Join(failures...)
+}
+
+// Close waits for the tasks that were submitted, and ends the workers and their threads.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	again, inTask := p.closed, slices.Contains(p.threads, unix.Gettid())
+	p.closed = again || !inTask
+	p.wake.Broadcast()
+	p.mu.Unlock()
+	switch {
+	case inTask:
+		return refuse("pool.Close", errhandler.ErrBusy, "a task cannot close its own pool")
+	case again:
+		return refuse("pool.Close", errhandler.ErrFreed, "the pool is closed already")
+	}
+	p.running.Wait()
+	return nil
+}

@@ -1,0 +1,115 @@
+package pool
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// spinTime is about what parking a thread and waking it again costs.
+const spinTime = 50 * time.Microsecond
+
+// binding is the cores that the launcher gave the rank.
+var binding, errBinding = func() (cores unix.CPUSet, err error) {
+	err = unix.SchedGetaffinity(0, &cores)
+	return cores, err
+}()
+
+func allowedCores() []int {
+	var cores []int
+	for c := 0; len(cores) < binding.Count(); c++ {
+		if binding.IsSet(c) {
+			cores = append(cores, c)
+		}
+	}
+	return cores
+}
+
+// startWorker is called with the pool's lock held.
+func (p *Pool) startWorker() error {
+	core, pinned := p.cores[len(p.threads)], !p.unpinned
+	var thread int
+	started := make(chan error)
+	p.running.Add(1)
+	goOnOwnThread(func() {
+		defer p.running.Done()
+		var err error
+		if thread = unix.Gettid(); pinned {
+			var only unix.CPUSet
+			only.Set(core)
+			err = unix.SchedSetaffinity(0, &only)
+		}
+		if started <- err; err == nil {
+			p.serve()
+			_ = unix.SchedSetaffinity(0, &binding) // The thread outlives Close by a moment.
+		}
+	})
+	if err := <-started; err != nil {
+		return fmt.Errorf("cannot pin a worker to core %d: %w", core, err)
+	}
+	p.threads = append(p.threads, thread)
+	p.idle++
+	return nil
+}
+
+// goOnOwnThread runs fn on a thread that ends with it. That is never the main
+// thread, which cannot end, and whose binding is taken for the process's.
+func goOnOwnThread(fn func()) {
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			fn()
+			return
+		}
+		defer runtime.UnlockOSThread()
+		placed := make(chan struct{})
+		goOnOwnThread(func() { close(placed); fn() })
+		<-placed
+	}()
+}
+
+func (p *Pool) serve() {
+	for b := p.take(); b != nil; b = p.take() {
+		b.work()
+		p.mu.Lock()
+		p.remove(b)
+		p.idle++
+		p.mu.Unlock()
+	}
+}
+
+func (p *Pool) take() *batch {
+	spinUntil(func() bool { return p.queued.Load() > 0 })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.queue) == 0 {
+		if p.closed {
+			return nil
+		}
+		p.wake.Wait()
+	}
+	p.idle--
+	return p.queue[0]
+}
+
+// spinners counts the workers that spin. One processor is left for their caller.
+var spinners atomic.Int32
+
+func spinUntil(ready func() bool) {
+	defer spinners.Add(-1)
+	if int(spinners.Add(1)) < runtime.GOMAXPROCS(0) {
+		spin(ready)
+	}
+}
+
+func spin(ready func() bool) {
+	for began, tries := time.Now(), 1; !ready(); tries++ {
+		if tries%256 == 0 && time.Since(began) > spinTime {
+			return
+		}
+	}
+}
