@@ -116,7 +116,7 @@ func (w *Win) locate(b *core.Base, buf native.Buffer, target, offset int) (int, 
 	if err := w.checkType(buf.Type); err != nil {
 		return 0, err
 	}
-	return offset, checkRange(buf.Len, offset, target, w.lengths[target])
+	return w.parts[target].displacement(offset, buf.Type), checkRange(buf.Len, offset, target, w.parts[target].length)
 }
 
 // locateAdopted takes the target's unit to be this rank's.

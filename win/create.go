@@ -3,6 +3,7 @@ package win
 import (
 	"cmp"
 	"math"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -63,7 +64,7 @@ func Shared[T comm.Elem](w *Win, rank int) (memory []T, err error) {
 		}
 		theirs, err := native.SharedMemory(b.Handle, rank)
 		if err == nil {
-			memory = unsafe.Slice((*T)(theirs.Base), w.lengths[rank])
+			memory = unsafe.Slice((*T)(theirs.Base), w.parts[rank].length)
 		}
 		return err
 	})
@@ -102,18 +103,22 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 }
 
 func (w *Win) exchangeSizes(b *core.Base, buf native.Buffer) (id uint64, err error) {
-	all, err := native.GatherAll(b.Handle, b.Size, buf.Len, int(buf.Type), int(core.NewID()))
+	padding := 0
+	if buf.Len > 0 {
+		padding = int(uintptr(buf.Ptr)) % native.WindowAlignment()
+	}
+	mine := []int{int(buf.Type), int(core.NewID()), buf.Len, padding}
+	all, err := native.GatherAll(b.Handle, b.Size, mine...)
 	if err != nil {
 		return 0, err
 	}
-	w.lengths = make([]int, b.Size)
-	for rank := range w.lengths {
-		w.lengths[rank] = all[3*rank]
+	for theirs := range slices.Chunk(all, len(mine)) {
+		w.parts = append(w.parts, part{theirs[2], theirs[3]})
 	}
-	if first := native.Type(all[1]); first != buf.Type {
+	if first := native.Type(all[0]); first != buf.Type {
 		err = core.Refuse(errhandler.ErrType, "the elements are %v here, and %v on the first rank", buf.Type, first)
 	}
-	return uint64(all[2]), err
+	return uint64(all[1]), err
 }
 
 // checkMemory comes first because a library that cannot allocate on one rank hangs the others.
@@ -150,7 +155,9 @@ func (w *Win) makeNative(b *core.Base, flavor native.Flavor, buf native.Buffer) 
 	} else if flavor == native.WinCreate {
 		w.memory.Pin(buf.Ptr)
 	}
-	w.own, err = native.MakeWin(b.Handle, flavor, buf.Ptr, buf.Size(), buf.Type.Size())
+	mine, alignment := w.parts[b.Rank], native.WindowAlignment()
+	bytes := (mine.padding + buf.Size() + alignment - 1) / alignment * alignment
+	w.own, err = native.MakeWin(b.Handle, flavor, buf.Ptr, mine.padding, bytes, mine.unit(buf.Type))
 	switch {
 	case err != nil && flavor == native.WinCreate:
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "the library cannot make a window over a slice (%v); %s", err, native.WindowCure())

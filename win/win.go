@@ -22,13 +22,31 @@ type Win struct {
 	common core.Object[*Win]
 
 	element native.Type
-	// lengths holds each rank's elements. An adopted window has own instead.
-	lengths  []int
+	// parts holds each rank's memory. An adopted window has own instead.
+	parts    []part
 	own      native.Memory
 	isShared bool
 	// memory pins the slice that the window was created over.
 	memory runtime.Pinner
 	epochs epochs
+}
+
+// part is a rank's elements, after the padding that its library needs.
+type part struct{ length, padding int }
+
+// unit returns the bytes that the library's displacements count in.
+func (p part) unit(element native.Type) int {
+	if _, whole := element.Count(p.padding); whole {
+		return element.Size()
+	}
+	return 1
+}
+
+func (p part) displacement(offset int, element native.Type) int {
+	if padding, whole := element.Count(p.padding); whole {
+		return padding + offset
+	}
+	return p.padding + offset*element.Size()
 }
 
 var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)

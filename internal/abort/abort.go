@@ -34,6 +34,7 @@ var (
 	nativeAbort atomic.Pointer[func(status int)]
 	relay       atomic.Pointer[func(Verdict) time.Duration]
 	lastWord    sync.Mutex
+	begun       atomic.Bool
 )
 
 // Arm makes Job end every rank through fn. With nil, Job ends this process only.
@@ -60,6 +61,7 @@ func Together(status int, report, actor string) {
 // returns, and only the first caller is heard.
 func Job(status int, report, actor string) {
 	lastWord.Lock()
+	begun.Store(true)
 	if status < 1 || status > 255 {
 		status = StatusError // The system keeps 8 bits, so 256 would read as success.
 	}
@@ -76,6 +78,9 @@ func Job(status int, report, actor string) {
 	}
 	os.Exit(status)
 }
+
+// Begun tells whether this rank is aborting the job.
+func Begun() bool { return begun.Load() }
 
 // Die prints report and ends this rank alone. It uses a signal, because ULFM
 // never tells the survivors about a rank that merely exits.

@@ -10,8 +10,11 @@ int mpiguard_init(void) {
 
 int mpiguard_finalize(void) { return OURS(MPI_Finalize()); }
 
+int mpiguard_crashed;
+
 void mpiguard_abort(int status) {
-	if (mpiguard_thread.in_handler && !MPIGUARD_OPEN_MPI) mpiguard_abort_through_pmi(status);
+	int locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
+	if (locked && !MPIGUARD_OPEN_MPI) mpiguard_abort_through_pmi(status);
 	else OURS(MPI_Abort(MPI_COMM_WORLD, status));
 }
 

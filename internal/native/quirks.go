@@ -26,6 +26,7 @@ func openMPI(l Library) bool  { return l.Vendor == OpenMPI }
 func openMPI4(l Library) bool { return openMPI(l) && l.Major < 5 }
 func openMPI5(l Library) bool { return openMPI(l) && l.Major >= 5 }
 func mpich(l Library) bool    { return !openMPI(l) }
+func mpich4(l Library) bool   { return mpich(l) && l.Major < 5 }
 func mpich5(l Library) bool   { return mpich(l) && l.Major >= 5 }
 func withULFM(Library) bool   { return ULFM() }
 
@@ -42,6 +43,7 @@ var quirks = []Quirk{
 		Fault: "after a death, the han collectives give wrong sums across hosts"},
 	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
 		Fault: "after a death, MPI_Finalize can hang"},
+	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
 	{applies: mpich5, Variable: "MPIR_CVAR_FINALIZE_ATEXIT", Value: "0",
 		Fault: "the launcher is told of Finalize in an exit handler that Go skips, so it kills the other ranks"},
 	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
@@ -84,6 +86,15 @@ func applyCures() {
 			_ = os.Setenv(q.Variable, q.Value)
 		}
 	}
+}
+
+// WindowAlignment is what a window's address must be a multiple of. An allocated
+// window's size must be one too, since the ranks of a host get neighbouring memory.
+func WindowAlignment() int {
+	if mpich4(Linked()) {
+		return 16
+	}
+	return 1
 }
 
 // WindowCure says how to get a window over the user's memory from a library that refused one.

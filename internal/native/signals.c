@@ -127,6 +127,7 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 	crash.info = *info;
 	crash.context = *(ucontext_t *)context;
 	crash.parked = stuck;
+	__atomic_store_n(&mpiguard_crashed, stuck, __ATOMIC_RELAXED);
 	int told = write(watch.pipe, &seen, sizeof seen) > 0;
 	errno = saved_errno;
 	if (!stuck) return;

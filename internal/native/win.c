@@ -1,9 +1,9 @@
 #include "win.h"
 
-mpiguard_memory mpiguard_win_make(mpiguard_handle handle, int flavor, char *base, int64_t bytes, int unit) {
+mpiguard_memory mpiguard_win_make(mpiguard_handle handle, int flavor, char *base, int padding, int64_t bytes, int unit) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	MPI_Win win = MPI_WIN_NULL;
-	int code = OURS(flavor == MPIGUARD_CREATE ? MPI_Win_create(base, bytes, unit, MPI_INFO_NULL, comm, &win)
+	int code = OURS(flavor == MPIGUARD_CREATE ? MPI_Win_create(base - padding, bytes, unit, MPI_INFO_NULL, comm, &win)
 		: (flavor == MPIGUARD_SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate)(bytes, unit, MPI_INFO_NULL, comm, &base, &win));
 	// With no memory the address is arbitrary, and Go's collector must not see it.
 	return (mpiguard_memory){(mpiguard_handle)win, bytes && !code ? base : NULL, bytes, code, unit};

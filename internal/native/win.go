@@ -30,9 +30,10 @@ func memoryOf(m C.mpiguard_memory) (Memory, error) {
 	return Memory{Handle(m.win), unsafe.Pointer(m.base), int(m.bytes), int(m.unit)}, check(m.code)
 }
 
-// MakeWin is MPI_Win_create over base, MPI_Win_allocate or MPI_Win_allocate_shared.
-func MakeWin(comm Handle, flavor Flavor, base unsafe.Pointer, bytes, unit int) (Memory, error) {
-	return memoryOf(C.mpiguard_win_make(comm.c(), C.int(flavor), (*C.char)(base), C.int64_t(bytes), C.int(unit)))
+// MakeWin is MPI_Win_create from padding bytes before base on,
+// MPI_Win_allocate or MPI_Win_allocate_shared.
+func MakeWin(comm Handle, flavor Flavor, base unsafe.Pointer, padding, bytes, unit int) (Memory, error) {
+	return memoryOf(C.mpiguard_win_make(comm.c(), C.int(flavor), (*C.char)(base), C.int(padding), C.int64_t(bytes), C.int(unit)))
 }
 
 // OwnMemory returns the size and unit of this rank's part.
