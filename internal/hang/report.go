@@ -102,7 +102,8 @@ func (a *Activity) Describe(peer string) string {
 		doing = fmt.Sprintf("%s from %s, %s", a.Op, peer, tag)
 	case a.Kind == Access && peer != PeerName(Any):
 		doing = fmt.Sprintf("%s at %s", a.Op, peer)
-	case a.Object == "":
+	}
+	if a.Object == "" {
 		return doing
 	}
 	return fmt.Sprintf("%s on %q", doing, a.Object)

@@ -1,0 +1,276 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+)
+
+func sequence[T any](n int, value func(int) T) []T {
+	values := make([]T, n)
+	for i := range values {
+		values[i] = value(i)
+	}
+	return values
+}
+
+func checkReductions(t *testing.T, c *comm.Comm) {
+	rank, last := c.Rank(), c.Size()-1
+	sum := func(ranks int) []int { return []int{ranks * (ranks + 1) / 2, ranks} }
+	for _, inPlace := range []bool{false, true} {
+		run := func(call func(send, recv []int) error) []int {
+			send, recv := []int{rank + 1, 1}, make([]int, 2)
+			if inPlace {
+				recv = send
+			}
+			require.NoError(t, call(send, recv))
+			return recv
+		}
+		assert.Equal(t, sum(c.Size()), run(func(s, r []int) error { return comm.Allreduce(c, s, r, comm.Sum) }))
+		assert.Equal(t, sum(c.Size()), run(func(s, r []int) error { return second(get(comm.Iallreduce(c, s, r, comm.Sum)).Wait(background)) }))
+		assert.Equal(t, sum(rank+1), run(func(s, r []int) error { return comm.Scan(c, s, r, comm.Sum) }))
+		if got := run(func(s, r []int) error { return comm.Exscan(c, s, r, comm.Sum) }); rank > 0 {
+			assert.Equal(t, sum(rank), got)
+		}
+		if got := run(func(s, r []int) error { return comm.Reduce(c, s, r, comm.Sum, last) }); rank == last {
+			assert.Equal(t, sum(c.Size()), got)
+		}
+	}
+	long := slices.Repeat([]int{1}, 5000)
+	require.NoError(t, comm.Reduce(c, long, long, comm.Sum, last))
+	assert.True(t, rank != last || long[4999] == c.Size())
+
+	buf := []int{rank}
+	require.NoError(t, comm.Bcast(c, buf, last))
+	assert.Equal(t, last, buf[0])
+	buf[0] = rank
+	require.NoError(t, comm.WaitAll(background, get(comm.Ibcast(c, buf, 0)), get(c.Ibarrier())))
+	assert.Equal(t, 0, buf[0])
+}
+
+// checkBlocks tries a gather, scatter and allgather with separate buffers, and in place in both ways.
+func checkBlocks(t *testing.T, c *comm.Comm, counts []int, gather, scatter, allgather func(part, whole []int) error) {
+	var all []int
+	start, root := 0, c.Size()-1
+	for rank, count := range counts {
+		if rank == c.Rank() {
+			start = len(all)
+		}
+		all = append(all, sequence(count, func(i int) int { return 10*rank + i + 1 })...)
+	}
+	end := start + counts[c.Rank()]
+	for _, way := range []string{"apart", "block", "same"} {
+		buffers := func(usesWhole bool) (part, whole []int) {
+			whole = make([]int, len(all))
+			copy(whole[start:], all[start:end])
+			if !usesWhole {
+				return slices.Clone(all[start:end]), nil
+			}
+			return map[string][]int{"apart": slices.Clone(all[start:end]), "block": whole[start:end], "same": whole}[way], whole
+		}
+		part, whole := buffers(true)
+		require.NoError(t, allgather(part, whole), way)
+		assert.True(t, slices.Equal(all, whole), way)
+
+		part, whole = buffers(c.Rank() == root)
+		require.NoError(t, gather(part, whole), way)
+		assert.True(t, c.Rank() != root || slices.Equal(all, whole), way)
+
+		if c.Rank() != root || way == "apart" {
+			clear(part)
+		}
+		require.NoError(t, scatter(part, whole), way)
+		assert.True(t, slices.Equal(all[start:end], part) || way == "same" && slices.Equal(all, part), way)
+	}
+}
+
+func checkAlltoall(t *testing.T, c *comm.Comm) {
+	send, recv := sequence(c.Size(), func(to int) int { return 10*c.Rank() + to }), make([]int, c.Size())
+	want := sequence(c.Size(), func(from int) int { return 10*from + c.Rank() })
+	require.NoError(t, errors.Join(comm.Alltoall(c, send, recv), comm.Alltoall(c, send, send)))
+	assert.Equal(t, [][]int{want, want}, [][]int{recv, send})
+
+	counts := sequence(c.Size(), func(other int) int { return other + c.Rank() })
+	send, want = nil, nil
+	for other, count := range counts {
+		send, want = append(send, slices.Repeat([]int{c.Rank()}, count)...), append(want, slices.Repeat([]int{other}, count)...)
+	}
+	recv = make([]int, len(send))
+	require.NoError(t, errors.Join(comm.Alltoallv(c, send, counts, recv, counts), comm.Alltoallv(c, send, counts, send, counts)))
+	assert.True(t, slices.Equal(want, recv) && slices.Equal(want, send))
+}
+
+func checkCollectives(t *testing.T, c *comm.Comm) {
+	root := c.Size() - 1
+	checkReductions(t, c)
+	checkAlltoall(t, c)
+	checkBlocks(t, c, slices.Repeat([]int{2}, c.Size()),
+		func(part, whole []int) error { return comm.Gather(c, part, whole, root) },
+		func(part, whole []int) error { return comm.Scatter(c, whole, part, root) },
+		func(part, whole []int) error { return comm.Allgather(c, part, whole) })
+	counts := sequence(c.Size(), func(rank int) int { return rank })
+	checkBlocks(t, c, counts,
+		func(part, whole []int) error { return comm.Gatherv(c, part, whole, counts, root) },
+		func(part, whole []int) error { return comm.Scatterv(c, whole, counts, part, root) },
+		func(part, whole []int) error { return comm.Allgatherv(c, part, whole, counts) })
+
+	var none []float64
+	zeros := make([]int, c.Size())
+	require.NoError(t, errors.Join(
+		comm.Bcast(c, none, 0), comm.Allreduce(c, none, none, comm.Sum), comm.Reduce(c, none, none, comm.Max, 0), comm.Scan(c, none, none, comm.Sum),
+		comm.Gather(c, none, none, 0), comm.Scatter(c, none, none, 0), comm.Allgather(c, none, []float64{}), comm.Alltoall(c, none, none),
+		comm.Alltoallv(c, none, zeros, none, zeros), second(get(comm.Iallreduce(c, none, none, comm.Sum)).Wait(background)),
+	))
+}
+
+func TestCollectives(t *testing.T) { onOneToFourRanks(t, checkCollectives) }
+
+func TestCorrectCallsPassCheck(t *testing.T) {
+	t.Setenv("MPIGUARD_CHECK", "on")
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		checkCollectives(t, world)
+		checkDerived(t, world)
+		passAround(t, world, 1.5, 2.5)
+	})
+}
+
+type integer interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+func truth[T integer](b bool) T {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// compareWithGo uses a length that reaches a library's vector code.
+func compareWithGo[T comm.Elem](t *testing.T, c *comm.Comm, value func(rank, i int) T, ops map[comm.Op]func(a, b T) T) {
+	const length = 203
+	for op := comm.Op(-1); op <= comm.NoOp+1; op++ {
+		got := sequence(length, func(i int) T { return value(c.Rank(), i) })
+		err := comm.Allreduce(c, got, got, op)
+		if ops[op] == nil {
+			assert.ErrorIs(t, err, errhandler.ErrOp, "%v on %T", op, got)
+			continue
+		}
+		require.NoError(t, err)
+		want := sequence(length, func(i int) T { return ops[op](value(0, i), value(1, i)) })
+		assert.True(t, slices.Equal(want, got), "%v on %T", op, got)
+	}
+}
+
+func compareIntegers[T integer](t *testing.T, c *comm.Comm) {
+	compareWithGo(t, c, func(rank, i int) T { return T(uint64(i%7*(i+rank*31)) * 0x9e3779b97f4a7c15) }, map[comm.Op]func(a, b T) T{
+		comm.Sum: func(a, b T) T { return a + b }, comm.Prod: func(a, b T) T { return a * b },
+		comm.Min: func(a, b T) T { return min(a, b) }, comm.Max: func(a, b T) T { return max(a, b) },
+		comm.BitAnd: func(a, b T) T { return a & b }, comm.BitOr: func(a, b T) T { return a | b }, comm.BitXor: func(a, b T) T { return a ^ b },
+		comm.LogicalAnd: func(a, b T) T { return truth[T](a != 0 && b != 0) },
+		comm.LogicalOr:  func(a, b T) T { return truth[T](a != 0 || b != 0) },
+		comm.LogicalXor: func(a, b T) T { return truth[T]((a != 0) != (b != 0)) },
+	})
+}
+
+func compareFloats[T ~float32 | ~float64](t *testing.T, c *comm.Comm) {
+	compareWithGo(t, c, func(rank, i int) T { return T(i*(1-2*rank)+50) / 4 }, map[comm.Op]func(a, b T) T{
+		comm.Sum: func(a, b T) T { return a + b }, comm.Prod: func(a, b T) T { return a * b },
+		comm.Min: func(a, b T) T { return min(a, b) }, comm.Max: func(a, b T) T { return max(a, b) },
+	})
+}
+
+func TestEveryOperationOnEveryType(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		for _, compare := range []func(*testing.T, *comm.Comm){
+			compareIntegers[int], compareIntegers[int8], compareIntegers[int16], compareIntegers[int32], compareIntegers[uint],
+			compareIntegers[uint8], compareIntegers[uint16], compareIntegers[uint32], compareFloats[celsius], compareFloats[float64],
+		} {
+			compare(t, world)
+		}
+		compareWithGo(t, world, func(rank, i int) complex128 { return complex(float64(i), float64(rank+1)) }, map[comm.Op]func(a, b complex128) complex128{
+			comm.Sum: func(a, b complex128) complex128 { return a + b }, comm.Prod: func(a, b complex128) complex128 { return a * b },
+		})
+		compareWithGo(t, world, func(rank, i int) bool { return i>>rank&1 == 1 }, map[comm.Op]func(a, b bool) bool{
+			comm.LogicalAnd: func(a, b bool) bool { return a && b }, comm.LogicalOr: func(a, b bool) bool { return a || b },
+			comm.LogicalXor: func(a, b bool) bool { return a != b },
+		})
+	})
+}
+
+func TestBadBuffers(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, c *comm.Comm) {
+		a, b := make([]int, 8), make([]int, 8)
+		for class, errs := range map[errhandler.Class][]error{
+			errhandler.ErrCount: {
+				comm.Allreduce(c, a, b[:7], comm.Sum), comm.Scan(c, a[:1], b, comm.Sum), second(comm.Iallreduce(c, a, nil, comm.Sum)),
+				comm.Reduce(c, a, b[:1], comm.Sum, c.Rank()), comm.Allgather(c, a[:3], b), comm.Alltoall(c, a[:3], b[:3]),
+				comm.Scatter(c, a, b, c.Rank()), comm.Allgatherv(c, a[:4], b, []int{4}), comm.Allgatherv(c, a[:4], b, []int{-1, 9}),
+				comm.Allgatherv(c, a[:3], b, []int{4, 4}), comm.Alltoallv(c, a, []int{4, 1<<32 + 4}, b, []int{4, 4}),
+			},
+			errhandler.ErrBuffer: {
+				comm.Allreduce(c, a[:4], a[1:5], comm.Sum), comm.Allgather(c, a[1:5], a), comm.Alltoall(c, a[:4], a[2:6]),
+				comm.Alltoallv(c, a, []int{3, 5}, a, []int{5, 3}), second(comm.Sendrecv(c, a, 0, 0, a, 0, 0)),
+			},
+		} {
+			for i, err := range errs {
+				assert.ErrorIs(t, err, class, "case %d", i)
+			}
+		}
+	})
+}
+
+func checkDerived(t *testing.T, world *comm.Comm) {
+	rank, size := world.Rank(), world.Size()
+	backwards := sequence(size, func(i int) int { return size - 1 - i })
+	for _, c := range []struct {
+		made       *comm.Comm
+		rank, size int
+	}{
+		{get(world.Dup()), rank, size}, {get(world.SplitShared()), rank, size},
+		{get(world.Split(rank%2, -rank)), (size - 1 - rank) / 2, (size + 1 - rank%2) / 2},
+		{get(world.Create(backwards)), size - 1 - rank, size},
+	} {
+		assert.Equal(t, []int{c.rank, c.size}, []int{c.made.Rank(), c.made.Size()})
+		assert.Same(t, errhandler.Return, c.made.Errhandler())
+		assert.Regexp(t, `^\w+ at collectives_test\.go:\d+$`, c.made.Name())
+		passAround(t, c.made, 1)
+		require.NoError(t, c.made.Free())
+	}
+	assert.Nil(t, get(world.Split(comm.Undefined, 0)))
+	assert.Nil(t, get(world.Create(nil)))
+	assert.ErrorIs(t, second(world.Create([]int{0, 0})), errhandler.ErrRank)
+	assert.ErrorIs(t, second(world.Split(1<<32, 0)), errhandler.ErrArg)
+	assert.ErrorIs(t, second(world.Split(0, 1<<32)), errhandler.ErrArg)
+}
+
+func TestDerivedCommunicators(t *testing.T) { onOneToFourRanks(t, checkDerived) }
+
+func TestAgree(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 4, func(t *testing.T, world *comm.Comm) {
+		require.NoError(t, world.SetErrhandler(errhandler.Fatal))
+		require.NoError(t, world.Agree(nil))
+		// Each rank numbers the class differently.
+		for i := range world.Rank() {
+			_ = errhandler.NewClass(fmt.Sprint("filler", i))
+		}
+		class, text := errhandler.NewClass("too hot"), string(slices.Repeat([]byte("\xffé"), 1<<19))
+		c := get(world.Split(0, -world.Rank()))
+		local := map[int]error{0: errors.New("other"), 2: fmt.Errorf("%s: %w", text, class)}[world.Rank()]
+		failure := failureOf(t, c.Agree(local))
+		assert.Equal(t, class, failure.Class)
+		assert.Equal(t, []int{2, 2, 0}, append([]int{failure.Rank}, failure.Ranks...))
+		assert.True(t, strings.Contains(failure.Err.Error(), text))
+		require.NoError(t, c.Free())
+	})
+}

@@ -1,0 +1,2 @@
+// Package tests holds the tests that run on real ranks. They use public packages only.
+package tests

@@ -1,0 +1,187 @@
+package tests
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file"
+)
+
+func create(t *testing.T, world *comm.Comm) *file.File {
+	return get(file.Open(world, sharedDir(t, world)+"/data", file.ReadWrite|file.Create))
+}
+
+// publish shows every rank's writes to all.
+func publish(t *testing.T, world *comm.Comm, f *file.File) {
+	require.NoError(t, errors.Join(f.Sync(), world.Barrier(), f.Sync()))
+}
+
+func TestReadAndWrite(t *testing.T) {
+	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
+		f, rank, size := create(t, world), world.Rank(), world.Size()
+		assert.Equal(t, 2, get(file.WriteAtAll(f, []int32{int32(2 * rank), int32(2*rank + 1)}, int64(8*rank))))
+		assert.Zero(t, get(file.WriteAtAll(f, []int32(nil), 1<<40)))
+		publish(t, world, f)
+		assert.EqualValues(t, 8*size, get(f.Size()))
+
+		for _, read := range []func(*file.File, []int32, int64) (int, error){file.ReadAt[int32], file.ReadAtAll[int32]} {
+			buf := make([]int32, 2*size)
+			n, err := read(f, buf, int64(4*rank))
+			assert.Equal(t, sequence(2*size-rank, func(i int) int32 { return int32(rank + i) }), buf[:n])
+			assert.Equal(t, map[bool]error{true: io.EOF}[rank > 0], err)
+		}
+		require.NoError(t, errors.Join(f.Truncate(6), f.SetErrhandler(errhandler.Fatal)))
+		for offset, want := range map[int64]int{0: 1, 4: 0, 1 << 50: 0} {
+			n, err := file.ReadAt(f, make([]int32, 4), offset)
+			assert.True(t, n == want && err == io.EOF, "at %d: %d, %v", offset, n, err) //nolint:errorlint // io.ReaderAt's contract.
+		}
+		require.NoError(t, world.Barrier())
+		get(io.WriteString(io.NewOffsetWriter(f.WriterAt(), int64(6+rank)), "x"))
+		publish(t, world, f)
+		assert.Equal(t, strings.Repeat("x", size), string(get(io.ReadAll(io.NewSectionReader(f.ReaderAt(), 6, 100)))))
+		require.NoError(t, f.Close())
+	})
+}
+
+func TestViewOfABlock(t *testing.T) {
+	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
+		// The ranks share three columns, so a fourth has none.
+		f, first, last := create(t, world), 3*world.Rank()/world.Size(), 3*(world.Rank()+1)/world.Size()
+		block := file.Block{Shape: []int{2, 2, 3}, Start: []int{0, 0, first}, Count: []int{2, 2, last - first}}
+		mine := sequence(4*(last-first), func(i int) int16 { return int16(i/(last-first)*3 + first + i%(last-first)) })
+		require.NoError(t, file.SetView[int16](f, 10, block))
+		assert.ErrorIs(t, second(file.WriteAtAll(f, mine, 2)), errhandler.ErrCount)
+		get(file.WriteAtAll(f, mine, 0))
+		publish(t, world, f)
+
+		require.NoError(t, file.SetView[byte](f, 10, file.Block{}))
+		all := make([]int16, 12)
+		get(file.ReadAtAll(f, all, 0))
+		assert.Equal(t, sequence(12, func(i int) int16 { return int16(i) }), all)
+
+		require.NoError(t, errors.Join(f.Truncate(10+2*7), file.SetView[int16](f, 10, block)))
+		n, err := file.ReadAtAll(f, all, 0)
+		assert.ErrorIs(t, err, io.EOF)
+		assert.Equal(t, slices.DeleteFunc(mine, func(cell int16) bool { return cell >= 7 }), all[:n])
+
+		block.Start[1] = world.Rank() + 1
+		assert.ErrorIs(t, file.SetView[int16](f, 0, block), errhandler.ErrArg)
+		assert.ErrorIs(t, file.SetView[int16](f, 0, file.Block{Shape: []int{1}}), errhandler.ErrDims)
+		require.NoError(t, f.Close())
+	})
+}
+
+func TestFileFailsOnEveryRank(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		f, odd := create(t, world), world.Rank() == 1
+		dir := filepath.Dir(f.Name())
+		pick := func(usual, onRankOne string) string { return map[bool]string{false: usual, true: onRankOne}[odd] }
+		refused := func(err, want error, culprit int, path string) {
+			t.Helper()
+			assert.ErrorIs(t, err, want)
+			assert.ErrorContains(t, err, path)
+			assert.Equal(t, culprit, failureOf(t, err).Rank)
+		}
+		open := func(name string, mode file.Mode) error { return second(file.Open(world, name, mode)) }
+		refused(open(dir+"/missing", file.ReadOnly), fs.ErrNotExist, 0, dir+"/missing")
+		refused(open(dir+"/no/folder", file.WriteOnly|file.Create), fs.ErrNotExist, 0, dir+"/no/folder")
+		refused(open(pick(f.Name(), dir+"/typo"), file.ReadOnly), fs.ErrNotExist, 1, dir+"/typo")
+		refused(open(pick(dir+"/new", dir+"/no/new"), file.WriteOnly|file.Create), fs.ErrNotExist, 1, dir+"/no/new")
+		refused(open(pick(f.Name(), os.DevNull), file.ReadOnly), errhandler.ErrNotSame, 1, os.DevNull)
+		refused(open(dir, file.ReadOnly), errhandler.ErrBadFile, 0, dir)
+		refused(open(f.Name(), file.WriteOnly|file.Create|file.Excl), fs.ErrExist, 0, f.Name())
+		refused(open("/proc/sys/kernel/ostype", file.WriteOnly), fs.ErrPermission, 0, "ostype")
+		refused(open(pick(f.Name(), "a\x00b"), file.ReadOnly), errhandler.ErrBadFile, 1, "NUL")
+		refused(open(f.Name(), file.ReadOnly<<world.Rank()), errhandler.ErrNotSame, 1, f.Name())
+		for _, mode := range []file.Mode{0, file.ReadOnly | file.WriteOnly, file.ReadOnly | file.Create, file.WriteOnly | file.Excl, 1<<32 | file.ReadOnly} {
+			refused(open(f.Name(), mode), errhandler.ErrAmode, 0, f.Name())
+		}
+		assert.NoFileExists(t, dir+"/new")
+
+		refused(second(file.WriteAtAll(f, []int{1}, -int64(world.Rank()))), errhandler.ErrArg, 1, f.Name())
+		refused(second(file.WriteAtAll(f, []int{1}, math.MaxInt64)), errhandler.ErrArg, 0, f.Name())
+		refused(f.Truncate(int64(world.Rank())), errhandler.ErrNotSame, 0, f.Name())
+		refused(map[bool]func() error{false: f.Sync, true: f.Close}[odd](), errhandler.ErrNotSame, 0, "Close on rank 1")
+		assert.Zero(t, get(f.Size()))
+		require.NoError(t, f.Close())
+		assert.ErrorIs(t, file.Delete(dir+"/missing"), fs.ErrNotExist)
+		assert.ErrorIs(t, file.Delete(dir), errhandler.ErrBadFile)
+	})
+}
+
+func TestFileNamesAndHints(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		require.NoError(t, os.Chdir(sharedDir(t, world)))
+		deep := strings.Repeat(strings.Repeat("d", 200)+"/", 3)
+		require.NoError(t, os.MkdirAll(deep, 0o777))
+		for _, name := range []string{"x", "t12:30.dat", "ufs:x", "nfs:y", " two words ", "größe-é", "-n", "%s%n", deep + "a:b", strings.Repeat("n", 200), strings.Repeat("n", 250)} {
+			f, err := file.Open(world, name, file.WriteOnly|file.Create)
+			if len(name) == 250 && isOpenMPI() {
+				assert.ErrorIs(t, err, errhandler.ErrBadFile)
+				assert.ErrorContains(t, err, "too long")
+				continue
+			}
+			require.NoError(t, err)
+			get(file.WriteAtAll(f, []byte{'a' + byte(world.Rank())}, int64(world.Rank())))
+			assert.ErrorIs(t, second(file.ReadAt(f, []byte{0}, 0)), fs.ErrPermission)
+			require.NoError(t, f.Close())
+			assert.Equal(t, "ab", string(get(os.ReadFile(name))), name)
+		}
+
+		f := get(file.OpenWithHints(world, "hinted", file.ReadWrite|file.Create|file.Excl|file.DeleteOnClose, map[string]string{"cb_buffer_size": "65536"}))
+		assert.Equal(t, "65536", get(f.Hints())["cb_buffer_size"])
+		require.NoError(t, f.Close())
+		assert.NoFileExists(t, "hinted")
+		assert.ErrorIs(t, second(file.OpenWithHints(world, "x", file.ReadOnly, map[string]string{"": "1"})), errhandler.ErrInfoKey)
+		if world.Rank() == 0 {
+			require.NoError(t, file.Delete("t12:30.dat"))
+			assert.NoFileExists(t, "t12:30.dat")
+		}
+	})
+}
+
+// checkFullDisk takes a file that has room for half a MiB.
+func checkFullDisk(t *testing.T, world *comm.Comm, f *file.File, classes ...errhandler.Class) {
+	big := make([]byte, 1<<20)
+	refused := func(n int, err error) {
+		t.Helper()
+		assert.Contains(t, classes, failureOf(t, err).Class)
+		assert.LessOrEqual(t, n, len(big))
+		require.NoError(t, f.Truncate(0))
+	}
+	refused(file.WriteAt(f, big, 0))
+	for culprit := range world.Size() {
+		refused(file.WriteAtAll(f, big[:max(truth[int](world.Rank() == culprit)*len(big), 8)], int64(8*truth[int](world.Rank() == culprit))))
+	}
+	refused(file.WriteAtAll(f, big, int64(world.Rank()*len(big))))
+	columns := file.Block{Shape: []int{1024, 1024 * world.Size()}, Start: []int{0, 1024 * world.Rank()}, Count: []int{1024, 1024}}
+	require.NoError(t, file.SetView[byte](f, 0, columns))
+	refused(file.WriteAtAll(f, big, 0))
+	require.NoError(t, f.Close())
+}
+
+func TestWriteBeyondTheFileSizeLimit(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		f := create(t, world)
+		signal.Ignore(unix.SIGXFSZ)
+		require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 512 << 10, Max: unix.RLIM_INFINITY}))
+		checkFullDisk(t, world, f, errhandler.ErrIO, errhandler.ErrNoSpace)
+	})
+}

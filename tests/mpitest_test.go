@@ -1,0 +1,38 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestMpitest(t *testing.T) {
+	t.Parallel()
+	binary := t.TempDir() + "/sample.test"
+	output, err := exec.Command("go", "test", "-c", "-cover", "-o", binary, "./testdata/sample").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	run := func(pattern string, env ...string) result {
+		cmd := exec.Command(binary, "-test.v", "-test.timeout=2m", "-test.run", pattern, "-test.gocoverdir", t.TempDir())
+		return startCommand(t, cmd, append(os.Environ(), env...)...).wait()
+	}
+
+	run("TestFatal").exits(1).says(`rank 1: sample_test.go:\d+: bad value`, "mpitest: rank 1 failed").times(0, "has not ended")
+	run("TestPanic").exits(1).says(`rank 0: .*panic: oops`, "mpitest: rank 0 failed")
+	run("TestPasses").exits(0).times(2, `rank \d: .*first on 2`).times(3, `rank \d: .*second on 3`).times(1, "afterwards").says(`coverage: 100\.0%`)
+	run("TestSubtests/b").exits(0).times(2, "in b").times(0, "in a")
+	run("TestSkips").exits(0).says("--- SKIP: TestSkips", "rank 1: .*no such device")
+
+	hung := run("TestHangs", "MPITEST_TIMEOUT= 5 S").exits(1).says("has not ended after 5s")
+	processes := regexp.MustCompile(`process (\d+)`).FindAllStringSubmatch(hung.text, -1)
+	assert.Len(t, processes, 2)
+	for _, match := range processes {
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", get(strconv.Atoi(match[1]))))
+		assert.NotEqual(t, binary, program, "a rank was left running")
+	}
+}

@@ -1,0 +1,2 @@
+package tests
+import _ "pgregory.net/rapid"
