@@ -210,7 +210,9 @@ var defaults = define(func() {
 	mine := errhandler.New("mine", func(*comm.Comm, *errhandler.Error) {})
 	options := map[string][]mpi.Option{"throw": {mpi.WithErrhandler(errhandler.Throw)}, "mine": {mpi.WithErrhandler(mine)}}
 	mpi.Run(func(_ context.Context, world *comm.Comm) error {
-		c, w, f := get(world.Split(0, 0)), windows.open(world), files.open(world)
+		c, f := get(world.Split(0, 0)), files.open(world)
+		w, _, err := win.Allocate[int](c, 1)
+		must(err)
 		fmt.Println(world.Errhandler().Name(), mpi.Self().Errhandler().Name(), c.Errhandler().Name(), w.Errhandler().Name(), f.Errhandler().Name())
 		return errors.Join(c.Free(), w.Free(), f.Close())
 	}, options[arg(0)]...)

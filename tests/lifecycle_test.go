@@ -195,6 +195,10 @@ var leaky = defineRun(func(_ context.Context, world *comm.Comm) error {
 	get(file.Open(world, os.DevNull, file.ReadOnly)) // at: open
 	must(third(win.Allocate[int](world, 1)))         // at: allocate
 	get(comm.Irecv(world, make([]int, 1), 0, 1))     // at: unmatched
+	if locked, _ := allocate[int](world, 1); world.Rank() == 0 {
+		must(errors.Join(locked.Lock(win.LockExclusive, 1), win.Put(locked, []int{1}, 1, 0)))
+		get(comm.Isend(world, make([]byte, 1<<20), 1, 9))
+	}
 	for range 3 {
 		if world.Rank() == 0 {
 			get(comm.Irecv(world, make([]byte, 1<<20), 1, 2)) // at: dropped

@@ -102,15 +102,25 @@ func TestAtomicsOnEverySize(t *testing.T) {
 }
 
 func checkAtomics[T integer](t *testing.T, world *comm.Comm) {
-	w, _ := allocate[T](world, 3)
-	other, highest := 1-world.Rank(), ^T(0)
+	w, mine := allocate[T](world, 100)
+	other, ones := 1-world.Rank(), ^T(0)
 	require.NoError(t, w.Lock(win.LockExclusive, other))
-	assert.Equal(t, []T{0, 5, 5, highest, max(highest, 3)}, []T{
-		get(win.FetchAndOp(w, T(5), other, 1, comm.Replace)), get(win.CompareAndSwap(w, T(4), 9, other, 1)),
-		get(win.CompareAndSwap(w, 5, highest, other, 1)), get(win.FetchAndOp(w, T(3), other, 1, comm.Max)),
-		get(win.FetchAndOp(w, T(0), other, 1, comm.NoOp)),
+	assert.Equal(t, []T{0, 5, 5, ones}, []T{
+		get(win.FetchAndOp(w, T(5), other, 0, comm.Replace)), get(win.CompareAndSwap(w, T(4), 9, other, 0)),
+		get(win.CompareAndSwap(w, 5, ones, other, 0)), get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)),
 	})
-	require.NoError(t, errors.Join(w.Unlock(other), w.Free()))
+	if _, err := win.FetchAndOp(w, T(3), other, 0, comm.Max); ones > 0 && !isOpenMPI() && mpi.Library().Version < "5" {
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
+	} else {
+		assert.Equal(t, max(ones, 3), get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)))
+	}
+	addends := sequence(99, func(i int) T { return T(100 + i*331) })
+	for range 3 {
+		require.NoError(t, win.Accumulate(w, addends, other, 1, comm.Sum))
+	}
+	require.NoError(t, errors.Join(w.Unlock(other), w.Fence()))
+	assert.Equal(t, sequence(99, func(i int) T { return 3 * addends[i] }), mine[1:], "sums wrap as in Go")
+	require.NoError(t, w.Free())
 }
 
 func TestWindowMistakes(t *testing.T) {

@@ -97,6 +97,8 @@ func checkOperation(access native.Access, op native.Op, element native.Type) err
 		return nil
 	case op == native.Replace, op == native.NoOp && access == native.FetchAndOp:
 		return nil
+	case native.MiscombinesInWindows(op, element):
+		return core.Refuse(errhandler.ErrUnsupportedOperation, "this library gets %v on %v wrong in a window; use a signed type", op, element)
 	}
 	return core.CheckReduction(op, element)
 }

@@ -94,6 +94,7 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 			return err
 		}
 		id.Handle, id.Adopted = w.own.Win, false
+		w.common.Base().EndEpochs = func() { w.epochs.endAll(id.Handle) }
 		return w.common.Open(w, id, op.Name, "", family.Default())
 	})
 	if err != nil {

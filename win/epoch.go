@@ -126,3 +126,16 @@ func (e *epochs) checkClosed(op string) error {
 	}
 	return e.checkFenceClosed(op)
 }
+
+// endAll releases the locks and completes the accesses of a window that nobody uses any more.
+func (e *epochs) endAll(win native.Handle) {
+	if e.all == held {
+		_ = native.UnlockAll.Run(win, everyone)
+	}
+	for rank, t := range e.targets {
+		if t.hold == held {
+			_ = native.Unlock.Run(win, rank)
+		}
+	}
+	_ = native.Fence.Run(win, everyone)
+}

@@ -41,6 +41,9 @@ const (
 // Base is the part of an object that does not depend on its Go type.
 type Base struct {
 	Identity
+	// EndEpochs makes a leaked window fit to free. It is collective.
+	EndEpochs func()
+
 	state atomic.Uint32
 	// turn is twice the number of collectives entered, plus one while one is in progress.
 	turn atomic.Uint64

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -28,7 +30,7 @@ var config Config
 // Prepare must come before the first object is opened.
 func Prepare(c Config) error {
 	config = c
-	return native.Listen(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})
+	return native.Prepare(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})
 }
 
 // MaxTag is the largest tag.
@@ -100,6 +102,21 @@ func Retire() {
 		}
 	}
 	found.print()
+	if native.MustFreeWindows() {
+		freeLeakedWindows()
+	}
+}
+
+// freeLeakedWindows goes by ID, which gives all ranks one order.
+func freeLeakedWindows() {
+	objects := liveObjects()
+	slices.SortFunc(objects, func(a, b *Base) int { return cmp.Compare(a.ID, b.ID) })
+	for _, b := range objects {
+		if b.EndEpochs != nil {
+			b.EndEpochs()
+			_ = b.FreeHandle()
+		}
+	}
 }
 
 const (

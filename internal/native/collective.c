@@ -15,7 +15,7 @@ static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t co
 	for (;;) {
 		int n = count < piece ? count : piece, size;
 		switch (pattern) {
-		case MPIGUARD_REDUCE: TRY(MPI_Reduce(send, recv, n, type, op, root, comm)); break;
+		case MPIGUARD_REDUCE: TRY(mpiguard_reduce(send, recv, n, type, op, root, comm)); break;
 		case MPIGUARD_ALLREDUCE: TRY(MPI_Allreduce(send, recv, n, type, op, comm)); break;
 		case MPIGUARD_SCAN: TRY(MPI_Scan(send, recv, n, type, op, comm)); break;
 		case MPIGUARD_EXSCAN: TRY(MPI_Exscan(send, recv, n, type, op, comm)); break;
@@ -30,7 +30,7 @@ static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t co
 int mpiguard_collective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	settle(pattern, in_place, &send, &recv);
-	if (op) return reduce(comm, pattern, send, recv, count, mpiguard_type(type), mpiguard_op(op), root);
+	if (op) return reduce(comm, pattern, send, recv, count, mpiguard_type(type), mpiguard_reduction(op, type), root);
 	mpiguard_span s = mpiguard_span_of(count, type);
 	int code = MPI_ERR_INTERN;
 	switch (pattern) {
@@ -55,7 +55,7 @@ int mpiguard_icollective(mpiguard_handle handle, int pattern, char *send, char *
 	switch (pattern) {
 	case MPIGUARD_BARRIER: code = OURS(MPI_Ibarrier(comm, &request)); break;
 	case MPIGUARD_BCAST: code = OURS(MPI_Ibcast(recv, s.count, s.type, root, comm, &request)); break;
-	case MPIGUARD_ALLREDUCE: code = OURS(MPI_Iallreduce(send, recv, s.count, s.type, mpiguard_op(op), comm, &request)); break;
+	case MPIGUARD_ALLREDUCE: code = OURS(MPI_Iallreduce(send, recv, s.count, s.type, mpiguard_reduction(op, type), comm, &request)); break;
 	}
 	mpiguard_span_free(&s);
 	*made = (mpiguard_handle)request;

@@ -5,9 +5,12 @@ import "C"
 
 import "github.com/mpiguard/mpiguard/f2c"
 
-// Listen makes the native handlers, which pass what foreign code does to f.
-func Listen(f Foreign) error {
+// Prepare makes our native operations and handlers. The handlers pass what foreign code does to f.
+func Prepare(f Foreign) error {
 	foreign = f
+	if err := check(C.mpiguard_make_reductions()); err != nil {
+		return err
+	}
 	return check(C.mpiguard_make_trampolines())
 }
 

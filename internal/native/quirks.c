@@ -2,6 +2,7 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -87,3 +88,29 @@ void mpiguard_evict_ucx_handlers(void) {
 		if (sigaction(sig, NULL, &action) == 0 && owned_by((void *)action.sa_handler, "/libucs")) disable(sig);
 	}
 }
+
+#if MPIGUARD_MPICH >= 5
+void __cxa_finalize(void *library);
+
+// A library's exit handlers are filed under its __dso_handle, a word that holds its own address.
+static int run_exit_handlers(struct dl_phdr_info *library, size_t size, void *base) {
+	if (library->dlpi_addr != (uintptr_t)base) return 0;
+	for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) continue;
+		void **word = (void **)(library->dlpi_addr + (segment->p_vaddr & -sizeof *word));
+		for (void **end = word + segment->p_filesz / sizeof *word; word < end; word++)
+			if (*word == word) __cxa_finalize(word);
+	}
+	return 1;
+}
+
+// MPICH 5 takes leave of the launcher in an exit handler, which Go skips. The
+// launcher then kills the other ranks. This wrapper also serves other Go packages.
+__attribute__((weak)) int MPI_Finalize(void) {
+	int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPI_Finalize");
+	int code = next ? next() : PMPI_Finalize();
+	Dl_info library;
+	if (next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library)) dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
+	return code;
+}
+#endif

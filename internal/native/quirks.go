@@ -38,14 +38,17 @@ var quirks = []Quirk{
 	{applies: openMPI, Unsafe: true, Variable: "OMPI_MCA_btl_self_flags", Value: "send,inplace",
 		Fault: "a long message to self is written past the buffer of a truncated receive"},
 	{applies: openMPI, Fault: "a short message to self is truncated without an error: it is sent synchronously, from a copy"},
+	{applies: openMPI, Fault: "vector sums of 8- and 16-bit integers saturate: reductions use our own operation, and Accumulate goes in short pieces"},
 	{applies: openMPI, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
 	{applies: withULFM, Variable: "OMPI_MCA_coll", Value: "^han",
 		Fault: "after a death, the han collectives give wrong sums across hosts"},
 	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
 		Fault: "after a death, MPI_Finalize can hang"},
 	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
-	{applies: mpich5, Variable: "MPIR_CVAR_FINALIZE_ATEXIT", Value: "0",
-		Fault: "the launcher is told of Finalize in an exit handler that Go skips, so it kills the other ranks"},
+	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
+	{applies: mpich4, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
+	{applies: mpich, Fault: "MPI_Finalize crashes if a window is left: leaked windows are freed first"},
+	{applies: mpich5, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
 	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
 	{applies: mpich, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
 	{applies: mpich, Fault: "MPI_Init and UCX take signals from Go: their handlers are removed"},
@@ -95,6 +98,15 @@ func WindowAlignment() int {
 		return 16
 	}
 	return 1
+}
+
+// MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.
+func MustFreeWindows() bool { return mpich(Linked()) }
+
+// MiscombinesInWindows tells whether the library gets op wrong in a window, where
+// it takes no operation of ours.
+func MiscombinesInWindows(op Op, element Type) bool {
+	return (op == Min || op == Max) && element >= Uint8 && element <= Uint64 && mpich4(Linked())
 }
 
 // WindowCure says how to get a window over the user's memory from a library that refused one.

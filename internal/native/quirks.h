@@ -12,6 +12,12 @@
 #define MPIGUARD_OPEN_MPI 0
 #endif
 
+#if defined(MPICH_NUMVERSION)
+#define MPIGUARD_MPICH (MPICH_NUMVERSION / 10000000)
+#else
+#define MPIGUARD_MPICH 0
+#endif
+
 // MPICH declares ULFM's calls too, but no job survives a death there.
 #if defined(OMPI_HAVE_MPI_EXT_FTMPI)
 #define MPIGUARD_ULFM 1
@@ -24,3 +30,8 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 void mpiguard_abort_through_pmi(int status);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);
+
+int mpiguard_make_reductions(void);
+MPI_Op mpiguard_reduction(int op, int type);
+int mpiguard_reduce(char *send, char *recv, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm);
+int mpiguard_accumulate(char *buf, int64_t count, int type, int target, int64_t at, int op, MPI_Win win);

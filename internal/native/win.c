@@ -35,7 +35,7 @@ int mpiguard_access(mpiguard_handle handle, int access, char *buf, int64_t count
 	switch (access) {
 	case MPIGUARD_PUT: code = OURS(MPI_Put(buf, s.count, s.type, target, at, s.count, s.type, win)); break;
 	case MPIGUARD_GET: code = OURS(MPI_Get(buf, s.count, s.type, target, at, s.count, s.type, win)); break;
-	case MPIGUARD_ACCUMULATE: code = OURS(MPI_Accumulate(buf, s.count, s.type, target, at, s.count, s.type, mpiguard_op(op), win)); break;
+	case MPIGUARD_ACCUMULATE: code = mpiguard_accumulate(buf, count, type, target, at, op, win); break;
 	case MPIGUARD_FETCH_AND_OP: code = OURS(MPI_Fetch_and_op(buf + size, buf, s.type, target, at, mpiguard_op(op), win)); break;
 	case MPIGUARD_COMPARE_AND_SWAP: code = OURS(MPI_Compare_and_swap(buf + size, buf + 2 * size, buf, s.type, target, at, win)); break;
 	}

@@ -1,0 +1,118 @@
+package tests
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"os/signal"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
+)
+
+// versionOne must load in every release.
+const versionOne = "testdata/version1.checkpoint"
+
+// state is what versionOne holds, or this rank's share of it.
+type state struct {
+	step  int
+	grid  []float64
+	flags []bool
+}
+
+func shareOf[T any](c *comm.Comm, all []T) []T {
+	return all[len(all)*c.Rank()/c.Size() : len(all)*(c.Rank()+1)/c.Size()]
+}
+
+func savedState(c *comm.Comm) *state {
+	return &state{42, shareOf(c, sequence(7, func(i int) float64 { return float64(i) / 2 })), shareOf(c, []bool{true, false, true})}
+}
+
+func blankState(c *comm.Comm) *state {
+	return &state{0, shareOf(c, make([]float64, 7)), shareOf(c, make([]bool, 3))}
+}
+
+func (s *state) items() []checkpoint.Item {
+	return []checkpoint.Item{checkpoint.Value("step", &s.step), checkpoint.Array("grid", s.grid), checkpoint.Array("größe", s.flags), checkpoint.Array[int8]("none", nil)}
+}
+
+func TestCheckpointOnAnyNumberOfRanks(t *testing.T) {
+	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
+		loaded, path := blankState(world), sharedDir(t, world)+"/t12:30 é"
+		require.NoError(t, checkpoint.Save(world, path, savedState(world).items()...))
+		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(path)))
+		assert.NoFileExists(t, path+".partial")
+
+		require.NoError(t, checkpoint.Load(world, versionOne, loaded.items()...))
+		assert.Equal(t, savedState(world), loaded)
+		assert.Equal(t, checkpoint.Entry{Name: "grid", Type: "float64", Length: 7}, get(checkpoint.List(world, path))[1])
+	})
+}
+
+func TestEveryDamageIsRefused(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		good, path := get(os.ReadFile(versionOne)), sharedDir(t, world)+"/state"
+		refused := func(data []byte, cause string) {
+			if world.Rank() == 0 {
+				require.NoError(t, os.WriteFile(path, data, 0o666))
+			}
+			require.NoError(t, world.Barrier())
+			loaded := blankState(world)
+			// The flags are not asked for, and their damage still counts.
+			err := checkpoint.Load(world, path, loaded.items()[:2]...)
+			require.ErrorIs(t, err, checkpoint.ErrDamaged)
+			require.NotErrorIs(t, err, fs.ErrNotExist)
+			require.Regexp(t, path+".*"+cause, err)
+			require.Equal(t, blankState(world), loaded)
+		}
+		for i := range good {
+			refused(good[:i], "cut short")
+			for bit := range 8 {
+				changed := slices.Clone(good)
+				changed[i] ^= 1 << bit
+				refused(changed, "")
+			}
+		}
+		refused(append(slices.Clone(good), 0), "after its end")
+		refused(bytes.Repeat([]byte("text"), 50), "another kind")
+		refused(slices.Concat(good[:8], []byte{2}, good[9:]), "version 2, which is newer")
+	})
+}
+
+func TestCheckpointMistakes(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		require.NoError(t, world.SetErrhandler(errhandler.Fatal))
+		dir, cells := sharedDir(t, world), make([]float64, 1<<17)
+		path, grid := dir+"/state", checkpoint.Array("grid", cells)
+		require.NoError(t, checkpoint.Save(world, path, savedState(world).items()...))
+
+		signal.Ignore(unix.SIGXFSZ)
+		require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 3 << 19, Max: unix.RLIM_INFINITY}))
+		for i, c := range []struct{ err, want error }{
+			{checkpoint.Load(world, dir+"/missing"), fs.ErrNotExist},
+			{checkpoint.Load(world, dir), errhandler.ErrBadFile},
+			{checkpoint.Load(world, path+[]string{"", "x"}[world.Rank()]), errhandler.ErrNotSame},
+			{checkpoint.Load(world, path, grid), errhandler.ErrCount},
+			{checkpoint.Load(world, path, checkpoint.Array("grid", []int{1})), errhandler.ErrType},
+			{checkpoint.Load(world, path, checkpoint.Array("mesh", cells)), errhandler.ErrName},
+			{checkpoint.Save(world, path, grid, grid), errhandler.ErrArg},
+			{checkpoint.Save(world, path, checkpoint.Value[int]("step", nil)), errhandler.ErrArg},
+			{checkpoint.Save(world, path, []checkpoint.Item{grid}[:world.Rank()]...), errhandler.ErrNotSame},
+			{checkpoint.Save(world, path+[]string{"", "x"}[world.Rank()]), errhandler.ErrNotSame},
+			{checkpoint.Save(world, dir+"/no/folder"), fs.ErrNotExist},
+			{checkpoint.Save(world, dir), errhandler.ErrBadFile},
+			{checkpoint.Save(world, path, grid), errhandler.ErrIO},
+		} {
+			assert.ErrorIs(t, c.err, c.want, "case %d", i)
+		}
+		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(path)), "the last good one is whole")
+	})
+}

@@ -1,0 +1,242 @@
+package tests
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/tests/foreign"
+	"github.com/mpiguard/mpiguard/win"
+)
+
+// scenario is a job of three ranks, with the patterns that its report must match.
+type scenario struct {
+	program
+	report []string
+}
+
+func scene(fn func(ctx context.Context, world *comm.Comm, rank int) error, report ...string) scenario {
+	return scenario{defineRun(func(ctx context.Context, world *comm.Comm) error { return fn(ctx, world, world.Rank()) }), report}
+}
+
+func heartbeat() {
+	for {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func receive(c *comm.Comm, source, tag int) error {
+	return second(comm.Recv(c, make([]int, 1), source, tag))
+}
+
+const anyLine = ` +\S+ +hang_test\.go:\d+`
+
+var provenHangs = map[string]scenario{
+	"collective": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if go heartbeat(); rank == 1 {
+			return nil
+		}
+		return world.Barrier()
+	}, "rank 1 has reached Finalize", `ranks 0,2 +Barrier on "world" \(collective 1\)`+anyLine, `rank 1 +in Finalize`),
+	"freed communicator": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		c := get(world.Dup())
+		if rank == 0 {
+			return c.Free()
+		}
+		return c.Barrier()
+	}, "rank 0 has reached Finalize"),
+	"request, while others work": scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+		if rank == 2 {
+			return second(get(comm.Irecv(world, []int{0}, 0, 4)).Wait(ctx))
+		}
+		for rank == 1 {
+			time.Sleep(5 * time.Millisecond)
+			must(comm.Send(world, []int{0}, comm.ProcNull, 0))
+		}
+		return nil
+	}, "rank 0 has reached Finalize while rank 2", `Irecv from 0, tag 4`),
+	"any source": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if rank == 1 {
+			return receive(world, comm.AnySource, comm.AnyTag)
+		}
+		return nil
+	}, "every other member", `rank 1 +Recv from any rank, any tag`),
+	"deferred Close": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		defer get(file.Open(world, os.DevNull, file.ReadOnly)).Close() //nolint:errcheck // As users write it.
+		if rank == 1 {
+			return errors.New("left early")
+		}
+		return world.Barrier()
+	}, `rank 1 is in Close on "/dev/null"`),
+}
+
+func TestProvenHangs(t *testing.T) {
+	for name, s := range provenHangs {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launch(t, 3, s.program).exits(3).times(1, "mpiguard: the job can never end").says(s.report...)
+		})
+	}
+}
+
+var deadlocks = map[string]scenario{
+	"receive first, on a renumbered communicator": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		c := get(world.Split(0, -rank))
+		must(c.SetName("halo"))
+		return receive(c, []int{1, 2, 2}[rank], 7)
+	}, `rank 0 +Recv from 1, tag 7 on "halo"`+anyLine, `ranks 1-2 +Recv from 0, tag 7`, "cycle: 0 waits for 1, 1 waits for 0"),
+	"send first": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		return comm.Send(world, make([]byte, 1<<20), (rank+1)%3, 0)
+	}, `rank 2 +Send to 0, tag 0`, "cycle: 0 waits for 1, 1 waits for 2, 2 waits for 0"),
+	"Barrier against Allreduce": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if cell := []int{1}; rank > 0 {
+			return comm.Allreduce(world, cell, cell, comm.Sum)
+		}
+		return world.Barrier()
+	}, `rank 0 +Barrier`, `ranks 1-2 +Allreduce on "world" \(collective 1\)`, "cycle: 0 waits for 1, 1 waits for 0"),
+	"window, file and request": scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+		w, _ := allocate[int](world, 1)
+		f := get(file.Open(world, os.DevNull, file.ReadOnly))
+		return []func() error{w.Fence, f.Sync, func() error { return comm.WaitAll(ctx, get(world.Ibarrier())) }}[rank]()
+	}, `rank 0 +Fence on .*`+anyLine, `rank 1 +Sync on "/dev/null" .*`+anyLine, `rank 2 +Ibarrier on "world" .*`+anyLine, "cycle: "),
+	"lock, channel and Sendrecv": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		w, _ := allocate[int](world, 1)
+		if rank == 0 {
+			must(w.Lock(win.LockExclusive, 0))
+		}
+		must(world.Barrier())
+		switch rank {
+		case 0:
+			<-make(chan int)
+		case 1:
+			return errors.Join(w.Lock(win.LockExclusive, 0), win.Put(w, []int{1}, 0, 0), w.Unlock(0))
+		}
+		return second(comm.Sendrecv(world, make([]byte, 1<<20), 1, 3, nil, comm.ProcNull, 0))
+	}, `rank 0 +waiting for another goroutine`, `rank 1 +(Lock|Put|Unlock) at 0`, `rank 2 +Sendrecv to 1, tag 3 on "world"`+anyLine),
+}
+
+func TestDeadlockReports(t *testing.T) {
+	for name, s := range deadlocks {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launch(t, 3, s.program, "MPIGUARD_HANG_TIMEOUT=1s").exits(3).times(1, "mpiguard: no rank has made progress").times(0, "only be slow").says(s.report...)
+		})
+	}
+}
+
+var twoReceivers = scene(func(_ context.Context, world *comm.Comm, rank int) error {
+	ready(world)
+	if len(os.Args) > 3 {
+		go heartbeat()
+	}
+	go func() { _, _ = comm.Recv(world, []int{0}, 0, 1) }() // at: listener
+	return second(comm.Recv(world, []int{0}, 1-rank, 2))    // at: worker
+})
+
+func TestSuspectedHangIsReportedOnceAndNotAborted(t *testing.T) {
+	t.Parallel()
+	reports := t.TempDir() + "/new folder"
+	j := start(t, 2, twoReceivers.program, "MPIGUARD_HANG_REPORT=300ms", "MPIGUARD_REPORT_DIR="+reports)
+	j.await("cycle: ")
+	time.Sleep(1500 * time.Millisecond)
+	j.signal(0, syscall.SIGTERM)
+	j.wait().exits(143).times(1, "no rank has made progress").times(0, "only be slow").
+		says(`ranks 0-1 +Recv from 0, tag 1 .*`+place("listener"), `rank 1 +Recv from 0, tag 2 .*`+place("worker"))
+
+	var saved struct{ Lines []struct{ Doing string } }
+	paths := get(filepath.Glob(reports + "/hang-*.json"))
+	require.Len(t, paths, 1)
+	require.NoError(t, json.Unmarshal(get(os.ReadFile(paths[0])), &saved))
+	assert.Len(t, saved.Lines, 3)
+}
+
+func TestHeartbeatOnlyDelaysTheReport(t *testing.T) {
+	t.Parallel()
+	j := start(t, 2, twoReceivers.with("heartbeat"), "MPIGUARD_HANG_REPORT=400ms", "MPIGUARD_HANG_TIMEOUT=1m")
+	assert.GreaterOrEqual(t, get(time.ParseDuration(j.await(`no rank has made progress for (\S+)\n`)[1])), 2*time.Second)
+	j.await(`(?s)ranks 0-1 +(sleeping|computing) +tests\.heartbeat.*may only be slow`)
+}
+
+func TestStoppedRankIsNamed(t *testing.T) {
+	for stopped, other := range []string{"1", "0"} {
+		t.Run(other+" reports", func(t *testing.T) {
+			t.Parallel()
+			j := start(t, 2, twoReceivers.program, "MPIGUARD_HANG_REPORT=1s")
+			j.pid(1 - stopped)
+			j.signal(stopped, syscall.SIGSTOP)
+			j.await(`rank ` + other + ` +Recv .*\n +rank ` + fmt.Sprint(stopped) + ` +did not answer`)
+		})
+	}
+}
+
+// longEnough is more than a proof takes, and more than hang_report.
+const longEnough = 3300 * time.Millisecond
+
+var correctJobs = map[string]scenario{
+	"one slow rank, after another has finished": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		cell := []int{1}
+		if rank == 1 {
+			time.Sleep(longEnough)
+		}
+		return comm.Gather(world, cell, make([]int, 3), 0)
+	}),
+	"any source, and a message in flight": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if rank == 0 {
+			return errors.Join(receive(world, comm.AnySource, 1), receive(world, 2, 2))
+		}
+		if rank == 1 {
+			time.Sleep(longEnough)
+		}
+		return comm.Send(world, []int{1}, 0, rank)
+	}),
+	"a listener that its own rank wakes": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if rank > 0 {
+			return nil
+		}
+		heard := make(chan error)
+		go func() { heard <- receive(world, comm.AnySource, 0) }()
+		time.Sleep(longEnough)
+		return errors.Join(comm.Send(world, []int{1}, 0, 0), <-heard)
+	}),
+	"a wait with a deadline": scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+		if rank > 0 {
+			return nil
+		}
+		go heartbeat()
+		ctx, cancel := context.WithTimeout(ctx, longEnough)
+		defer cancel()
+		request := get(comm.Irecv(world, []int{0}, 1, 0))
+		_, _ = request.Wait(ctx)
+		return request.Cancel()
+	}),
+	"foreign collectives on some ranks": scene(func(_ context.Context, world *comm.Comm, rank int) error {
+		if rank == 2 {
+			foreign.Barrier(get(world.Fortran()))
+			return nil
+		}
+		if rank == 1 {
+			time.Sleep(longEnough)
+		}
+		return world.Barrier()
+	}),
+}
+
+func TestNoFalseAlarm(t *testing.T) {
+	for name, s := range correctJobs {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launch(t, 3, s.program, "MPIGUARD_HANG_REPORT=2s").succeeds()
+		})
+	}
+}

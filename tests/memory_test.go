@@ -1,0 +1,65 @@
+package tests
+
+import (
+	"errors"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/win"
+)
+
+const manyDups = 100_000
+
+func liveHeap() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+func TestSuccessAllocatesNothing(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		other, out, in := 1-world.Rank(), make([]float64, 128), make([]float64, 128)
+		w, _ := allocate[float64](world, len(out))
+		batch := get(comm.NewBatch(get(comm.RecvInit(world, in, other, 1)), get(comm.SendInit(world, out, other, 1))))
+		require.NoError(t, w.LockAll())
+		assert.Zero(t, testing.AllocsPerRun(100, func() {
+			var onStack [2]int
+			must(comm.Send(world, onStack[:], other, 0))
+			get(comm.Recv(world, onStack[:], other, 0))
+			get(comm.Sendrecv(world, out, other, 0, in, other, 0))
+			must(comm.Bcast(world, onStack[:], 0))
+			must(comm.Allreduce(world, onStack[:1], onStack[1:], comm.Sum))
+			must(world.Agree(nil))
+			must(batch.Run(background))
+			must(win.Put(w, out, other, 0))
+			must(w.Flush(other))
+		}))
+		require.NoError(t, errors.Join(batch.Free(), w.UnlockAll(), w.Free()))
+	})
+}
+
+func assertFlat(t *testing.T, rounds int, round func()) {
+	t.Helper()
+	round()
+	before := liveHeap()
+	for range rounds {
+		round()
+	}
+	assert.Less(t, liveHeap(), before+256<<10)
+}
+
+func TestMemoryStaysFlat(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		assertFlat(t, manyDups, func() { must(get(world.Dup()).Free()) })
+		handled := 0
+		require.NoError(t, world.SetErrhandler(errhandler.New("count", func(*comm.Comm, *errhandler.Error) { handled++ })))
+		assertFlat(t, 10*manyDups, func() { _ = comm.Send(world, []int{1}, -1, 0) })
+		assert.Equal(t, 10*manyDups+1, handled)
+	})
+}

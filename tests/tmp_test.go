@@ -1,2 +1,0 @@
-package tests
-import _ "pgregory.net/rapid"
