@@ -44,7 +44,8 @@ const anyLine = ` +\S+ +hang_test\.go:\d+`
 
 var provenHangs = map[string]scenario{
 	"collective": scene(func(_ context.Context, world *comm.Comm, rank int) error {
-		if go heartbeat(); rank == 1 {
+		go heartbeat()
+		if rank == 1 {
 			return nil
 		}
 		return world.Barrier()

@@ -229,7 +229,7 @@ func TestLeaksAreSafeAndListed(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, leaky).exits(0).says(
 		`rank 0 .*leak: the communicator .*`+place("dup"), `leak: the file .*`+place("open"), `leak: the window .*`+place("allocate"),
-		`leak: Irecv .*`+place("unmatched"), `leak: Irecv .*`+place("dropped")+`.*3 times`)
+		`leak: Irecv .*`+place("unmatched"), `leak: Irecv .*`+place("dropped")+`.*3 times`, `rank 1 .*leak: a message from 0 on "world"`)
 }
 
 func TestClockAndNames(t *testing.T) {

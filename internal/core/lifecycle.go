@@ -1,13 +1,10 @@
 package core
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 )
@@ -87,66 +84,15 @@ func Retire() {
 		settleAccounts()
 	}
 	var found leaks
-	for _, p := range pending.Values() {
-		if !p.Base.lost() {
-			found.add(fmt.Sprintf("%s on %q at %s was never completed or freed", p.Call.Op().Name, p.Base.Name(), p.Place()))
-		}
-		p.request.Abandon()
-	}
-	for _, b := range liveObjects() {
-		switch {
-		case b.Adopted && b.kind != native.KindFile: // A file's owner may have closed it unseen.
-			b.handBack()
-		case !b.Adopted && !b.predefined && !b.lost() && (b.Rank == 0 || b.Size <= smallObject):
-			found.add(fmt.Sprintf("the %s %q, made by %s at %s, was never freed or closed", kinds[b.kind].noun, b.Name(), b.made.Function, b.made.Place))
-		}
-	}
+	found.requests()
+	found.objects()
 	found.print()
+	for _, b := range liveObjects() {
+		if b.Adopted && b.kind != native.KindFile { // A file's owner may have closed it unseen.
+			b.handBack()
+		}
+	}
 	if native.MustFreeWindows() {
 		freeLeakedWindows()
-	}
-}
-
-// freeLeakedWindows goes by ID, which gives all ranks one order.
-func freeLeakedWindows() {
-	objects := liveObjects()
-	slices.SortFunc(objects, func(a, b *Base) int { return cmp.Compare(a.ID, b.ID) })
-	for _, b := range objects {
-		if b.EndEpochs != nil {
-			b.EndEpochs()
-			_ = b.FreeHandle()
-		}
-	}
-}
-
-const (
-	// Beyond smallObject members, only the first lists a leak.
-	smallObject = 8
-	leaksShown  = 20
-)
-
-type leaks struct {
-	order []string
-	times map[string]int
-}
-
-func (l *leaks) add(text string) {
-	if l.times == nil {
-		l.times = map[string]int{}
-	}
-	if l.times[text]++; l.times[text] == 1 {
-		l.order = append(l.order, text)
-	}
-}
-
-func (l *leaks) print() {
-	for _, text := range l.order[:min(len(l.order), leaksShown)] {
-		if l.times[text] > 1 {
-			text = fmt.Sprintf("%s (%d times)", text, l.times[text])
-		}
-		abort.Warn("leak: " + text)
-	}
-	if len(l.order) > leaksShown {
-		abort.Warn(fmt.Sprintf("leak: and %d more", len(l.order)-leaksShown))
 	}
 }
