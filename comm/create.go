@@ -85,15 +85,15 @@ func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error
 	var made *Comm
 	err := c.object().Do(op.Plain(), func(b *core.Base) error {
 		handle, err := create(b)
+		if err != nil {
+			return err
+		}
+		id, err := b.Derive(handle, op == opDup)
 		if err != nil || handle == 0 {
 			return err
 		}
 		child := new(Comm)
-		id, err := b.Derive(handle, op == opDup)
-		if err == nil {
-			err = child.object().Open(child, id, op.Name, "", c.Errhandler())
-		}
-		if err == nil {
+		if err = child.object().Open(child, id, op.Name, "", c.Errhandler()); err == nil {
 			made = child
 		}
 		return err

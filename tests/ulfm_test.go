@@ -101,7 +101,7 @@ func TestRunReturnsOrdinaryErrors(t *testing.T) {
 	t.Parallel()
 	launch(t, 3, tolerant(survives.with("fatal", "1:error:1"))).succeeds().times(3, "after 1 attempts: true, .*rank 1: attempt 1: diverged")
 	launch(t, 3, tolerant(survives.with("fatal", "0:die:1 2:error:2"))).exits(0).times(2, "after 2 attempts: true, .*rank 2: attempt 2")
-	launch(t, 2, tolerant(survives.with("fatal", "revoke"))).exits(1).says("interrupted 17 times")
+	launch(t, 2, tolerant(survives.with("fatal", "revoke"))).succeeds().times(2, "after 17 attempts: false, .*interrupted 17 times")
 }
 
 var byHand = define(func() {

@@ -13,7 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/event"
 )
 
-// MaxRetries is how often [Run] starts its function again before it gives up.
+// MaxRetries is how often [Run] starts its function again before every rank returns ErrProcFailed.
 const MaxRetries = 16
 
 // lonePatience is how long, without ULFM, a rank that has failed waits for the others.
@@ -57,7 +57,7 @@ func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm)
 		case outcome&complete != 0:
 			return nil
 		case retries == MaxRetries:
-			err = objectOf(c).Fail(opRun.Name, core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
+			return core.Label(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
 		}
 	}
 	return err

@@ -84,7 +84,11 @@ func shrink(b *core.Base, scope *core.Scope, h *errhandler.Handler, name string)
 	if err != nil {
 		return nil, err
 	}
-	id, err := b.Survivors(handle)
+	// Open MPI crashes on the revocation of a communicator that it is still making.
+	if _, err := native.Agree(b.Handle, 0); err != nil && !core.IsLoss(err) {
+		return nil, err
+	}
+	id, err := b.Offspring(handle)
 	if err != nil {
 		return nil, err
 	}

@@ -64,25 +64,35 @@ func UserFrames(stack []uintptr) []Frame {
 	frames := runtime.CallersFrames(stack)
 	for more := len(stack) > 0; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); IsUsers(frame.Function) {
+		if frame, more = frames.Next(); IsUsers(frame.Function, frame.File) {
 			user = append(user, NewFrame(frame.Function, frame.File, frame.Line))
 		}
 	}
 	return user
 }
 
-// IsOurs tells whether the function belongs to this library, its tests and demo aside.
-func IsOurs(function string) bool {
-	rest, ok := strings.CutPrefix(function, module)
-	pkg, _, _ := strings.Cut(rest, ".")
-	return ok && !strings.HasSuffix(pkg, "_test") && !strings.HasPrefix(pkg, "tests") && !strings.HasPrefix(pkg, "cmd/")
+// root is the folder of this library's sources, as stacks spell it.
+var root = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return strings.TrimSuffix(file, "internal/abort/frames.go")
+}()
+
+// IsOurs tells whether a frame belongs to this library, its tests and demo aside.
+// It goes by the file, since an inlined call's closure takes its caller's name.
+func IsOurs(function, file string) bool {
+	rest, inside := strings.CutPrefix(file, root)
+	if !inside {
+		rest, inside = strings.CutPrefix(function, module) // cgo's files have no folder.
+	}
+	folder, _, _ := strings.Cut(rest, "/")
+	return inside && !strings.HasSuffix(file, "_test.go") && slices.Contains([]string{"comm", "errhandler", "file", "internal", "mpi", "win"}, folder)
 }
 
-// IsUsers tells whether a report should show a frame of the function.
-func IsUsers(function string) bool {
+// IsUsers tells whether a report should show the frame.
+func IsUsers(function, file string) bool {
 	pkg, _, named := strings.Cut(function, ".")
 	switch {
-	case !named, IsOurs(function), strings.Contains(function, "._Cfunc_"), strings.HasPrefix(pkg, "internal/"):
+	case !named, IsOurs(function, file), strings.Contains(function, "._Cfunc_"), strings.HasPrefix(pkg, "internal/"), strings.HasPrefix(function, "_cgoexp_"):
 		return false
 	}
 	return !slices.Contains([]string{"runtime", "testing", "sync", "os/signal"}, pkg)

@@ -15,7 +15,8 @@ func (id *Identity) Agree(line native.Handle, local error) (agreed, err error) {
 	if local != nil {
 		lowest[0] = int32(id.Rank)
 	}
-	if err := native.Combining(lowest[:], native.Min).Run(line); err != nil || int(lowest[0]) == id.Size {
+	vote := native.Collective{Pattern: native.Allreduce, Recv: native.BufferOf(lowest[:]), Count: 1, Op: native.Min, InPlace: true}
+	if err := vote.Run(line); err != nil || int(lowest[0]) == id.Size {
 		return nil, err
 	}
 	if lowest[0] < 0 || int(lowest[0]) > id.Size {

@@ -48,8 +48,8 @@ type Base struct {
 	// turn is twice the number of collectives entered, plus one while one is in progress.
 	turn atomic.Uint64
 	// These belong to the collective that has the turn.
-	entered, digest, imbalance, shrunk uint64
-	calls                              call.Record
+	entered, digest, imbalance, offspring uint64
+	calls                                 call.Record
 
 	kind       native.Kind
 	index      f2c.Index

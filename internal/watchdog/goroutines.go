@@ -16,8 +16,9 @@ import (
 type goroutine struct {
 	state string
 	// inner is the innermost function outside Go's runtime.
-	inner string
-	frame abort.Frame
+	inner       string
+	innerIsOurs bool
+	frame       abort.Frame
 	// call is the dump's line for core's record of a call, with its arguments.
 	call     string
 	awaiting bool
@@ -60,18 +61,18 @@ func parseGoroutine(lines []string) *goroutine {
 		line, _ := strconv.Atoi(number)
 		isStandard := standardLibrary() != "" && strings.HasPrefix(where, standardLibrary())
 		if g.inner == "" && (!isStandard && !strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "testing.")) {
-			g.inner = function
+			g.inner, g.innerIsOurs = function, abort.IsOurs(function, where[:colon])
 		}
 		switch {
 		case g.frame.Function != "":
-		case abort.IsOurs(function):
+		case abort.IsOurs(function, where[:colon]):
 			g.ours += function + " "
 			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.Await")
 			if strings.HasSuffix(function, "core.(*Base).run") {
 				g.call = strings.ReplaceAll(lines[i], "?", "")
 			}
 			standard = abort.Frame{} // What we call is not the user's.
-		case !abort.IsUsers(function):
+		case !abort.IsUsers(function, where[:colon]):
 		case !isStandard:
 			g.frame = abort.NewFrame(function, where[:colon], line)
 		case g.ours == "":
@@ -95,7 +96,7 @@ func (g *goroutine) parked() bool {
 // A channel may be a timer's.
 func (g *goroutine) canAct() bool {
 	timed := strings.HasPrefix(g.state, "chan receive") || g.state == "select"
-	return !g.parked() || timed && !abort.IsOurs(g.inner)
+	return !g.parked() || timed && !g.innerIsOurs
 }
 
 func (g *goroutine) activity() hang.Activity {
@@ -107,7 +108,7 @@ func (g *goroutine) activity() hang.Activity {
 		a.Op = "sleeping"
 	case g.state == "IO wait":
 		a.Op = "doing I/O"
-	case abort.IsOurs(g.inner):
+	case g.innerIsOurs:
 		a.Op = "polling MPI"
 	case g.state == "syscall":
 		a.Op = "in C code or a system call"
