@@ -99,10 +99,9 @@ func (p *Pool) Run(ctx context.Context, tasks ...func(context.Context) error) er
 type taskOf struct{ pool *Pool }
 
 func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
-	thread := unix.Gettid()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if nested = marked || slices.Contains(p.threads, thread); p.closed && !nested {
+	if nested = marked || p.onWorker(); p.closed && !nested {
 		return false, refuse("pool.Run", errhandler.ErrFreed, "the pool is closed")
 	}
 	if p.closed || len(b.tasks) == 0 {
@@ -124,6 +123,9 @@ func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
 	}
 	return nested, nil
 }
+
+// onWorker needs the lock: without it, the caller's last thread could have become a worker's.
+func (p *Pool) onWorker() bool { return slices.Contains(p.threads, unix.Gettid()) }
 
 func (p *Pool) retire(b *batch) {
 	p.mu.Lock()
@@ -156,7 +158,7 @@ func (p *Pool) Unpin() error {
 // Close waits for the tasks that were submitted, and ends the workers and their threads.
 func (p *Pool) Close() error {
 	p.mu.Lock()
-	again, inTask := p.closed, slices.Contains(p.threads, unix.Gettid())
+	again, inTask := p.closed, p.onWorker()
 	p.closed = again || !inTask
 	p.wake.Broadcast()
 	p.mu.Unlock()
@@ -167,5 +169,8 @@ func (p *Pool) Close() error {
 		return refuse("pool.Close", errhandler.ErrFreed, "the pool is closed already")
 	}
 	p.running.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.threads = nil
 	return nil
 }

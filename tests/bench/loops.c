@@ -1,0 +1,37 @@
+#include "loops.h"
+
+void one_send(char *buf, int bytes, int peer) { MPI_Send(buf, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD); }
+void one_recv(char *buf, int bytes, int peer) { MPI_Recv(buf, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
+void one_allreduce(double *in, double *out, int count) { MPI_Allreduce(in, out, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }
+void one_put(char *buf, int bytes, int target, int win) { MPI_Put(buf, bytes, MPI_BYTE, target, 0, bytes, MPI_BYTE, MPI_Win_f2c(win)); }
+void one_flush(int target, int win) { MPI_Win_flush(target, MPI_Win_f2c(win)); }
+
+void one_write(char *buf, int bytes, int rank, int file) {
+	MPI_File_write_at_all(MPI_File_f2c(file), (MPI_Offset)rank * bytes, buf, bytes, MPI_BYTE, MPI_STATUS_IGNORE);
+}
+
+void pingpong_loop(char *buf, int bytes, int rank, int times) {
+	while (times--) {
+		if (rank == 0) one_send(buf, bytes, 1);
+		one_recv(buf, bytes, 1 - rank);
+		if (rank == 1) one_send(buf, bytes, 0);
+	}
+}
+
+void allreduce_loop(double *in, double *out, int count, int times) {
+	while (times--) one_allreduce(in, out, count);
+}
+
+void halo_loop(char *cells, int bytes, int rank, int times) {
+	MPI_Request requests[8];
+	for (int i = 0; i < 4; i++) {
+		MPI_Recv_init(cells + i * bytes, bytes, MPI_BYTE, 1 - rank, i, MPI_COMM_WORLD, &requests[i]);
+		MPI_Send_init(cells + (4 + i) * bytes, bytes, MPI_BYTE, 1 - rank, i, MPI_COMM_WORLD, &requests[4 + i]);
+	}
+	MPI_Status statuses[8];
+	while (times--) {
+		MPI_Startall(8, requests);
+		MPI_Waitall(8, requests, statuses);
+	}
+	for (int i = 0; i < 8; i++) MPI_Request_free(&requests[i]);
+}

@@ -1,0 +1,120 @@
+// Command bench prints the table of docs/speed.md for the library that it is built with.
+// Run it through "make bench".
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi"
+)
+
+const scratchVariable = "BENCH_SCRATCH"
+
+var parts = map[string]func(*comm.Comm){
+	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
+	"nothing": func(*comm.Comm) {},
+}
+
+var (
+	part = flag.String("part", "", "run as a rank of this part")
+	jobs = flag.Int("jobs", 5, "the number of jobs whose median counts")
+	plot = flag.String("plot", "latency.svg", "the file for the plot of latency against size")
+	only = flag.Bool("calls", false, "measure the calls only")
+)
+
+// figures holds each job's value of every figure.
+type figures map[string][]float64
+
+func main() {
+	if flag.Parse(); *part != "" {
+		mpi.Run(func(_ context.Context, world *comm.Comm) error { parts[*part](world); return nil })
+		return
+	}
+	scratch := get(os.MkdirTemp("", "bench"))
+	defer func() { must(os.RemoveAll(scratch)) }()
+	must(os.Setenv(scratchVariable, scratch))
+
+	f := figures{}
+	for range *jobs {
+		f.collect("", launch(2, asRank("calls")...))
+	}
+	if !*only {
+		f.compareJobs(scratch)
+	}
+	library := mpi.Library()
+	fmt.Printf("%s %s, median of %d jobs\n\n%s", library.Vendor, library.Version, *jobs, f.table())
+	must(os.WriteFile(*plot, []byte(f.plot(library.Vendor+" "+library.Version)), 0o666))
+}
+
+func asRank(part string, env ...string) []string {
+	return slices.Concat([]string{"env"}, env, []string{get(os.Executable()), "-part", part})
+}
+
+func run(command ...string) string {
+	output, err := exec.Command("timeout", append([]string{"-k", "5", "300"}, command...)...).CombinedOutput()
+	if err != nil {
+		panic(fmt.Sprintf("%q: %v\n%s", command, err, output))
+	}
+	return string(output)
+}
+
+func launch(ranks int, command ...string) string {
+	return run(append([]string{os.Getenv("MPITEST_LAUNCHER"), "-n", strconv.Itoa(ranks)}, command...)...)
+}
+
+func (f figures) collect(prefix, output string) {
+	for line := range strings.Lines(output) {
+		name, text, _ := strings.Cut(strings.Trim(line, "\x00\n"), " = ")
+		if value, err := strconv.ParseFloat(text, 64); err == nil {
+			f[prefix+name] = append(f[prefix+name], value)
+		}
+	}
+}
+
+func (f figures) ratio(name string, numerator, denominator []string) {
+	f[name] = append(f[name], timed(func() { launch(2, numerator...) })/timed(func() { launch(2, denominator...) }))
+}
+
+func compile(output string, args ...string) {
+	compiler := strings.TrimSpace(run("go", "env", "CC"))
+	if !strings.Contains(compiler, "mpicc") {
+		args = slices.Concat(args, strings.Fields(os.Getenv("CGO_CFLAGS")+" "+os.Getenv("CGO_LDFLAGS")), []string{"-lmpi"})
+	}
+	run(append([]string{compiler, "-O2", "-Itests/bench", "-o", output}, args...)...)
+}
+
+// compareJobs measures what cannot alternate within a job, by alternating jobs.
+func (f figures) compareJobs(scratch string) {
+	library := mpi.Library()
+	compile(scratch+"/nothing", "tests/testdata/nothing.c")
+	compile(scratch+"/loops.so", "-shared", "-fPIC", "tests/bench/loops.c")
+	run("go", "build", "-o", scratch+"/demo", "./cmd/mpirun-demo")
+	heat := []string{scratch + "/demo", "heat", "-size", "1024", "-steps", "1000"}
+	for range *jobs {
+		f.collect("", launch(2, asRank("services")...))
+		f.collect("", launch(2, asRank("stalls")...))
+		f.collect("no poller ", launch(2, asRank("stalls", "MPIGUARD_PEERS=off")...))
+		f.ratio("check", append([]string{"env", "MPIGUARD_CHECK=on"}, heat...), heat)
+		for range 3 {
+			f.ratio("init", asRank("nothing"), []string{"env", scratch + "/nothing"})
+		}
+		if library.Vendor != "Open MPI" {
+			continue
+		}
+		f.collect("", launch(2, asRank("long")...))
+		f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", "OMPI_MCA_smsc=cma")...))
+		if library.Version >= "5" {
+			f.collect("", launch(4, append([]string{"--with-ft", "ulfm"}, asRank("recovery")...)...))
+		} else { // Debian builds mpi4py for its Open MPI.
+			f.collect("", launch(2, "/usr/bin/python3", "tests/bench/peer.py", scratch+"/loops.so", strings.Trim(fmt.Sprint(plottedSizes), "[]")))
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strings"
+)
+
+// of returns a figure's median over the jobs, or NaN if it was not measured.
+func (f figures) of(format string, args ...any) float64 {
+	if values := f[fmt.Sprintf(format, args...)]; len(values) > 0 {
+		return median(values)
+	}
+	return math.NaN()
+}
+
+func sizeName(bytes int) string {
+	switch {
+	case bytes >= mib:
+		return fmt.Sprint(bytes/mib, " MiB")
+	case bytes >= kib:
+		return fmt.Sprint(bytes/kib, " KiB")
+	}
+	return fmt.Sprint(bytes, " B")
+}
+
+func (f figures) table() string {
+	var text strings.Builder
+	text.WriteString("| Work | Measure | Target | Value |\n|---|---|---|---|\n")
+	row := func(work, measure, target string, value float64) {
+		if !math.IsNaN(value) {
+			fmt.Fprintf(&text, "| %s | %s | %s | %.2f |\n", work, measure, target, value)
+		}
+	}
+	allocations := 0.0
+	for _, r := range []struct{ work, key, toCgo, toC string }{
+		{"Ping-pong, 8 B", "pingpong 8", "1.15", ""}, {"Ping-pong, 1 KiB", "pingpong 1024", "1.15", ""}, {"Allreduce, 8 B", "allreduce 8", "1.15", ""},
+		{"Ping-pong, 1 MiB", "pingpong 1048576", "1.05", "1.05"}, {"Allreduce, 1 MiB", "allreduce 1048576", "1.05", "1.05"},
+		{"Halo, 8 of 1 KiB", "halo", "", "1.10"}, {"Put and Flush, 8 B", "put", "1.15", ""},
+	} {
+		row(r.work, "× bare cgo", r.toCgo, f.of("%s: %s/cgo", r.key, ours))
+		row(r.work, "× C", r.toC, f.of("%s: %s/C", r.key, ours))
+		row(r.work, "mpi4py × C", "", f.of("%s: mpi4py/C", r.key))
+		allocations += f.of("%s: allocations", r.key)
+	}
+	row("All of the above", "allocations", "0", allocations)
+	row("WriteAtAll, 64 MiB", "× C", "1.05", f.of("write: %s/C", ours))
+	row("WriteAtAll, 64 MiB", "KiB allocated", "", f.of("write: KiB"))
+	row("Init and Finalize", "× a C job", "1.10", f.of("init"))
+	row("Idle poller", "% of a core", "1", f.of("idle"))
+	row("Poller, in the 8 B ping-pong", "% added", "2", f.of("stalls")-f.of("no poller stalls"))
+	row("Notify, slowest of 10", "ms", "100", f.of("notify"))
+	row("Pool, 16 empty tasks", "× errgroup", "1.00", f.of("pool 16: %s/errgroup", ours))
+	row("Pool, 256 empty tasks", "× errgroup", "1.00", f.of("pool 256: %s/errgroup", ours))
+	row("check=on, heat at 1024", "× check=off", "1.10", f.of("check"))
+	row("Checkpoint, 256 MiB", "× write and sync", "1.25", f.of("save 256: %s/plain", ours))
+	row("Checkpoint, 256 MiB", "× 26 MiB", "about 10", f.of("save 256: %s", ours)/f.of("save 26: %s", ours))
+	row("Checkpoint, 256 MiB", "KiB allocated", "", f.of("save 256: KiB"))
+	row("Recovery on 4 ranks", "ms", "1000", f.of("recovery"))
+	for _, bytes := range longSizes {
+		row("Ping-pong, "+sizeName(bytes), "× with single copy", "", f.of("long %d", bytes)/f.of("single copy long %d", bytes))
+	}
+	return text.String()
+}
+
+// plot draws latency against size, both on logarithmic scales.
+func (f figures) plot(library string) string {
+	x := func(bytes int) float64 { return 70 + 30*math.Log2(float64(bytes)/8) }
+	y := func(seconds float64) float64 { return 330 - 90*math.Log10(seconds/1e-7) }
+	var svg strings.Builder
+	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 620 370" font-family="sans-serif" font-size="12">` + "\n")
+	fmt.Fprintf(&svg, `<rect width="620" height="370" fill="white"/><text x="70" y="24">One-way latency of a ping-pong, %s</text>`+"\n", library)
+	for _, microseconds := range []float64{0.1, 1, 10, 100} {
+		fmt.Fprintf(&svg, `<path d="M70 %.0fH580" stroke="#ddd"/><text x="62" y="%.0[1]f" text-anchor="end">%g µs</text>`+"\n", y(microseconds/1e6), microseconds)
+	}
+	for _, bytes := range plottedSizes {
+		fmt.Fprintf(&svg, `<text x="%.0f" y="350" text-anchor="middle">%s</text>`+"\n", x(bytes), sizeName(bytes))
+	}
+	for i, name := range []string{"C", "cgo", ours, "mpi4py"} {
+		var points string
+		for _, bytes := range plottedSizes {
+			points += fmt.Sprintf("%.0f,%.1f ", x(bytes), y(f.of("pingpong %d: C", bytes)*f.of("pingpong %d: %s/C", bytes, name)))
+		}
+		if colour := []string{"#555", "#e69f00", "#0072b2", "#cc79a7"}[i]; !strings.Contains(points, "NaN") {
+			fmt.Fprintf(&svg, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/><text x="90" y="%d" fill="%[2]s">%[4]s</text>`+"\n", points, colour, 80+16*i, name)
+		}
+	}
+	return svg.String() + "</svg>\n"
+}

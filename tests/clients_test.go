@@ -1,0 +1,87 @@
+//go:build full
+
+package tests
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/tests/foreign"
+)
+
+// execute runs a command in dir, and returns its output.
+func execute(t *testing.T, dir string, env []string, command ...string) string {
+	t.Helper()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%q: %s", command, output)
+	return string(output)
+}
+
+// debianSuffix names the linked library among Debian's, or is "" for another.
+func debianSuffix() string {
+	if !strings.Contains(mpi.Library().Path, "-linux-gnu/") {
+		return ""
+	}
+	return map[bool]string{true: "openmpi", false: "mpich"}[isOpenMPI()]
+}
+
+// compile builds against the linked library with Debian's wrapper, or else with the plain compiler.
+func compile(t *testing.T, wrapper, compiler string, args ...string) string {
+	output := t.TempDir() + "/client"
+	command := append([]string{wrapper + "." + debianSuffix(), "-o", output}, args...)
+	if lib := filepath.Dir(mpi.Library().Path); debianSuffix() == "" {
+		command[0] = compiler
+		command = append(command, "-I"+lib+"/../include", "-L"+lib, "-Wl,-rpath,"+lib, "-Wl,--allow-shlib-undefined", "-lmpi")
+		if compiler == "gfortran" {
+			command = append(command, map[bool]string{true: "-lmpi_mpifh", false: "-lmpifort"}[isOpenMPI()])
+		}
+	}
+	execute(t, ".", nil, command...)
+	return output
+}
+
+var callsClient = defineRun(func(_ context.Context, world *comm.Comm) error {
+	must(os.Chdir(filepath.Dir(arg(0))))
+	c := get(world.Split(world.Rank()/3, 0))
+	must(c.SetName("part"))
+	fmt.Println("result", get(foreign.Call(arg(0), arg(1), get(c.Fortran())))) // at: client
+	return c.Free()
+})
+
+func TestFortranClient(t *testing.T) {
+	t.Parallel()
+	library := compile(t, "mpif90", "gfortran", "-shared", "-fPIC", "-w", "-fallow-argument-mismatch", "testdata/client.f90")
+	launch(t, 4, callsClient.with(library, "sum_ranks")).succeeds().times(3, "result 3").times(1, "result 0")
+	launch(t, 1, callsClient.with(library, "send_to_nobody")).exits(1).says(`a foreign call on "part": invalid rank`, place("client"))
+}
+
+func TestHDF5Client(t *testing.T) {
+	if debianSuffix() == "" {
+		t.Skip("this library lacks a parallel HDF5: Debian builds it for its own MPIs")
+	}
+	t.Parallel()
+	library := compile(t, "mpicc", "", "-shared", "-fPIC", "testdata/hdf5.c", "-I/usr/include/hdf5/"+debianSuffix(), "-lhdf5_"+debianSuffix())
+	launch(t, 3, callsClient.with(library, "write_ranks")).succeeds().times(3, "result 3")
+	assert.Equal(t, "\x89HDF", string(get(os.ReadFile(filepath.Dir(library) + "/ranks.h5"))[:4]))
+}
+
+func TestCMainProgram(t *testing.T) {
+	t.Parallel()
+	library := t.TempDir() + "/plugin.so"
+	execute(t, ".", nil, "go", "build", "-buildmode=c-shared", "-o", library, "./testdata/plugin")
+	// The launcher's environment has the cures, because this process has applied them.
+	owner := program{"env", "-u", "OMPI_MCA_btl_self_flags", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
+	launch(t, 2, owner).exits(0).times(2, "Go counts 2").times(truth[int](isOpenMPI()), "warning: .*set OMPI_MCA_btl_self_flags=")
+}

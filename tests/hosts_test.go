@@ -1,0 +1,67 @@
+//go:build full
+
+package tests
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// twoHosts starts jobs with two slots on each of the hosts a and b.
+type twoHosts struct {
+	t   *testing.T
+	ssh string
+}
+
+func newTwoHosts(t *testing.T) twoHosts {
+	b, dir := exec.Command("unshare", "--net", "--uts", "--mount", "sleep", "600"), t.TempDir()
+	require.NoError(t, b.Start())
+	t.Cleanup(func() { _ = b.Process.Kill(); _ = b.Wait() })
+	require.Eventually(t, func() bool {
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", b.Process.Pid))
+		return strings.HasSuffix(program, "sleep")
+	}, time.Minute, 5*time.Millisecond)
+	execute(t, ".", nil, "testdata/two-hosts", fmt.Sprint(b.Process.Pid), dir)
+	return twoHosts{t, dir + "/ssh"}
+}
+
+func (h twoHosts) start(ranks int, p program, env ...string) *job {
+	slots := fmt.Sprintf("a:%d,b:%d", ranks/2, ranks-ranks/2)
+	flags := []string{"-hosts", slots, "-launcher", "ssh", "-launcher-exec", h.ssh, "-localhost", "a", "-genvnone"}
+	if isOpenMPI() {
+		flags = []string{"--host", slots, "--bind-to", "none"}
+	}
+	return start(h.t, ranks, p.flagged(flags...), append(env,
+		"OMPI_MCA_plm_rsh_agent="+h.ssh, "PRTE_MCA_plm_ssh_agent="+h.ssh, "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=eth0",
+		"OMPI_MCA_mpi_yield_when_idle=1", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0")...)
+}
+
+func TestAcrossTwoHosts(t *testing.T) {
+	if !inNamespaces(t, "--net", "--uts", "--mount") {
+		return
+	}
+	hosts := newTwoHosts(t)
+	hosts.start(4, stopsCleanly).wait().succeeds().times(4, "stopped by step 9")
+	hosts.start(2, showsSettings, "MPIGUARD_HANG_REPORT=7s").wait().succeeds().says("1: hang_report=7s from rank 0")
+	hosts.start(2, endsEarly.with("abort", "7")).wait().exits(7).says(`mpiguard: rank 1 of 2 \(b\): enough`)
+	hosts.start(2, twoReceivers.program, "MPIGUARD_HANG_TIMEOUT=1s").wait().exits(3).says(`rank 1 +Recv from 0, tag 2`)
+
+	if hasULFM() {
+		plain := demo(t, "heat", "-size", "50", "-steps", "40")
+		killed := tolerant(plain.with("-checkpoint", t.TempDir()+"/state", "-every", "10", "-kill", "2@25"))
+		assert.Equal(t, checksumOf(launch(t, 1, plain)), checksumOf(hosts.start(4, killed).wait().says("resumed at step 20")))
+	}
+
+	cut := hosts.start(2, twoReceivers.program, "MPIGUARD_HANG_REPORT=2s")
+	cut.pid(0)
+	cut.pid(1)
+	execute(t, ".", nil, "tc", "qdisc", "add", "dev", "eth0", "root", "pfifo", "limit", "0")
+	cut.await(`rank 0 +Recv .*\n +rank 1 +did not answer`)
+}
