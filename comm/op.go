@@ -22,5 +22,5 @@ const (
 	NoOp       = Op(native.NoOp)       // for win.FetchAndOp only: just read
 )
 
-// String returns the constant's name.
+// String returns the constant's name. Local.
 func (o Op) String() string { return native.Op(o).String() }

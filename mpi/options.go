@@ -25,7 +25,7 @@ type Option struct {
 
 // WithErrhandler replaces Fatal as the handler of the world, of Self, of new
 // windows, and of errors that have no object. A user's handler replaces it only
-// for the kind of object that it was made for.
+// for the kind of object that it was made for. Local.
 func WithErrhandler(h *errhandler.Handler) Option {
 	for name, predefined := range predefinedHandlers {
 		if h == predefined {
@@ -35,7 +35,8 @@ func WithErrhandler(h *errhandler.Handler) Option {
 	return Option{handler: &h}
 }
 
-// WithParam gives a setting, which wins over the variable MPIGUARD_<NAME>. [Params] lists them.
+// WithParam gives a setting, which wins over the variable MPIGUARD_<NAME>. [Params]
+// lists them. Local.
 func WithParam(name, value string) Option {
 	return Option{setting: &param.Option{Name: name, Value: value}}
 }

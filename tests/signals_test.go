@@ -135,7 +135,7 @@ var crashes = define(func() {
 		foreign.Handle(sig)
 	}
 	mpi.Run(func(_ context.Context, world *comm.Comm) error {
-		go time.Sleep(time.Hour)
+		go heartbeat()
 		switch {
 		case world.Rank() != 1:
 		case sig == 0:
@@ -152,7 +152,7 @@ var crashes = define(func() {
 })
 
 func TestCrashReports(t *testing.T) {
-	everyGoroutine := `goroutine \d+.*\[sleep`
+	everyGoroutine := `tests\.heartbeat`
 	for name, check := range map[string]func(*testing.T){
 		"SEGV in C": func(t *testing.T) {
 			launch(t, 2, crashes.with("11")).exits(139).says(`mpiguard: rank 1 of 2 \(.+\): fatal signal SIGSEGV\n    C: .*tests\.test`, place("crash"), everyGoroutine)
@@ -182,7 +182,7 @@ var keepsHandlers = define(func() {
 	mpi.Run(func(context.Context, *comm.Comm) error {
 		defer func() { fmt.Println("recovered:", recover()) }()
 		var cells *[]int
-		return fmt.Errorf("%v", *cells) //nolint:govet // The crash is the point.
+		return fmt.Errorf("%v", *cells)
 	})
 	fmt.Println("restored:", before == fmt.Sprint(handlers()))
 })

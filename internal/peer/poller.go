@@ -162,14 +162,14 @@ func (p *poller) run() {
 	}
 }
 
-// undelivered keeps the buffers of letters that the library never finished with.
-var undelivered []*letter
+// retired keeps the buffers of letters that the library never finished with.
+var retired atomic.Pointer[poller]
 
 func (p *poller) flush() {
 	for began := time.Now(); len(p.letters) > 0 && time.Since(began) < p.patience; Pause(began) {
 		p.track()
 	}
-	undelivered = p.letters
+	retired.Store(p)
 }
 
 func (p *poller) receive() {
