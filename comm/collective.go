@@ -101,8 +101,8 @@ func (c *Comm) collective(op *call.Op, k *native.Collective) error {
 	})
 }
 
-func signatureOf(op *call.Op, k *native.Collective) audit.Signature {
-	s := audit.Signature{Op: op, Root: k.Root, Reduction: k.Op, Count: k.Count}
+func signatureOf(op *call.Op, k *native.Collective) *audit.Signature {
+	s := &audit.Signature{Op: op, Root: k.Root, Reduction: k.Op, Count: k.Count}
 	if k.Count > 0 { // MPI does not compare the types of nothing.
 		s.Type = k.Recv.Type
 	}

@@ -22,7 +22,7 @@ var (
 // c's. Collective; MPI_Comm_dup.
 func (c *Comm) Dup() (*Comm, error) {
 	return c.derive(opDup, func(b *core.Base) (native.Handle, error) {
-		if err := b.Announce(audit.Signature{Op: opDup}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opDup}); err != nil {
 			return 0, err
 		}
 		return native.Dup(b.Handle)
@@ -39,7 +39,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 		case key < math.MinInt32 || key > math.MaxInt32:
 			return 0, core.Refuse(errhandler.ErrArg, "key %d is outside %d..%d", key, math.MinInt32, math.MaxInt32)
 		}
-		if err := b.Announce(audit.Signature{Op: opSplit}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opSplit}); err != nil {
 			return 0, err
 		}
 		return native.Split(b.Handle, color, key)
@@ -50,7 +50,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 // this one. Collective; MPI_Comm_split_type with MPI_COMM_TYPE_SHARED.
 func (c *Comm) SplitShared() (*Comm, error) {
 	return c.derive(opSplitShared, func(b *core.Base) (native.Handle, error) {
-		if err := b.Announce(audit.Signature{Op: opSplitShared}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opSplitShared}); err != nil {
 			return 0, err
 		}
 		return native.SplitShared(b.Handle)
@@ -74,7 +74,7 @@ func (c *Comm) Create(ranks []int) (*Comm, error) {
 				color, key = 0, i
 			}
 		}
-		if err := b.Announce(audit.Signature{Op: opCreate, Count: hashOf(ranks)}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opCreate, Count: hashOf(ranks)}); err != nil {
 			return 0, err
 		}
 		return native.Split(b.Handle, color, key)

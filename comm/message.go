@@ -51,7 +51,7 @@ func (c *Comm) send(op *call.Op, buf native.Buffer, dest, tag int) error {
 			}
 			label(b, buf, dest, tag)
 		}
-		return native.Send(b.Handle, buf, dest, tag, op == opSsend)
+		return native.Send(b.Handle, buf, dest, tag, op == opSsend, dest == b.Rank)
 	})
 }
 

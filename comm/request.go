@@ -21,8 +21,8 @@ type Request struct {
 	mode    native.Mode
 	freed   atomic.Bool
 	// guard is lock, or the batch's. It covers the fields below.
-	guard atomic.Pointer[sync.Mutex]
-	lock  sync.Mutex
+	guard atomic.Pointer[guard]
+	lock  guard
 
 	// native is own, or a place in the batch's array.
 	native     *native.Request
@@ -38,13 +38,21 @@ type Request struct {
 	failure  error
 }
 
-func (r *Request) hold() *sync.Mutex {
+// guard is the lock of a request, or of all the requests of a batch.
+type guard struct {
+	sync.Mutex
+	// behind is the batch, if it has run rounds that its requests have not been told of.
+	behind *Batch
+}
+
+func (r *Request) hold() *guard {
 	for {
-		guard := r.guard.Load()
-		if guard.Lock(); r.guard.Load() == guard {
-			return guard
+		g := r.guard.Load()
+		if g.Lock(); r.guard.Load() == g {
+			g.catchUp()
+			return g
 		}
-		guard.Unlock()
+		g.Unlock()
 	}
 }
 

@@ -52,7 +52,7 @@ func (c *Comm) varying(op *call.Op, k *native.Collective, sendCounts, recvCounts
 		if err != nil {
 			return err
 		}
-		signature := audit.Signature{Op: op, Root: k.Root, Type: k.Recv.Type}
+		signature := &audit.Signature{Op: op, Root: k.Root, Type: k.Recv.Type}
 		if k.Pattern == native.Allgather {
 			signature.Count = hashOf(recvCounts)
 		}

@@ -112,7 +112,7 @@ func (f *File) convene(b *core.Base, op *call.Op, refusal error, value int64) (v
 		return values, err
 	}
 	if highest[0] != -highest[1] {
-		comparison, err := audit.Signature{Op: op}.Compare(f.line, b.Rank, b.Members, true)
+		comparison, err := (&audit.Signature{Op: op}).Compare(f.line, b.Rank, b.Members, true)
 		if err != nil {
 			return values, err
 		}

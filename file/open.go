@@ -38,7 +38,7 @@ func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 func OpenWithHints(c *comm.Comm, name string, mode Mode, hints map[string]string) (*File, error) {
 	f := &File{mode: mode}
 	err := (*core.Object[*comm.Comm])(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.Announce(audit.Signature{Op: opOpen}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
 		o := opening{Base: b, name: name, mode: mode, hints: hints}

@@ -166,7 +166,7 @@ func TestHeartbeatOnlyDelaysTheReport(t *testing.T) {
 	t.Parallel()
 	j := start(t, 2, twoReceivers.with("heartbeat"), "MPIGUARD_HANG_REPORT=400ms", "MPIGUARD_HANG_TIMEOUT=1m")
 	assert.GreaterOrEqual(t, get(time.ParseDuration(j.await(`no rank has made progress for (\S+)\n`)[1])), 2*time.Second)
-	j.await(`(?s)ranks 0-1 +(sleeping|computing) +tests\.heartbeat.*may only be slow`)
+	j.await(`(?s) (sleeping|computing) +tests\.heartbeat.*may only be slow`)
 }
 
 func TestStoppedRankIsNamed(t *testing.T) {

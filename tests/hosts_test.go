@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
 )
 
 // twoHosts starts jobs with two slots on each of the hosts a and b.
@@ -43,6 +46,15 @@ func (h twoHosts) start(ranks int, p program, env ...string) *job {
 		"OMPI_MCA_mpi_yield_when_idle=1", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0")...)
 }
 
+// On the throttled link this takes longer than a proof, and the sender finishes before the receiver.
+var longTransfer = defineRun(func(_ context.Context, world *comm.Comm) error {
+	buf := make([]byte, 8<<20)
+	if world.Rank() == 0 {
+		return comm.Send(world, buf, 1, 0)
+	}
+	return second(comm.Recv(world, buf, 0, 0))
+})
+
 func TestAcrossTwoHosts(t *testing.T) {
 	if !inNamespaces(t, "--net", "--uts", "--mount") {
 		return
@@ -59,9 +71,12 @@ func TestAcrossTwoHosts(t *testing.T) {
 		assert.Equal(t, checksumOf(launch(t, 1, plain)), checksumOf(hosts.start(4, killed).wait().says("resumed at step 20")))
 	}
 
+	execute(t, ".", nil, "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "16mbit", "burst", "32k", "latency", "50ms")
+	hosts.start(2, longTransfer, "MPIGUARD_HANG_REPORT=10s").wait().succeeds()
+
 	cut := hosts.start(2, twoReceivers.program, "MPIGUARD_HANG_REPORT=2s")
 	cut.pid(0)
 	cut.pid(1)
-	execute(t, ".", nil, "tc", "qdisc", "add", "dev", "eth0", "root", "pfifo", "limit", "0")
+	execute(t, ".", nil, "tc", "qdisc", "replace", "dev", "eth0", "root", "pfifo", "limit", "0")
 	cut.await(`rank 0 +Recv .*\n +rank 1 +did not answer`)
 }

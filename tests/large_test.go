@@ -37,8 +37,6 @@ func assertMarked(t *testing.T, buf []byte) {
 }
 
 func TestMessageOverFourGiB(t *testing.T) {
-	// The transfer outlasts hang_report, and is no hang.
-	t.Setenv("MPIGUARD_HANG_REPORT", "1s")
 	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
 		const length = 1<<32 + 5
 		if world.Rank() == 0 {

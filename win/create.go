@@ -74,7 +74,7 @@ func Shared[T comm.Elem](w *Win, rank int) (memory []T, err error) {
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
 	w := &Win{element: buf.Type, isShared: flavor == native.WinShared}
 	err := (*core.Object[*comm.Comm])(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.Announce(audit.Signature{Op: op}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
 		id := b.Identity

@@ -54,7 +54,7 @@ type session struct {
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
 	err := (*core.Object[*comm.Comm])(c).Try(op.Over(1<<30), func(b *core.Base) error {
-		if err := b.Announce(audit.Signature{Op: op}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
 		s := &session{b, path, items}

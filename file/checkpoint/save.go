@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +23,10 @@ import (
 
 var opSave = call.Define("checkpoint.Save", call.Collective)
 
-const partialSuffix = ".partial"
+const (
+	partialSuffix = ".partial"
+	writePiece    = 8 << 20
+)
 
 // Save writes the items to path+".partial", syncs that, and renames it to path.
 // A failure or a death at any moment leaves the previous checkpoint whole. It
@@ -150,8 +154,14 @@ func (s *session) checksums(shares []share) []uint32 {
 
 func (s *session) writeParts(partial *os.File, layout []stored, shares []share) error {
 	for i, item := range s.items {
-		if _, err := partial.WriteAt(s.part(item), layout[i].offset+shares[i].start*int64(item.buf.Type.Size())); err != nil {
-			return err
+		at := layout[i].offset + shares[i].start*int64(item.buf.Type.Size())
+		for piece := range slices.Chunk(s.part(item), writePiece) {
+			if _, err := partial.WriteAt(piece, at); err != nil {
+				return err
+			}
+			// Only a hint, so that the disk works while the next piece is copied.
+			_ = unix.SyncFileRange(int(partial.Fd()), at, int64(len(piece)), unix.SYNC_FILE_RANGE_WRITE)
+			at += int64(len(piece))
 		}
 	}
 	return partial.Sync()

@@ -30,7 +30,7 @@ func Mix(digest, word uint64) uint64 {
 }
 
 // Fold adds the signature to a digest.
-func (s Signature) Fold(digest uint64) uint64 {
+func (s *Signature) Fold(digest uint64) uint64 {
 	digest = Mix(digest, uint64(s.Op.Code)<<32|uint64(s.Root)<<8|uint64(s.Reduction)<<4|uint64(s.Type))
 	return Mix(digest, uint64(s.Count))
 }
@@ -76,7 +76,7 @@ type Comparison struct {
 }
 
 // Compare starts the comparison on comm, whose members have the given world ranks.
-func (s Signature) Compare(comm native.Handle, rank int, members []int32, blocking bool) (*Comparison, error) {
+func (s *Signature) Compare(comm native.Handle, rank int, members []int32, blocking bool) (*Comparison, error) {
 	c := &Comparison{comm: comm, members: members, extremes: make([]int64, 2*len(fields)+1)}
 	c.mine = [...]int64{int64(s.Op.Code), int64(s.Root), int64(s.Reduction), int64(s.Count) & valueMask, int64(s.Type)}
 	for i, value := range c.mine {

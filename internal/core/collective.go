@@ -12,7 +12,7 @@ func (b *Base) Join() uint64 {
 
 // Announce is Join for a blocking collective on a communicator. With check=on
 // it first compares the signature with the other ranks'.
-func (b *Base) Announce(s audit.Signature) error {
+func (b *Base) Announce(s *audit.Signature) error {
 	if Comparing() {
 		return b.compareAndJoin(s)
 	}
@@ -21,7 +21,7 @@ func (b *Base) Announce(s audit.Signature) error {
 	return nil
 }
 
-func (b *Base) compareAndJoin(s audit.Signature) error {
+func (b *Base) compareAndJoin(s *audit.Signature) error {
 	comparison, err := s.Compare(b.Handle, b.Rank, b.Members, true)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (b *Base) Balance(flows audit.Flows) error {
 
 // AnnounceLater is Announce for a nonblocking collective, whose caller takes
 // the verdict when the comparison, if there is one, is done.
-func (b *Base) AnnounceLater(s audit.Signature) (sequence uint64, comparison *audit.Comparison, err error) {
+func (b *Base) AnnounceLater(s *audit.Signature) (sequence uint64, comparison *audit.Comparison, err error) {
 	if !Comparing() {
 		b.digest = s.Fold(b.digest)
 	} else if comparison, err = s.Compare(b.Handle, b.Rank, b.Members, false); err != nil {

@@ -27,7 +27,7 @@ static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t co
 	}
 }
 
-int mpiguard_collective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place) {
+static int collective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	settle(pattern, in_place, &send, &recv);
 	if (op) return reduce(comm, pattern, send, recv, count, mpiguard_type(type), mpiguard_reduction(op, type), root);
@@ -43,6 +43,10 @@ int mpiguard_collective(mpiguard_handle handle, int pattern, char *send, char *r
 	}
 	mpiguard_span_free(&s);
 	return code;
+}
+
+void mpiguard_collective(mpiguard_handle comm, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place, int *code) {
+	*code = collective(comm, pattern, send, recv, count, type, op, root, in_place);
 }
 
 int mpiguard_icollective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place,

@@ -48,8 +48,10 @@ func (b Buffer) used() *C.char {
 
 // Run makes the blocking call.
 func (c *Collective) Run(comm Handle) error {
-	return check(C.mpiguard_collective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
-		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace)))
+	var code C.int
+	C.mpiguard_collective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
+		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace), &code)
+	return check(code)
 }
 
 // Post makes the nonblocking call. The caller keeps the buffers pinned until it is done.
@@ -57,7 +59,7 @@ func (c *Collective) Post(comm Handle) (Request, error) {
 	var handle C.mpiguard_handle
 	err := check(C.mpiguard_icollective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
 		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace), &handle))
-	return newRequest(handle, false), err
+	return Request{handle: handle}, err
 }
 
 // Blocks is each rank's part of a buffer, in elements.

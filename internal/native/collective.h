@@ -6,7 +6,7 @@ enum {
 	MPIGUARD_GATHER, MPIGUARD_SCATTER, MPIGUARD_ALLGATHER, MPIGUARD_ALLTOALL,
 };
 
-int mpiguard_collective(mpiguard_handle comm, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place);
+void mpiguard_collective(mpiguard_handle comm, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place, int *code);
 int mpiguard_icollective(mpiguard_handle comm, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place,
 	mpiguard_handle *request);
 int mpiguard_collectivev(mpiguard_handle comm, int pattern, char *send, char *recv, int count, int type, int root, int in_place,

@@ -1,22 +1,23 @@
 #include "message.h"
 
-int mpiguard_send(mpiguard_handle handle, char *buf, int64_t count, int type, int dest, int tag, int synchronous) {
+void mpiguard_send(mpiguard_handle handle, char *buf, int64_t count, int type, int dest, int tag, int synchronous, int to_self, int *code) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	dest = mpiguard_rank(dest);
-	if (!synchronous && mpiguard_hides_truncation(comm, dest, count, type))
-		return mpiguard_send_copy(comm, buf, count, type, dest, tag);
+	if (to_self && !synchronous && mpiguard_hides_truncation(comm, dest, count, type)) {
+		*code = mpiguard_send_copy(comm, buf, count, type, dest, tag);
+		return;
+	}
 	mpiguard_span span = mpiguard_span_of(count, type);
-	int code = OURS((synchronous ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, dest, tag, comm));
+	*code = OURS((synchronous ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, dest, tag, comm));
 	mpiguard_span_free(&span);
-	return code;
 }
 
-mpiguard_status mpiguard_recv(mpiguard_handle comm, char *buf, int64_t count, int type, int source, int tag) {
+void mpiguard_recv(mpiguard_handle comm, char *buf, int64_t count, int type, int source, int tag, mpiguard_status *result) {
 	MPI_Status status = {0};
 	mpiguard_span span = mpiguard_span_of(count, type);
 	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), (MPI_Comm)comm, &status));
 	mpiguard_span_free(&span);
-	return mpiguard_status_of(code, &status);
+	*result = mpiguard_status_of(code, &status);
 }
 
 int mpiguard_post(mpiguard_handle handle, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_handle *made) {

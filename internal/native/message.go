@@ -19,13 +19,17 @@ import (
 )
 
 // Send is MPI_Send, or MPI_Ssend if synchronous.
-func Send(comm Handle, buf Buffer, dest, tag int, synchronous bool) error {
-	return check(C.mpiguard_send(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(dest), C.int(tag), flag(synchronous)))
+func Send(comm Handle, buf Buffer, dest, tag int, synchronous, toSelf bool) error {
+	var code C.int
+	C.mpiguard_send(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(dest), C.int(tag), flag(synchronous), flag(toSelf), &code)
+	return check(code)
 }
 
 // Recv is MPI_Recv.
 func Recv(comm Handle, buf Buffer, source, tag int) (Status, error) {
-	return statusOf(C.mpiguard_recv(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(source), C.int(tag)))
+	var s C.mpiguard_status
+	C.mpiguard_recv(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(source), C.int(tag), &s)
+	return Status{int(s.source), int(s.tag), int(s.bytes)}, check(s.code)
 }
 
 // Sendrecv is MPI_Sendrecv. It stores sending in record once only the send remains.
@@ -90,5 +94,5 @@ const (
 func Post(comm Handle, mode Mode, buf Buffer, peer, tag int) (Request, error) {
 	var handle C.mpiguard_handle
 	err := check(C.mpiguard_post(comm.c(), C.int(mode), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(peer), C.int(tag), &handle))
-	return newRequest(handle, mode == Irecv || mode == RecvInit), err
+	return Request{handle: handle, receives: C.char(flag(mode == Irecv || mode == RecvInit)), remainder: C.char(buf.Type.Size() - 1)}, err
 }

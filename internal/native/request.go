@@ -12,10 +12,6 @@ import "unsafe"
 // Request is a native request and its outcome.
 type Request C.mpiguard_request
 
-func newRequest(handle C.mpiguard_handle, receives bool) Request {
-	return Request{handle: handle, receives: C.char(flag(receives))}
-}
-
 // Steps says what Advance does.
 type Steps int
 
@@ -30,6 +26,17 @@ const (
 // Advance takes the steps on all requests in one crossing.
 func Advance(requests []Request, steps Steps) {
 	C.mpiguard_advance((*C.mpiguard_request)(unsafe.SliceData(requests)), C.int(len(requests)), C.int(steps))
+}
+
+// Succeeded tells whether all requests are done without a failure, and none has
+// received a part of an element.
+func Succeeded(requests []Request) bool {
+	for i := range requests {
+		if r := &requests[i]; r.done == 0 || r.status.code != C.MPI_SUCCESS || int(r.status.bytes)&int(r.remainder) != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // Advance takes the steps on r, and tells whether it is done.

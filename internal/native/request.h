@@ -5,6 +5,7 @@ typedef struct {
 	mpiguard_handle handle;
 	mpiguard_status status;
 	char receives, done;
+	char remainder; // the bits of a length that a whole number of elements leaves clear
 	char cancelled; // on the way in, a cancel was asked for; once done, it succeeded
 } mpiguard_request;
 

@@ -9,6 +9,7 @@
 #error "mpiguard needs MPI's headers: install libopenmpi-dev or libmpich-dev, or set CGO_CFLAGS=-I<prefix>/include and CGO_LDFLAGS=-L<prefix>/lib"
 #endif
 
+#include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -57,8 +58,11 @@ static inline int mpiguard_end(int code) {
 		if (code_ != MPI_SUCCESS) return code_; \
 	} while (0)
 
-MPI_Datatype mpiguard_type(int type);
-MPI_Op mpiguard_op(int op);
+extern const MPI_Datatype mpiguard_types[];
+extern const MPI_Op mpiguard_ops[];
+
+static inline MPI_Datatype mpiguard_type(int type) { return mpiguard_types[type]; }
+static inline MPI_Op mpiguard_op(int op) { return mpiguard_ops[op]; }
 
 // A count and a type that together cover any number of elements.
 typedef struct {
@@ -66,9 +70,33 @@ typedef struct {
 	MPI_Datatype type;
 } mpiguard_span;
 
-mpiguard_span mpiguard_span_of(int64_t count, int type);
-void mpiguard_span_free(mpiguard_span *span);
-mpiguard_status mpiguard_status_of(int code, const MPI_Status *status);
+mpiguard_span mpiguard_long_span(int64_t count, MPI_Datatype element);
+
+static inline mpiguard_span mpiguard_span_of(int64_t count, int type) {
+	return count <= INT_MAX ? (mpiguard_span){(int)count, 0, mpiguard_type(type)} : mpiguard_long_span(count, mpiguard_type(type));
+}
+
+static inline void mpiguard_span_free(mpiguard_span *span) {
+	if (span->derived) MPI_Type_free(&span->type);
+}
+
+// Reads the count where mpi.h shows it, which saves a call on every receive.
+static inline int64_t mpiguard_bytes_in(const MPI_Status *status) {
+#if MPIGUARD_OPEN_MPI
+	return status->_ucount;
+#elif MPIGUARD_MPICH >= 4
+	return (int64_t)((unsigned)status->count_hi_and_cancelled >> 1) << 32 | (unsigned)status->count_lo;
+#else
+	MPI_Count bytes = 0;
+	MPI_Get_elements_x(status, MPI_BYTE, &bytes);
+	return bytes;
+#endif
+}
+
+static inline mpiguard_status mpiguard_status_of(int code, const MPI_Status *status) {
+	if (status->MPI_SOURCE == MPI_PROC_NULL) return (mpiguard_status){0, code, MPIGUARD_PROC_NULL, MPIGUARD_ANY_TAG};
+	return (mpiguard_status){mpiguard_bytes_in(status), code, status->MPI_SOURCE, status->MPI_TAG};
+}
 
 static inline int mpiguard_rank(int rank) {
 	return rank == MPIGUARD_ANY_SOURCE ? MPI_ANY_SOURCE : rank == MPIGUARD_PROC_NULL ? MPI_PROC_NULL : rank;

@@ -70,7 +70,10 @@ var typeOfKind = [...]Type{
 }
 
 // TypeOf returns the element type of the scalar T.
-func TypeOf[T any]() Type { return typeOfKind[reflect.TypeFor[T]().Kind()] }
+func TypeOf[T any]() Type {
+	var zero T
+	return typeOfKind[reflect.ValueOf(zero).Kind()] // Unlike TypeFor, this makes no indirect call.
+}
 
 // Size returns the bytes of one element.
 func (t Type) Size() int { return types[t].size }

@@ -39,7 +39,7 @@ func Agree(comm Handle, flags int32) (int32, error) {
 func Iagree(comm Handle, flags *int32) (Request, error) {
 	var handle C.mpiguard_handle
 	err := check(C.mpiguard_agree(comm.c(), (*C.int)(flags), &handle))
-	return newRequest(handle, false), err
+	return Request{handle: handle}, err
 }
 
 // Failed is MPIX_Comm_get_failed, in order. Acknowledging the deaths lets

@@ -41,6 +41,8 @@ func newBatch(ctx context.Context, tasks []func(context.Context) error) *batch {
 
 func (b *batch) unstarted() int { return max(len(b.tasks)-int(b.started.Load()), 0) }
 
+func (b *batch) finished() bool { return b.left.Load() == 0 }
+
 // work runs tasks until none is left to start.
 func (b *batch) work() {
 	var finished int64

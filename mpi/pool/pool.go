@@ -21,9 +21,9 @@ import (
 // Pool is a set of workers, which start on demand. It is safe for concurrent use.
 type Pool struct {
 	cores []int
-	// queued is len(queue), for workers that spin.
-	queued  atomic.Int32
-	running sync.WaitGroup
+	// queued is len(queue), for the workers that are spinning.
+	queued, spinning atomic.Int32
+	running          sync.WaitGroup
 
 	mu      sync.Mutex
 	wake    sync.Cond
@@ -88,7 +88,7 @@ func (p *Pool) Run(ctx context.Context, tasks ...func(context.Context) error) er
 	if err != nil || len(tasks) == 0 {
 		return err
 	}
-	if nested {
+	if p.recruit(b, nested); nested {
 		b.work()
 		p.retire(b)
 	}
@@ -118,10 +118,18 @@ func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
 	}
 	p.queue = append(p.queue, b)
 	p.queued.Add(1)
-	for range min(len(b.tasks), p.idle) {
+	return nested, nil
+}
+
+// recruit wakes workers for b. Waking one costs more than a short batch, so a
+// worker that is still spinning first gets a moment to finish it alone.
+func (p *Pool) recruit(b *batch, nested bool) {
+	if !nested && p.spinning.Load() > 0 && spin(callerSpin, b.finished) {
+		return
+	}
+	for range min(b.unstarted(), len(p.cores)) {
 		p.wake.Signal()
 	}
-	return nested, nil
 }
 
 // onWorker needs the lock: without it, the caller's last thread could have become a worker's.

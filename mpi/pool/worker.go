@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// spinTime is about what parking a thread and waking it again costs.
-const spinTime = 50 * time.Microsecond
+// Both are of the order of what parking a thread and waking it again costs.
+const workerSpin, callerSpin = 100 * time.Microsecond, 20 * time.Microsecond
 
 // binding is the cores that the launcher gave the rank.
 var binding, errBinding = func() (cores unix.CPUSet, err error) {
@@ -83,7 +82,12 @@ func (p *Pool) serve() {
 }
 
 func (p *Pool) take() *batch {
-	spinUntil(func() bool { return p.queued.Load() > 0 })
+	// One processor is left for the caller.
+	if int(p.spinning.Load())+1 < runtime.GOMAXPROCS(0) {
+		p.spinning.Add(1)
+		spin(workerSpin, func() bool { return p.queued.Load() > 0 })
+		p.spinning.Add(-1)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.queue) == 0 {
@@ -96,20 +100,12 @@ func (p *Pool) take() *batch {
 	return p.queue[0]
 }
 
-// spinners counts the workers that spin. One processor is left for their caller.
-var spinners atomic.Int32
-
-func spinUntil(ready func() bool) {
-	defer spinners.Add(-1)
-	if int(spinners.Add(1)) < runtime.GOMAXPROCS(0) {
-		spin(ready)
-	}
-}
-
-func spin(ready func() bool) {
+// spin tells whether ready came true within limit.
+func spin(limit time.Duration, ready func() bool) bool {
 	for began, tries := time.Now(), 1; !ready(); tries++ {
-		if tries%256 == 0 && time.Since(began) > spinTime {
-			return
+		if tries%256 == 0 && time.Since(began) > limit {
+			return false
 		}
 	}
+	return true
 }

@@ -137,8 +137,8 @@ func collectiveWrite(world *comm.Comm) {
 	f := get(file.Open(world, os.Getenv(scratchVariable)+"/write", file.WriteOnly|file.Create|file.DeleteOnClose))
 	handle := C.int(get(f.Fortran()))
 	race(world, "write", 21, 1, contenders{
-		"C":  func() { C.one_write(chars(buf), C.int(len(buf)), C.int(world.Rank()), handle) },
-		ours: func() { get(file.WriteAtAll(f, buf, int64(world.Rank()*len(buf)))) },
+		"C":  func() { C.one_write(chars(buf), C.int(len(buf)), C.int(world.Rank()), handle); must(world.Barrier()) },
+		ours: func() { get(file.WriteAtAll(f, buf, int64(world.Rank()*len(buf)))); must(world.Barrier()) },
 	})
 	must(f.Close())
 }
