@@ -71,7 +71,7 @@ var registry = []entry{
 		func(s *Settings, text string) (string, error) { s.ReportDir = text; return text, nil }},
 	{"fatal_signals", "signals", "ABRT,BUS,FPE,SEGV", "Signals that get a crash report, or none", inherited,
 		func(s *Settings, text string) (string, error) { return parseSignals(&s.FatalSignals, text) }},
-	{"poll_interval", "duration", "20ms", "How often an idle rank looks for events from other ranks", agreed,
+	{"poll_interval", "duration", "40ms", "How often an idle rank looks for events from other ranks", agreed,
 		func(s *Settings, text string) (string, error) { return parseInterval(&s.PollInterval, text) }},
 	{"peers", "switch", "on", "Off if some ranks are not mpiguard programs; must be equal on all ranks", local,
 		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Peers, text) }},

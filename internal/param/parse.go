@@ -62,7 +62,7 @@ func parseLimit(into *time.Duration, text string) (string, error) {
 func parseInterval(into *time.Duration, text string) (string, error) {
 	interval, err := duration(text)
 	if err != nil || interval < 100*time.Microsecond || interval > time.Minute {
-		return "", errors.New("use a duration with a unit, from 100us to 1m, such as 20ms")
+		return "", errors.New("use a duration with a unit, from 100us to 1m, such as 40ms")
 	}
 	*into = interval
 	return interval.String(), nil

@@ -94,14 +94,21 @@ func halo(world *comm.Comm) {
 		requests[4+i] = get(comm.SendInit(world, cells[(4+i)*kib:][:kib], other, i))
 	}
 	batch := get(comm.NewBatch(requests...))
+	C.halo_init(chars(cells), kib, C.int(world.Rank())) // The batch keeps cells pinned.
 	race(world, "halo", manyRounds, times, contenders{
-		"C": func() { C.halo_loop(chars(cells), kib, C.int(world.Rank()), times) },
+		"C": func() { C.halo_loop(times) },
+		"cgo": func() {
+			for range times {
+				C.halo_loop(1)
+			}
+		},
 		ours: func() {
 			for range times {
 				must(batch.Run(context.Background()))
 			}
 		},
 	})
+	C.halo_free()
 	must(batch.Free())
 }
 

@@ -22,16 +22,23 @@ void allreduce_loop(double *in, double *out, int count, int times) {
 	while (times--) one_allreduce(in, out, count);
 }
 
-void halo_loop(char *cells, int bytes, int rank, int times) {
-	MPI_Request requests[8];
+static MPI_Request requests[8];
+
+void halo_init(char *cells, int bytes, int rank) {
 	for (int i = 0; i < 4; i++) {
 		MPI_Recv_init(cells + i * bytes, bytes, MPI_BYTE, 1 - rank, i, MPI_COMM_WORLD, &requests[i]);
 		MPI_Send_init(cells + (4 + i) * bytes, bytes, MPI_BYTE, 1 - rank, i, MPI_COMM_WORLD, &requests[4 + i]);
 	}
+}
+
+void halo_loop(int times) {
 	MPI_Status statuses[8];
 	while (times--) {
 		MPI_Startall(8, requests);
 		MPI_Waitall(8, requests, statuses);
 	}
+}
+
+void halo_free(void) {
 	for (int i = 0; i < 8; i++) MPI_Request_free(&requests[i]);
 }

@@ -14,4 +14,6 @@ void one_write(char *buf, int bytes, int rank, int file);
 
 void pingpong_loop(char *buf, int bytes, int rank, int times);
 void allreduce_loop(double *in, double *out, int count, int times);
-void halo_loop(char *cells, int bytes, int rank, int times);
+void halo_init(char *cells, int bytes, int rank);
+void halo_loop(int times);
+void halo_free(void);

@@ -91,6 +91,14 @@ func compile(output string, args ...string) {
 	run(append([]string{compiler, "-O2", "-Itests/bench", "-o", output}, args...)...)
 }
 
+// withSlack keeps the monitor thread of Go's runtime from waking every few microseconds.
+const withSlack = `echo 1000000 >/proc/self/timerslack_ns; exec "$@"`
+
+var largeFragments = []string{
+	"OMPI_MCA_btl_vader_max_send_size=262144", "OMPI_MCA_btl_vader_segment_size=33554432",
+	"OMPI_MCA_btl_sm_max_send_size=262144", "OMPI_MCA_btl_sm_segment_size=33554432",
+}
+
 // compareJobs measures what cannot alternate within a job, by alternating jobs.
 func (f figures) compareJobs(scratch string) {
 	library := mpi.Library()
@@ -99,6 +107,7 @@ func (f figures) compareJobs(scratch string) {
 	run("go", "build", "-o", scratch+"/demo", "./cmd/mpirun-demo")
 	heat := []string{scratch + "/demo", "heat", "-size", "1024", "-steps", "1000"}
 	for range *jobs {
+		f.collect("slack ", launch(2, append([]string{"sh", "-c", withSlack, "sh"}, asRank("calls")...)...))
 		f.collect("", launch(2, asRank("services")...))
 		f.collect("", launch(2, asRank("stalls")...))
 		f.collect("no poller ", launch(2, asRank("stalls", "MPIGUARD_PEERS=off")...))
@@ -109,8 +118,11 @@ func (f figures) compareJobs(scratch string) {
 		if library.Vendor != "Open MPI" {
 			continue
 		}
-		f.collect("", launch(2, asRank("long")...))
-		f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", "OMPI_MCA_smsc=cma")...))
+		for range 2 {
+			f.collect("", launch(2, asRank("long")...))
+			f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", "OMPI_MCA_smsc=cma")...))
+			f.collect("tuned ", launch(2, asRank("long", largeFragments...)...))
+		}
 		if library.Version >= "5" {
 			f.collect("", launch(4, append([]string{"--with-ft", "ulfm"}, asRank("recovery")...)...))
 		} else { // Debian builds mpi4py for its Open MPI.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -40,6 +41,7 @@ func (f figures) table() string {
 	} {
 		row(r.work, "× bare cgo", r.toCgo, f.of("%s: %s/cgo", r.key, ours))
 		row(r.work, "× C", r.toC, f.of("%s: %s/C", r.key, ours))
+		row(r.work, "× C, with timer slack", "", f.of("slack %s: %s/C", r.key, ours))
 		row(r.work, "mpi4py × C", "", f.of("%s: mpi4py/C", r.key))
 		allocations += f.of("%s: allocations", r.key)
 	}
@@ -58,7 +60,13 @@ func (f figures) table() string {
 	row("Checkpoint, 256 MiB", "KiB allocated", "", f.of("save 256: KiB"))
 	row("Recovery on 4 ranks", "ms", "1000", f.of("recovery"))
 	for _, bytes := range longSizes {
-		row("Ping-pong, "+sizeName(bytes), "× with single copy", "", f.of("long %d", bytes)/f.of("single copy long %d", bytes))
+		// Where its two cores lie decides a job's speed, so like is compared with like.
+		if key := fmt.Sprint("long ", bytes); f[key] != nil {
+			with := f["single copy "+key]
+			row("Single copy off, "+sizeName(bytes), "× on, fastest jobs", "", slices.Min(f[key])/slices.Min(with))
+			row("Single copy off, "+sizeName(bytes), "× on, slowest jobs", "", slices.Max(f[key])/slices.Max(with))
+			row("Single copy off, "+sizeName(bytes), "the same, large fragments", "", slices.Max(f["tuned "+key])/slices.Max(with))
+		}
 	}
 	return text.String()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -26,33 +27,33 @@ func measureServices(world *comm.Comm) {
 	save(world, 26)
 }
 
-func processorTime() float64 {
+func processorTime(clock int32) float64 {
 	var used unix.Timespec
-	must(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used))
+	must(unix.ClockGettime(clock, &used))
 	return float64(used.Nano()) / 1e9
 }
 
 func idle(world *comm.Comm) {
-	before := processorTime()
-	elapsed := timed(func() { time.Sleep(time.Second) })
-	emit(world, 100*(processorTime()-before)/elapsed, "idle")
+	before := processorTime(unix.CLOCK_PROCESS_CPUTIME_ID)
+	elapsed := timed(func() { time.Sleep(2 * time.Second) })
+	emit(world, 100*(processorTime(unix.CLOCK_PROCESS_CPUTIME_ID)-before)/elapsed, "idle")
 }
 
-// measureStalls finds the share of an 8 B ping-pong that is lost to pauses. The
-// poller cannot be switched within a job, but this share can be compared between jobs.
+// measureStalls finds the processor time that other threads take from an 8 B
+// ping-pong. The poller cannot be switched within a job, but this share can be
+// compared between jobs.
 func measureStalls(world *comm.Comm) {
-	buf, blocks, total := make([]byte, 8), make([]float64, 20_000), 0.0
-	for i := range blocks {
-		blocks[i] = timed(func() { cPingPong(world, buf, 50) })
-		total += blocks[i]
+	runtime.LockOSThread()
+	others := func() float64 {
+		return processorTime(unix.CLOCK_PROCESS_CPUTIME_ID) - processorTime(unix.CLOCK_THREAD_CPUTIME_ID)
 	}
-	usual, lost := median(blocks), 0.0
-	for _, block := range blocks {
-		if block > 1.5*usual {
-			lost += block - usual
+	buf, before := make([]byte, 8), others()
+	elapsed := timed(func() {
+		for range 500_000 {
+			cPingPong(world, buf, 1)
 		}
-	}
-	emit(world, 100*lost/total, "stalls")
+	})
+	emit(world, 100*(others()-before)/elapsed, "stalls")
 }
 
 func notify(world *comm.Comm) {
