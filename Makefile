@@ -7,9 +7,8 @@ WITH = scripts/with-mpi $(MPI)
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
 # FULL=1 adds the tests that need root, gigabytes, gfortran or HDF5.
-ifdef FULL
-export TAGS = full
-endif
+# INSTALL=1 adds those that install the module, and run the manual's code.
+export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
 .PHONY: demo test bench faults lint api
 
@@ -18,9 +17,10 @@ demo:
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo heat -png build/heat.png
 
+# Many jobs mostly wait, so more run at once than there are cores.
 test:
 	$(if $(FULL),scripts/install openmpi4 mpich4 clients)
-	$(WITH) go test -count=1 -timeout=15m $(TESTFLAGS) ./...
+	$(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) ./...
 
 bench:
 	scripts/install mpi4py
@@ -36,8 +36,8 @@ faults:
 
 lint:
 	scripts/install lint
-	TAGS=full $(WITH) go vet ./...
-	TAGS=full $(WITH) $(LINT) run
+	TAGS=full,install $(WITH) go vet ./...
+	TAGS=full,install $(WITH) $(LINT) run
 
 api:
 	$(WITH) go test ./tests -run TestPublicAPI -update

@@ -12,22 +12,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/foreign"
 )
-
-// execute runs a command in dir, and returns its output.
-func execute(t *testing.T, dir string, env []string, command ...string) string {
-	t.Helper()
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%q: %s", command, output)
-	return string(output)
-}
 
 // debianSuffix names the linked library among Debian's, or is "" for another.
 func debianSuffix() string {
@@ -84,4 +73,14 @@ func TestCMainProgram(t *testing.T) {
 	// The launcher's environment has the cures, because this process has applied them.
 	owner := program{"env", "-u", "OMPI_MCA_btl_self_flags", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
 	launch(t, 2, owner).exits(0).times(2, "Go counts 2").times(truth[int](isOpenMPI()), "warning: .*set OMPI_MCA_btl_self_flags=")
+}
+
+func TestBuildWithoutMPIsHeaders(t *testing.T) {
+	t.Parallel()
+	if !inNamespaces(t, "--mount") {
+		return
+	}
+	hide := `mount -t tmpfs none "$(readlink -f /usr/include/*/mpi)" && go build -tags= ` + module + "/mpi"
+	startCommand(t, exec.Command("bash", "-c", hide), append(os.Environ(), "CC=gcc", "CGO_CFLAGS=-O1")...).wait().fails().
+		says(`^(?:[^\n]*(?:# |In file included|from )[^\n]*\n)*[^\n]*error: .*install libopenmpi-dev or libmpich-dev`)
 }

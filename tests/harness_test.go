@@ -264,3 +264,13 @@ func third[T, U any](_ T, _ U, err error) error { return err }
 func isOpenMPI() bool { return mpi.Library().Vendor == "Open MPI" }
 
 var background = context.Background()
+
+// execute runs a command in dir, and returns its output.
+func execute(t *testing.T, dir string, env []string, command ...string) string {
+	t.Helper()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%q: %s", command, output)
+	return string(output)
+}

@@ -1,11 +1,10 @@
-//go:build full
+//go:build install
 
 package tests
 
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -101,14 +100,4 @@ func TestInstall(t *testing.T) {
 			launch(t, 2, program{dir + "/mpirun-demo", "fail", "rank"}).exits(1).says(`outside 0..1\n +main.sendToNobody +tour.go`)
 		})
 	}
-}
-
-func TestBuildWithoutMPIsHeaders(t *testing.T) {
-	t.Parallel()
-	if !inNamespaces(t, "--mount") {
-		return
-	}
-	hide := `mount -t tmpfs none "$(readlink -f /usr/include/*/mpi)" && go build -tags= ` + module + "/mpi"
-	startCommand(t, exec.Command("bash", "-c", hide), append(os.Environ(), "CC=gcc", "CGO_CFLAGS=-O1")...).wait().fails().
-		says(`^(?:[^\n]*(?:# |In file included|from )[^\n]*\n)*[^\n]*error: .*install libopenmpi-dev or libmpich-dev`)
 }

@@ -9,14 +9,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestMpitest(t *testing.T) {
 	t.Parallel()
 	binary := t.TempDir() + "/sample.test"
-	output, err := exec.Command("go", "test", "-c", "-cover", "-o", binary, "./testdata/sample").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	execute(t, ".", nil, "go", "test", "-c", "-cover", "-o", binary, "./testdata/sample")
 	run := func(pattern string, env ...string) result {
 		cmd := exec.Command(binary, "-test.v", "-test.timeout=2m", "-test.run", pattern, "-test.gocoverdir", t.TempDir())
 		return startCommand(t, cmd, append(os.Environ(), env...)...).wait()
