@@ -72,6 +72,10 @@ func (c *Comm) recv(buf native.Buffer, source, tag int) (status Status, err erro
 			}
 		}
 		got, err := native.Recv(b.Handle, buf, source, tag)
+		if count, whole := buf.Type.Count(got.Bytes); err == nil && whole && !core.Checking() {
+			status = Status{Source: got.Source, Tag: got.Tag, Count: count}
+			return nil
+		}
 		return status.accept(b, buf, got, err)
 	})
 	return status, err

@@ -27,11 +27,27 @@ func TestCommandLine(t *testing.T) {
 	}{
 		"-h": {0, "Usage:"}, "HEAT --help": {0, "-checkpoint FILE"}, "fail": {0, "deadlock +all receive first"}, "params": {0, `hang_report +duration +60s`},
 		"heat -sise 3": {2, "not defined: -sise"}, "heat -size 0": {2, "from 1 to 32768"}, "heat -kill 2@1": {2, "outside the ranks"}, "cool": {2, `no command "cool"`},
-		"doctor /no/such/folder": {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*quirk.*file +ok`},
+		"heat -png /no/such/folder.png": {1, "cannot write"},
+		"doctor /no/such/folder":        {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*quirk.*file +ok`},
 	} {
 		t.Run(args, func(t *testing.T) {
 			t.Parallel()
 			launch(t, 2, demo(t, strings.Fields(args)...)).exits(want.status).times(1, want.text)
+		})
+	}
+}
+
+func TestEveryKindOfFailure(t *testing.T) {
+	t.Parallel()
+	statuses := map[string]int{
+		"panic": 2, "goroutine": 2, "worker": 2, "abort": 7, "signal": 143, "crash": 139, "early": 3, "deadlock": 3, "send-first": 3, "collective": 3,
+	}
+	kinds := regexp.MustCompile(`(?m)^  (\S+)`).FindAllStringSubmatch(launch(t, 1, demo(t, "fail")).text, -1)
+	require.Greater(t, len(kinds), len(statuses))
+	for _, kind := range kinds {
+		t.Run(kind[1], func(t *testing.T) {
+			t.Parallel()
+			launch(t, 2, demo(t, "fail", kind[1])).exits(max(statuses[kind[1]], 1)).says(`(?m)^mpiguard: (rank \d of 2|no rank has|the job can never)`)
 		})
 	}
 }

@@ -96,6 +96,27 @@ func TestRunSurvivesDeaths(t *testing.T) {
 	}
 }
 
+// Open MPI's Barrier has several ways to fail, and not all name the death.
+var diesInBarrier = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
+		if c.Size() > 2 && c.Rank() == c.Size()-1 {
+			time.Sleep(50 * time.Millisecond)
+			die()
+		}
+		if err := c.Barrier(); err != nil {
+			return err
+		}
+		fmt.Println("through with", c.Size())
+		return nil
+	})
+})
+
+func TestDeathsDuringBarriers(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 6, tolerant(diesInBarrier)).succeeds().times(2, "through with 2")
+}
+
 func TestRunReturnsOrdinaryErrors(t *testing.T) {
 	needULFM(t)
 	t.Parallel()

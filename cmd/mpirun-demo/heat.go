@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,6 +90,12 @@ func (h *heat) run(ctx context.Context, world *comm.Comm) error {
 	for _, k := range h.kills {
 		if k.rank >= world.Size() || k.step > h.steps {
 			return mistake("-kill %d@%d is outside the ranks 0..%d or the steps 0..%d", k.rank, k.step, world.Size()-1, h.steps)
+		}
+	}
+	// A misspelled folder should not cost the whole run.
+	for _, path := range []string{h.png, h.out, h.checkpoint} {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil && world.Rank() == 0 {
+			return fmt.Errorf("cannot write %q: %w", path, err)
 		}
 	}
 	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {

@@ -71,7 +71,7 @@ func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(
 
 // settle gives every rank the same outcome. After a death it only passes that on.
 func (s *session) settle(local error) error {
-	if core.IsLoss(local) {
+	if s.NoteFailure(local); core.IsLoss(local) {
 		return local
 	}
 	return s.Settle(s.Handle, local)

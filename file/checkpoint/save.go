@@ -52,7 +52,7 @@ func (s *session) save() (err error) {
 	defer func() {
 		_ = partial.Close()
 		// After a death, the survivors may be writing the next one already.
-		if err != nil && partial != nil && s.Rank == 0 && !core.IsLoss(err) {
+		if s.NoteFailure(err); err != nil && partial != nil && s.Rank == 0 && !core.IsLoss(err) {
 			_ = os.Remove(partial.Name())
 		}
 	}()
@@ -173,6 +173,10 @@ func commit(partial *os.File, header []byte, target string) error {
 	}
 	if err := partial.Sync(); err != nil {
 		return err
+	}
+	// The last close of the old file frees its blocks, which need not hold up the job.
+	if old, err := os.Open(target); err == nil {
+		defer func() { go func() { _ = old.Close() }() }()
 	}
 	if err := os.Rename(partial.Name(), target); err != nil {
 		return err

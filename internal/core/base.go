@@ -90,10 +90,10 @@ func (b *Base) run(c call.Call, work func(*Base) error) error {
 	default:
 		err = work(b)
 	}
-	c.End(slot)
 	if err != nil {
 		b.NoteFailure(err)
 	}
+	c.End(slot)
 	return err
 }
 
@@ -143,6 +143,9 @@ func (b *Base) Shared() bool { return b.shared.Load() }
 
 // NoteFailure remembers a failure that comes from a dead rank or a revocation.
 func (b *Base) NoteFailure(err error) {
+	if b.state.Load() == live && b.kind == native.KindComm {
+		native.ExplainLoss(b.Handle, err)
+	}
 	if IsLoss(err) {
 		b.Break()
 		if b.Scope != nil {

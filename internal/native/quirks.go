@@ -4,11 +4,14 @@ package native
 import "C"
 
 import (
+	"errors"
 	"os"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mpiguard/mpiguard/errhandler"
 )
 
 // Quirk is a fault of an MPI library, and its cure.
@@ -44,6 +47,7 @@ var quirks = []Quirk{
 		Fault: "after a death, the han collectives give wrong sums across hosts"},
 	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
 		Fault: "after a death, MPI_Finalize can hang"},
+	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},
 	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
 	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
@@ -100,6 +104,24 @@ func WindowAlignment() int {
 		return 16
 	}
 	return 1
+}
+
+// ExplainLoss gives a vague error of a call on comm the class of its cause, if
+// that is a death or a revocation.
+func ExplainLoss(comm Handle, err error) {
+	if !ULFM() {
+		return
+	}
+	vague := []errhandler.Class{errhandler.ErrOther, errhandler.ErrIntern, errhandler.ErrUnknown, errhandler.ErrInStatus, errhandler.ErrPending}
+	var failure *errhandler.Error
+	if !errors.As(err, &failure) || failure.Code == 0 || !slices.Contains(vague, failure.Class) {
+		return
+	}
+	if dead, _ := Failed(comm, false); len(dead) > 0 {
+		failure.Class = errhandler.ErrProcFailed
+	} else if Revoked(comm) {
+		failure.Class = errhandler.ErrRevoked
+	}
 }
 
 // MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.

@@ -114,7 +114,7 @@ func localSettings(scratch string) []string {
 		sharedMemory = "vader"
 	}
 	return []string{
-		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+		"GORACE=atexit_sleep_ms=0", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
 		"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
 		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self," + sharedMemory, "UCX_TLS=self,sm",
 		"OMPI_MCA_btl_" + sharedMemory + "_backing_directory=" + scratch, "OMPI_MCA_osc_sm_backing_directory=" + scratch,

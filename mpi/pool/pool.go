@@ -8,6 +8,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -124,11 +125,15 @@ func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
 // recruit wakes workers for b. Waking one costs more than a short batch, so a
 // worker that is still spinning first gets a moment to finish it alone.
 func (p *Pool) recruit(b *batch, nested bool) {
-	if !nested && p.spinning.Load() > 0 && spin(callerSpin, b.finished) {
+	if !nested && p.spinning.Load() > 0 && spin(shortBatch, b.finished) {
 		return
 	}
 	for range min(b.unstarted(), len(p.cores)) {
 		p.wake.Signal()
+	}
+	// A caller that parks comes back after the workers have parked again.
+	if !nested && runtime.GOMAXPROCS(0) > 1 {
+		spin(wakeTime, b.finished)
 	}
 }
 

@@ -9,8 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Both are of the order of what parking a thread and waking it again costs.
-const workerSpin, callerSpin = 100 * time.Microsecond, 20 * time.Microsecond
+const (
+	// wakeTime is about what it takes to park a locked thread and wake it again.
+	wakeTime   = 200 * time.Microsecond
+	shortBatch = 20 * time.Microsecond
+)
 
 // binding is the cores that the launcher gave the rank.
 var binding, errBinding = func() (cores unix.CPUSet, err error) {
@@ -85,7 +88,7 @@ func (p *Pool) take() *batch {
 	// One processor is left for the caller.
 	if int(p.spinning.Load())+1 < runtime.GOMAXPROCS(0) {
 		p.spinning.Add(1)
-		spin(workerSpin, func() bool { return p.queued.Load() > 0 })
+		spin(wakeTime, func() bool { return p.queued.Load() > 0 })
 		p.spinning.Add(-1)
 	}
 	p.mu.Lock()

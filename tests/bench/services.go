@@ -74,12 +74,12 @@ func notify(world *comm.Comm) {
 }
 
 func tasks(world *comm.Comm) {
-	const batches = 5
+	const batches = 50
 	short := func(context.Context) error { return nil }
 	for _, size := range []int{16, 256} {
 		batch := slices.Repeat([]func(context.Context) error{short}, size)
 		if world.Rank() == 0 {
-			race(mpi.Self(), fmt.Sprint("pool ", size), manyRounds, batches, contenders{
+			race(mpi.Self(), fmt.Sprint("pool ", size), 15, batches, contenders{
 				"errgroup": func() {
 					for range batches {
 						group, ctx := errgroup.WithContext(context.Background())
@@ -96,7 +96,7 @@ func tasks(world *comm.Comm) {
 				},
 			})
 		} else {
-			time.Sleep(300 * time.Millisecond) // A rank that waits in MPI would take a core.
+			time.Sleep(400 * time.Millisecond) // A rank that waits in MPI would take a core.
 		}
 		must(world.Barrier())
 	}
