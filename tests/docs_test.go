@@ -36,7 +36,7 @@ func TestManualListsTheQuirks(t *testing.T) {
 func TestLinksOfTheManual(t *testing.T) {
 	for _, page := range pages() {
 		assert.True(t, page == "../README.md" || strings.Contains(textOf("../README.md"), "docs/"+filepath.Base(page)), "the README lists %s", page)
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(textOf(page), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):# ]+)[)#]`).FindAllStringSubmatch(textOf(page), -1) {
 			assert.FileExists(t, filepath.Join(filepath.Dir(page), link[1]), "a link of %s", page)
 		}
 	}
