@@ -1,7 +1,7 @@
 # MPI is default, openmpi4, openmpi5, mpich4 or mpich5. A missing one is installed.
 MPI ?= default
 RANKS ?= 4
-JOBS ?= 5
+JOBS ?= 3
 SEED ?= 1
 WITH = scripts/with-mpi $(MPI)
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint

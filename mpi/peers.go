@@ -31,9 +31,12 @@ func (j *job) meetPeers() (err error) {
 	if j.private, err = native.Dup(native.World()); err != nil {
 		return err
 	}
-	if j.adopted {
-		j.undo = append(j.undo, func() { _ = native.KindComm.Free(j.private) })
-	}
+	j.undo = append(j.undo, func() {
+		if j.adopted {
+			_ = native.KindComm.Free(j.private)
+		}
+		native.MeetBeforeFinalize()
+	})
 	audit.Start(j.private)
 	data, err := native.BroadcastBytes(j.private, wire.Encode(j.Values), 0)
 	if err != nil {

@@ -35,6 +35,7 @@ func ranksOf(p program) (pids []int) {
 // faultRun kills random ranks at random moments after the first save, in jobs
 // that spend most of their time saving.
 func faultRun(t *testing.T, finish func(t *testing.T, p program, strike func(*job, int)) result) {
+	t.Parallel()
 	plain := demo(t, "heat", "-size", "200", "-steps", "120")
 	want := checksumOf(launch(t, 1, plain))
 	var struck, duringSave int

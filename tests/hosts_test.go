@@ -56,6 +56,7 @@ var longTransfer = defineRun(func(_ context.Context, world *comm.Comm) error {
 })
 
 func TestAcrossTwoHosts(t *testing.T) {
+	t.Parallel()
 	if !inNamespaces(t, "--net", "--uts", "--mount") {
 		return
 	}

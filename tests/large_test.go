@@ -29,6 +29,7 @@ func assertMarked(t *testing.T, buf []byte) {
 }
 
 func TestMessageOverFourGiB(t *testing.T) {
+	t.Parallel()
 	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
 		const length = 1<<32 + 5
 		if world.Rank() == 0 {

@@ -23,6 +23,8 @@ type Library struct {
 	Major                 int
 	// Header is the family of the mpi.h that the program was compiled with.
 	Header string
+	// Details is the rest of its banner.
+	Details string
 }
 
 // Linked returns the loaded library. It works before Init.
@@ -30,9 +32,9 @@ var Linked = sync.OnceValue(func() Library {
 	buf := make([]C.char, 1<<16) // The header's limit may be another library's.
 	var length C.int
 	C.MPI_Get_library_version(&buf[0], &length)
-	banner, _, _ := strings.Cut(C.GoString(&buf[0]), "\n")
+	banner, details, _ := strings.Cut(C.GoString(&buf[0]), "\n")
 
-	library := Library{Vendor: banner, Header: MPICH, Path: C.GoString(C.mpiguard_library_path())}
+	library := Library{Vendor: banner, Details: details, Header: MPICH, Path: C.GoString(C.mpiguard_library_path())}
 	if C.MPIGUARD_OPEN_MPI == 1 {
 		library.Header = OpenMPI
 	}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 )
 
@@ -50,6 +52,7 @@ var quirks = []Quirk{
 	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},
 	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
+	{applies: mpich40, Fault: "MPI_Finalize can hang over TCP: the ranks first meet in the launcher"},
 	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
 	{applies: mpich4, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
 	{applies: mpich, Fault: "MPI_Finalize crashes if a window is left: leaked windows are freed first"},
@@ -122,6 +125,30 @@ func ExplainLoss(comm Handle, err error) {
 	} else if Revoked(comm) {
 		failure.Class = errhandler.ErrRevoked
 	}
+}
+
+// MeetBeforeFinalize is a barrier in the launcher, for all ranks or none. Over
+// TCP, a rank that is still in another call answers a peer's farewell, and
+// that peer then stops listening before this rank has sent its own.
+func MeetBeforeFinalize() {
+	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	local := os.Getenv("MPI_LOCALNRANKS")
+	if err != nil || !mpich40(Linked()) || local == "" || local == os.Getenv("PMI_SIZE") {
+		return
+	}
+	if _, err := unix.Write(fd, []byte("cmd=barrier_in\n")); err != nil {
+		return
+	}
+	for reply := []byte{0}; reply[0] != '\n'; {
+		if n, err := unix.Read(fd, reply); n <= 0 && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// mpich40 is known to speak version 1 of the launcher's protocol.
+func mpich40(l Library) bool {
+	return mpich(l) && strings.HasPrefix(l.Version, "4.0") && !strings.Contains(l.Details, "--with-pmi")
 }
 
 // MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.

@@ -25,7 +25,7 @@ var parts = map[string]func(*comm.Comm){
 
 var (
 	part = flag.String("part", "", "run as a rank of this part")
-	jobs = flag.Int("jobs", 5, "the number of jobs whose median counts")
+	jobs = flag.Int("jobs", 3, "the number of jobs whose median counts")
 	plot = flag.String("plot", "latency.svg", "the file for the plot of latency against size")
 	only = flag.Bool("calls", false, "measure the calls only")
 )
@@ -43,16 +43,19 @@ func main() {
 	must(os.Setenv(scratchVariable, scratch))
 
 	f := figures{}
-	for range *jobs {
+	for range callJobs() {
 		f.collect("", launch(2, asRank("calls")...))
 	}
 	if !*only {
 		f.compareJobs(scratch)
 	}
 	library := mpi.Library()
-	fmt.Printf("%s %s, median of %d jobs\n\n%s", library.Vendor, library.Version, *jobs, f.table())
+	fmt.Printf("%s %s, median of %d jobs for the calls and %d for the rest\n\n%s", library.Vendor, library.Version, callJobs(), *jobs, f.table())
 	must(os.WriteFile(*plot, []byte(f.plot(library.Vendor+" "+library.Version)), 0o666))
 }
+
+// callJobs is higher, since short calls vary most from job to job.
+func callJobs() int { return 2**jobs + 1 }
 
 func asRank(part string, env ...string) []string {
 	return slices.Concat([]string{"env"}, env, []string{get(os.Executable()), "-part", part})
