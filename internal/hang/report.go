@@ -40,8 +40,7 @@ type Report struct {
 // NewReport groups the ranks of s by what a reader would see.
 func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
 	type text struct{ doing, function, place string }
-	var lines []Line
-	index := map[text]int{}
+	lines, index := make([]Line, 0, len(s.Groups)), make(map[text]int, len(s.Groups))
 	add := func(g *Group, run Run, peer string) {
 		key := text{g.Describe(peer), g.Function, g.Place}
 		i, known := index[key]

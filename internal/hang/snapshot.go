@@ -103,8 +103,12 @@ func (s *Snapshot) Stand(rank int, position Position) {
 
 // Merge joins snapshots, and the entries that are equal in them.
 func Merge(parts []Snapshot) Snapshot {
-	whole := Snapshot{Quiet: math.MaxInt64}
-	groups, standings := map[Activity]int{}, map[Position]int{}
+	var mostGroups, mostStandings int
+	for _, part := range parts {
+		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Standings)
+	}
+	whole := Snapshot{math.MaxInt64, make([]Group, 0, mostGroups), make([]Standing, 0, mostStandings)}
+	groups, standings := make(map[Activity]int, mostGroups), make(map[Position]int, mostStandings)
 	for _, part := range parts {
 		whole.Quiet = min(whole.Quiet, part.Quiet)
 		for _, group := range part.Groups {
