@@ -87,18 +87,15 @@ func takeLabel(key label, want native.Type) (native.Type, bool) {
 
 func receiveLabels(source int) {
 	for {
-		status, found, _ := native.Iprobe(private, source, labelTag)
-		if !found {
-			return
-		}
 		var words [5]uint64
-		if _, err := native.Recv(private, native.BufferOf(words[:]), status.Source, labelTag); err != nil {
+		from, received := receiveWaiting(words[:], source, labelTag)
+		if !received {
 			return
 		}
 		if labels.count++; labels.types == nil || labels.count > maxLabels {
 			labels.types, labels.count = map[label][]native.Type{}, 1
 		}
-		key := label{words[0], words[1], words[2], words[3], status.Source}
+		key := label{words[0], words[1], words[2], words[3], from}
 		labels.types[key] = append(labels.types[key], native.Type(words[4]))
 	}
 }

@@ -129,14 +129,20 @@ func await(limit time.Duration, done func() bool) {
 	}
 }
 
+// receiveWaiting fills words with a message that has arrived, and tells whether there was one.
+func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
+	status, found, _ := native.Iprobe(private, source, tag)
+	if !found {
+		return 0, false
+	}
+	_, err := native.Recv(private, native.BufferOf(words), status.Source, tag)
+	return status.Source, err == nil
+}
+
 func receiveTallies() {
 	for {
-		status, found, _ := native.Iprobe(private, native.AnySource, tallyTag)
-		if !found {
-			return
-		}
 		var words [4]uint64
-		if _, err := native.Recv(private, native.BufferOf(words[:]), status.Source, tallyTag); err != nil {
+		if _, received := receiveWaiting(words[:], native.AnySource, tallyTag); !received {
 			return
 		}
 		a := accountOf(words[0])
