@@ -11,17 +11,34 @@ import (
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-func checkDest(b *core.Base, dest, tag int) error {
-	if uint(dest) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) {
-		return nil
+// isPlain tells whether a message needs no closer look.
+func isPlain(b *core.Base, peer, tag int) bool {
+	return uint(peer) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) && !core.Checking()
+}
+
+func prepareSend(b *core.Base, buf native.Buffer, dest, tag int) error {
+	err := checkDest(b, dest, tag)
+	if err != nil || !core.Checking() {
+		return err
 	}
+	if err = (audit.Use{Reads: buf}).Check(); err == nil {
+		label(b, buf, dest, tag)
+	}
+	return err
+}
+
+func prepareRecv(b *core.Base, buf native.Buffer, source, tag int) error {
+	if err := checkSource(b, source, tag); err != nil || !core.Checking() {
+		return err
+	}
+	return audit.Use{Writes: buf}.Check()
+}
+
+func checkDest(b *core.Base, dest, tag int) error {
 	return checkEnvelope(b, "dest", dest, dest == ProcNull, tag, false)
 }
 
 func checkSource(b *core.Base, source, tag int) error {
-	if uint(source) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) {
-		return nil
-	}
 	return checkEnvelope(b, "source", source, source == ProcNull || source == AnySource, tag, tag == AnyTag)
 }
 

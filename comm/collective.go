@@ -28,7 +28,7 @@ func (c *Comm) Barrier() error {
 // Bcast copies the root's buf into every other rank's, which has the same
 // length. Collective; MPI_Bcast.
 func Bcast[T Elem](c *Comm, buf []T, root int) error {
-	return c.collective(opBcast, &native.Collective{Pattern: native.Bcast, Recv: native.BufferOf(buf), Root: root})
+	return c.collective(opBcast, arguments(native.Bcast, nil, buf, 0, root))
 }
 
 // Reduce is [Allreduce] with the result on the root alone. Other ranks' recv is
@@ -40,7 +40,10 @@ func Reduce[T Elem](c *Comm, send, recv []T, op Op, root int) error {
 // Allreduce combines the ranks' send, element by element, into every rank's
 // recv. All have one length. The same slice twice works in place. Collective; MPI_Allreduce.
 func Allreduce[T Elem](c *Comm, send, recv []T, op Op) error {
-	return c.collective(opAllreduce, &native.Collective{Pattern: native.Allreduce, Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)})
+	// Written out, since every frame shows in a short Allreduce.
+	in := native.BufferOf(send)
+	k := native.Collective{Pattern: native.Allreduce, Send: in, Recv: native.Beside(in, recv), Op: native.Op(op)}
+	return c.runCollective(opAllreduce.Over(in.Len), opAllreduce, &k)
 }
 
 // Scan is [Allreduce] over the ranks up to and including this one. Collective; MPI_Scan.
@@ -85,20 +88,25 @@ func arguments[T Elem](pattern native.Pattern, send, recv []T, op Op, root int) 
 }
 
 func (c *Comm) collective(op *call.Op, k *native.Collective) error {
-	return c.object().Do(op.Over(max(k.Send.Len, k.Recv.Len)), func(b *core.Base) error {
-		if err := plan(b, k); err != nil {
-			return err
-		}
-		if core.Checking() {
-			if err := useOf(b, k).Check(); err != nil {
-				return err
-			}
-		}
-		if err := b.Announce(signatureOf(op, k)); err != nil {
-			return err
-		}
-		return k.Run(b.Handle)
-	})
+	return c.runCollective(op.Over(max(k.Send.Len, k.Recv.Len)), op, k)
+}
+
+func (c *Comm) runCollective(what call.Call, op *call.Op, k *native.Collective) error {
+	b := c.object().Base()
+	slot, err := b.Enter(what)
+	if err == nil {
+		err = plan(b, k)
+	}
+	if err == nil && core.Checking() {
+		err = useOf(b, k).Check()
+	}
+	if err == nil {
+		err = b.Announce(signatureOf(op, k))
+	}
+	if err == nil {
+		err = k.Run(b.Handle)
+	}
+	return c.object().Leave(what, slot, err)
 }
 
 func signatureOf(op *call.Op, k *native.Collective) *audit.Signature {

@@ -32,53 +32,48 @@ type Status struct {
 
 // Send sends buf to the rank dest. It may wait for the receive. Not collective; MPI_Send.
 func Send[T Elem](c *Comm, buf []T, dest, tag int) error {
-	return c.send(opSend, native.BufferOf(buf), dest, tag)
+	return c.send(opSend.With(dest, tag), native.BufferOf(buf), dest, tag, native.Standard)
 }
 
 // Ssend is [Send] that always waits for the receive to start. Not collective; MPI_Ssend.
 func Ssend[T Elem](c *Comm, buf []T, dest, tag int) error {
-	return c.send(opSsend, native.BufferOf(buf), dest, tag)
+	return c.send(opSsend.With(dest, tag), native.BufferOf(buf), dest, tag, native.Synchronous)
 }
 
-func (c *Comm) send(op *call.Op, buf native.Buffer, dest, tag int) error {
-	return c.object().Do(op.With(dest, tag), func(b *core.Base) error {
-		if err := checkDest(b, dest, tag); err != nil {
-			return err
+func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, manner native.Manner) error {
+	b := c.object().Base()
+	slot, err := b.Enter(what)
+	if err == nil && !isPlain(b, dest, tag) {
+		err = prepareSend(b, buf, dest, tag)
+	}
+	if err == nil {
+		if dest == b.Rank && manner == native.Standard {
+			manner = native.ToSelf
 		}
-		if core.Checking() {
-			if err := (audit.Use{Reads: buf}).Check(); err != nil {
-				return err
-			}
-			label(b, buf, dest, tag)
-		}
-		return native.Send(b.Handle, buf, dest, tag, op == opSsend, dest == b.Rank)
-	})
+		err = native.Send(b.Handle, buf, dest, tag, manner)
+	}
+	return c.object().Leave(what, slot, err)
 }
 
 // Recv receives a message of up to len(buf) elements. A longer one is
 // ErrTruncate, and is lost. Not collective; MPI_Recv.
 func Recv[T Elem](c *Comm, buf []T, source, tag int) (Status, error) {
-	return c.recv(native.BufferOf(buf), source, tag)
+	return c.recv(opRecv.With(source, tag), native.BufferOf(buf), source, tag)
 }
 
-func (c *Comm) recv(buf native.Buffer, source, tag int) (status Status, err error) {
-	err = c.object().Do(opRecv.With(source, tag), func(b *core.Base) error {
-		if err := checkSource(b, source, tag); err != nil {
-			return err
+func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status, error) {
+	b := c.object().Base()
+	slot, err := b.Enter(what)
+	if err == nil && !isPlain(b, source, tag) {
+		err = prepareRecv(b, buf, source, tag)
+	}
+	var got native.Status
+	if err == nil {
+		if got, err = native.Recv(b.Handle, buf, source, tag); err != nil || core.Checking() || !buf.Type.Divides(got.Bytes) {
+			got, err = examine(b, buf, got, err)
 		}
-		if core.Checking() {
-			if err := (audit.Use{Writes: buf}).Check(); err != nil {
-				return err
-			}
-		}
-		got, err := native.Recv(b.Handle, buf, source, tag)
-		if count, whole := buf.Type.Count(got.Bytes); err == nil && whole && !core.Checking() {
-			status = Status{Source: got.Source, Tag: got.Tag, Count: count}
-			return nil
-		}
-		return status.accept(b, buf, got, err)
-	})
-	return status, err
+	}
+	return statusOf(got, buf.Type), c.object().Leave(what, slot, err)
 }
 
 // RecvAlloc receives a message of any length into a new slice. No other
@@ -148,7 +143,7 @@ func Probe[T Elem](c *Comm, source, tag int) (status Status, err error) {
 		if err != nil {
 			return err
 		}
-		return status.fill(got, native.TypeOf[T]())
+		return status.preview(got, native.TypeOf[T]())
 	})
 	return status, err
 }
@@ -163,28 +158,43 @@ func Iprobe[T Elem](c *Comm, source, tag int) (status Status, found bool, err er
 		if found = there; !found {
 			return err
 		}
-		return status.fill(got, native.TypeOf[T]())
+		return status.preview(got, native.TypeOf[T]())
 	})
 	return status, found, err
 }
 
-func (s *Status) fill(got native.Status, element native.Type) error {
-	count, whole := element.Count(got.Bytes)
-	*s = Status{Source: got.Source, Tag: got.Tag, Count: count}
-	if !whole {
+func statusOf(got native.Status, element native.Type) Status {
+	return Status{Source: got.Source, Tag: got.Tag, Count: element.Count(got.Bytes)}
+}
+
+func checkWhole(got native.Status, element native.Type) error {
+	if !element.Divides(got.Bytes) {
 		return core.Refuse(errhandler.ErrType, "the message from %d, tag %d has %d bytes, which is no whole number of %v", got.Source, got.Tag, got.Bytes, element)
 	}
 	return nil
 }
 
+// examine checks the outcome of a receive into buf.
+func examine(b *core.Base, buf native.Buffer, got native.Status, err error) (native.Status, error) {
+	if err != nil {
+		got.Bytes = 0
+		return got, explainTruncation(err, buf)
+	}
+	if err := checkWhole(got, buf.Type); err != nil || !core.Comparing() {
+		return got, err
+	}
+	return got, verifyLabel(b, buf, got)
+}
+
 // accept describes the outcome of a receive into buf.
 func (s *Status) accept(b *core.Base, buf native.Buffer, got native.Status, err error) error {
-	if err != nil {
-		*s = Status{Source: got.Source, Tag: got.Tag}
-		return explainTruncation(err, buf)
-	}
-	if err := s.fill(got, buf.Type); err != nil || !core.Comparing() {
-		return err
-	}
-	return verifyLabel(b, buf, got)
+	got, err = examine(b, buf, got, err)
+	*s = statusOf(got, buf.Type)
+	return err
+}
+
+// preview describes a message that was probed.
+func (s *Status) preview(got native.Status, element native.Type) error {
+	*s = statusOf(got, element)
+	return checkWhole(got, element)
 }

@@ -23,8 +23,8 @@ func plan(b *core.Base, k *native.Collective) error {
 			return core.Refuse(errhandler.ErrCount, "send has %d elements, which do not divide among %d ranks", k.Send.Len, b.Size)
 		}
 	default:
-		if err := core.CheckReduction(k.Op, k.Recv.Type); err != nil {
-			return err
+		if !core.Reduces(k.Op, k.Recv.Type) {
+			return core.RefuseReduction(k.Op, k.Recv.Type)
 		}
 		if k.Count = k.Send.Len; k.Pattern == native.Reduce && b.Rank != k.Root {
 			k.Recv.Len = 0

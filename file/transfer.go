@@ -80,7 +80,7 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 			return t.run(b, int64(buf.Size()), false)
 		})
 	}
-	count, _ := buf.Type.Count(t.done)
+	count := buf.Type.Count(t.done)
 	if err == nil && count < buf.Len {
 		err = io.EOF
 	}

@@ -91,7 +91,7 @@ func checkOperation(access native.Access, op native.Op, element native.Type) err
 	case access == native.Put, access == native.Get:
 		return nil
 	case access == native.CompareAndSwap:
-		if core.CheckReduction(native.LogicalAnd, element) != nil {
+		if !core.Reduces(native.LogicalAnd, element) {
 			return core.Refuse(errhandler.ErrType, "it takes integers and bool, not %v", element)
 		}
 		return nil
@@ -99,8 +99,10 @@ func checkOperation(access native.Access, op native.Op, element native.Type) err
 		return nil
 	case native.MiscombinesInWindows(op, element):
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "this library gets %v on %v wrong in a window; use a signed type", op, element)
+	case !core.Reduces(op, element):
+		return core.RefuseReduction(op, element)
 	}
-	return core.CheckReduction(op, element)
+	return nil
 }
 
 func (w *Win) checkType(element native.Type) error {

@@ -36,15 +36,15 @@ type part struct{ length, padding int }
 
 // unit returns the bytes that the library's displacements count in.
 func (p part) unit(element native.Type) int {
-	if _, whole := element.Count(p.padding); whole {
+	if element.Divides(p.padding) {
 		return element.Size()
 	}
 	return 1
 }
 
 func (p part) displacement(offset int, element native.Type) int {
-	if padding, whole := element.Count(p.padding); whole {
-		return padding + offset
+	if element.Divides(p.padding) {
+		return element.Count(p.padding) + offset
 	}
 	return p.padding + offset*element.Size()
 }

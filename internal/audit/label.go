@@ -46,7 +46,7 @@ func Label(id uint64, dest, tag int, buf native.Buffer) {
 	if buf.Len > 0 {
 		l := labelOf(id, tag, buf.Bytes(), 0)
 		words := [...]uint64{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type)}
-		_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, false, false) // The message will fail too.
+		_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, native.Standard) // The message will fail too.
 	}
 }
 

@@ -69,7 +69,7 @@ func accountOf(id uint64) *account {
 // Submit sends the tally to the world rank next, and books it against that of previous.
 func Submit(t Tally, name string, previous, next int) {
 	words := [...]uint64{t.ID, t.Entered, t.Digest, uint64(t.Trust)}
-	_ = native.Send(private, native.BufferOf(words[:]), next, tallyTag, false, false) // Only a dead rank refuses it.
+	_ = native.Send(private, native.BufferOf(words[:]), next, tallyTag, native.Standard) // Only a dead rank refuses it.
 	ledger.Lock()
 	defer ledger.Unlock()
 	a := accountOf(t.ID)

@@ -15,18 +15,28 @@ type Record struct {
 // Begin records c, and returns the slot to pass to End.
 func (r *Record) Begin(c Call) *atomic.Uint64 {
 	c.noteProgress()
-	for {
-		first := r.last.Add(1)
+	first := r.last.Add(1)
+	if slot := &r.slots[first%ringSize]; first%PaceEvery != 0 && c.claim(slot) {
+		return slot
+	}
+	return r.search(c, first)
+}
+
+func (c Call) claim(slot *atomic.Uint64) bool {
+	return slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active())
+}
+
+func (r *Record) search(c Call, first uint32) *atomic.Uint64 {
+	Pace()
+	for ; ; r = r.more.Load() {
 		for i := range uint32(ringSize) {
-			slot := &r.slots[(first+i)%ringSize]
-			if old := slot.Load(); Call(old)&activeBit == 0 && slot.CompareAndSwap(old, c.Active()) {
+			if slot := &r.slots[(first+i)%ringSize]; c.claim(slot) {
 				return slot
 			}
 		}
 		if r.more.Load() == nil {
 			r.more.CompareAndSwap(nil, new(Record))
 		}
-		r = r.more.Load()
 	}
 }
 

@@ -28,24 +28,29 @@ func Spell(n int) string {
 	return fmt.Sprint(n)
 }
 
-// CheckReduction refuses an operation that MPI does not define for the type.
-func CheckReduction(op native.Op, element native.Type) error {
-	integer := element <= native.Uint64
-	var fits bool
-	switch op {
-	case native.Sum, native.Prod:
-		fits = element != native.Bool
-	case native.Min, native.Max:
-		fits = element <= native.Float64
-	case native.LogicalAnd, native.LogicalOr, native.LogicalXor:
-		fits = integer || element == native.Bool
-	case native.BitAnd, native.BitOr, native.BitXor:
-		fits = integer
-	case native.Replace, native.NoOp:
+// Sets of element types.
+const (
+	integers = 1<<(native.Uint64+1) - 1
+	reals    = integers | 1<<native.Float32 | 1<<native.Float64
+	numbers  = reals | 1<<native.Complex64 | 1<<native.Complex128
+	truths   = integers | 1<<native.Bool
+)
+
+var reducible = [...]uint16{
+	native.Sum: numbers, native.Prod: numbers, native.Min: reals, native.Max: reals,
+	native.LogicalAnd: truths, native.LogicalOr: truths, native.LogicalXor: truths,
+	native.BitAnd: integers, native.BitOr: integers, native.BitXor: integers,
+}
+
+// Reduces tells whether MPI defines the reduction op for the type.
+func Reduces(op native.Op, element native.Type) bool {
+	return uint(op) < uint(len(reducible)) && reducible[op]>>element&1 != 0
+}
+
+// RefuseReduction says why Reduces is false.
+func RefuseReduction(op native.Op, element native.Type) error {
+	if op == native.Replace || op == native.NoOp {
 		return Refuse(errhandler.ErrOp, "%v is not a reduction", op)
 	}
-	if !fits {
-		return Refuse(errhandler.ErrOp, "%v is not defined for %v", op, element)
-	}
-	return nil
+	return Refuse(errhandler.ErrOp, "%v is not defined for %v", op, element)
 }

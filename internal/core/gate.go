@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -19,28 +20,31 @@ const (
 var (
 	everOpened  atomic.Bool
 	serialInUse atomic.Bool
-	// looseCalls counts the calls in progress that belong to no object.
-	looseCalls atomic.Int64
+	// looseCalls counts the calls that belong to no object: in its low half those
+	// in progress, and in its high half all.
+	looseCalls atomic.Uint64
 )
 
 func init() { gate.Store(gateClosed) }
 
-// passGate runs fn if MPI may be called now. The caller has already recorded
+// enterGate tells why MPI may not be called now. The caller has already recorded
 // its call, so Finalize either sees the call or is seen by it.
-func passGate(fn func() error) error {
-	state := gate.Load()
-	switch {
+func enterGate() error {
+	switch state := gate.Load(); {
 	case state&gateClosed != 0:
 		return notRunning()
 	case state >= gateHandler && native.InHandler():
 		return Refuse(errhandler.ErrBusy, "a handler may not call MPI while it handles the failure of a foreign call")
-	case state&gateSerial != 0:
-		if !serialInUse.CompareAndSwap(false, true) {
-			return Refuse(errhandler.ErrBusy, "another goroutine is in MPI, which was started below MPI_THREAD_MULTIPLE")
-		}
-		defer serialInUse.Store(false)
+	case state&gateSerial != 0 && !serialInUse.CompareAndSwap(false, true):
+		return Refuse(errhandler.ErrBusy, "another goroutine is in MPI, which was started below MPI_THREAD_MULTIPLE")
 	}
-	return fn()
+	return nil
+}
+
+func leaveGate() {
+	if config.Serial {
+		serialInUse.Store(false)
+	}
 }
 
 func notRunning() error {
@@ -56,10 +60,13 @@ func Running() bool { return gate.Load()&gateClosed == 0 }
 // UseMPI runs fn, which calls MPI on no object or on one that may have been
 // freed. It raises nothing.
 func UseMPI(fn func() error) error {
-	looseCalls.Add(1)
-	defer looseCalls.Add(-1)
-	if gate.Load() == 0 {
-		return fn()
+	if looseCalls.Add(1<<32|1)>>32%call.PaceEvery == 0 {
+		call.Pace()
 	}
-	return passGate(fn)
+	defer looseCalls.Add(^uint64(0))
+	if err := enterGate(); err != nil {
+		return err
+	}
+	defer leaveGate()
+	return fn()
 }

@@ -65,7 +65,7 @@ func callInProgress() string {
 			return fmt.Sprintf("%v on %q", calls[0], b.Name())
 		}
 	}
-	if looseCalls.Load() > 0 {
+	if uint32(looseCalls.Load()) > 0 {
 		return "a wait for a request"
 	}
 	return ""

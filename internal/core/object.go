@@ -10,7 +10,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
 var (
@@ -30,57 +29,15 @@ type Object[T any] struct {
 	attaching sync.Mutex
 }
 
-// Do runs the work of a public call, and raises its failure.
-func (o *Object[T]) Do(c call.Call, work func(*Base) error) error {
-	if o == nil {
-		return o.Fail(c.Op().Name, o.Try(c, work))
-	}
-	if err := o.base.run(c, work); err != nil {
-		return o.Fail(c.Op().Name, err)
-	}
-	return nil
-}
-
-// Try is Do for a caller that raises the failure itself.
-func (o *Object[T]) Try(c call.Call, work func(*Base) error) error {
-	if o == nil {
-		return FamilyOf[T]().classify(UseMPI(func() error { return errNoObject }))
-	}
-	if err := o.base.run(c, work); err != nil {
-		return FamilyOf[T]().classify(err)
-	}
-	return nil
-}
-
-// Fail is the one path from a failed call to its handler. No lock is held and C
-// has returned, so the handler may panic or call MPI.
-func (o *Object[T]) Fail(op string, err error) error {
-	family := FamilyOf[T]()
-	var self T
-	slot := &family.fallback
-	if o != nil {
-		self = o.self
-	}
-	if o.born() {
-		slot = &o.slot
-	}
-	return slot.Raise(self, Label(op, o.Name(), family.classify(err)))
-}
-
-// Label returns err as an Error that names the call and the object.
-func Label(op, object string, err error) *errhandler.Error {
-	failure := errhandler.Error{Class: wire.ClassOf(err), Err: err}
-	if given, ok := err.(*errhandler.Error); ok { //nolint:errorlint // A wrapper's text must be kept.
-		failure = *given
-	}
-	failure.Op, failure.Object = op, object
-	return &failure
-}
-
 func (o *Object[T]) born() bool { return o != nil && o.base.state.Load() != unborn }
 
-// Base returns the untyped part, for a caller that knows the object to be made.
-func (o *Object[T]) Base() *Base { return &o.base }
+// Base returns the untyped part, or nil.
+func (o *Object[T]) Base() *Base {
+	if o == nil {
+		return nil
+	}
+	return &o.base
+}
 
 // Place returns this process's rank in the object, and its size. Both outlive the object.
 func (o *Object[T]) Place(op *call.Op) (rank, size int) {

@@ -43,7 +43,7 @@ func Observe() []Observation {
 		for _, c := range b.calls.InProgress() {
 			if role := c.Op().Role; role != call.Local && (c.Peer() != native.ProcNull || role > call.Receives) {
 				o := b.observe(c, b.reached())
-				o.Clues = []string{fmt.Sprintf("(%p,", b), fmt.Sprintf(" %#x,", uint64(c))}
+				o.Clues = []string{fmt.Sprintf("%p", b), fmt.Sprintf("%#x", uint64(c))}
 				seen = append(seen, o)
 			}
 		}

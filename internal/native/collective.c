@@ -9,6 +9,10 @@ static void settle(int pattern, int in_place, char **send, char **recv) {
 	if (in_place) *(pattern == MPIGUARD_SCATTER ? recv : send) = MPI_IN_PLACE;
 }
 
+static inline MPI_Op mpiguard_reduction(int op, int type) {
+	return type < MPIGUARD_INTEGER_TYPES ? mpiguard_integer_reduction(mpiguard_op(op), mpiguard_type(type)) : mpiguard_op(op);
+}
+
 // A predefined operation takes no derived type, so a long reduction goes in pieces.
 static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t count, MPI_Datatype type, MPI_Op op, int root) {
 	const int piece = 1 << 30;
@@ -41,7 +45,7 @@ static int collective(mpiguard_handle handle, int pattern, char *send, char *rec
 	case MPIGUARD_ALLGATHER: code = OURS(MPI_Allgather(send, s.count, s.type, recv, s.count, s.type, comm)); break;
 	case MPIGUARD_ALLTOALL: code = OURS(MPI_Alltoall(send, s.count, s.type, recv, s.count, s.type, comm)); break;
 	}
-	mpiguard_span_free(&s);
+	mpiguard_span_free(s);
 	return code;
 }
 
@@ -61,7 +65,7 @@ int mpiguard_icollective(mpiguard_handle handle, int pattern, char *send, char *
 	case MPIGUARD_BCAST: code = OURS(MPI_Ibcast(recv, s.count, s.type, root, comm, &request)); break;
 	case MPIGUARD_ALLREDUCE: code = OURS(MPI_Iallreduce(send, recv, s.count, s.type, mpiguard_reduction(op, type), comm, &request)); break;
 	}
-	mpiguard_span_free(&s);
+	mpiguard_span_free(s);
 	*made = (mpiguard_handle)request;
 	return code;
 }

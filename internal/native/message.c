@@ -1,25 +1,5 @@
 #include "message.h"
 
-void mpiguard_send(mpiguard_handle handle, char *buf, int64_t count, int type, int dest, int tag, int synchronous, int to_self, int *code) {
-	MPI_Comm comm = (MPI_Comm)handle;
-	dest = mpiguard_rank(dest);
-	if (to_self && !synchronous && mpiguard_hides_truncation(comm, dest, count, type)) {
-		*code = mpiguard_send_copy(comm, buf, count, type, dest, tag);
-		return;
-	}
-	mpiguard_span span = mpiguard_span_of(count, type);
-	*code = OURS((synchronous ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, dest, tag, comm));
-	mpiguard_span_free(&span);
-}
-
-void mpiguard_recv(mpiguard_handle comm, char *buf, int64_t count, int type, int source, int tag, mpiguard_status *result) {
-	MPI_Status status = {0};
-	mpiguard_span span = mpiguard_span_of(count, type);
-	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), (MPI_Comm)comm, &status));
-	mpiguard_span_free(&span);
-	*result = mpiguard_status_of(code, &status);
-}
-
 int mpiguard_post(mpiguard_handle handle, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_handle *made) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	MPI_Request request = MPI_REQUEST_NULL;
@@ -34,7 +14,7 @@ int mpiguard_post(mpiguard_handle handle, int mode, char *buf, int64_t count, in
 	case MPIGUARD_SEND_INIT: code = POST(hides ? MPI_Ssend_init : MPI_Send_init); break;
 	case MPIGUARD_RECV_INIT: code = POST(MPI_Recv_init); break;
 	}
-	mpiguard_span_free(&span);
+	mpiguard_span_free(span);
 	*made = (mpiguard_handle)request;
 	return code;
 }
@@ -81,6 +61,6 @@ mpiguard_status mpiguard_mrecv(mpiguard_handle handle, char *buf, int64_t count,
 	MPI_Status status = {0};
 	mpiguard_span span = mpiguard_span_of(count, type);
 	int code = OURS(MPI_Mrecv(buf, span.count, span.type, &message, &status));
-	mpiguard_span_free(&span);
+	mpiguard_span_free(span);
 	return mpiguard_status_of(code, &status);
 }

@@ -18,10 +18,20 @@ import (
 	"unsafe"
 )
 
-// Send is MPI_Send, or MPI_Ssend if synchronous.
-func Send(comm Handle, buf Buffer, dest, tag int, synchronous, toSelf bool) error {
+// Manner says how Send sends.
+type Manner int
+
+// The manners.
+const (
+	Standard    Manner = C.MPIGUARD_STANDARD
+	Synchronous Manner = C.MPIGUARD_SYNCHRONOUS
+	ToSelf      Manner = C.MPIGUARD_TO_SELF // standard, to the sender's own rank
+)
+
+// Send is MPI_Send or MPI_Ssend.
+func Send(comm Handle, buf Buffer, dest, tag int, manner Manner) error {
 	var code C.int
-	C.mpiguard_send(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(dest), C.int(tag), flag(synchronous), flag(toSelf), &code)
+	C.mpiguard_send(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(dest), C.int(tag), C.int(manner), &code)
 	return check(code)
 }
 

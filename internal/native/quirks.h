@@ -32,6 +32,6 @@ void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);
 
 int mpiguard_make_reductions(void);
-MPI_Op mpiguard_reduction(int op, int type);
+MPI_Op mpiguard_integer_reduction(MPI_Op op, MPI_Datatype type);
 int mpiguard_reduce(char *send, char *recv, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm);
 int mpiguard_accumulate(char *buf, int64_t count, int type, int target, int64_t at, int op, MPI_Win win);

@@ -34,9 +34,7 @@ static int saturates(MPI_Op op, MPI_Datatype type) {
 	return MPIGUARD_OPEN_MPI && op == MPI_SUM && (type == MPI_INT8_T || type == MPI_UINT8_T || type == MPI_INT16_T || type == MPI_UINT16_T);
 }
 
-MPI_Op mpiguard_reduction(int op, int element) {
-	MPI_Op theirs = mpiguard_op(op);
-	MPI_Datatype type = mpiguard_type(element);
+MPI_Op mpiguard_integer_reduction(MPI_Op theirs, MPI_Datatype type) {
 	if (saturates(theirs, type)) return wrapping_sum;
 	if (MPIGUARD_MPICH == 4 && (type == MPI_UINT8_T || type == MPI_UINT16_T || type == MPI_UINT32_T || type == MPI_UINT64_T))
 		return theirs == MPI_MIN ? unsigned_min : theirs == MPI_MAX ? unsigned_max : theirs;

@@ -67,12 +67,11 @@ void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
 	if (!(steps & MPIGUARD_TEST)) return;
 
 	int64_t deadline = 0;
-	int spinning = (steps & MPIGUARD_SPIN) && !(steps & MPIGUARD_ANY), finished = 0;
+	int spinning = steps & MPIGUARD_SPIN, finished = 0;
 	for (mpiguard_request *r = requests; r < end; r++) {
 		if (r->done) continue;
 		int done = spinning ? spin(r, &deadline) : test(r);
 		if (!done) spinning = 0;
-		if (done && steps & MPIGUARD_ANY) return;
 		finished += done;
 	}
 	if (!finished && steps & MPIGUARD_SPIN) sched_yield(); // The peer may need this core.

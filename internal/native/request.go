@@ -20,7 +20,6 @@ const (
 	Start Steps = C.MPIGUARD_START // start the persistent requests
 	Test  Steps = C.MPIGUARD_TEST  // test each request once
 	Spin  Steps = C.MPIGUARD_SPIN  // keep testing for a moment
-	Any   Steps = C.MPIGUARD_ANY   // stop at the first that is done
 )
 
 // Advance takes the steps on all requests in one crossing.

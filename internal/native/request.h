@@ -9,7 +9,7 @@ typedef struct {
 	char cancelled; // on the way in, a cancel was asked for; once done, it succeeded
 } mpiguard_request;
 
-enum { MPIGUARD_START = 1, MPIGUARD_TEST = 2, MPIGUARD_SPIN = 4, MPIGUARD_ANY = 8 };
+enum { MPIGUARD_START = 1, MPIGUARD_TEST = 2, MPIGUARD_SPIN = 4 };
 
 void mpiguard_advance(mpiguard_request *requests, int n, int steps);
 int mpiguard_cancel(mpiguard_request *request);

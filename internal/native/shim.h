@@ -58,6 +58,8 @@ static inline int mpiguard_end(int code) {
 		if (code_ != MPI_SUCCESS) return code_; \
 	} while (0)
 
+enum { MPIGUARD_INTEGER_TYPES = 8 }; // They come first.
+
 extern const MPI_Datatype mpiguard_types[];
 extern const MPI_Op mpiguard_ops[];
 
@@ -70,14 +72,14 @@ typedef struct {
 	MPI_Datatype type;
 } mpiguard_span;
 
-mpiguard_span mpiguard_long_span(int64_t count, MPI_Datatype element);
+__attribute__((cold)) mpiguard_span mpiguard_long_span(int64_t count, MPI_Datatype element);
 
 static inline mpiguard_span mpiguard_span_of(int64_t count, int type) {
 	return count <= INT_MAX ? (mpiguard_span){(int)count, 0, mpiguard_type(type)} : mpiguard_long_span(count, mpiguard_type(type));
 }
 
-static inline void mpiguard_span_free(mpiguard_span *span) {
-	if (span->derived) MPI_Type_free(&span->type);
+static inline void mpiguard_span_free(mpiguard_span span) {
+	if (span.derived) MPI_Type_free(&(MPI_Datatype){span.type});
 }
 
 // Reads the count where mpi.h shows it, which saves a call on every receive.

@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"fmt"
-	"math/bits"
 	"reflect"
 	"unsafe"
 )
@@ -51,12 +50,13 @@ const (
 	Bool
 )
 
-var types = [...]struct {
-	name string
-	size int
-}{
-	{"int8", 1}, {"int16", 2}, {"int32", 4}, {"int64", 8}, {"uint8", 1}, {"uint16", 2}, {"uint32", 4}, {"uint64", 8},
-	{"float32", 4}, {"float64", 8}, {"complex64", 8}, {"complex128", 16}, {"bool", 1},
+var typeNames = [...]string{
+	"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "complex64", "complex128", "bool",
+}
+
+// sizeShifts has a row for every Type, which saves the check of the index.
+var sizeShifts = [256]uint8{
+	Int16: 1, Int32: 2, Int64: 3, Uint16: 1, Uint32: 2, Uint64: 3, Float32: 2, Float64: 3, Complex64: 3, Complex128: 4,
 }
 
 // wide is 1 where int has 64 bits, and 0 where it has 32.
@@ -75,16 +75,18 @@ func TypeOf[T any]() Type {
 	return typeOfKind[reflect.ValueOf(zero).Kind()] // Unlike TypeFor, this makes no indirect call.
 }
 
+func (t Type) shift() uint8 { return sizeShifts[t] & 7 }
+
 // Size returns the bytes of one element.
-func (t Type) Size() int { return types[t].size }
+func (t Type) Size() int { return 1 << t.shift() }
 
-// Count returns the elements in so many bytes, and whether none are left over.
-func (t Type) Count(bytes int) (int, bool) {
-	size := t.Size()
-	return bytes >> bits.TrailingZeros(uint(size)), bytes&(size-1) == 0
-}
+// Count returns the whole elements in so many bytes.
+func (t Type) Count(bytes int) int { return bytes >> t.shift() }
 
-func (t Type) String() string { return types[t].name }
+// Divides tells whether so many bytes are a whole number of elements.
+func (t Type) Divides(bytes int) bool { return bytes&(t.Size()-1) == 0 }
+
+func (t Type) String() string { return typeNames[t] }
 
 // Op is a reduction. Zero is none.
 type Op int
@@ -128,8 +130,13 @@ func BufferOf[T any](s []T) Buffer {
 	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s), TypeOf[T]()}
 }
 
+// Beside describes a slice whose elements are like those of other.
+func Beside[T any](other Buffer, s []T) Buffer {
+	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s), other.Type}
+}
+
 // Size returns the buffer's length in bytes.
-func (b Buffer) Size() int { return b.Len * b.Type.Size() }
+func (b Buffer) Size() int { return b.Len << b.Type.shift() }
 
 // Bytes returns the buffer's memory.
 func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Ptr), b.Size()) }

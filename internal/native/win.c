@@ -27,7 +27,7 @@ mpiguard_memory mpiguard_win_query(mpiguard_handle win, int rank) {
 }
 
 // For the two atomic accesses, buf holds the result, the operand and the value to compare with.
-int mpiguard_access(mpiguard_handle handle, int access, char *buf, int64_t count, int type, int target, int64_t at, int op) {
+void mpiguard_access(mpiguard_handle handle, int access, char *buf, int64_t count, int type, int target, int64_t at, int op, int *result) {
 	MPI_Win win = (MPI_Win)handle;
 	mpiguard_span s = mpiguard_span_of(count, type);
 	int code = MPI_ERR_INTERN, size = 0;
@@ -39,12 +39,11 @@ int mpiguard_access(mpiguard_handle handle, int access, char *buf, int64_t count
 	case MPIGUARD_FETCH_AND_OP: code = OURS(MPI_Fetch_and_op(buf + size, buf, s.type, target, at, mpiguard_op(op), win)); break;
 	case MPIGUARD_COMPARE_AND_SWAP: code = OURS(MPI_Compare_and_swap(buf + size, buf + 2 * size, buf, s.type, target, at, win)); break;
 	}
-	mpiguard_span_free(&s);
-	return code;
+	mpiguard_span_free(s);
+	*result = code;
 }
 
-int mpiguard_win_sync(mpiguard_handle handle, int sync, int target) {
-	MPI_Win win = (MPI_Win)handle;
+static int synchronize(MPI_Win win, int sync, int target) {
 	switch (sync) {
 	case MPIGUARD_FENCE: return OURS(MPI_Win_fence(0, win));
 	case MPIGUARD_LOCK_SHARED: return OURS(MPI_Win_lock(MPI_LOCK_SHARED, target, 0, win));
@@ -58,3 +57,5 @@ int mpiguard_win_sync(mpiguard_handle handle, int sync, int target) {
 	}
 	return MPI_ERR_INTERN;
 }
+
+void mpiguard_win_sync(mpiguard_handle win, int sync, int target, int *code) { *code = synchronize((MPI_Win)win, sync, target); }

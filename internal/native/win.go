@@ -1,7 +1,9 @@
 package native
 
 /*
+#cgo noescape mpiguard_access
 #cgo nocallback mpiguard_access
+#cgo noescape mpiguard_win_sync
 #cgo nocallback mpiguard_win_sync
 #include "win.h"
 */
@@ -58,8 +60,9 @@ const (
 
 // Run starts the access. The caller keeps buf pinned until it is complete.
 func (a Access) Run(win Handle, buf Buffer, target, displacement int, op Op) error {
-	return check(C.mpiguard_access(win.c(), C.int(a), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type),
-		C.int(target), C.int64_t(displacement), C.int(op)))
+	var code C.int
+	C.mpiguard_access(win.c(), C.int(a), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(target), C.int64_t(displacement), C.int(op), &code)
+	return check(code)
 }
 
 // Sync is a call that synchronizes a window.
@@ -80,5 +83,7 @@ const (
 
 // Run makes the call. Those on all ranks ignore target.
 func (s Sync) Run(win Handle, target int) error {
-	return check(C.mpiguard_win_sync(win.c(), C.int(s), C.int(target)))
+	var code C.int
+	C.mpiguard_win_sync(win.c(), C.int(s), C.int(target), &code)
+	return check(code)
 }

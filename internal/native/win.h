@@ -18,5 +18,5 @@ typedef struct {
 mpiguard_memory mpiguard_win_make(mpiguard_handle comm, int flavor, char *base, int padding, int64_t bytes, int unit);
 mpiguard_memory mpiguard_win_own(mpiguard_handle win);
 mpiguard_memory mpiguard_win_query(mpiguard_handle win, int rank);
-int mpiguard_access(mpiguard_handle win, int access, char *buf, int64_t count, int type, int target, int64_t displacement, int op);
-int mpiguard_win_sync(mpiguard_handle win, int sync, int target);
+void mpiguard_access(mpiguard_handle win, int access, char *buf, int64_t count, int type, int target, int64_t displacement, int op, int *code);
+void mpiguard_win_sync(mpiguard_handle win, int sync, int target, int *code);

@@ -19,11 +19,10 @@ type goroutine struct {
 	inner       string
 	innerIsOurs bool
 	frame       abort.Frame
-	// call is the dump's line for core's record of a call, with its arguments.
-	call     string
-	awaiting bool
-	// ours lists the functions of this library that it is in.
-	ours string
+	awaiting    bool
+	// ours lists the functions of this library that it is in, and arguments their words.
+	ours      string
+	arguments []string
 }
 
 // standardLibrary is the folder of Go's own sources, or "" if paths were trimmed.
@@ -68,9 +67,7 @@ func parseGoroutine(lines []string) *goroutine {
 		case abort.IsOurs(function, where[:colon]):
 			g.ours += function + " "
 			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.Await")
-			if strings.HasSuffix(function, "core.(*Base).run") {
-				g.call = strings.ReplaceAll(lines[i], "?", "")
-			}
+			g.arguments = append(g.arguments, strings.FieldsFunc(lines[i][len(function):], func(r rune) bool { return strings.ContainsRune("(){}?, ", r) })...)
 			standard = abort.Frame{} // What we call is not the user's.
 		case !abort.IsUsers(function, where[:colon]):
 		case !isStandard:

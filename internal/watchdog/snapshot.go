@@ -56,15 +56,15 @@ func describeRank(stacks bool) hang.Snapshot {
 func bestMatch(goroutines []*goroutine, o core.Observation) int {
 	best, bestScore := -1, 0
 	for i, g := range goroutines {
-		if g.call == "" || o.Clues == nil {
+		if g.awaiting || o.Clues == nil {
 			continue
 		}
-		score := 1
+		score := 0
 		if strings.Contains(g.ours, "."+o.Op) {
 			score++
 		}
 		for _, clue := range o.Clues {
-			if strings.Contains(g.call, clue) {
+			if slices.Contains(g.arguments, clue) {
 				score += 2
 			}
 		}

@@ -21,16 +21,30 @@ var plottedSizes = []int{8, 64, kib, 8 * kib, 64 * kib, mib}
 
 func chars(buf []byte) *C.char { return (*C.char)(unsafe.Pointer(&buf[0])) }
 
-// timesFor makes a round last about a millisecond.
-func timesFor(bytes int) int { return max(4*mib/(bytes+4*kib), 2) }
+// schedule says how many rounds a race has, and about how many milliseconds each lasts.
+type schedule struct {
+	prefix               string
+	rounds, milliseconds int
+}
+
+// Short rounds give the cost of a call. Only long ones, like a program's own
+// loop, last until Go's monitor thread steps in.
+var short, sustained = schedule{"", 101, 1}, schedule{"sustained ", 5, 30}
+
+func (s schedule) timesFor(bytes int) int { return s.milliseconds * max(4*mib/(bytes+4*kib), 2) }
 
 func measureCalls(world *comm.Comm) {
 	for _, bytes := range plottedSizes {
-		pingPong(world, bytes)
+		short.pingPong(world, bytes)
 	}
-	allreduce(world, 8)
-	allreduce(world, mib)
-	halo(world)
+	for _, bytes := range []int{8, kib, mib} {
+		sustained.pingPong(world, bytes)
+	}
+	for _, s := range []schedule{short, sustained} {
+		s.allreduce(world, 8)
+		s.allreduce(world, mib)
+		s.halo(world)
+	}
 	put(world)
 	collectiveWrite(world)
 }
@@ -39,10 +53,21 @@ func cPingPong(world *comm.Comm, buf []byte, times int) {
 	C.pingpong_loop(chars(buf), C.int(len(buf)), C.int(world.Rank()), C.int(times))
 }
 
+func ourPingPong(world *comm.Comm, buf []byte, times int) {
+	for rank := world.Rank(); times > 0; times-- {
+		if rank == 0 {
+			must(comm.Send(world, buf, 1, 0))
+		}
+		if get(comm.Recv(world, buf, 1-rank, 0)); rank == 1 {
+			must(comm.Send(world, buf, 0, 0))
+		}
+	}
+}
+
 // Each loop is written out, since a closure around a call would be measured too.
-func pingPong(world *comm.Comm, bytes int) {
-	buf, rank, times := make([]byte, bytes), world.Rank(), timesFor(bytes)
-	race(world, fmt.Sprint("pingpong ", bytes), manyRounds, 2*times, contenders{
+func (s schedule) pingPong(world *comm.Comm, bytes int) {
+	buf, rank, times := make([]byte, bytes), world.Rank(), s.timesFor(bytes)
+	race(world, fmt.Sprint(s.prefix, "pingpong ", bytes), s.rounds, 2*times, contenders{
 		"C": func() { cPingPong(world, buf, times) },
 		"cgo": func() {
 			for range times {
@@ -54,23 +79,14 @@ func pingPong(world *comm.Comm, bytes int) {
 				}
 			}
 		},
-		ours: func() {
-			for range times {
-				if rank == 0 {
-					must(comm.Send(world, buf, 1, 0))
-				}
-				if get(comm.Recv(world, buf, 1-rank, 0)); rank == 1 {
-					must(comm.Send(world, buf, 0, 0))
-				}
-			}
-		},
+		ours: func() { ourPingPong(world, buf, times) },
 	})
 }
 
-func allreduce(world *comm.Comm, bytes int) {
-	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), timesFor(bytes)
+func (s schedule) allreduce(world *comm.Comm, bytes int) {
+	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), s.timesFor(bytes)
 	cIn, cOut, count := (*C.double)(&in[0]), (*C.double)(&out[0]), C.int(len(in))
-	race(world, fmt.Sprint("allreduce ", bytes), manyRounds, times, contenders{
+	race(world, fmt.Sprint(s.prefix, "allreduce ", bytes), s.rounds, times, contenders{
 		"C": func() { C.allreduce_loop(cIn, cOut, count, C.int(times)) },
 		"cgo": func() {
 			for range times {
@@ -85,8 +101,8 @@ func allreduce(world *comm.Comm, bytes int) {
 	})
 }
 
-func halo(world *comm.Comm) {
-	const times = 400
+func (s schedule) halo(world *comm.Comm) {
+	times := 400 * s.milliseconds
 	cells, other := make([]byte, 8*kib), 1-world.Rank()
 	requests := make([]*comm.Request, 8)
 	for i := range 4 {
@@ -95,8 +111,8 @@ func halo(world *comm.Comm) {
 	}
 	batch := get(comm.NewBatch(requests...))
 	C.halo_init(chars(cells), kib, C.int(world.Rank())) // The batch keeps cells pinned.
-	race(world, "halo", manyRounds, times, contenders{
-		"C": func() { C.halo_loop(times) },
+	race(world, s.prefix+"halo", s.rounds, times, contenders{
+		"C": func() { C.halo_loop(C.int(times)) },
 		"cgo": func() {
 			for range times {
 				C.halo_loop(1)
@@ -119,7 +135,7 @@ func put(world *comm.Comm) {
 	buf, other, handle := make([]byte, 8), 1-world.Rank(), C.int(get(w.Fortran()))
 	must(w.LockAll())
 	var pinner runtime.Pinner
-	race(world, "put", manyRounds, times, contenders{
+	race(world, "put", short.rounds, times, contenders{
 		"cgo": func() {
 			for range times {
 				pinner.Pin(&buf[0])

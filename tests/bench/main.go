@@ -94,9 +94,6 @@ func compile(output string, args ...string) {
 	run(append([]string{compiler, "-O2", "-Itests/bench", "-o", output}, args...)...)
 }
 
-// withSlack keeps the monitor thread of Go's runtime from waking every few microseconds.
-const withSlack = `echo 1000000 >/proc/self/timerslack_ns; exec "$@"`
-
 var largeFragments = []string{
 	"OMPI_MCA_btl_vader_max_send_size=262144", "OMPI_MCA_btl_vader_segment_size=33554432",
 	"OMPI_MCA_btl_sm_max_send_size=262144", "OMPI_MCA_btl_sm_segment_size=33554432",
@@ -110,12 +107,11 @@ func (f figures) compareJobs(scratch string) {
 	run("go", "build", "-o", scratch+"/demo", "./cmd/mpirun-demo")
 	heat := []string{scratch + "/demo", "heat", "-size", "1024", "-steps", "1000"}
 	for range *jobs {
-		f.collect("slack ", launch(2, append([]string{"sh", "-c", withSlack, "sh"}, asRank("calls")...)...))
 		f.collect("", launch(2, asRank("services")...))
-		f.collect("", launch(2, asRank("stalls")...))
-		f.collect("no poller ", launch(2, asRank("stalls", "MPIGUARD_PEERS=off")...))
-		f.ratio("check", append([]string{"env", "MPIGUARD_CHECK=on"}, heat...), heat)
 		for range 3 {
+			f.collect("", launch(2, asRank("stalls")...))
+			f.collect("no poller ", launch(2, asRank("stalls", "MPIGUARD_PEERS=off")...))
+			f.ratio("check", append([]string{"env", "MPIGUARD_CHECK=on"}, heat...), heat)
 			f.ratio("init", asRank("nothing"), []string{"env", scratch + "/nothing"})
 		}
 		if library.Vendor != "Open MPI" {

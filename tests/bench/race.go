@@ -11,10 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 )
 
-const (
-	ours       = "mpiguard"
-	manyRounds = 101
-)
+const ours = "mpiguard"
 
 type contenders map[string]func()
 

@@ -41,7 +41,8 @@ func (f figures) table() string {
 	} {
 		row(r.work, "× bare cgo", r.toCgo, f.of("%s: %s/cgo", r.key, ours))
 		row(r.work, "× C", r.toC, f.of("%s: %s/C", r.key, ours))
-		row(r.work, "× C, with timer slack", "", f.of("slack %s: %s/C", r.key, ours))
+		row(r.work, "× bare cgo, sustained", r.toCgo, f.of("sustained %s: %s/cgo", r.key, ours))
+		row(r.work, "× C, sustained", r.toC, f.of("sustained %s: %s/C", r.key, ours))
 		row(r.work, "mpi4py × C", "", f.of("%s: mpi4py/C", r.key))
 		allocations += f.of("%s: allocations", r.key)
 	}

@@ -48,11 +48,7 @@ func measureStalls(world *comm.Comm) {
 		return processorTime(unix.CLOCK_PROCESS_CPUTIME_ID) - processorTime(unix.CLOCK_THREAD_CPUTIME_ID)
 	}
 	buf, before := make([]byte, 8), others()
-	elapsed := timed(func() {
-		for range 500_000 {
-			cPingPong(world, buf, 1)
-		}
-	})
+	elapsed := timed(func() { ourPingPong(world, buf, 500_000) })
 	emit(world, 100*(others()-before)/elapsed, "stalls")
 }
 

@@ -1,0 +1,39 @@
+package call
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// PaceEvery is the number of calls from one Pace to the next.
+const PaceEvery = 32
+
+const (
+	// yieldEvery is well below the 10 ms after which Go preempts a goroutine.
+	yieldEvery = 4 * time.Millisecond
+	// longCall is a call that loses its processor to the monitor whether or not we yield.
+	longCall = 100 * time.Microsecond
+	// crowded is a yield so long that another goroutine had work to do. Yielding
+	// early would starve the caller, so it then stops for a while.
+	crowded, abstain = time.Millisecond, time.Second
+)
+
+var (
+	started         = time.Now()
+	paced, yieldDue atomic.Int64
+)
+
+// Pace keeps a tight loop of calls from being preempted. When Go's monitor thread
+// preempts a goroutine in C, it takes its processor, and then wakes every few
+// tens of microseconds for a long while, at the cost of the rank's own core.
+func Pace() {
+	now := time.Since(started)
+	if tight := now-time.Duration(paced.Swap(int64(now))) < PaceEvery*longCall; !tight || now < time.Duration(yieldDue.Load()) {
+		return
+	}
+	yieldDue.Store(int64(now + yieldEvery))
+	if runtime.Gosched(); time.Since(started)-now > crowded {
+		yieldDue.Store(int64(now + abstain))
+	}
+}
