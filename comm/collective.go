@@ -22,7 +22,7 @@ var (
 
 // Barrier waits until every rank has called it. Collective; MPI_Barrier.
 func (c *Comm) Barrier() error {
-	return c.collective(opBarrier, &native.Collective{Pattern: native.Barrier})
+	return c.collective(opBarrier, native.Collective{Pattern: native.Barrier})
 }
 
 // Bcast copies the root's buf into every other rank's, which has the same
@@ -40,10 +40,27 @@ func Reduce[T Elem](c *Comm, send, recv []T, op Op, root int) error {
 // Allreduce combines the ranks' send, element by element, into every rank's
 // recv. All have one length. The same slice twice works in place. Collective; MPI_Allreduce.
 func Allreduce[T Elem](c *Comm, send, recv []T, op Op) error {
-	// Written out, since every frame shows in a short Allreduce.
 	in := native.BufferOf(send)
-	k := native.Collective{Pattern: native.Allreduce, Send: in, Recv: native.Beside(in, recv), Op: native.Op(op)}
-	return c.runCollective(opAllreduce.Over(in.Len), opAllreduce, &k)
+	return c.allreduce(opAllreduce.Plain(), in, native.Beside(in, recv), native.Op(op))
+}
+
+// allreduce spares a short, sound call the planning, which would add a tenth to it.
+func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op) error {
+	sound := send.Len == recv.Len && core.Reduces(op, send.Type) && (send.Ptr == recv.Ptr || !send.Overlaps(recv))
+	if !sound || send.Len == 0 || send.Len >= call.LongCollective || core.Checking() {
+		return c.collective(opAllreduce, native.Collective{Pattern: native.Allreduce, Send: send, Recv: recv, Op: op})
+	}
+	b := c.object().Base()
+	slot, err := b.Enter(what)
+	if err == nil {
+		b.Sign(&audit.Signature{Op: opAllreduce, Reduction: op, Type: send.Type, Count: send.Len})
+		err = native.ShortAllreduce(b.Handle, send, recv, op)
+	}
+	if err != nil {
+		return c.object().LeaveAndFail(what, slot, err)
+	}
+	b.Leave(what, slot)
+	return nil
 }
 
 // Scan is [Allreduce] over the ranks up to and including this one. Collective; MPI_Scan.
@@ -83,30 +100,27 @@ func Alltoall[T Elem](c *Comm, send, recv []T) error {
 	return c.collective(opAlltoall, arguments(native.Alltoall, send, recv, 0, 0))
 }
 
-func arguments[T Elem](pattern native.Pattern, send, recv []T, op Op, root int) *native.Collective {
-	return &native.Collective{Pattern: pattern, Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op), Root: root}
+func arguments[T Elem](pattern native.Pattern, send, recv []T, op Op, root int) native.Collective {
+	in := native.BufferOf(send)
+	return native.Collective{Pattern: pattern, Send: in, Recv: native.Beside(in, recv), Op: native.Op(op), Root: root}
 }
 
-func (c *Comm) collective(op *call.Op, k *native.Collective) error {
-	return c.runCollective(op.Over(max(k.Send.Len, k.Recv.Len)), op, k)
-}
-
-func (c *Comm) runCollective(what call.Call, op *call.Op, k *native.Collective) error {
-	b := c.object().Base()
-	slot, err := b.Enter(what)
-	if err == nil {
-		err = plan(b, k)
-	}
-	if err == nil && core.Checking() {
-		err = useOf(b, k).Check()
-	}
-	if err == nil {
-		err = b.Announce(signatureOf(op, k))
-	}
-	if err == nil {
-		err = k.Run(b.Handle)
-	}
-	return c.object().Leave(what, slot, err)
+func (c *Comm) collective(op *call.Op, given native.Collective) error {
+	k := &given
+	return c.object().Do(op.Over(max(k.Send.Len, k.Recv.Len)), func(b *core.Base) error {
+		if err := plan(b, k); err != nil {
+			return err
+		}
+		if core.Checking() {
+			if err := useOf(b, k).Check(); err != nil {
+				return err
+			}
+		}
+		if err := b.Announce(signatureOf(op, k)); err != nil {
+			return err
+		}
+		return k.Run(b.Handle)
+	})
 }
 
 func signatureOf(op *call.Op, k *native.Collective) *audit.Signature {

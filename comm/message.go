@@ -52,7 +52,11 @@ func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, manner nat
 		}
 		err = native.Send(b.Handle, buf, dest, tag, manner)
 	}
-	return c.object().Leave(what, slot, err)
+	if err != nil {
+		return c.object().LeaveAndFail(what, slot, err)
+	}
+	b.Leave(what, slot)
+	return nil
 }
 
 // Recv receives a message of up to len(buf) elements. A longer one is
@@ -73,7 +77,11 @@ func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status,
 			got, err = examine(b, buf, got, err)
 		}
 	}
-	return statusOf(got, buf.Type), c.object().Leave(what, slot, err)
+	if err != nil {
+		return statusOf(got, buf.Type), c.object().LeaveAndFail(what, slot, err)
+	}
+	b.Leave(what, slot)
+	return statusOf(got, buf.Type), nil
 }
 
 // RecvAlloc receives a message of any length into a new slice. No other

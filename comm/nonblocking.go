@@ -30,7 +30,7 @@ func Irecv[T Elem](c *Comm, buf []T, source, tag int) (*Request, error) {
 // Ibarrier starts a [Comm.Barrier]. Like every nonblocking collective, it does
 // not match the blocking one. Collective; MPI_Ibarrier.
 func (c *Comm) Ibarrier() (*Request, error) {
-	return c.postCollective(opIbarrier, &native.Collective{Pattern: native.Barrier})
+	return c.postCollective(opIbarrier, native.Collective{Pattern: native.Barrier})
 }
 
 // Ibcast starts a [Bcast]. Collective; MPI_Ibcast.
@@ -79,7 +79,8 @@ func (r *Request) postMessage(b *core.Base) (err error) {
 	return err
 }
 
-func (c *Comm) postCollective(op *call.Op, k *native.Collective) (*Request, error) {
+func (c *Comm) postCollective(op *call.Op, given native.Collective) (*Request, error) {
+	k := &given
 	r := c.newRequest(op.Over(k.Recv.Len))
 	return r.open(func(b *core.Base) error {
 		if err := plan(b, k); err != nil {

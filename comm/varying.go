@@ -43,7 +43,8 @@ func Alltoallv[T Elem](c *Comm, send []T, sendCounts []int, recv []T, recvCounts
 	return c.varying(opAlltoallv, arguments(native.Alltoall, send, recv, 0, 0), sendCounts, recvCounts)
 }
 
-func (c *Comm) varying(op *call.Op, k *native.Collective, sendCounts, recvCounts []int) error {
+func (c *Comm) varying(op *call.Op, given native.Collective, sendCounts, recvCounts []int) error {
+	k := &given
 	return c.object().Do(op.Over(max(k.Send.Len, k.Recv.Len)), func(b *core.Base) error {
 		out, in, err := planVarying(b, k, sendCounts, recvCounts)
 		if err == nil && core.Checking() {

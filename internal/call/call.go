@@ -46,21 +46,25 @@ const (
 )
 
 // ops is filled while packages initialize. Entry 0 stands for an unused slot.
-var ops = []*Op{{}}
+var (
+	ops     [opMask + 1]Op
+	defined Call
+)
 
 // Define makes an Op. Call it from a package-level variable.
 func Define(name string, role Role) *Op {
-	op := &Op{name, role, crc32.ChecksumIEEE([]byte(name)), Call(len(ops)) << opShift}
+	defined++
+	op := &ops[defined]
+	*op = Op{name, role, crc32.ChecksumIEEE([]byte(name)), defined << opShift}
 	if role >= Collective {
 		op.bits |= collectiveBit
 	}
-	ops = append(ops, op)
 	return op
 }
 
 // NameOf returns the name of the Op with the given Code.
 func NameOf(code uint32) string {
-	for _, op := range ops {
+	for _, op := range ops[:defined+1] {
 		if op.Code == code {
 			return op.Name
 		}
@@ -71,13 +75,13 @@ func NameOf(code uint32) string {
 // Plain is a call of op that has no peer.
 func (op *Op) Plain() Call { return op.With(native.ProcNull, 0) }
 
-// longCollective is the number of elements from which a rank's own share of a
+// LongCollective is the number of elements from which a rank's own share of a
 // collective may take a noticeable time.
-const longCollective = 1 << 20
+const LongCollective = 1 << 20
 
 // Over is a collective call of op over so many elements.
 func (op *Op) Over(elements int) Call {
-	return op.With(native.ProcNull, min(elements/longCollective, 1))
+	return op.With(native.ProcNull, min(elements/LongCollective, 1))
 }
 
 // With is a call of op with a peer and a tag.
@@ -86,7 +90,7 @@ func (op *Op) With(peer, tag int) Call {
 }
 
 // Op returns the kind of call.
-func (c Call) Op() *Op { return ops[c>>opShift&opMask] }
+func (c Call) Op() *Op { return &ops[c>>opShift&opMask] }
 
 // IsCollective tells whether the call's role is Collective or Closes.
 func (c Call) IsCollective() bool { return c&collectiveBit != 0 }

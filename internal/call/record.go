@@ -14,23 +14,29 @@ type Record struct {
 
 // Begin records c, and returns the slot to pass to End.
 func (r *Record) Begin(c Call) *atomic.Uint64 {
-	c.noteProgress()
-	first := r.last.Add(1)
-	if slot := &r.slots[first%ringSize]; first%PaceEvery != 0 && c.claim(slot) {
+	if slot, begun := r.TryBegin(c); begun {
 		return slot
 	}
-	return r.search(c, first)
+	return r.Insist(c)
 }
 
-func (c Call) claim(slot *atomic.Uint64) bool {
-	return slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active())
+// TryBegin is the part of Begin that is short enough to inline. If it fails, Insist must follow.
+func (r *Record) TryBegin(c Call) (slot *atomic.Uint64, begun bool) {
+	next := r.last.Add(1)
+	slot = &r.slots[next%ringSize]
+	return slot, next%PaceEvery != 0 && moved.Load() && slot.CompareAndSwap(slot.Load()&^uint64(activeBit), uint64(c|activeBit))
 }
 
-func (r *Record) search(c Call, first uint32) *atomic.Uint64 {
-	Pace()
+// Insist is the rest of Begin.
+func (r *Record) Insist(c Call) *atomic.Uint64 {
+	c.noteProgress()
+	first := r.last.Load()
+	if first%PaceEvery == 0 {
+		Pace()
+	}
 	for ; ; r = r.more.Load() {
 		for i := range uint32(ringSize) {
-			if slot := &r.slots[(first+i)%ringSize]; c.claim(slot) {
+			if slot := &r.slots[(first+i)%ringSize]; slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active()) {
 				return slot
 			}
 		}

@@ -1,7 +1,7 @@
 // Package core is what communicators, windows and files share: a record of
 // their calls, and the one path from a failed call to its handler.
 //
-// A public call does its work between [Base.Enter] and [Object.Leave], most often
+// A public call does its work between [Base.Enter] and [Base.Leave], most often
 // through [Object.Do]. The work returns an error, from our checks or from package
 // native, and [Object.Fail] hands it to the handler.
 package core

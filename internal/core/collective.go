@@ -16,9 +16,14 @@ func (b *Base) Announce(s *audit.Signature) error {
 	if Comparing() {
 		return b.compareAndJoin(s)
 	}
-	b.digest = s.Fold(b.digest)
-	b.Join()
+	b.Sign(s)
 	return nil
+}
+
+// Sign is Announce with check=off.
+func (b *Base) Sign(s *audit.Signature) {
+	b.digest = s.Fold(b.digest)
+	b.entered++
 }
 
 func (b *Base) compareAndJoin(s *audit.Signature) error {

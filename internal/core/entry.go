@@ -10,40 +10,49 @@ import (
 
 // Do runs the work of a public call, and raises its failure.
 func (o *Object[T]) Do(c call.Call, work func(*Base) error) error {
-	slot, err := o.Base().Enter(c)
-	if err == nil {
-		err = work(&o.base)
+	if err := o.Try(c, work); err != nil {
+		return o.Fail(c.Op().Name, err)
 	}
-	return o.Leave(c, slot, err)
+	return nil
 }
 
 // Try is Do for a caller that raises the failure itself.
 func (o *Object[T]) Try(c call.Call, work func(*Base) error) error {
-	slot, err := o.Base().Enter(c)
+	b := o.Base()
+	slot, err := b.Enter(c)
 	if err == nil {
-		err = work(&o.base)
+		err = work(b)
 	}
 	if err != nil {
-		return FamilyOf[T]().classify(o.Base().leaveFailed(c, slot, err))
+		return o.leaveFailed(c, slot, err)
 	}
-	return o.Leave(c, slot, nil)
+	b.Leave(c, slot)
+	return nil
 }
 
 // errNoObject gets its class from the kind of object.
 var errNoObject = errors.New("it is nil, or was not made by this library")
 
-// Enter records a call, or refuses it. With [Object.Leave] it is Do for the calls
-// that are too short to afford a closure. The caller has c among its arguments,
-// by which a hang report finds its goroutine.
-func (b *Base) Enter(c call.Call) (slot *atomic.Uint64, err error) {
+// Enter records a call, or refuses it. Followed by Leave or [Object.LeaveAndFail], it
+// is Do for the calls that are too short to afford a closure. The caller has c
+// among its arguments, by which a hang report finds its goroutine.
+func (b *Base) Enter(c call.Call) (*atomic.Uint64, error) {
 	if b == nil {
 		return nil, UseMPI(func() error { return errNoObject })
 	}
-	slot = b.calls.Begin(c)
-	if gate.Load() == 0 && b.state.Load() == live && (!c.IsCollective() || b.takeTurn()) {
+	slot, begun := b.calls.TryBegin(c)
+	if begun && gate.Load() == 0 && b.state.Load() == live && (!c.IsCollective() || b.takeTurn()) {
 		return slot, nil
 	}
-	if err = enterGate(); err == nil {
+	return b.enterWithCare(c, slot, begun)
+}
+
+func (b *Base) enterWithCare(c call.Call, slot *atomic.Uint64, begun bool) (*atomic.Uint64, error) {
+	if !begun {
+		slot = b.calls.Insist(c)
+	}
+	err := enterGate()
+	if err == nil {
 		if err = b.admit(c); err == nil {
 			return slot, nil
 		}
@@ -73,30 +82,26 @@ func (b *Base) takeTurn() bool {
 	return b.turn.CompareAndSwap(turn, turn|1)
 }
 
-// Leave ends a call that Enter has recorded or refused, and raises its failure.
-func (o *Object[T]) Leave(c call.Call, slot *atomic.Uint64, err error) error {
-	if err != nil {
-		return o.Fail(c.Op().Name, o.Base().leaveFailed(c, slot, err))
-	}
-	o.base.release(c)
-	c.End(slot)
-	return nil
-}
-
-func (b *Base) leaveFailed(c call.Call, slot *atomic.Uint64, err error) error {
-	if slot != nil {
-		b.NoteFailure(err)
-		b.release(c)
-		c.End(slot)
-	}
-	return err
-}
-
-func (b *Base) release(c call.Call) {
+// Leave ends a call that has succeeded.
+func (b *Base) Leave(c call.Call, slot *atomic.Uint64) {
 	if c.IsCollective() {
 		b.turn.Store(b.entered << 1)
 	}
 	leaveGate()
+	c.End(slot)
+}
+
+// LeaveAndFail ends a call that was refused or has failed, and raises the failure.
+func (o *Object[T]) LeaveAndFail(c call.Call, slot *atomic.Uint64, err error) error {
+	return o.Fail(c.Op().Name, o.leaveFailed(c, slot, err))
+}
+
+func (o *Object[T]) leaveFailed(c call.Call, slot *atomic.Uint64, err error) error {
+	if slot != nil {
+		o.base.NoteFailure(err)
+		o.base.Leave(c, slot)
+	}
+	return FamilyOf[T]().classify(err)
 }
 
 // Track records a further call that is part of one in progress.

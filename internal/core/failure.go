@@ -17,16 +17,15 @@ func Refuse(class errhandler.Class, format string, args ...any) error {
 // Fail is the one path from a failed call to its handler. No lock is held and C
 // has returned, so the handler may panic or call MPI.
 func (o *Object[T]) Fail(op string, err error) error {
-	family := FamilyOf[T]()
 	var self T
-	slot := &family.fallback
+	slot := &FamilyOf[T]().fallback
 	if o != nil {
 		self = o.self
 	}
 	if o.born() {
 		slot = &o.slot
 	}
-	return slot.Raise(self, Label(op, o.Name(), family.classify(err)))
+	return slot.Raise(self, Label(op, o.Name(), err))
 }
 
 // Label returns err as an Error that names the call and the object.

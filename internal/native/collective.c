@@ -9,10 +9,6 @@ static void settle(int pattern, int in_place, char **send, char **recv) {
 	if (in_place) *(pattern == MPIGUARD_SCATTER ? recv : send) = MPI_IN_PLACE;
 }
 
-static inline MPI_Op mpiguard_reduction(int op, int type) {
-	return type < MPIGUARD_INTEGER_TYPES ? mpiguard_integer_reduction(mpiguard_op(op), mpiguard_type(type)) : mpiguard_op(op);
-}
-
 // A predefined operation takes no derived type, so a long reduction goes in pieces.
 static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t count, MPI_Datatype type, MPI_Op op, int root) {
 	const int piece = 1 << 30;

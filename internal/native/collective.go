@@ -1,6 +1,8 @@
 package native
 
 /*
+#cgo noescape mpiguard_allreduce
+#cgo nocallback mpiguard_allreduce
 #cgo noescape mpiguard_collective
 #cgo nocallback mpiguard_collective
 #cgo noescape mpiguard_collectivev
@@ -51,6 +53,13 @@ func (c *Collective) Run(comm Handle) error {
 	var code C.int
 	C.mpiguard_collective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
 		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace), &code)
+	return check(code)
+}
+
+// ShortAllreduce is MPI_Allreduce of 1 to 2^30 elements, between buffers that are the same or apart.
+func ShortAllreduce(comm Handle, send, recv Buffer, op Op) error {
+	var code C.int
+	C.mpiguard_allreduce(comm.c(), send.chars(), recv.chars(), C.int(send.Len), C.int(send.Type), C.int(op), &code)
 	return check(code)
 }
 

@@ -1,5 +1,21 @@
 #include "message.h"
 
+int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int manner) {
+	if (manner == MPIGUARD_TO_SELF && mpiguard_hides_truncation(comm, dest, count, type)) return mpiguard_send_copy(comm, buf, count, type, dest, tag);
+	mpiguard_span span = mpiguard_span_of(count, type);
+	int code = OURS((manner == MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, mpiguard_rank(dest), tag, comm));
+	mpiguard_span_free(span);
+	return code;
+}
+
+mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag) {
+	MPI_Status status = {0};
+	mpiguard_span span = mpiguard_span_of(count, type);
+	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), comm, &status));
+	mpiguard_span_free(span);
+	return mpiguard_status_of(code, &status);
+}
+
 int mpiguard_post(mpiguard_handle handle, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_handle *made) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	MPI_Request request = MPI_REQUEST_NULL;

@@ -5,26 +5,20 @@ enum { MPIGUARD_ISEND, MPIGUARD_ISSEND, MPIGUARD_IRECV, MPIGUARD_SEND_INIT, MPIG
 
 enum { MPIGUARD_STANDARD, MPIGUARD_SYNCHRONOUS, MPIGUARD_TO_SELF };
 
-// These two are inline, so that they merge with cgo's wrappers.
+int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int manner);
+mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag);
 
-static inline void mpiguard_send(mpiguard_handle handle, char *buf, int64_t count, int type, int dest, int tag, int manner, int *code) {
-	MPI_Comm comm = (MPI_Comm)handle;
-	if (manner == MPIGUARD_TO_SELF && mpiguard_hides_truncation(comm, dest, count, type)) {
-		*code = mpiguard_send_copy(comm, buf, count, type, dest, tag);
-		return;
-	}
-	mpiguard_span span = mpiguard_span_of(count, type);
-	dest = mpiguard_rank(dest);
-	*code = OURS(manner == MPIGUARD_SYNCHRONOUS ? MPI_Ssend(buf, span.count, span.type, dest, tag, comm) : MPI_Send(buf, span.count, span.type, dest, tag, comm));
-	mpiguard_span_free(span);
+// The usual cases are inline, so that they merge with cgo's wrappers.
+
+static inline void mpiguard_send(mpiguard_handle comm, char *buf, int64_t count, int type, int dest, int tag, int manner, int *code) {
+	if (count > INT_MAX || dest < 0 || manner != MPIGUARD_STANDARD) *code = mpiguard_send_any((MPI_Comm)comm, buf, count, type, dest, tag, manner);
+	else *code = OURS(MPI_Send(buf, count, mpiguard_type(type), dest, tag, (MPI_Comm)comm));
 }
 
 static inline void mpiguard_recv(mpiguard_handle comm, char *buf, int64_t count, int type, int source, int tag, mpiguard_status *result) {
 	MPI_Status status = {0};
-	mpiguard_span span = mpiguard_span_of(count, type);
-	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), (MPI_Comm)comm, &status));
-	mpiguard_span_free(span);
-	*result = mpiguard_status_of(code, &status);
+	if (count > INT_MAX || (source | tag) < 0) *result = mpiguard_recv_any((MPI_Comm)comm, buf, count, type, source, tag);
+	else *result = mpiguard_status_of(OURS(MPI_Recv(buf, count, mpiguard_type(type), source, tag, (MPI_Comm)comm, &status)), &status);
 }
 
 mpiguard_status mpiguard_sendrecv(mpiguard_handle comm, char *out, int64_t out_count, int out_type, int dest, int out_tag,

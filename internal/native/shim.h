@@ -40,7 +40,7 @@ typedef struct {
 	int in_handler; // a foreign call's failure is being handled in Go
 } mpiguard_thread_state;
 
-extern __thread mpiguard_thread_state mpiguard_thread;
+extern __thread mpiguard_thread_state mpiguard_thread __attribute__((tls_model("initial-exec")));
 
 static inline int mpiguard_end(int code) {
 	mpiguard_thread.ours = 0;
