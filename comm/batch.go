@@ -24,7 +24,7 @@ type Batch struct {
 
 // NewBatch makes a batch of persistent requests that are not in progress. A
 // request belongs to at most one batch. They start in this order, so list the
-// receives first. Local.
+// receives first. Local; no MPI call.
 func NewBatch(reqs ...*Request) (*Batch, error) {
 	b := &Batch{requests: slices.Clone(reqs), natives: make([]native.Request, len(reqs))}
 	listed := map[*Request]bool{}

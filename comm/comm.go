@@ -83,10 +83,10 @@ func (c *Comm) SetErrhandler(h *errhandler.Handler) error { return c.object().Se
 // does nothing. Local; MPI_Comm_call_errhandler.
 func (c *Comm) CallErrhandler(err error) error { return c.object().CallErrhandler(err) }
 
-// Index returns the integer that [FromIndex] takes. It is never reused. Local.
+// Index returns the integer that [FromIndex] takes. It is never reused. Local; no MPI call.
 func (c *Comm) Index() f2c.Index { return c.object().Index() }
 
-// FromIndex returns the communicator at index. One that was freed is ErrFreed. Local.
+// FromIndex returns the communicator at index. One that was freed is ErrFreed. Local; no MPI call.
 func FromIndex(index f2c.Index) (*Comm, error) { return family.FromIndex(index) }
 
 // Fortran returns the integer by which Fortran and C know the communicator.

@@ -8,19 +8,22 @@ type Op int
 
 // The predefined operations.
 const (
-	Sum        = Op(native.Sum)        // on numbers
-	Prod       = Op(native.Prod)       // on numbers
-	Min        = Op(native.Min)        // on integers and floats
-	Max        = Op(native.Max)        // on integers and floats
-	LogicalAnd = Op(native.LogicalAnd) // on integers and bool
-	LogicalOr  = Op(native.LogicalOr)  // on integers and bool
-	LogicalXor = Op(native.LogicalXor) // on integers and bool
-	BitAnd     = Op(native.BitAnd)     // on integers
-	BitOr      = Op(native.BitOr)      // on integers
-	BitXor     = Op(native.BitXor)     // on integers
-	Replace    = Op(native.Replace)    // for windows only: store the operand
-	NoOp       = Op(native.NoOp)       // for win.FetchAndOp only: just read
+	Sum        Op = iota + 1 // on numbers
+	Prod                     // on numbers
+	Min                      // on integers and floats
+	Max                      // on integers and floats
+	LogicalAnd               // on integers and bool
+	LogicalOr                // on integers and bool
+	LogicalXor               // on integers and bool
+	BitAnd                   // on integers
+	BitOr                    // on integers
+	BitXor                   // on integers
+	Replace                  // for windows only: store the operand
+	NoOp                     // for win.FetchAndOp only: just read
 )
+
+// This compiles only while the numbers are those of package native.
+var _ = [1]bool{NoOp - Op(native.NoOp): true}
 
 // String returns the constant's name. Local.
 func (o Op) String() string { return native.Op(o).String() }

@@ -127,7 +127,7 @@ var userClasses struct {
 
 // NewClass returns the user class with the given name, making it on first use.
 // The name is its identity, so ranks may make their classes in any order.
-// It is local, and stands for MPI_Add_error_class.
+// Local; stands for MPI_Add_error_class.
 func NewClass(name string) Class {
 	userClasses.Lock()
 	defer userClasses.Unlock()

@@ -1,7 +1,6 @@
 // Package errhandler has MPI's error classes, the error that every failed call
 // returns, and the handlers that decide what a failure does: abort the job,
-// return, throw, or run the user's function. It needs neither cgo nor MPI, and
-// all of its calls are local.
+// return, throw, or run the user's function. It needs neither cgo nor MPI.
 package errhandler
 
 import (

@@ -33,11 +33,11 @@ func (callbackFor[T]) kind() reflect.Type { return reflect.TypeFor[T]() }
 var handlers f2c.Table[*Handler]
 
 // New makes a handler for objects of type T: *comm.Comm, *win.Win, *file.File,
-// or a type of your own that holds a [Slot]. It stands for
-// MPI_Comm_create_errhandler and its siblings.
+// or a type of your own that holds a [Slot].
 //
 // The function runs on the goroutine whose call failed, with no lock held. It
 // may panic or call MPI. Its object is nil if the call was made on nil.
+// Local; stands for MPI_Comm_create_errhandler and its siblings.
 func New[T any](name string, fn func(T, *Error)) *Handler {
 	return register(&Handler{name: name, fn: callbackFor[T](fn)})
 }
@@ -48,7 +48,7 @@ func register(h *Handler) *Handler {
 }
 
 // FromIndex returns the handler at index. An index that has ended is
-// [ErrFreed], and one that never existed is [ErrArg].
+// [ErrFreed], and one that never existed is [ErrArg]. Local; no MPI call.
 func FromIndex(index f2c.Index) (*Handler, error) {
 	h, err := handlers.Get(index)
 	switch {
@@ -60,7 +60,7 @@ func FromIndex(index f2c.Index) (*Handler, error) {
 	return h, nil
 }
 
-// Name returns the name given to [New], or a predefined handler's MPI name.
+// Name returns the name given to [New], or a predefined handler's MPI name. Local; no MPI call.
 func (h *Handler) Name() string {
 	if h == nil {
 		return Null.name
@@ -69,7 +69,7 @@ func (h *Handler) Name() string {
 }
 
 // Index returns the handler's index, which ends with its last reference. A
-// handler that is attached again after that gets a new one.
+// handler that is attached again after that gets a new one. Local; no MPI call.
 func (h *Handler) Index() f2c.Index {
 	if h == nil {
 		return Null.index
@@ -79,8 +79,8 @@ func (h *Handler) Index() f2c.Index {
 	return h.index
 }
 
-// Free gives up the creator's reference (MPI_Errhandler_free). The handler
-// keeps working where it is attached. A predefined handler cannot be freed.
+// Free gives up the creator's reference. The handler keeps working where it is
+// attached. A predefined handler cannot be freed. Local; stands for MPI_Errhandler_free.
 func (h *Handler) Free() error {
 	if h == nil || h.fn == nil {
 		return refusal("Free", ErrArg, fmt.Errorf("handler %q was not made by New", h.Name()))

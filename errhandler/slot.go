@@ -23,7 +23,7 @@ type Slot[T any] struct {
 	raising  atomic.Int32
 }
 
-// Get returns the handler. It takes no reference, so it needs no Free.
+// Get returns the handler. It takes no reference, so it needs no Free. Local; no MPI call.
 func (s *Slot[T]) Get() *Handler {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,7 +34,7 @@ func (s *Slot[T]) Get() *Handler {
 }
 
 // Set attaches h. Nil, [Null] or a handler for another type is [ErrArg], which
-// Set returns without raising it.
+// Set returns without raising it. Local; no MPI call.
 func (s *Slot[T]) Set(h *Handler) error {
 	if err := fits[T](h); err != nil {
 		return refusal("SetErrhandler", ErrArg, err)
@@ -48,7 +48,7 @@ func (s *Slot[T]) Set(h *Handler) error {
 }
 
 // Release gives up the slot's reference to its handler, for when the object is
-// freed. Later errors still reach that handler.
+// freed. Later errors still reach that handler. Local; no MPI call.
 func (s *Slot[T]) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,7 +66,7 @@ func (s *Slot[T]) release() {
 // [*Error]. An error that has no class gets [ErrOther]. A nil err does nothing.
 //
 // A failure inside the slot's own handler does not call it again: the inner
-// call just returns its error.
+// call just returns its error. Local; no MPI call.
 func (s *Slot[T]) Raise(object T, err error) error {
 	if err == nil {
 		return nil

@@ -37,7 +37,7 @@ type Table[T any] struct {
 	peak    int
 }
 
-// Add stores object under a new index.
+// Add stores object under a new index. Local; no MPI call.
 func (t *Table[T]) Add(object T) Index {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -51,14 +51,14 @@ func (t *Table[T]) Add(object T) Index {
 	return index
 }
 
-// Get returns the object at index. It fails with [ErrStale] or [ErrInvalid].
+// Get returns the object at index. It fails with [ErrStale] or [ErrInvalid]. Local; no MPI call.
 func (t *Table[T]) Get(index Index) (T, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.lookup(index)
 }
 
-// Remove ends index and returns its object. It fails as [Table.Get] does.
+// Remove ends index and returns its object. It fails as [Table.Get] does. Local; no MPI call.
 func (t *Table[T]) Remove(index Index) (T, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -76,14 +76,14 @@ func (t *Table[T]) Remove(index Index) (T, error) {
 	return object, nil
 }
 
-// Len returns the number of live entries.
+// Len returns the number of live entries. Local; no MPI call.
 func (t *Table[T]) Len() int {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return len(t.entries)
 }
 
-// Values returns the live objects, oldest first.
+// Values returns the live objects, oldest first. Local; no MPI call.
 func (t *Table[T]) Values() []T {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

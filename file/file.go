@@ -10,7 +10,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -30,8 +29,6 @@ type File struct {
 }
 
 var family = core.NewFamily[*File](native.KindFile, errhandler.Return)
-
-var opHints = call.Define("Hints", call.Local)
 
 func (f *File) object() *core.Object[*File] {
 	if f == nil {
@@ -55,10 +52,10 @@ func SetDefaultErrhandler(h *errhandler.Handler) error {
 	return family.Fail("SetDefaultErrhandler", "", err)
 }
 
-// Name returns the name that reports use, which is at first the path given to Open. Local.
+// Name returns the name that reports use, which is at first the path given to Open. Local; no MPI call.
 func (f *File) Name() string { return f.object().Name() }
 
-// SetName changes the name in this rank's reports, and not the file's. Local.
+// SetName changes the name in this rank's reports, and not the file's. Local; no MPI call.
 func (f *File) SetName(name string) error { return f.object().SetName(name) }
 
 // Errhandler returns the handler, which needs no Free. Local; MPI_File_get_errhandler.
@@ -71,10 +68,10 @@ func (f *File) SetErrhandler(h *errhandler.Handler) error { return f.object().Se
 // does nothing. Local; MPI_File_call_errhandler.
 func (f *File) CallErrhandler(err error) error { return f.object().CallErrhandler(err) }
 
-// Index returns the integer that [FromIndex] takes. It is never reused. Local.
+// Index returns the integer that [FromIndex] takes. It is never reused. Local; no MPI call.
 func (f *File) Index() f2c.Index { return f.object().Index() }
 
-// FromIndex returns the file at index. One that was closed is ErrFreed. Local.
+// FromIndex returns the file at index. One that was closed is ErrFreed. Local; no MPI call.
 func FromIndex(index f2c.Index) (*File, error) { return family.FromIndex(index) }
 
 // Fortran returns the integer by which Fortran and C know the file. Their failed
@@ -90,13 +87,4 @@ func FromFortran(fint f2c.Fint) (*File, error) {
 		f := &File{mode: modeOf(mode)}
 		return f, f.object(), err
 	})
-}
-
-// Hints returns the hints that the library is using. Local; MPI_File_get_info.
-func (f *File) Hints() (hints map[string]string, err error) {
-	err = f.object().Do(opHints.Plain(), func(b *core.Base) (err error) {
-		hints, err = native.FileHints(b.Handle)
-		return err
-	})
-	return hints, err
 }

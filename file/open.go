@@ -23,25 +23,21 @@ import (
 
 var opOpen = call.Define("Open", call.Collective)
 
-// The longest hint that every library takes.
-const maxHintKey, maxHintValue = 35, 255
-
 // Open opens one file, in one mode, on all ranks of c. The name means what it
 // does to os.Open. Errors go to the handler of [SetDefaultErrhandler].
 // Collective; MPI_File_open.
 func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
-	return OpenWithHints(c, name, mode, nil)
+	return Hints(nil).Open(c, name, mode)
 }
 
-// OpenWithHints is [Open] with hints for the library, such as "striping_factor",
-// which ignores those that it does not know. Collective; MPI_File_open with an MPI_Info.
-func OpenWithHints(c *comm.Comm, name string, mode Mode, hints map[string]string) (*File, error) {
+// Open is the function [Open] with these hints. Collective; MPI_File_open with an MPI_Info.
+func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 	f := &File{mode: mode}
 	err := (*core.Object[*comm.Comm])(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
 		if err := b.Announce(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
-		o := opening{Base: b, name: name, mode: mode, hints: hints}
+		o := opening{Base: b, name: name, mode: mode, hints: h}
 		handle, err := o.open()
 		if err != nil {
 			return err
@@ -65,7 +61,7 @@ type opening struct {
 	*core.Base
 	name  string
 	mode  Mode
-	hints map[string]string
+	hints Hints
 
 	absolute, spelled string
 	folder            *os.File
@@ -101,7 +97,7 @@ func (o *opening) open() (handle native.Handle, err error) {
 }
 
 func (o *opening) checkArguments() (err error) {
-	if err := cmp.Or(o.mode.check(), checkName(o.name), checkHints(o.hints)); err != nil {
+	if err := cmp.Or(o.mode.check(), checkName(o.name), o.hints.check()); err != nil {
 		return err
 	}
 	folder, _ := filepath.Split(o.name)
@@ -121,21 +117,6 @@ func (o *opening) checkArguments() (err error) {
 func checkName(name string) error {
 	if strings.ContainsRune(name, 0) {
 		return core.Refuse(errhandler.ErrBadFile, "the name holds a NUL byte")
-	}
-	return nil
-}
-
-func checkHints(hints map[string]string) error {
-	bad := func(text string, limit int) bool {
-		return text == "" || len(text) > limit || strings.ContainsRune(text, 0)
-	}
-	for key, value := range hints {
-		if bad(key, maxHintKey) {
-			return core.Refuse(errhandler.ErrInfoKey, "%q must have 1 to %d bytes, and no NUL", key, maxHintKey)
-		}
-		if bad(value, maxHintValue) {
-			return core.Refuse(errhandler.ErrInfoValue, "the value of %q must have 1 to %d bytes, and no NUL", key, maxHintValue)
-		}
 	}
 	return nil
 }

@@ -45,10 +45,10 @@ func WriteAtAll[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
 	return f.transfer(opWriteAtAll, native.BufferOf(buf), byteOffset)
 }
 
-// ReaderAt returns [ReadAt] as an io.ReaderAt. Local.
+// ReaderAt returns [ReadAt] as an io.ReaderAt. Local; no MPI call.
 func (f *File) ReaderAt() io.ReaderAt { return byteAccess{f} }
 
-// WriterAt returns [WriteAt] as an io.WriterAt. Local.
+// WriterAt returns [WriteAt] as an io.WriterAt. Local; no MPI call.
 func (f *File) WriterAt() io.WriterAt { return byteAccess{f} }
 
 type byteAccess struct{ file *File }

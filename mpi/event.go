@@ -28,9 +28,9 @@ type EventKind int
 
 // The kinds of event.
 const (
-	Notified = EventKind(event.Notified) // a rank called [Notify]
-	Signaled = EventKind(event.Signaled) // this rank got INT, TERM, HUP or USR1
-	Died     = EventKind(event.Died)     // ULFM found a rank dead
+	Notified EventKind = iota + 1 // a rank called [Notify]
+	Signaled                      // this rank got INT, TERM, HUP or USR1
+	Died                          // ULFM found a rank dead
 )
 
 // Action is an event handler's answer.
@@ -38,14 +38,17 @@ type Action int
 
 // The answers.
 const (
-	Pass    = Action(event.Pass)    // ask the next handler, and at last the default
-	Handled = Action(event.Handled) // nothing more happens
-	Stop    = Action(event.Stop)    // cancel Run's context, with the event's error as its cause
+	Pass    Action = iota // ask the next handler, and at last the default
+	Handled               // nothing more happens
+	Stop                  // cancel Run's context, with the event's error as its cause
 )
+
+// This compiles only while the numbers are those of package event.
+var _, _ = [1]bool{Died - EventKind(event.Died): true}, [1]bool{Stop - Action(event.Stop): true}
 
 // OnEvent adds a handler, which is asked before the older ones. Handlers run one
 // at a time on an ordinary goroutine, and may call MPI. A panic in one aborts
-// the job. Add it before [Init] or [Run] to miss no event from a faster rank. Local.
+// the job. Add it before [Init] or [Run] to miss no event from a faster rank. Local; no MPI call.
 func OnEvent(fn func(Event) Action) (remove func()) {
 	if fn == nil {
 		return func() {}
@@ -60,7 +63,7 @@ var opNotify = call.Define("Notify", call.Local)
 // Notify raises an event on every rank, this one included, wherever they are.
 // It arrives even if this rank goes straight on to Finalize. Notify waits only
 // while handlers are thousands of events behind. Its own failure goes to the
-// world's handler. Not collective.
+// world's handler. Not collective; MPI has no such call.
 func Notify(err error) error {
 	refusal := objectOf(world).Do(opNotify.Plain(), func(b *core.Base) error {
 		switch {
@@ -79,5 +82,5 @@ func Notify(err error) error {
 
 // Interrupted tells whether this rank has had INT, TERM or HUP since the last
 // call. It costs one load. The signal is still an event, which needs a handler
-// to keep the job alive. Local.
+// to keep the job alive. Local; no MPI call.
 func Interrupted() bool { return event.Interrupted() }

@@ -15,7 +15,7 @@ import (
 const finalizeActor = "mpi.Finalize"
 
 // OnFinalize registers work for the start of [Finalize], while MPI still runs.
-// The newest runs first. An error from it aborts the job. Local.
+// The newest runs first. An error from it aborts the job. Local; no MPI call.
 func OnFinalize(fn func() error) {
 	life.Lock()
 	defer life.Unlock()

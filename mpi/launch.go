@@ -83,7 +83,7 @@ func closeInheritedOnExec() {
 }
 
 // Environ is os.Environ without the variables that tie a process to this job,
-// so that a child which uses MPI starts as a job of its own. Local.
+// so that a child which uses MPI starts as a job of its own. Local; no MPI call.
 func Environ() []string {
 	launchers := []string{"PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_USER_PARAMS", "HYDRA_", "HYDI_", "MPI_LOCAL"}
 	users := []string{"OMPI_ALLOW_RUN_AS_ROOT", "OMPI_MCA_pml=", "OMPI_MCA_btl="}

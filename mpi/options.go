@@ -25,7 +25,7 @@ type Option struct {
 
 // WithErrhandler replaces Fatal as the handler of the world, of Self, of new
 // windows, and of errors that have no object. A user's handler replaces it only
-// for the kind of object that it was made for. Local.
+// for the kind of object that it was made for. Local; no MPI call.
 func WithErrhandler(h *errhandler.Handler) Option {
 	for name, predefined := range predefinedHandlers {
 		if h == predefined {
@@ -36,7 +36,7 @@ func WithErrhandler(h *errhandler.Handler) Option {
 }
 
 // WithParam gives a setting, which wins over the variable MPIGUARD_<NAME>. [Params]
-// lists them. Local.
+// lists them. Local; no MPI call.
 func WithParam(name, value string) Option {
 	return Option{setting: &param.Option{Name: name, Value: value}}
 }
@@ -49,7 +49,7 @@ type Param struct {
 }
 
 // Params lists the settings: those in force after [Init], and before it those
-// of the environment. Local.
+// of the environment. Local; no MPI call.
 func Params() []Param {
 	settings := inForce.Load()
 	if settings == nil {

@@ -35,7 +35,7 @@ var jobContext, stopJob = context.WithCancelCause(context.Background())
 // Run calls [Init], fn and [Finalize], and returns only if all three succeed.
 // If fn returns an error, throws, panics or calls runtime.Goexit on any rank,
 // that rank prints a report and aborts the job. An event handler's [Stop]
-// cancels the context. Collective over the world.
+// cancels the context. Collective over the world; MPI_Init_thread and MPI_Finalize.
 func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 	if err := Init(opts...); err != nil {
 		abortUnstarted(err)

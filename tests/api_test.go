@@ -60,7 +60,7 @@ func TestImportOrder(t *testing.T) {
 func TestBuildWithoutCgo(t *testing.T) {
 	t.Parallel()
 	build := func(pkg string) result {
-		return startCommand(t, exec.Command("go", "build", module+pkg), append(os.Environ(), "CGO_ENABLED=0")...).wait()
+		return startCommand(t, command(".", []string{"CGO_ENABLED=0"}, "go", "build", module+pkg)).wait()
 	}
 	build("/errhandler").exits(0)
 	build("/mpi").fails().says(`^(#.*\n)?.*install gcc and set CGO_ENABLED=1`)
@@ -96,6 +96,9 @@ func oneLine(node ast.Node) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(text.String(), "// contains filtered or unexported fields", "")), " ")
 }
 
+// standardMethods implement interfaces of the standard library.
+var standardMethods = []string{"Error", "Unwrap", "Is", "As", "LogValue", "MarshalText", "UnmarshalText", "String"}
+
 func TestPublicAPI(t *testing.T) {
 	var lines []string
 	for _, pkg := range publicPackages {
@@ -109,10 +112,9 @@ func TestPublicAPI(t *testing.T) {
 				lines = append(lines, fmt.Sprintf("%s: %v %s", pkg, value.Decl.Tok, name))
 			}
 		}
-		callsMPI := !slices.Contains([]string{"f2c", "errhandler", "mpi/pool", "mpi/mpitest"}, pkg)
 		for _, f := range funcs {
-			if lines = append(lines, pkg+": "+oneLine(f.Decl)); callsMPI {
-				assert.Regexp(t, `\b(Local|Collective|Not\s+collective)\b`, f.Doc, "the comment of %s.%s", pkg, f.Name)
+			if lines = append(lines, pkg+": "+oneLine(f.Decl)); !slices.Contains(standardMethods, f.Name) {
+				assert.Regexp(t, `\b(Local|Collective|Not collective)\b[^.]*; [^.]*\bMPI`, strings.Join(strings.Fields(f.Doc), " "), "the comment of %s.%s", pkg, f.Name)
 			}
 		}
 	}

@@ -135,14 +135,23 @@ func TestHeatUnderULFM(t *testing.T) {
 	assert.Equal(t, get(os.ReadFile(dir+"/want")), get(os.ReadFile(dir+"/got")))
 }
 
-func TestHeatSavesAndStopsOnUSR1(t *testing.T) {
-	t.Parallel()
-	path := t.TempDir() + "/state"
-	j := start(t, 2, demo(t, "heat", "-size", "50", "-steps", "1000000000", "-checkpoint", path))
-	require.Eventually(t, func() bool { return exists(path) }, time.Minute, 5*time.Millisecond)
-	require.NoError(t, j.cmd.Process.Signal(syscall.SIGUSR1))
-	step := j.await(`saved and stopped at step (\d+)\n`)[1]
-	j.wait().succeeds()
-	assert.Equal(t, checksumOf(launch(t, 1, demo(t, "heat", "-size", "50", "-steps", step))),
-		checksumOf(launch(t, 3, demo(t, "heat", "-size", "50", "-steps", step, "-checkpoint", path)).says("resumed at step "+step)))
+func TestHeatSavesAndStops(t *testing.T) {
+	// Launchers leave no time after their own TERM, so that goes to one rank.
+	for name, send := range map[string]func(*job){
+		"USR1": func(j *job) { require.NoError(j.t, j.cmd.Process.Signal(syscall.SIGUSR1)) },
+		"TERM": func(j *job) { j.signal(1, syscall.SIGTERM) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := t.TempDir() + "/state"
+			heat := demo(t, "heat", "-size", "50", "-steps")
+			announce := `echo "rank ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} is process $$."; exec "$@"`
+			j := start(t, 2, heat.with("1000000000", "-checkpoint", path).flagged("sh", "-c", announce, "sh"))
+			require.Eventually(t, func() bool { return exists(path) }, time.Minute, 5*time.Millisecond)
+			send(j)
+			step := j.await(`saved and stopped at step (\d+)\n`)[1]
+			j.wait().succeeds()
+			assert.Equal(t, checksumOf(launch(t, 1, heat.with(step))), checksumOf(launch(t, 3, heat.with(step, "-checkpoint", path)).says("resumed at step "+step)))
+		})
+	}
 }

@@ -144,11 +144,11 @@ func TestFileNamesAndHints(t *testing.T) {
 			assert.Equal(t, "ab", string(get(os.ReadFile(name))), name)
 		}
 
-		f := get(file.OpenWithHints(world, "hinted", file.ReadWrite|file.Create|file.Excl|file.DeleteOnClose, map[string]string{"cb_buffer_size": "65536"}))
+		f := get(file.Hints{"cb_buffer_size": "65536"}.Open(world, "hinted", file.ReadWrite|file.Create|file.Excl|file.DeleteOnClose))
 		assert.Equal(t, "65536", get(f.Hints())["cb_buffer_size"])
 		require.NoError(t, f.Close())
 		assert.NoFileExists(t, "hinted")
-		assert.ErrorIs(t, second(file.OpenWithHints(world, "x", file.ReadOnly, map[string]string{"": "1"})), errhandler.ErrInfoKey)
+		assert.ErrorIs(t, second(file.Hints{"": "1"}.Open(world, "x", file.ReadOnly)), errhandler.ErrInfoKey)
 		if world.Rank() == 0 {
 			require.NoError(t, file.Delete("t12:30.dat"))
 			assert.NoFileExists(t, "t12:30.dat")

@@ -78,7 +78,7 @@ var windows = kind[*win.Win]{
 		{"Put", errhandler.ErrRMARange, func(w *win.Win) error { return win.Put(w, []int{1}, 0, 2) }},
 		{"Get", errhandler.ErrRMASync, func(w *win.Win) error { return win.Get(w, []int{1}, 0, 0) }},
 		{"Accumulate", errhandler.ErrType, func(w *win.Win) error { return win.Accumulate(w, []float64{1}, 0, 0, comm.Sum) }},
-		{"Lock", errhandler.ErrRank, func(w *win.Win) error { return w.Lock(win.LockShared, w.Size()) }},
+		{"Lock", errhandler.ErrRank, func(w *win.Win) error { return w.Lock(win.LockShared, mpi.World().Size()) }},
 	},
 }
 

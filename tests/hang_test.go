@@ -136,6 +136,29 @@ func TestDeadlockReports(t *testing.T) {
 	}
 }
 
+var manyGoroutines = scene(func(_ context.Context, world *comm.Comm, rank int) error {
+	first, next := get(world.Dup()), get(world.Dup())
+	must(errors.Join(first.SetName("first"), next.SetName("next")))
+	cell, long := []int{1}, make([]int, 1<<20)
+	if rank == 0 {
+		go func() { _, _ = comm.Recv(first, []int{0}, 1, 1) }()        // at: first, tag 1
+		go func() { _, _ = comm.Recv(first, []int{0}, 1, 2) }()        // at: first, tag 2
+		go func() { _, _ = comm.Recv(next, []int{0}, 1, 1) }()         // at: next, tag 1
+		go func() { _ = comm.Send(next, long, 1, 3) }()                // at: next, tag 3
+		go func() { _, _ = comm.Probe[int](next, 1, 4) }()             // at: next, tag 4
+		go func() { _ = comm.Allreduce(next, cell, cell, comm.Sum) }() // at: short Allreduce
+	}
+	return receive(world, 1-rank, 0)
+})
+
+func TestEachGoroutineGetsItsOwnLine(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, manyGoroutines.program, "MPIGUARD_HANG_TIMEOUT=1s").exits(3).says(
+		`Recv from 1, tag 1 on "first" .*`+place("first, tag 1"), `Recv from 1, tag 2 on "first" .*`+place("first, tag 2"),
+		`Recv from 1, tag 1 on "next" .*`+place("next, tag 1"), `Send to 1, tag 3 on "next" .*`+place("next, tag 3"),
+		`Probe from 1, tag 4 on "next" .*`+place("next, tag 4"), `Allreduce on "next" .*`+place("short Allreduce"))
+}
+
 var twoReceivers = scene(func(_ context.Context, world *comm.Comm, rank int) error {
 	ready(world)
 	if len(os.Args) > 3 {

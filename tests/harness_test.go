@@ -71,7 +71,7 @@ func TestMain(m *testing.M) {
 }
 
 var buildDemo = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-o", binaries+"/demo", "../cmd/mpirun-demo").CombinedOutput()
+	return command(".", nil, "go", "build", "-o", binaries+"/demo", "../cmd/mpirun-demo").CombinedOutput()
 })
 
 func demo(t *testing.T, args ...string) program {
@@ -265,12 +265,17 @@ func isOpenMPI() bool { return mpi.Library().Vendor == "Open MPI" }
 
 var background = context.Background()
 
-// execute runs a command in dir, and returns its output.
-func execute(t *testing.T, dir string, env []string, command ...string) string {
-	t.Helper()
-	cmd := exec.Command(command[0], command[1:]...)
+// command runs in dir, with env added to this process's environment.
+func command(dir string, env []string, words ...string) *exec.Cmd {
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%q: %s", command, output)
+	return cmd
+}
+
+// execute returns the output of a command that must succeed.
+func execute(t *testing.T, dir string, env []string, words ...string) string {
+	t.Helper()
+	output, err := command(dir, env, words...).CombinedOutput()
+	require.NoError(t, err, "%q: %s", words, output)
 	return string(output)
 }

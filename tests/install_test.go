@@ -57,6 +57,16 @@ func TestBatchScriptOfTheManual(t *testing.T) {
 	checksumOf(startCommand(t, cmd, "PATH="+dir+":"+os.Getenv("PATH")).wait())
 }
 
+// The compiler gets a root in which every header of this machine is there, but MPI's.
+func TestBuildWithoutHeaders(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	execute(t, root, nil, "bash", "-ec", `mkdir usr && cp -as /usr/include usr && find usr/include -name '*mpi*' -prune -exec rm -r {} +`)
+	env := []string{"CC=gcc", "CGO_CFLAGS=-isysroot " + root, "CGO_LDFLAGS=", "GOFLAGS="}
+	built := startCommand(t, command(".", env, "go", "build", module+"/mpi")).wait().fails()
+	require.Contains(t, regexp.MustCompile(`.*error.*`).FindString(built.text), "install libopenmpi-dev or libmpich-dev")
+}
+
 // publishModule makes a git repository and a module proxy of the working tree, at version v0.0.1.
 func publishModule(t *testing.T) (repository, proxy string) {
 	repository, proxy = t.TempDir()+"/mpiguard", t.TempDir()

@@ -3,7 +3,6 @@ package tests
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
 	"testing"
@@ -16,8 +15,7 @@ func TestMpitest(t *testing.T) {
 	binary := t.TempDir() + "/sample.test"
 	execute(t, ".", nil, "go", "test", "-c", "-cover", "-o", binary, "./testdata/sample")
 	run := func(pattern string, env ...string) result {
-		cmd := exec.Command(binary, "-test.v", "-test.timeout=2m", "-test.run", pattern, "-test.gocoverdir", t.TempDir())
-		return startCommand(t, cmd, append(os.Environ(), env...)...).wait()
+		return startCommand(t, command(".", env, binary, "-test.v", "-test.timeout=2m", "-test.run", pattern, "-test.gocoverdir", t.TempDir())).wait()
 	}
 
 	run("TestFatal").exits(1).says(`rank 1: sample_test.go:\d+: bad value`, "mpitest: rank 1 failed").times(0, "has not ended")

@@ -51,29 +51,13 @@ func (p part) displacement(offset int, element native.Type) int {
 
 var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)
 
-var (
-	opRank = call.Define("Rank", call.Local)
-	opSize = call.Define("Size", call.Local)
-	opFree = call.Define("Free", call.Closes)
-)
+var opFree = call.Define("Free", call.Closes)
 
 func (w *Win) object() *core.Object[*Win] {
 	if w == nil {
 		return nil
 	}
 	return &w.common
-}
-
-// Rank returns this process's rank in the window. Local; stands for MPI_Win_get_group.
-func (w *Win) Rank() int {
-	rank, _ := w.object().Place(opRank)
-	return rank
-}
-
-// Size returns the number of ranks in the window. Local; stands for MPI_Win_get_group.
-func (w *Win) Size() int {
-	_, size := w.object().Place(opSize)
-	return size
 }
 
 // Name returns the name that reports use. Until SetName, it gives the Go line
@@ -93,10 +77,10 @@ func (w *Win) SetErrhandler(h *errhandler.Handler) error { return w.object().Set
 // does nothing. Local; MPI_Win_call_errhandler.
 func (w *Win) CallErrhandler(err error) error { return w.object().CallErrhandler(err) }
 
-// Index returns the integer that [FromIndex] takes. It is never reused. Local.
+// Index returns the integer that [FromIndex] takes. It is never reused. Local; no MPI call.
 func (w *Win) Index() f2c.Index { return w.object().Index() }
 
-// FromIndex returns the window at index. One that was freed is ErrFreed. Local.
+// FromIndex returns the window at index. One that was freed is ErrFreed. Local; no MPI call.
 func FromIndex(index f2c.Index) (*Win, error) { return family.FromIndex(index) }
 
 // Fortran returns the integer by which Fortran and C know the window. Their

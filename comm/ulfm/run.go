@@ -13,8 +13,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/event"
 )
 
-// MaxRetries is how often [Run] starts its function again before every rank returns ErrProcFailed.
-const MaxRetries = 16
+// maxRetries is how often Run starts its function again before every rank returns ErrProcFailed.
+const maxRetries = 16
 
 // lonePatience is how long, without ULFM, a rank that has failed waits for the others.
 const lonePatience = 5 * time.Second
@@ -23,13 +23,14 @@ var opRun = call.Define("ulfm.Run", call.Collective)
 
 // Run calls fn on a communicator of the live ranks of c. If a rank dies, Run
 // interrupts fn on the others, and calls it again on the survivors, so fn should
-// start from a checkpoint. A panic in fn counts as that rank's death.
+// start from a checkpoint. A panic in fn counts as that rank's death. After 16
+// such restarts, a further death is ErrProcFailed on every rank.
 //
 // Inside fn, a death cancels the context, and makes calls on the communicator
 // and on those made from it return ErrProcFailed or ErrRevoked, whatever c's
 // handler; fn should then return. Other failures go to c's handler. Any other
 // error from fn is not retried: every rank returns it, as from [comm.Comm.Agree].
-// Collective.
+// Collective; MPIX_Comm_revoke, MPIX_Comm_agree and MPIX_Comm_shrink.
 func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
 	if ctx == nil || fn == nil {
 		return objectOf(c).Fail(opRun.Name, core.Refuse(errhandler.ErrArg, "the context or the function is nil"))
@@ -56,7 +57,7 @@ func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm)
 			return r.share(ctx, failure)
 		case outcome&complete != 0:
 			return nil
-		case retries == MaxRetries:
+		case retries == maxRetries:
 			return core.Label(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
 		}
 	}

@@ -21,7 +21,7 @@ var (
 	opAgree  = call.Define("ulfm.Agree", call.Collective)
 )
 
-// Available tells whether the library has ULFM and the launcher has switched it on. Local.
+// Available tells whether the library has ULFM and the launcher has switched it on. Local; no MPI call.
 func Available() bool { return native.ULFM() }
 
 func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
@@ -84,8 +84,7 @@ func shrink(b *core.Base, scope *core.Scope, h *errhandler.Handler, name string)
 	if err != nil {
 		return nil, err
 	}
-	// Open MPI crashes on the revocation of a communicator that it is still making.
-	if _, err := native.Agree(b.Handle, 0); err != nil && !core.IsLoss(err) {
+	if err := native.AwaitShrunk(b.Handle); err != nil && !core.IsLoss(err) {
 		return nil, err
 	}
 	id, err := b.Offspring(handle)

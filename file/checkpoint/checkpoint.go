@@ -35,12 +35,12 @@ type Item struct {
 	single bool
 }
 
-// Array is this rank's part of an array, which is all ranks' parts in rank order. Local.
+// Array is this rank's part of an array, which is all ranks' parts in rank order. Local; no MPI call.
 func Array[T comm.Elem](name string, part []T) Item {
 	return Item{name: name, buf: native.BufferOf(part)}
 }
 
-// Value is one value, such as the step. Rank 0's is saved, and every rank loads it. Local.
+// Value is one value, such as the step. Rank 0's is saved, and every rank loads it. Local; no MPI call.
 func Value[T comm.Elem](name string, value *T) Item {
 	return Item{name, native.Buffer{Ptr: unsafe.Pointer(value), Len: 1, Type: native.TypeOf[T]()}, true}
 }

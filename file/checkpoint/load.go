@@ -26,7 +26,7 @@ var (
 // array in any way, but their parts must add up to its length (ErrCount), and
 // have its type (ErrType); an item that is not there is ErrName. The whole file
 // is verified first, each rank reading its share, and if that fails no item is
-// touched. Collective.
+// touched. Collective; MPI has no such call.
 func Load(c *comm.Comm, path string, items ...Item) error {
 	return collective(c, opLoad, path, items, func(s *session) error { return s.withFile(s.load) })
 }
@@ -41,7 +41,7 @@ type Entry struct {
 }
 
 // List returns the items of the checkpoint at path, so that the ranks can size
-// their parts. It verifies the header, and leaves the data to [Load]. Collective.
+// their parts. It verifies the header, and leaves the data to [Load]. Collective; MPI has no such call.
 func List(c *comm.Comm, path string) (entries []Entry, err error) {
 	err = collective(c, opList, path, nil, func(s *session) error {
 		return s.withFile(func(_ *os.File, layout []stored) error {

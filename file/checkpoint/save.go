@@ -30,7 +30,7 @@ const (
 
 // Save writes the items to path+".partial", syncs that, and renames it to path.
 // A failure or a death at any moment leaves the previous checkpoint whole. It
-// makes no copy of the arrays. Collective.
+// makes no copy of the arrays. Collective; MPI has no such call.
 func Save(c *comm.Comm, path string, items ...Item) error {
 	return collective(c, opSave, path, items, (*session).save)
 }

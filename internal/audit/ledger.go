@@ -79,7 +79,7 @@ func Submit(t Tally, name string, previous, next int) {
 
 // Await waits up to limit for the comparison of one communicator.
 func Await(id uint64, limit time.Duration) {
-	await(limit, func() bool { a := ledger.accounts[id]; return a == nil || a.theirs != nil || isDead(a.previous) })
+	await(limit, func(dead []int) bool { a := ledger.accounts[id]; return a == nil || !a.awaits(dead) })
 }
 
 // Review compares the tallies that have arrived since, and ends the job if any differ.
@@ -103,9 +103,9 @@ func Settle() {
 	if native.ULFM() {
 		limit = time.Second // A communicator may never have reached the other member.
 	}
-	await(limit, func() bool {
+	await(limit, func(dead []int) bool {
 		for _, a := range ledger.accounts {
-			if a.compare(true); a.ours != nil && a.theirs == nil && !isDead(a.previous) {
+			if a.compare(true); a.awaits(dead) {
 				return false
 			}
 		}
@@ -117,11 +117,11 @@ func Settle() {
 	}
 }
 
-func await(limit time.Duration, done func() bool) {
+func await(limit time.Duration, done func(dead []int) bool) {
 	for began := time.Now(); ; peer.Pause(began) {
 		ledger.Lock()
 		receiveTallies()
-		finished := done()
+		finished := done(deadRanks())
 		ledger.Unlock()
 		if finished || time.Since(began) > limit {
 			return
@@ -151,12 +151,16 @@ func receiveTallies() {
 	}
 }
 
-func isDead(rank int) bool {
-	if !native.ULFM() {
-		return false
+func deadRanks() (dead []int) {
+	if native.ULFM() {
+		dead, _ = native.Failed(private, true)
 	}
-	dead, _ := native.Failed(private, true)
-	return slices.Contains(dead, rank)
+	return dead
+}
+
+// awaits tells whether the other tally is still to come.
+func (a *account) awaits(dead []int) bool {
+	return a.ours != nil && a.theirs == nil && !slices.Contains(dead, a.previous)
 }
 
 // compare closes an account that has both tallies. On a difference it never

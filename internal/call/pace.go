@@ -16,7 +16,7 @@ const (
 	longCall = 100 * time.Microsecond
 	// crowded is a yield so long that another goroutine had work to do. Yielding
 	// early would starve the caller, so it then stops for a while.
-	crowded, abstain = time.Millisecond, time.Second
+	crowded, abstain = time.Millisecond, 100 * time.Millisecond
 )
 
 var (

@@ -2,7 +2,6 @@ package core
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/audit"
@@ -47,18 +46,9 @@ func (b *Base) Derive(handle native.Handle, sameMembers bool) (id Identity, err 
 	return id, err
 }
 
-// activation is ample time for the other members to finish making a communicator.
-const activation = 50 * time.Millisecond
-
-// deriveRevocably sends nothing on the new communicator, which some members may
-// have failed to get. It waits on b until all have it, because Open MPI crashes
-// on the revocation of one that it is still making.
+// deriveRevocably sends nothing on the new communicator, which some members may have failed to get.
 func (b *Base) deriveRevocably(handle native.Handle) (Identity, error) {
-	err := (&native.Collective{Pattern: native.Barrier}).Run(b.Handle)
-	if err != nil && handle != 0 {
-		time.Sleep(activation)
-		_ = native.Revoke(handle) // Members that got past the barrier would wait for this one.
-	}
+	err := native.AwaitMade(b.Handle, handle)
 	if err != nil || handle == 0 {
 		b.offspring++
 		return Identity{}, err

@@ -54,14 +54,9 @@ func (l *leaks) objects() {
 
 // messages also completes their sends, which MPI_Finalize may not survive.
 func (l *leaks) messages(b *Base) {
-	// A probe that finds nothing makes the progress that lets the next one succeed.
-	for misses := 0; misses < 2; {
-		if data, from, _ := native.TryReceive(b.Handle, native.AnySource, native.AnyTag); data == nil {
-			misses++
-		} else {
-			l.add(fmt.Sprintf("a message from %d on %q was never received", from, b.Name()))
-		}
-	}
+	_ = native.Drain(b.Handle, native.AnyTag, func(from int, _ []byte) {
+		l.add(fmt.Sprintf("a message from %d on %q was never received", from, b.Name()))
+	})
 }
 
 func (l *leaks) print() {

@@ -14,8 +14,7 @@ int mpiguard_crashed;
 
 void mpiguard_abort(int status) {
 	int locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
-	if (locked && !MPIGUARD_OPEN_MPI) mpiguard_abort_through_pmi(status);
-	else OURS(MPI_Abort(MPI_COMM_WORLD, status));
+	if (!locked || !mpiguard_abort_under_lock(status)) OURS(MPI_Abort(MPI_COMM_WORLD, status));
 }
 
 int mpiguard_thread_level(void) {

@@ -73,19 +73,25 @@ func Mrecv(message Handle, buf Buffer) error {
 	return check(C.mpiguard_mrecv(message.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type)).code)
 }
 
-// TryReceive is MPI_Improbe and MPI_Mrecv for a message of bytes. It returns nil if none waits.
-func TryReceive(comm Handle, source, tag int) (data []byte, from int, err error) {
-	var found C.int
-	var message C.mpiguard_handle
-	status, err := statusOf(C.mpiguard_probe(comm.c(), C.int(source), C.int(tag), &found, &message))
-	if found == 0 || err != nil {
-		return nil, 0, err
+// Drain receives the messages that wait with the tag, as bytes, and passes each to take.
+func Drain(comm Handle, tag int, take func(from int, data []byte)) (err error) {
+	// A probe that finds nothing makes the progress that lets the next one succeed.
+	for misses := 0; misses < 2; {
+		var found C.int
+		var message C.mpiguard_handle
+		var status Status
+		if status, err = statusOf(C.mpiguard_probe(comm.c(), AnySource, C.int(tag), &found, &message)); found == 0 || err != nil {
+			misses++
+			continue
+		}
+		data := make([]byte, status.Bytes)
+		if err = Mrecv(Handle(message), BufferOf(data)); err != nil {
+			misses++
+			continue
+		}
+		take(status.Source, data)
 	}
-	data = make([]byte, status.Bytes)
-	if err := Mrecv(Handle(message), BufferOf(data)); err != nil {
-		return nil, 0, err
-	}
-	return data, status.Source, nil
+	return err
 }
 
 // Mode says which call Post makes.

@@ -64,10 +64,13 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 
 // MPICH holds its lock while a handler runs, and MPI_Abort then asserts. A plain
 // exit gives the job a random status, so tell the launcher as MPI_Abort would.
-void mpiguard_abort_through_pmi(int status) {
+// It tells whether it has.
+int mpiguard_abort_under_lock(int status) {
+	if (MPIGUARD_OPEN_MPI) return 0;
 	const char *fd = getenv("PMI_FD");
 	if (!fd) _exit(status);
 	dprintf(atoi(fd), "cmd=abort exitcode=%d\n", status);
+	return 1;
 }
 
 static int owned_by(void *address, const char *library) {

@@ -1,19 +1,10 @@
 package native
 
-// #include "shim.h"
-import "C"
-
 import (
-	"errors"
 	"os"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/mpiguard/mpiguard/errhandler"
 )
 
 // Quirk is a fault of an MPI library, and its cure.
@@ -33,8 +24,15 @@ func openMPI5(l Library) bool { return openMPI(l) && l.Major >= 5 }
 func mpich(l Library) bool    { return !openMPI(l) }
 func mpich4(l Library) bool   { return mpich(l) && l.Major < 5 }
 func mpich5(l Library) bool   { return mpich(l) && l.Major >= 5 }
-func withULFM(Library) bool   { return ULFM() }
 
+// mpich40 is known to speak version 1 of the launcher's protocol.
+func mpich40(l Library) bool {
+	return mpich(l) && strings.HasPrefix(l.Version, "4.0") && !strings.Contains(l.Details, "--with-pmi")
+}
+
+func withULFM(Library) bool { return ULFM() }
+
+// A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it.
 var quirks = []Quirk{
 	{applies: openMPI4, Unsafe: true, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none",
 		Fault: "single copy writes past the buffer of a truncated receive"},
@@ -45,6 +43,9 @@ var quirks = []Quirk{
 	{applies: openMPI, Fault: "a short message to self is truncated without an error: it is sent synchronously, from a copy"},
 	{applies: openMPI, Fault: "vector sums of 8- and 16-bit integers saturate: reductions use our own operation, and Accumulate goes in short pieces"},
 	{applies: openMPI, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
+	{applies: openMPI4, Fault: "a file name of one character fails: ./ is put in front"},
+	{applies: openMPI4, Fault: "a write to a full disk succeeds with a short count: counts are checked"},
+	{applies: openMPI4, Fault: "MPI_Waitall hangs if a request has already failed: requests are tested one by one"},
 	{applies: withULFM, Variable: "OMPI_MCA_coll", Value: "^han",
 		Fault: "after a death, the han collectives give wrong sums across hosts"},
 	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
@@ -55,6 +56,10 @@ var quirks = []Quirk{
 	{applies: mpich40, Fault: "MPI_Finalize can hang over TCP: the ranks first meet in the launcher"},
 	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
 	{applies: mpich4, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
+	{applies: mpich4, Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},
+	{applies: mpich, Fault: "a failed wait goes to another object's handler: each request raises on its own communicator"},
+	{applies: mpich, Fault: "some new communicators do not inherit the handler: it is set on each"},
+	{applies: mpich, Fault: "an error's text expires: it is read at once"},
 	{applies: mpich, Fault: "MPI_Finalize crashes if a window is left: leaked windows are freed first"},
 	{applies: mpich5, Fault: "MPI_Finalize crashes if a long message was never received: such messages are drained and listed"},
 	{applies: mpich5, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
@@ -98,94 +103,4 @@ func applyCures() {
 			_ = os.Setenv(q.Variable, q.Value)
 		}
 	}
-}
-
-// WindowAlignment is what a window's address must be a multiple of. An allocated
-// window's size must be one too, since the ranks of a host get neighbouring memory.
-func WindowAlignment() int {
-	if mpich4(Linked()) {
-		return 16
-	}
-	return 1
-}
-
-// ExplainLoss gives a vague error of a call on comm the class of its cause, if
-// that is a death or a revocation.
-func ExplainLoss(comm Handle, err error) {
-	if !ULFM() {
-		return
-	}
-	vague := []errhandler.Class{errhandler.ErrOther, errhandler.ErrIntern, errhandler.ErrUnknown, errhandler.ErrInStatus, errhandler.ErrPending}
-	var failure *errhandler.Error
-	if !errors.As(err, &failure) || failure.Code == 0 || !slices.Contains(vague, failure.Class) {
-		return
-	}
-	if dead, _ := Failed(comm, false); len(dead) > 0 {
-		failure.Class = errhandler.ErrProcFailed
-	} else if Revoked(comm) {
-		failure.Class = errhandler.ErrRevoked
-	}
-}
-
-// MeetBeforeFinalize is a barrier in the launcher, for all ranks or none. Over
-// TCP, a rank that is still in another call answers a peer's farewell, and
-// that peer then stops listening before this rank has sent its own.
-func MeetBeforeFinalize() {
-	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
-	local := os.Getenv("MPI_LOCALNRANKS")
-	if err != nil || !mpich40(Linked()) || local == "" || local == os.Getenv("PMI_SIZE") {
-		return
-	}
-	if _, err := unix.Write(fd, []byte("cmd=barrier_in\n")); err != nil {
-		return
-	}
-	for reply := []byte{0}; reply[0] != '\n'; {
-		if n, err := unix.Read(fd, reply); n <= 0 && !errors.Is(err, unix.EINTR) {
-			return
-		}
-	}
-}
-
-// mpich40 is known to speak version 1 of the launcher's protocol.
-func mpich40(l Library) bool {
-	return mpich(l) && strings.HasPrefix(l.Version, "4.0") && !strings.Contains(l.Details, "--with-pmi")
-}
-
-// MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.
-func MustFreeWindows() bool { return mpich(Linked()) }
-
-// MiscombinesInWindows tells whether the library gets op wrong in a window, where
-// it takes no operation of ours.
-func MiscombinesInWindows(op Op, element Type) bool {
-	return (op == Min || op == Max) && element >= Uint8 && element <= Uint64 && mpich4(Linked())
-}
-
-// WindowCure says how to get a window over the user's memory from a library that refused one.
-func WindowCure() string {
-	if openMPI4(Linked()) {
-		return "use Allocate, or run with OMPI_MCA_osc=sm,ucx on at least two ranks"
-	}
-	return "use Allocate"
-}
-
-// longestOpenMPIPath is safely under the 256-byte buffers in which Open MPI adds
-// suffixes to a file's path.
-const longestOpenMPIPath = 220
-
-// LibraryPath spells path, whose folder is open as dir, so that MPI_File_open
-// takes it literally. It fails if no spelling is short enough.
-func LibraryPath(path string, dir uintptr) (string, bool) {
-	if !strings.HasPrefix(path, "/") {
-		path = "./" + path // Open MPI 4 fails on a name of one character.
-	}
-	if C.MPIGUARD_OPEN_MPI == 0 {
-		if strings.Contains(path, ":") {
-			path = "ufs:" + path
-		}
-		return path, true
-	}
-	if len(path) > longestOpenMPIPath {
-		path = "/proc/self/fd/" + strconv.Itoa(int(dir)) + path[strings.LastIndex(path, "/"):]
-	}
-	return path, len(path) <= longestOpenMPIPath
 }

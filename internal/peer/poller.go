@@ -152,7 +152,9 @@ func (p *poller) run() {
 			p.flush()
 			return
 		}
-		p.receive()
+		if err := native.Drain(p.Comm, Tag, p.receive); err != nil {
+			p.Log.Debug("poller cannot receive", "error", err)
+		}
 		p.track()
 		if time.Since(p.active) < eagerFor {
 			timer.Reset(min(eagerInterval, p.Interval))
@@ -172,30 +174,20 @@ func (p *poller) flush() {
 	retired.Store(p)
 }
 
-func (p *poller) receive() {
-	// A probe that finds nothing makes the progress that lets the next one succeed.
-	for misses := 0; misses < 2; {
-		data, from, err := native.TryReceive(p.Comm, native.AnySource, Tag)
-		if data == nil {
-			if misses++; err != nil {
-				p.Log.Debug("poller cannot receive", "error", err)
-			}
-			continue
-		}
-		m, err := wire.Decode[message](data)
-		p.Log.Debug("poller received", "from", from, "kind", m.Kind, "topic", m.Topic, "error", err)
-		p.active = time.Now()
-		switch m.Kind {
-		case question:
-			p.spread(m, func(body []byte, silent []int) {
-				p.send(from, message{Kind: answer, Body: body, Branch: m.Branch, Silent: silent})
-			})
-		case answer:
-			p.collect(m)
-		case notice:
-			p.pass(m)
-		case ping:
-		}
+func (p *poller) receive(from int, data []byte) {
+	m, err := wire.Decode[message](data)
+	p.Log.Debug("poller received", "from", from, "kind", m.Kind, "topic", m.Topic, "error", err)
+	p.active = time.Now()
+	switch m.Kind {
+	case question:
+		p.spread(m, func(body []byte, silent []int) {
+			p.send(from, message{Kind: answer, Body: body, Branch: m.Branch, Silent: silent})
+		})
+	case answer:
+		p.collect(m)
+	case notice:
+		p.pass(m)
+	case ping:
 	}
 }
 

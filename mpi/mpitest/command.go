@@ -33,7 +33,7 @@ const defaultTimeout = 2 * time.Minute
 // Command returns the launcher's command for a job of so many ranks on this
 // machine, for tests of a whole program's status and output. The arguments are
 // any further flags of the launcher, then the program and its own. The job is
-// killed at its deadline, which fails the test, and when the test ends.
+// killed at its deadline, which fails the test, and when the test ends. Local; no MPI call.
 func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 	t.Helper()
 	if ranks < 1 {

@@ -2,6 +2,9 @@ package mpitest_test
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -14,18 +17,21 @@ func TestSum(t *testing.T) {
 		if err := comm.Allreduce(world, sum, sum, comm.Sum); err != nil || sum[0] != 3 {
 			t.Fatalf("the sum is %d: %v", sum[0], err)
 		}
+		fmt.Println("the sum is", sum[0])
 	})
 }
 
-// A test calls Run, and plain go test starts its ranks.
+// TestSum calls Run for 3 ranks, each of which prints a sum. This is what
+// "go test -v -run TestSum" shows of them.
 func Example() {
-	test := func(t *testing.T) {
-		mpitest.Run(t, 4, func(t *testing.T, world *comm.Comm) {
-			if world.Size() != 4 {
-				t.Errorf("the world has %d ranks", world.Size())
-			}
-		})
+	output, err := exec.Command(os.Args[0], "-test.v", "-test.run=TestSum", "-test.timeout=2m").Output()
+	for line := range strings.Lines(string(output)) {
+		if strings.Contains(line, "rank") || err != nil {
+			fmt.Println(strings.TrimSpace(line))
+		}
 	}
-	fmt.Printf("%T\n", test)
-	// Output: func(*testing.T)
+	// Output:
+	// rank 0: the sum is 3
+	// rank 1: the sum is 3
+	// rank 2: the sum is 3
 }

@@ -1,4 +1,12 @@
-// Package mpitest runs tests on several MPI ranks under plain go test.
+// Package mpitest runs tests on several MPI ranks under plain go test:
+//
+//	func TestBarrier(t *testing.T) {
+//		mpitest.Run(t, 4, func(t *testing.T, world *comm.Comm) {
+//			if err := world.Barrier(); err != nil {
+//				t.Fatal(err)
+//			}
+//		})
+//	}
 //
 // It finds the launcher of the linked library, or takes it from the variable
 // MPITEST_LAUNCHER. A job has two minutes, or what MPITEST_TIMEOUT says.
@@ -41,7 +49,7 @@ func reportPath(folder string, rank int, kind string) string {
 // The ranks are new processes of the test binary. Each runs the test again from
 // its start up to this call, so use t.Setenv before it for settings, and let
 // rank 0 make any file that the ranks share. The code after it runs only in the
-// test's own process.
+// test's own process. Local; the ranks call MPI_Init_thread and MPI_Finalize.
 func Run(t *testing.T, ranks int, fn func(t *testing.T, world *comm.Comm)) {
 	t.Helper()
 	call := fmt.Sprintf("%d %q", nextCall(t), t.Name())

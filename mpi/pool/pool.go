@@ -1,5 +1,5 @@
 // Package pool runs tasks on workers that are locked to threads and pinned to
-// cores. All of its calls are local, and none is an MPI call.
+// cores.
 //
 // Tasks start in order, as many at once as there are workers. A rank is often
 // bound to one core and then has one worker, so tasks must not wait for each other.
@@ -37,7 +37,7 @@ type Pool struct {
 
 // New makes a pool with one worker for each listed core; a core listed twice
 // gets two. With no list, it takes every core that this rank is bound to. A core
-// outside that binding is ErrArg.
+// outside that binding is ErrArg. Local; no MPI call.
 func New(cores ...int) (*Pool, error) {
 	if errBinding != nil {
 		return nil, core.Label("pool.New", "", errBinding)
@@ -62,6 +62,7 @@ func refuse(op string, class errhandler.Class, format string, args ...any) error
 var shared = sync.OnceValues(func() (*Pool, error) { return New() })
 
 // Run is [Pool.Run] on a shared pool, which has a worker for each of the rank's cores.
+// Local; no MPI call.
 func Run(ctx context.Context, tasks ...func(context.Context) error) error {
 	p, err := shared()
 	if err != nil {
@@ -70,12 +71,12 @@ func Run(ctx context.Context, tasks ...func(context.Context) error) error {
 	return p.Run(ctx, tasks...)
 }
 
-// Cores returns each worker's core.
+// Cores returns each worker's core. Local; no MPI call.
 func (p *Pool) Cores() []int { return slices.Clone(p.cores) }
 
 // Run runs all the tasks and waits for them. The first error or throw cancels
 // the others' context, and comes back as a [*TaskError]. Any other panic aborts
-// the job at once. A task may call Run, and its worker then joins in.
+// the job at once. A task may call Run, and its worker then joins in. Local; no MPI call.
 func (p *Pool) Run(ctx context.Context, tasks ...func(context.Context) error) error {
 	if p == nil || p.cores == nil || ctx == nil {
 		return refuse("pool.Run", errhandler.ErrArg, "the context is nil, or the pool is not from New")
@@ -153,7 +154,7 @@ func (p *Pool) remove(b *batch) {
 	}
 }
 
-// Unpin lets the workers, present and future, run on any of the rank's cores.
+// Unpin lets the workers, present and future, run on any of the rank's cores. Local; no MPI call.
 func (p *Pool) Unpin() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -168,7 +169,8 @@ func (p *Pool) Unpin() error {
 	return errors.Join(failures...)
 }
 
-// Close waits for the tasks that were submitted, and ends the workers and their threads.
+// Close waits for the tasks that were submitted, and ends the workers and their
+// threads. Local; no MPI call.
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	again, inTask := p.closed, p.onWorker()
