@@ -12,7 +12,7 @@ const PaceEvery = 32
 const (
 	// yieldEvery is well below the 10 ms after which Go preempts a goroutine.
 	yieldEvery = 4 * time.Millisecond
-	// longCall is a call that loses its processor to the monitor whether or not we yield.
+	// longCall is a call that loses the only processor to the monitor whether or not we yield.
 	longCall = 100 * time.Microsecond
 	// crowded is a yield so long that another goroutine had work to do. Yielding
 	// early would starve the caller, so it then stops for a while.
@@ -29,7 +29,8 @@ var (
 // tens of microseconds for a long while, at the cost of the rank's own core.
 func Pace() {
 	now := time.Since(started)
-	if tight := now-time.Duration(paced.Swap(int64(now))) < PaceEvery*longCall; !tight || now < time.Duration(yieldDue.Load()) {
+	long := now-time.Duration(paced.Swap(int64(now))) > PaceEvery*longCall
+	if now < time.Duration(yieldDue.Load()) || long && runtime.GOMAXPROCS(0) == 1 {
 		return
 	}
 	yieldDue.Store(int64(now + yieldEvery))
