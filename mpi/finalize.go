@@ -110,7 +110,7 @@ func (j *job) finish() error {
 	err := core.CloseGate()
 	if err == nil {
 		core.Retire()
-		_, err = j.vote(true)
+		j.endsEverywhere, err = j.vote(!j.adopted || inOwnersFinalize())
 	}
 	if err != nil {
 		abortWith(abort.StatusError, core.Label("Finalize", "", err), abort.Stack(), finalizeActor)

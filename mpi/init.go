@@ -42,6 +42,8 @@ type job struct {
 	stopWatchdog func()
 	// panicking says that a panic deferred Finalize. Its report needs the crash watch.
 	panicking bool
+	// endsEverywhere says that no rank's foreign code goes on using MPI after Finalize.
+	endsEverywhere bool
 }
 
 var life struct {

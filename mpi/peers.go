@@ -35,7 +35,7 @@ func (j *job) meetPeers() (err error) {
 		if j.adopted {
 			_ = native.KindComm.Free(j.private)
 		}
-		native.MeetBeforeFinalize()
+		native.MeetBeforeFinalize(j.endsEverywhere)
 	})
 	audit.Start(j.private)
 	data, err := native.BroadcastBytes(j.private, wire.Encode(j.Values), 0)

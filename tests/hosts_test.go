@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/tests/foreign"
 )
 
 // twoHosts starts jobs with two slots on each of the hosts a and b.
@@ -55,6 +56,18 @@ var longTransfer = defineRun(func(_ context.Context, world *comm.Comm) error {
 	return second(comm.Recv(world, buf, 0, 0))
 })
 
+// Rank 1 closes its connections last, and one of them was used in one direction only.
+var finalizesLate = defineRun(func(_ context.Context, world *comm.Comm) error {
+	switch world.Rank() {
+	case 1:
+		foreign.LingerInFinalize()
+		return comm.Send(world, []int{1}, 2, 0)
+	case 2:
+		return second(comm.Recv(world, []int{0}, 1, 0))
+	}
+	return nil
+})
+
 func TestAcrossTwoHosts(t *testing.T) {
 	t.Parallel()
 	if !inNamespaces(t, "--net", "--uts", "--mount") {
@@ -62,6 +75,7 @@ func TestAcrossTwoHosts(t *testing.T) {
 	}
 	hosts := newTwoHosts(t)
 	hosts.start(4, stopsCleanly).wait().succeeds().times(4, "stopped by step 9")
+	hosts.start(4, finalizesLate).wait().succeeds()
 	hosts.start(2, showsSettings, "MPIGUARD_HANG_REPORT=7s").wait().succeeds().says("1: hang_report=7s from rank 0")
 	hosts.start(2, endsEarly.with("abort", "7")).wait().exits(7).says(`mpiguard: rank 1 of 2 \(b\): enough`)
 	hosts.start(2, twoReceivers.program, "MPIGUARD_HANG_TIMEOUT=1s").wait().exits(3).says(`rank 1 +Recv from 0, tag 2`)

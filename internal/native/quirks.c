@@ -92,6 +92,19 @@ void mpiguard_evict_ucx_handlers(void) {
 	}
 }
 
+static int needs_no_farewell;
+
+void mpiguard_skip_farewells(void) { needs_no_farewell = 1; }
+
+#if MPIGUARD_MPICH == 4
+// MPI_Finalize closes each connection through this, and waits for the peer's
+// answer. UCX also closes them, without waiting, when its worker is destroyed.
+__attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
+	void *(*next)(void *) = (void *(*)(void *))dlsym(RTLD_NEXT, "ucp_disconnect_nb");
+	return needs_no_farewell || !next ? NULL : next(endpoint);
+}
+#endif
+
 #if MPIGUARD_MPICH >= 5
 void __cxa_finalize(void *library);
 

@@ -55,7 +55,7 @@ var quirks = []Quirk{
 	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},
 	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
-	{applies: mpich40, Fault: "MPI_Finalize can hang over TCP: the ranks first meet in the launcher"},
+	{applies: mpich40, Fault: "MPI_Finalize can hang over TCP: the ranks meet in the launcher, and close their connections without waiting"},
 	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
 	{applies: mpich4, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
 	{applies: mpich4, Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},

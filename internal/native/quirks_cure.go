@@ -64,9 +64,11 @@ func AwaitShrunk(parent Handle) error {
 }
 
 // MeetBeforeFinalize is a barrier in the launcher, for all ranks or none. Over
-// TCP, a rank that is still in another call answers a peer's farewell, and
-// that peer then stops listening before this rank has sent its own.
-func MeetBeforeFinalize() {
+// TCP, a rank stops listening once its own farewells are answered, and a later
+// peer waits for ever for an answer to its. The barrier makes that rarer. If MPI
+// ends next on every rank, it also shows that nothing is in flight, so the
+// farewells are left out.
+func MeetBeforeFinalize(endsEverywhere bool) {
 	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
 	local := os.Getenv("MPI_LOCALNRANKS")
 	if err != nil || !mpich40(Linked()) || local == "" || local == os.Getenv("PMI_SIZE") {
@@ -79,6 +81,9 @@ func MeetBeforeFinalize() {
 		if n, err := unix.Read(fd, reply); n <= 0 && !errors.Is(err, unix.EINTR) {
 			return
 		}
+	}
+	if endsEverywhere {
+		C.mpiguard_skip_farewells()
 	}
 }
 

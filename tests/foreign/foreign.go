@@ -26,6 +26,13 @@ static void free_comm(int fint) { MPI_Comm comm = MPI_Comm_f2c(fint); MPI_Comm_f
 static int bad_send(int comm) { return MPI_Send(cells, 1, MPI_INT, 999, 0, MPI_Comm_f2c(comm)); }
 static int barrier(int comm) { return MPI_Barrier(MPI_Comm_f2c(comm)); }
 
+static int linger(MPI_Comm comm, int key, void *value, void *state) { usleep(300000); return MPI_SUCCESS; }
+static void linger_in_finalize(void) {
+	int key;
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, linger, &key, NULL);
+	MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 static int make_win(int comm) {
 	MPI_Win win;
 	void *base;
@@ -91,6 +98,9 @@ func BadSend(comm f2c.Fint) int { return int(C.bad_send(C.int(comm))) }
 
 // Barrier is MPI_Barrier.
 func Barrier(comm f2c.Fint) int { return int(C.barrier(C.int(comm))) }
+
+// LingerInFinalize makes this rank sleep at the start of MPI_Finalize.
+func LingerInFinalize() { C.linger_in_finalize() }
 
 // MakeWin allocates a window of four int32.
 func MakeWin(comm f2c.Fint) f2c.Fint { return f2c.Fint(C.make_win(C.int(comm))) }
