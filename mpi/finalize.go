@@ -106,6 +106,7 @@ func (j *job) finish() error {
 	}
 	// From here on the other ranks count on this one, so a failure ends the job.
 	j.stopWatchdog()
+	j.stopNeighbourWatch()
 	peer.Close()
 	err := core.CloseGate()
 	if err == nil {

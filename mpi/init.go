@@ -38,8 +38,9 @@ type job struct {
 	// private is the ranks' own communicator, unless peers is off.
 	private native.Handle
 	// undo is the teardown, in the order of the setup.
-	undo         []func()
-	stopWatchdog func()
+	undo               []func()
+	stopWatchdog       func()
+	stopNeighbourWatch func()
 	// panicking says that a panic deferred Finalize. Its report needs the crash watch.
 	panicking bool
 	// endsEverywhere says that no rank's foreign code goes on using MPI after Finalize.
@@ -65,7 +66,7 @@ func Init(opts ...Option) error {
 	if life.job != nil && !life.ended {
 		return nil
 	}
-	j := &job{adopted: native.Initialized(), stopWatchdog: func() {}}
+	j := &job{adopted: native.Initialized(), stopWatchdog: func() {}, stopNeighbourWatch: func() {}}
 	if err := j.start(opts); err != nil {
 		j.tearDown()
 		return core.Label("Init", "", err)

@@ -28,6 +28,8 @@ func (j *job) meetPeers() (err error) {
 		abort.Warn("Init is still waiting for the other ranks; if some are not mpiguard programs, " +
 			"set MPIGUARD_PEERS=off (peers=off), which must be equal on all ranks")
 	}).Stop()
+	j.stopNeighbourWatch = watchdog.WatchNeighbour(native.NeighbourToWatch())
+	j.undo = append(j.undo, j.stopNeighbourWatch)
 	if j.private, err = native.Dup(native.World()); err != nil {
 		return err
 	}

@@ -192,6 +192,26 @@ func TestGoKeepsItsSignalHandlers(t *testing.T) {
 	launch(t, 2, keepsHandlers).succeeds().times(2, "recovered: .*nil pointer").times(2, "restored: true")
 }
 
+// A child that keeps the link to MPICH's launcher open hides the exit, as a race in the launcher sometimes does.
+var exitsUnnoticed = defineRun(func(_ context.Context, world *comm.Comm) error {
+	if world.Rank() == 1 {
+		if link, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil {
+			child := exec.Command("sleep", "600")
+			child.ExtraFiles = []*os.File{os.NewFile(uintptr(link), "launcher")}
+			must(child.Start())
+		}
+		os.Exit(5)
+	}
+	return world.Barrier()
+})
+
+func TestAnExitWithoutFinalizeEndsTheJob(t *testing.T) {
+	t.Parallel()
+	if ended := launch(t, 3, exitsUnnoticed).fails(); !isOpenMPI() {
+		ended.says("a rank on this host, has ended without Finalize")
+	}
+}
+
 var parent = defineRun(func(_ context.Context, world *comm.Comm) error {
 	if world.Rank() == 1 {
 		must(exec.Command("sleep", "600").Start())

@@ -67,6 +67,7 @@ var quirks = []Quirk{
 	{applies: mpich5, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
 	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
 	{applies: mpich, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
+	{applies: mpich, Fault: "the launcher can overlook a rank that exits without Finalize: the ranks of a host watch each other"},
 	{applies: mpich, Fault: "MPI_Init and UCX take signals from Go: their handlers are removed"},
 	{applies: mpich, Fault: "a colon in a file name is taken for a file system's prefix: ufs: is put in front"},
 }

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -85,6 +86,24 @@ func MeetBeforeFinalize(endsEverywhere bool) {
 	if endsEverywhere {
 		C.mpiguard_skip_farewells()
 	}
+}
+
+// NeighbourToWatch is the process id of the next rank on this host, if the
+// launcher may overlook its end, or else zero. Where a rank is its host's last,
+// the launcher always notices.
+func NeighbourToWatch() int {
+	parent := fmt.Sprint("/proc/", os.Getppid())
+	if name, _ := os.ReadFile(parent + "/comm"); !mpich(Linked()) || string(name) != "hydra_pmi_proxy\n" {
+		return 0
+	}
+	children, _ := os.ReadFile(fmt.Sprint(parent, "/task/", os.Getppid(), "/children"))
+	ranks := strings.Fields(string(children))
+	own := slices.Index(ranks, strconv.Itoa(os.Getpid()))
+	if own < 0 || len(ranks) == 1 {
+		return 0
+	}
+	next, _ := strconv.Atoi(ranks[(own+1)%len(ranks)])
+	return next
 }
 
 // MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.
