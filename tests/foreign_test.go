@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -219,4 +220,29 @@ var besideForeign = defineRun(func(_ context.Context, world *comm.Comm) error {
 func TestPeersOffBesideAnotherProgram(t *testing.T) {
 	t.Parallel()
 	launch(t, 1, besideForeign.with(":", "-n", "1").with(onlyForeign...), "MPIGUARD_PEERS=off").succeeds().says("got 4")
+}
+
+var busyInOwnersFinalize = define(func() {
+	runtime.LockOSThread()
+	gompi.Start(true)
+	defer gompi.Stop()
+	must(mpi.Init())
+	mpi.OnFinalize(func() error {
+		var probers sync.WaitGroup
+		for range 4 {
+			probers.Go(func() {
+				for range 20_000 {
+					must(third(comm.Iprobe[int](mpi.World(), comm.AnySource, 0)))
+				}
+			})
+		}
+		probers.Wait()
+		fmt.Println("probed")
+		return nil
+	})
+})
+
+func TestThreadsAreSafeInTheOwnersFinalize(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, busyInOwnersFinalize).succeeds().times(2, "probed")
 }

@@ -8,7 +8,7 @@ void mpiguard_foreign_free(int kind, mpiguard_handle object);
 __thread mpiguard_thread_state mpiguard_thread;
 
 static MPI_Errhandler trampolines[3];
-static int comm_key, win_key;
+static int comm_key, win_key, self_watched;
 
 #define BY_KIND(comm, win, file) (kind == MPIGUARD_COMM ? (comm) : kind == MPIGUARD_WIN ? (win) : (file))
 #define COMM ((MPI_Comm)object)
@@ -77,8 +77,16 @@ int mpiguard_swap_handler(int kind, mpiguard_handle object, mpiguard_handle *han
 
 // An attribute's delete callback is how we learn that foreign code freed an object. Files have none.
 int mpiguard_watch(int kind, mpiguard_handle object, int on) {
+	if (kind == MPIGUARD_COMM && COMM == MPI_COMM_SELF) self_watched = on;
 	if (on) return OURS(BY_KIND(MPI_Comm_set_attr(COMM, comm_key, NULL), MPI_Win_set_attr(WIN, win_key, NULL), 0));
 	return OURS(BY_KIND(MPI_Comm_delete_attr(COMM, comm_key), MPI_Win_delete_attr(WIN, win_key), 0));
+}
+
+// Tells Go of a foreign MPI_Finalize before it begins, rather than from within it.
+void mpiguard_announce_finalize(void) {
+	if (mpiguard_thread.ours || !self_watched) return;
+	mpiguard_watch(MPIGUARD_COMM, (mpiguard_handle)MPI_COMM_SELF, 0);
+	mpiguard_foreign_free(MPIGUARD_COMM, (mpiguard_handle)MPI_COMM_SELF);
 }
 
 int mpiguard_set_name(int kind, mpiguard_handle object, const char *name) {

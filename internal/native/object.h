@@ -5,6 +5,7 @@ int mpiguard_make_trampolines(void);
 int mpiguard_set_handler(int kind, mpiguard_handle object, int returns);
 int mpiguard_swap_handler(int kind, mpiguard_handle object, mpiguard_handle *handler, int *returns);
 int mpiguard_watch(int kind, mpiguard_handle object, int on);
+void mpiguard_announce_finalize(void);
 int mpiguard_in_handler(void);
 int mpiguard_set_name(int kind, mpiguard_handle object, const char *name);
 int mpiguard_get_name(int kind, mpiguard_handle object, char *name);

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "shim.h"
+#include "object.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -105,7 +105,7 @@ __attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
 }
 #endif
 
-#if MPIGUARD_MPICH >= 5
+#if MPIGUARD_MPICH
 void __cxa_finalize(void *library);
 
 // A library's exit handlers are filed under its __dso_handle, a word that holds its own address.
@@ -120,13 +120,16 @@ static int run_exit_handlers(struct dl_phdr_info *library, size_t size, void *ba
 	return 1;
 }
 
-// MPICH 5 takes leave of the launcher in an exit handler, which Go skips. The
+// MPICH stops locking as MPI_Finalize begins, so our threads must have ended by then.
+// MPICH 5 also takes leave of the launcher in an exit handler, which Go skips. The
 // launcher then kills the other ranks. This wrapper also serves other Go packages.
 __attribute__((weak)) int MPI_Finalize(void) {
+	mpiguard_announce_finalize();
 	int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPI_Finalize");
 	int code = next ? next() : PMPI_Finalize();
 	Dl_info library;
-	if (next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library)) dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
+	if (MPIGUARD_MPICH >= 5 && next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library))
+		dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
 	return code;
 }
 #endif

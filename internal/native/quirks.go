@@ -68,6 +68,7 @@ var quirks = []Quirk{
 	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
 	{applies: mpich, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
 	{applies: mpich, Fault: "the launcher can overlook a rank that exits without Finalize: the ranks of a host watch each other"},
+	{applies: mpich, Fault: "MPI_Finalize stops locking before it runs callbacks: our Finalize runs ahead of a foreign one"},
 	{applies: mpich, Fault: "MPI_Init and UCX take signals from Go: their handlers are removed"},
 	{applies: mpich, Fault: "a colon in a file name is taken for a file system's prefix: ufs: is put in front"},
 }
