@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
@@ -15,12 +16,16 @@ import (
 // no allocation. Failures are named and raised request by request, as by
 // [WaitAll]. A request's own Wait then gives its Status.
 type Batch struct {
-	lock guard
-	// owners lists the requests' communicators, each once.
-	owners   []*core.Base
+	// lock covers the requests too.
+	lock     sync.Mutex
 	requests []*Request
 	natives  []native.Request
 }
+
+var (
+	opNewBatch = call.Define("NewBatch", call.Local)
+	opRun      = call.Define("Run", call.Local).Driving()
+)
 
 // NewBatch makes a batch of persistent requests that are not in progress. A
 // request belongs to at most one batch. They start in this order, so list the
@@ -29,8 +34,8 @@ func NewBatch(reqs ...*Request) (*Batch, error) {
 	b := &Batch{requests: slices.Clone(reqs), natives: make([]native.Request, len(reqs))}
 	listed := map[*Request]bool{}
 	for _, r := range reqs {
-		err := r.do("NewBatch", func() error {
-			if listed[r] || r.native != &r.own {
+		err := r.do(opNewBatch, func() error {
+			if listed[r] || r.native() != &r.own {
 				return core.Refuse(errhandler.ErrRequest, "%v is in a batch already", r.pending.Call)
 			}
 			return r.checkAtRest()
@@ -40,49 +45,73 @@ func NewBatch(reqs ...*Request) (*Batch, error) {
 		}
 	}
 	for i, r := range reqs {
-		guard := r.hold()
-		b.natives[i], r.native = r.own, &b.natives[i]
-		r.guard.Store(&b.lock)
-		if !slices.Contains(b.owners, r.pending.Base) {
-			b.owners = append(b.owners, r.pending.Base)
-		}
-		guard.Unlock()
+		lock := r.hold()
+		b.natives[i], r.extras.batch, r.extras.native = r.own, b, &b.natives[i]
+		lock.Unlock()
 	}
 	return b, nil
 }
 
 // Start starts all the requests, or on an error none. Local; MPI_Startall.
-func (b *Batch) Start() error {
-	_, err := b.start("Start", native.Start)
-	return err
-}
+func (b *Batch) Start() error { return b.start(opStart) }
 
 // Wait is [WaitAll] on the requests. Not collective; MPI_Waitall.
 func (b *Batch) Wait(ctx context.Context) error {
 	if b == nil {
-		return errNilBatch("Wait")
+		return errNilBatch(opWait)
 	}
-	return waitAll(ctx, "Wait", b.requests, func() bool {
-		b.lock.Lock()
-		defer b.lock.Unlock()
-		b.lock.catchUp()
-		native.Advance(b.natives, native.Test|native.Spin)
-		return b.collect()
-	})
+	if ctx != nil && core.TryLoose() {
+		all := b.advance(native.Test | native.Spin)
+		if core.EndLoose(); all == allSucceeded {
+			return nil
+		}
+	}
+	return waitAll(ctx, opWait, b.requests, func(steps native.Steps) bool { return b.advance(steps) != someOpen })
 }
 
 // Run is [Batch.Start] and [Batch.Wait] in one. Not collective; MPI_Startall and MPI_Waitall.
 func (b *Batch) Run(ctx context.Context) error {
-	if succeeded, err := b.start("Run", native.Start|native.Test|native.Spin); succeeded || err != nil {
+	if b != nil && !core.Checking() && core.TryLoose() {
+		started, succeeded := b.runPlainly()
+		if core.EndLoose(); succeeded {
+			return nil
+		} else if started {
+			return b.Wait(ctx)
+		}
+	}
+	if err := b.start(opRun); err != nil {
 		return err
 	}
 	return b.Wait(ctx)
 }
 
+// runPlainly starts messages that are at rest after a success. If they succeed
+// again within this one crossing, nobody has seen them leave that state.
+func (b *Batch) runPlainly() (started, succeeded bool) {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	for _, r := range b.requests {
+		if r.state.Load() != resting || r.extras.failure != nil || r.pending.Call.IsCollective() {
+			return false, false
+		}
+	}
+	native.Advance(b.natives, native.Start|native.Test|native.Spin)
+	for i, r := range b.requests {
+		if !b.natives[i].Delivered(r.buffer()) {
+			for _, r := range b.requests {
+				r.activate()
+			}
+			return true, false
+		}
+	}
+	call.NoteProgress()
+	return true, true
+}
+
 // Free frees all the requests. Local; MPI_Request_free.
 func (b *Batch) Free() error {
 	if b == nil {
-		return errNilBatch("Free")
+		return errNilBatch(opRequestFree)
 	}
 	var failures []error
 	for _, r := range b.requests {
@@ -91,76 +120,54 @@ func (b *Batch) Free() error {
 	return errors.Join(failures...)
 }
 
-func errNilBatch(op string) error {
-	return family.Fail(op, "", core.Refuse(errhandler.ErrRequest, "the batch is nil"))
+func errNilBatch(op *call.Op) error {
+	return family.Fail(op.Name, "", core.Refuse(errhandler.ErrRequest, "the batch is nil"))
 }
 
-// start tells whether the steps have also completed every request without a failure.
-func (b *Batch) start(op string, steps native.Steps) (succeeded bool, err error) {
+func (b *Batch) start(op *call.Op) error {
 	if b == nil {
-		return false, errNilBatch(op)
+		return errNilBatch(op)
 	}
 	if len(b.requests) == 0 {
-		return true, nil
+		return nil
 	}
 	culprit := b.requests[0]
-	err = core.UseMPI(func() error {
-		b.lock.Lock()
-		defer b.lock.Unlock()
-		// After a round that succeeded, only a communicator can have changed.
-		if b.lock.behind == nil || slices.ContainsFunc(b.owners, (*core.Base).Freed) {
-			b.lock.catchUp()
-			if r, err := b.rearm(); err != nil {
-				culprit = r
-				return err
+	err := core.Observed(op, &culprit.pending, func() error {
+		return core.UseMPI(func() error {
+			b.lock.Lock()
+			defer b.lock.Unlock()
+			for i, r := range b.requests {
+				if err := r.rearm(); err != nil {
+					for _, armed := range b.requests[:i] {
+						armed.deactivate(resting)
+					}
+					culprit = r
+					return err
+				}
 			}
-		}
-		native.Advance(b.natives, steps)
-		if succeeded = steps&native.Test != 0 && !core.Checking() && native.Succeeded(b.natives); succeeded {
-			b.lock.behind = b
-			call.NoteProgress()
-		} else {
-			b.lock.behind = nil
-		}
-		return nil
+			for _, r := range b.requests {
+				r.beginRound()
+			}
+			native.Advance(b.natives, native.Start)
+			return nil
+		})
 	})
 	if err != nil {
-		return false, culprit.comm.object().Fail(op, err)
+		return culprit.comm().object().Fail(op.Name, err)
 	}
-	return succeeded, nil
+	return nil
 }
 
-func (b *Batch) rearm() (culprit *Request, err error) {
+func (b *Batch) advance(steps native.Steps) outcome {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	native.Advance(b.natives, steps)
+	all := allSucceeded
 	for i, r := range b.requests {
-		if err := r.rearm(); err != nil {
-			for _, begun := range b.requests[:i] {
-				begun.end()
-				begun.failure, begun.reported = nil, true
-			}
-			return r, err
+		if r.state.Load() == active && b.natives[i].Done() {
+			r.finish(resting)
 		}
+		all = max(all, r.outcome())
 	}
-	return nil, nil
-}
-
-// catchUp completes the requests of a batch whose Run left them marked as in progress.
-func (g *guard) catchUp() {
-	if b := g.behind; b != nil {
-		g.behind = nil
-		for _, r := range b.requests {
-			r.complete()
-			r.reported = true
-		}
-	}
-}
-
-func (b *Batch) collect() (done bool) {
-	done = true
-	for _, r := range b.requests {
-		if r.active && r.native.Done() {
-			r.complete()
-		}
-		done = done && !r.active
-	}
-	return done
+	return all
 }

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -12,34 +13,61 @@ import (
 )
 
 // isPlain tells whether a message needs no closer look.
-func isPlain(b *core.Base, peer, tag int) bool {
-	return uint(peer) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) && !core.Checking()
+func isPlain(b *core.Base, element native.Type, peer, tag int) bool {
+	return uint(peer) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) && !element.Refused() && !core.Checking()
+}
+
+// touched returns as much of buf as a message for peer uses. The rest may overlap any other buffer.
+func touched(buf native.Buffer, peer int) native.Buffer {
+	if peer == ProcNull {
+		buf.Len = 0
+	}
+	return buf
+}
+
+func checkSend(b *core.Base, element native.Type, dest, tag int) error {
+	return cmp.Or(element.Check(), checkEnvelope(b, "dest", dest, dest == ProcNull, tag, false))
+}
+
+func checkRecv(b *core.Base, element native.Type, source, tag int) error {
+	return cmp.Or(element.Check(), checkEnvelope(b, "source", source, source == ProcNull || source == AnySource, tag, tag == AnyTag))
+}
+
+// checkUse refuses, with check=on, buffers that a pending request holds.
+func checkUse(use audit.Use) error {
+	if !core.Checking() {
+		return nil
+	}
+	return use.Check()
 }
 
 func prepareSend(b *core.Base, buf native.Buffer, dest, tag int) error {
-	err := checkDest(b, dest, tag)
-	if err != nil || !core.Checking() {
-		return err
+	err := checkSend(b, buf.Type, dest, tag)
+	if err == nil {
+		err = checkUse(audit.Use{Reads: touched(buf, dest)})
 	}
-	if err = (audit.Use{Reads: buf}).Check(); err == nil {
+	if err == nil {
 		label(b, buf, dest, tag)
 	}
 	return err
 }
 
 func prepareRecv(b *core.Base, buf native.Buffer, source, tag int) error {
-	if err := checkSource(b, source, tag); err != nil || !core.Checking() {
+	if err := checkRecv(b, buf.Type, source, tag); err != nil {
 		return err
 	}
-	return audit.Use{Writes: buf}.Check()
+	return checkUse(audit.Use{Writes: touched(buf, source)})
 }
 
-func checkDest(b *core.Base, dest, tag int) error {
-	return checkEnvelope(b, "dest", dest, dest == ProcNull, tag, false)
-}
-
-func checkSource(b *core.Base, source, tag int) error {
-	return checkEnvelope(b, "source", source, source == ProcNull || source == AnySource, tag, tag == AnyTag)
+// sendingTo adds to a send's mode what the library needs to know of dest. With check=strict, no send is buffered.
+func sendingTo(b *core.Base, dest int, mode native.Mode) native.Mode {
+	if core.Strict() {
+		mode |= native.Synchronous
+	}
+	if dest == b.Rank {
+		return mode | native.ToSelf
+	}
+	return mode
 }
 
 func checkEnvelope(b *core.Base, noun string, peer int, specialPeer bool, tag int, specialTag bool) error {
@@ -58,11 +86,16 @@ func errOverlap() error {
 	return core.Refuse(errhandler.ErrBuffer, "the send and receive buffers overlap")
 }
 
-func explainTruncation(err error, buf native.Buffer) error {
+func explainTruncation(err error, buf native.Buffer, got native.Status) error {
 	var failure *errhandler.Error
-	if errors.As(err, &failure) && failure.Class == errhandler.ErrTruncate {
-		failure.Err = fmt.Errorf("it is longer than the buffer of %d %v", buf.Len, buf.Type)
+	if !errors.As(err, &failure) || failure.Class != errhandler.ErrTruncate {
+		return err
 	}
+	length := ""
+	if got.Bytes > max(buf.Size(), 1) && buf.Type.Divides(got.Bytes) { // Some libraries tell only how much they have kept.
+		length = fmt.Sprintf(", of %d elements,", buf.Type.Count(got.Bytes))
+	}
+	failure.Err = fmt.Errorf("the message from %d, tag %d%s is longer than the buffer of %d %v", got.Source, got.Tag, length, buf.Len, buf.Type)
 	return err
 }
 
@@ -70,8 +103,14 @@ func explainTruncation(err error, buf native.Buffer) error {
 const labelPatience = 10 * time.Millisecond
 
 func label(b *core.Base, buf native.Buffer, dest, tag int) {
-	if core.Comparing() && dest != ProcNull && b.Members[dest] >= 0 {
+	if audit.Comparing() && dest != ProcNull && b.Members[dest] >= 0 {
 		audit.Label(b.ID, int(b.Members[dest]), tag, buf)
+	}
+}
+
+func expectLabel(b *core.Base, buf native.Buffer, source int) {
+	if buf.Len > 0 && source != ProcNull && source != b.Rank {
+		audit.ExpectLabel()
 	}
 }
 
@@ -84,12 +123,4 @@ func verifyLabel(b *core.Base, buf native.Buffer, got native.Status) error {
 		patience = 0 // A foreign sender makes no label.
 	}
 	return audit.VerifyLabel(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, patience)
-}
-
-func hashOf(numbers []int) int {
-	digest := uint64(len(numbers))
-	for _, n := range numbers {
-		digest = audit.Mix(digest, uint64(n))
-	}
-	return audit.Hashed(digest)
 }

@@ -7,54 +7,39 @@ import (
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-var (
-	opBarrier   = call.Define("Barrier", call.Collective)
-	opBcast     = call.Define("Bcast", call.Collective)
-	opReduce    = call.Define("Reduce", call.Collective)
-	opAllreduce = call.Define("Allreduce", call.Collective)
-	opScan      = call.Define("Scan", call.Collective)
-	opExscan    = call.Define("Exscan", call.Collective)
-	opGather    = call.Define("Gather", call.Collective)
-	opScatter   = call.Define("Scatter", call.Collective)
-	opAllgather = call.Define("Allgather", call.Collective)
-	opAlltoall  = call.Define("Alltoall", call.Collective)
-)
-
 // Barrier waits until every rank has called it. Collective; MPI_Barrier.
-func (c *Comm) Barrier() error {
-	return c.collective(opBarrier, native.Collective{Pattern: native.Barrier})
-}
+func (c *Comm) Barrier() error { return barrier.run(c, &native.Collective{}) }
 
 // Bcast copies the root's buf into every other rank's, which has the same
 // length. Collective; MPI_Bcast.
-func Bcast[T Elem](c *Comm, buf []T, root int) error {
-	return c.collective(opBcast, arguments(native.Bcast, nil, buf, 0, root))
+func Bcast[T any](c *Comm, buf []T, root int) error {
+	return bcast.run(c, &native.Collective{Recv: native.BufferOf(buf), Root: root})
 }
 
 // Reduce is [Allreduce] with the result on the root alone. Other ranks' recv is
 // ignored. Collective; MPI_Reduce.
 func Reduce[T Elem](c *Comm, send, recv []T, op Op, root int) error {
-	return c.collective(opReduce, arguments(native.Reduce, send, recv, op, root))
+	return reduce.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op), Root: root})
 }
 
 // Allreduce combines the ranks' send, element by element, into every rank's
 // recv. All have one length. The same slice twice works in place. Collective; MPI_Allreduce.
 func Allreduce[T Elem](c *Comm, send, recv []T, op Op) error {
-	in := native.BufferOf(send)
-	return c.allreduce(opAllreduce.Plain(), in, native.Beside(in, recv), native.Op(op))
+	in := native.ScalarsOf(send)
+	return c.allreduce(allreduce.ops[native.Blocking].Plain(), in, native.BufferLike(in, recv), native.Op(op))
 }
 
-// allreduce spares a short, sound call the planning, which would add a tenth to it.
+// allreduce spares a short, sound call the driver, which would add a tenth to it.
 func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op) error {
-	sound := send.Len == recv.Len && core.Reduces(op, send.Type) && (send.Ptr == recv.Ptr || !send.Overlaps(recv))
+	sound := send.Len == recv.Len && op.Reduces(send.Type) && (send.Ptr == recv.Ptr || !send.Overlaps(recv))
 	if !sound || send.Len == 0 || send.Len >= call.LongCollective || core.Checking() {
-		return c.collective(opAllreduce, native.Collective{Pattern: native.Allreduce, Send: send, Recv: recv, Op: op})
+		return allreduce.run(c, &native.Collective{Send: send, Recv: recv, Op: op})
 	}
 	b := c.object().Base()
-	slot, err := b.Enter(what)
+	slot, err := b.Enter(what, send.Size())
 	if err == nil {
-		b.Sign(&audit.Signature{Op: opAllreduce, Reduction: op, Type: send.Type, Count: send.Len})
-		err = native.ShortAllreduce(b.Handle, send, recv, op)
+		b.Sign(&audit.Signature{Op: what.Op(), Reduction: op, Type: send.Type, Count: send.Len})
+		err = native.ShortAllreduce(b.Handle, send, recv, b.Operation(op, send.Type))
 	}
 	if err != nil {
 		return c.object().LeaveAndFail(what, slot, err)
@@ -65,75 +50,75 @@ func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op)
 
 // Scan is [Allreduce] over the ranks up to and including this one. Collective; MPI_Scan.
 func Scan[T Elem](c *Comm, send, recv []T, op Op) error {
-	return c.collective(opScan, arguments(native.Scan, send, recv, op, 0))
+	return scan.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)})
 }
 
-// Exscan is [Allreduce] over the ranks before this one. On rank 0, recv has no
-// meaning afterwards. Collective; MPI_Exscan.
+// Exscan is [Allreduce] over the ranks before this one. Rank 0 gets the operation's
+// identity, such as 0 for Sum and +Inf for Min of floats. Collective; MPI_Exscan.
 func Exscan[T Elem](c *Comm, send, recv []T, op Op) error {
-	return c.collective(opExscan, arguments(native.Exscan, send, recv, op, 0))
+	return exscan.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)})
+}
+
+// ReduceScatter combines the ranks' send as [Allreduce] does, and gives rank i the
+// next counts[i] elements of the result. It works in place if recv is send, or its
+// start, where the result then lies. Collective; MPI_Reduce_scatter.
+func ReduceScatter[T Elem](c *Comm, send, recv []T, counts []int, op Op) error {
+	return reduceScatter.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), SendCounts: counts, Op: native.Op(op)})
+}
+
+// ReduceScatterBlock is [ReduceScatter] with equal counts.
+// Collective; MPI_Reduce_scatter_block.
+func ReduceScatterBlock[T Elem](c *Comm, send, recv []T, op Op) error {
+	return reduceScatterBlock.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)})
 }
 
 // Gather is [Allgather] with the result on the root alone. Other ranks' recv is
 // ignored. Collective; MPI_Gather.
-func Gather[T Elem](c *Comm, send, recv []T, root int) error {
-	return c.collective(opGather, arguments(native.Gather, send, recv, 0, root))
+func Gather[T any](c *Comm, send, recv []T, root int) error {
+	return gather.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Root: root})
 }
 
 // Scatter cuts the root's send into Size equal blocks, and gives each rank its
 // own in recv. Other ranks' send is ignored. It works in place if the root's
 // recv is send, or its own block of it. Collective; MPI_Scatter.
-func Scatter[T Elem](c *Comm, send, recv []T, root int) error {
-	return c.collective(opScatter, arguments(native.Scatter, send, recv, 0, root))
+func Scatter[T any](c *Comm, send, recv []T, root int) error {
+	return scatter.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Root: root})
 }
 
 // Allgather puts the ranks' send, in rank order, into every rank's recv, which
 // is Size times as long. It works in place if send is recv, or this rank's block
 // of it. Collective; MPI_Allgather.
-func Allgather[T Elem](c *Comm, send, recv []T) error {
-	return c.collective(opAllgather, arguments(native.Allgather, send, recv, 0, 0))
+func Allgather[T any](c *Comm, send, recv []T) error {
+	return allgather.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv)})
 }
 
 // Alltoall cuts send into Size equal blocks, and gives block i to rank i, whose
 // recv holds them in rank order. The same slice twice works in place. Collective; MPI_Alltoall.
-func Alltoall[T Elem](c *Comm, send, recv []T) error {
-	return c.collective(opAlltoall, arguments(native.Alltoall, send, recv, 0, 0))
+func Alltoall[T any](c *Comm, send, recv []T) error {
+	return alltoall.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv)})
 }
 
-func arguments[T Elem](pattern native.Pattern, send, recv []T, op Op, root int) native.Collective {
-	in := native.BufferOf(send)
-	return native.Collective{Pattern: pattern, Send: in, Recv: native.Beside(in, recv), Op: native.Op(op), Root: root}
+// Gatherv is [Allgatherv] with the result on the root alone. Other ranks' recv
+// and counts are ignored. Collective; MPI_Gatherv.
+func Gatherv[T any](c *Comm, send, recv []T, counts []int, root int) error {
+	return gatherv.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), RecvCounts: counts, Root: root})
 }
 
-func (c *Comm) collective(op *call.Op, given native.Collective) error {
-	k := &given
-	return c.object().Do(op.Over(max(k.Send.Len, k.Recv.Len)), func(b *core.Base) error {
-		if err := plan(b, k); err != nil {
-			return err
-		}
-		if core.Checking() {
-			if err := useOf(b, k).Check(); err != nil {
-				return err
-			}
-		}
-		if err := b.Announce(signatureOf(op, k)); err != nil {
-			return err
-		}
-		return k.Run(b.Handle)
-	})
+// Scatterv is [Scatter] with counts[i] elements for rank i. The blocks follow
+// each other and fill send. Other ranks' send and counts are ignored. Collective; MPI_Scatterv.
+func Scatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) error {
+	return scatterv.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), SendCounts: counts, Root: root})
 }
 
-func signatureOf(op *call.Op, k *native.Collective) *audit.Signature {
-	s := &audit.Signature{Op: op, Root: k.Root, Reduction: k.Op, Count: k.Count}
-	if k.Count > 0 { // MPI does not compare the types of nothing.
-		s.Type = k.Recv.Type
-	}
-	return s
+// Allgatherv is [Allgather] with counts[i] elements from rank i. The blocks
+// follow each other and fill recv, which in all the v forms holds fewer than
+// 2^31 elements. Collective; MPI_Allgatherv.
+func Allgatherv[T any](c *Comm, send, recv []T, counts []int) error {
+	return allgatherv.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), RecvCounts: counts})
 }
 
-func useOf(b *core.Base, k *native.Collective) audit.Use {
-	if k.Pattern == native.Bcast && k.Root == b.Rank {
-		return audit.Use{Reads: k.Recv}
-	}
-	return audit.Use{Reads: k.Send, Writes: k.Recv}
+// Alltoallv is [Alltoall] with sendCounts[i] elements for rank i, and
+// recvCounts[i] from it. In place, the two lists are equal. Collective; MPI_Alltoallv.
+func Alltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
+	return alltoallv.run(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), SendCounts: sendCounts, RecvCounts: recvCounts})
 }

@@ -1,5 +1,7 @@
 // Package comm has communicators, and the messages, collectives and requests on
-// them. Calls that take a buffer are generic functions over [Elem].
+// them. Calls that take a buffer are generic functions. Its elements can be of any
+// type without pointers, structs and arrays included; another is ErrType. The
+// predefined reductions take [Elem], and the value calls anything that gob takes.
 //
 // Every failure goes to the communicator's handler, which by default aborts the
 // job with a report; if the handler returns, so does the call, with an
@@ -27,7 +29,7 @@ const (
 	Undefined = native.Undefined // the color of a rank that joins no part of a split
 )
 
-// Elem is the types that a buffer can hold: the scalars that have no pointer.
+// Elem is the types that an [Op] can combine: the scalars that have no pointer.
 type Elem interface {
 	~bool | ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
 		~float32 | ~float64 | ~complex64 | ~complex128

@@ -2,11 +2,13 @@ package comm
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -58,7 +60,8 @@ func (c *Comm) SplitShared() (*Comm, error) {
 }
 
 // Create returns the communicator of the listed ranks of c, in that order, and
-// nil on the others. All ranks give the same list. Collective; stands for MPI_Comm_create.
+// nil on a rank that is not listed. All ranks of a list give that same list;
+// others may give other lists. Collective; stands for MPI_Comm_create.
 func (c *Comm) Create(ranks []int) (*Comm, error) {
 	return c.derive(opCreate, func(b *core.Base) (native.Handle, error) {
 		color, key := Undefined, 0
@@ -71,14 +74,31 @@ func (c *Comm) Create(ranks []int) (*Comm, error) {
 				return 0, core.Refuse(errhandler.ErrRank, "rank %d is listed twice", rank)
 			}
 			if listed[rank] = true; rank == b.Rank {
-				color, key = 0, i
+				color, key = ranks[0], i
 			}
 		}
-		if err := b.Announce(&audit.Signature{Op: opCreate, Count: hashOf(ranks)}); err != nil {
+		if err := b.Announce(&audit.Signature{Op: opCreate}); err != nil {
+			return 0, err
+		}
+		if err := compareLists(b, ranks); err != nil {
 			return 0, err
 		}
 		return native.Split(b.Handle, color, key)
 	})
+}
+
+func compareLists(b *core.Base, ranks []int) error {
+	if !core.HasPeers() {
+		return nil
+	}
+	lists, err := native.GatherAll(b.Handle, b.Size, audit.HashOf(ranks))
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(ranks, func(rank int) bool { return lists[rank] != lists[b.Rank] }); i >= 0 {
+		err = core.Refuse(errhandler.ErrNotSame, "it lists rank %d, which gives another list", ranks[i])
+	}
+	return b.ShareError(b.Handle, err)
 }
 
 func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error)) (*Comm, error) {
@@ -88,12 +108,8 @@ func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error
 		if err != nil {
 			return err
 		}
-		id, err := b.Derive(handle, op == opDup)
-		if err != nil || handle == 0 {
-			return err
-		}
 		child := new(Comm)
-		if err = child.object().Open(child, id, op.Name, "", c.Errhandler()); err == nil {
+		if err = c.object().OpenChild(child.object(), child, handle, op == opDup, op.Name); err == nil && handle != 0 {
 			made = child
 		}
 		return err
@@ -104,4 +120,9 @@ func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error
 // Free ends the communicator. Requests on it still complete. If the ranks have
 // disagreed on its collectives, the job ends with a report. On an adopted
 // communicator it only gives back the owner's handler. Collective; MPI_Comm_free.
-func (c *Comm) Free() error { return c.object().Free(opFree, nil, (*core.Base).FreeHandle) }
+func (c *Comm) Free() error {
+	return c.object().Free(opFree, nil, func(b *core.Base) error {
+		leak.NoteMessages(b)
+		return b.FreeHandle()
+	})
+}

@@ -1,6 +1,8 @@
 package comm
 
 import (
+	"cmp"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
@@ -12,13 +14,14 @@ var (
 	opSend      = call.Define("Send", call.Sends)
 	opSsend     = call.Define("Ssend", call.Sends)
 	opRecv      = call.Define("Recv", call.Receives)
+	opRecvFull  = call.Define("RecvFull", call.Receives)
 	opRecvAlloc = call.Define("RecvAlloc", call.Receives)
 	opProbe     = call.Define("Probe", call.Receives)
-	opIprobe    = call.Define("Iprobe", call.Local)
+	opIprobe    = call.Define("Iprobe", call.Local).Driving()
 	// Sendrecv waits first for its receive, then for its send.
-	opSendrecv    = call.Define("Sendrecv", call.Local)
-	opSendrecvIn  = call.Define("Sendrecv", call.Receives)
-	opSendrecvOut = call.Define("Sendrecv", call.Sends)
+	opSendrecvIn     = call.Define("Sendrecv", call.Receives)
+	opSendrecvInLong = call.Define("Sendrecv", call.Receives).WithLongSend()
+	opSendrecvOut    = call.Define("Sendrecv", call.Sends)
 )
 
 // Status describes a message that was received or probed.
@@ -31,26 +34,23 @@ type Status struct {
 }
 
 // Send sends buf to the rank dest. It may wait for the receive. Not collective; MPI_Send.
-func Send[T Elem](c *Comm, buf []T, dest, tag int) error {
+func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	return c.send(opSend.With(dest, tag), native.BufferOf(buf), dest, tag, native.Standard)
 }
 
 // Ssend is [Send] that always waits for the receive to start. Not collective; MPI_Ssend.
-func Ssend[T Elem](c *Comm, buf []T, dest, tag int) error {
+func Ssend[T any](c *Comm, buf []T, dest, tag int) error {
 	return c.send(opSsend.With(dest, tag), native.BufferOf(buf), dest, tag, native.Synchronous)
 }
 
-func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, manner native.Manner) error {
+func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, mode native.Mode) error {
 	b := c.object().Base()
-	slot, err := b.Enter(what)
-	if err == nil && !isPlain(b, dest, tag) {
+	slot, err := b.Enter(what, buf.Size())
+	if err == nil && !isPlain(b, buf.Type, dest, tag) {
 		err = prepareSend(b, buf, dest, tag)
 	}
 	if err == nil {
-		if dest == b.Rank && manner == native.Standard {
-			manner = native.ToSelf
-		}
-		err = native.Send(b.Handle, buf, dest, tag, manner)
+		err = native.Send(b.Handle, buf, dest, tag, sendingTo(b, dest, mode))
 	}
 	if err != nil {
 		return c.object().LeaveAndFail(what, slot, err)
@@ -61,19 +61,30 @@ func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, manner nat
 
 // Recv receives a message of up to len(buf) elements. A longer one is
 // ErrTruncate, and is lost. Not collective; MPI_Recv.
-func Recv[T Elem](c *Comm, buf []T, source, tag int) (Status, error) {
+func Recv[T any](c *Comm, buf []T, source, tag int) (Status, error) {
 	return c.recv(opRecv.With(source, tag), native.BufferOf(buf), source, tag)
+}
+
+// RecvFull is [Recv] for a message that must fill buf. A shorter one is ErrCount.
+// From [ProcNull] it receives nothing, and succeeds. Not collective; MPI_Recv.
+func RecvFull[T any](c *Comm, buf []T, source, tag int) (Status, error) {
+	status, err := c.recv(opRecvFull.With(source, tag), native.BufferOf(buf), source, tag)
+	if err == nil && source != ProcNull && status.Count < len(buf) {
+		err = core.Refuse(errhandler.ErrCount, "the message from %d, tag %d has %d elements, and the buffer %d", status.Source, status.Tag, status.Count, len(buf))
+		return status, c.object().Fail(opRecvFull.Name, err)
+	}
+	return status, err
 }
 
 func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status, error) {
 	b := c.object().Base()
-	slot, err := b.Enter(what)
-	if err == nil && !isPlain(b, source, tag) {
+	slot, err := b.Enter(what, buf.Size())
+	if err == nil && !isPlain(b, buf.Type, source, tag) {
 		err = prepareRecv(b, buf, source, tag)
 	}
 	var got native.Status
 	if err == nil {
-		if got, err = native.Recv(b.Handle, buf, source, tag); err != nil || core.Checking() || !buf.Type.Divides(got.Bytes) {
+		if got, err = native.Recv(b.Handle, buf, source, tag); err != nil || core.Checking() || got.Bytes != buf.Size() {
 			got, err = examine(b, buf, got, err)
 		}
 	}
@@ -86,9 +97,9 @@ func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status,
 
 // RecvAlloc receives a message of any length into a new slice. No other
 // goroutine can take the message in between. Not collective; MPI_Mprobe and MPI_Mrecv.
-func RecvAlloc[T Elem](c *Comm, source, tag int) (buf []T, status Status, err error) {
+func RecvAlloc[T any](c *Comm, source, tag int) (buf []T, status Status, err error) {
 	err = c.object().Do(opRecvAlloc.With(source, tag), func(b *core.Base) error {
-		if err := checkSource(b, source, tag); err != nil {
+		if err := checkRecv(b, native.TypeOf[T](), source, tag); err != nil {
 			return err
 		}
 		message, got, err := native.Mprobe(b.Handle, source, tag)
@@ -110,41 +121,55 @@ func RecvAlloc[T Elem](c *Comm, source, tag int) (buf []T, status Status, err er
 
 // Sendrecv sends and receives at once, so a ring of them cannot deadlock. The
 // buffers may not overlap. Not collective; MPI_Sendrecv.
-func Sendrecv[T Elem](c *Comm, send []T, dest, sendTag int, recv []T, source, recvTag int) (Status, error) {
-	return c.sendrecv(native.BufferOf(send), dest, sendTag, native.BufferOf(recv), source, recvTag)
+func Sendrecv[T any](c *Comm, send []T, dest, sendTag int, recv []T, source, recvTag int) (Status, error) {
+	out := native.BufferOf(send)
+	op := opSendrecvIn
+	if len(send) >= call.LongCollective {
+		op = opSendrecvInLong
+	}
+	return c.sendrecv(op.With(source, recvTag), out, dest, sendTag, native.BufferLike(out, recv), source, recvTag)
 }
 
-func (c *Comm) sendrecv(out native.Buffer, dest, outTag int, in native.Buffer, source, inTag int) (status Status, err error) {
-	err = c.object().Do(opSendrecv.Plain(), func(b *core.Base) error {
-		if err := checkDest(b, dest, outTag); err != nil {
-			return err
+func (c *Comm) sendrecv(what call.Call, out native.Buffer, dest, outTag int, in native.Buffer, source, inTag int) (Status, error) {
+	b := c.object().Base()
+	slot, err := b.Enter(what, out.Size())
+	if err == nil && (!isPlain(b, out.Type, dest, outTag) || !isPlain(b, in.Type, source, inTag) || out.Overlaps(in)) {
+		err = prepareSendrecv(b, out, dest, outTag, in, source, inTag)
+	}
+	var got native.Status
+	if err == nil {
+		sending := opSendrecvOut.With(dest, outTag).Active()
+		got, err = native.Sendrecv(b.Handle, sendingTo(b, dest, native.Standard), out, dest, outTag, in, source, inTag, &slot.Uint64, sending)
+		if err != nil || core.Checking() || got.Bytes != in.Size() {
+			got, err = examine(b, in, got, err)
 		}
-		if err := checkSource(b, source, inTag); err != nil {
-			return err
-		}
-		if out.Overlaps(in) {
-			return errOverlap()
-		}
-		if core.Checking() {
-			if err := (audit.Use{Reads: out, Writes: in}).Check(); err != nil {
-				return err
-			}
-			label(b, out, dest, outTag)
-		}
-		receiving := opSendrecvIn.With(source, inTag)
-		slot := b.Track(receiving)
-		got, err := native.Sendrecv(b.Handle, out, dest, outTag, in, source, inTag, slot, opSendrecvOut.With(dest, outTag).Active())
-		receiving.End(slot)
-		return status.accept(b, in, got, err)
-	})
-	return status, err
+	}
+	if err != nil {
+		return statusOf(got, in.Type), c.object().LeaveAndFail(what, slot, err)
+	}
+	b.Leave(what, slot)
+	return statusOf(got, in.Type), nil
+}
+
+func prepareSendrecv(b *core.Base, out native.Buffer, dest, outTag int, in native.Buffer, source, inTag int) error {
+	if err := cmp.Or(checkSend(b, out.Type, dest, outTag), checkRecv(b, in.Type, source, inTag)); err != nil {
+		return err
+	}
+	if out, in = touched(out, dest), touched(in, source); out.Overlaps(in) {
+		return errOverlap()
+	}
+	err := checkUse(audit.Use{Reads: out, Writes: in})
+	if err == nil {
+		label(b, out, dest, outTag)
+	}
+	return err
 }
 
 // Probe waits for a message and describes it, in elements of T, without
 // receiving it. Probe[byte] fits any message. Not collective; MPI_Probe.
-func Probe[T Elem](c *Comm, source, tag int) (status Status, err error) {
+func Probe[T any](c *Comm, source, tag int) (status Status, err error) {
 	err = c.object().Do(opProbe.With(source, tag), func(b *core.Base) error {
-		if err := checkSource(b, source, tag); err != nil {
+		if err := checkRecv(b, native.TypeOf[T](), source, tag); err != nil {
 			return err
 		}
 		got, err := native.Probe(b.Handle, source, tag)
@@ -157,9 +182,9 @@ func Probe[T Elem](c *Comm, source, tag int) (status Status, err error) {
 }
 
 // Iprobe is [Probe] that does not wait, and tells whether there is a message. Local; MPI_Iprobe.
-func Iprobe[T Elem](c *Comm, source, tag int) (status Status, found bool, err error) {
+func Iprobe[T any](c *Comm, source, tag int) (status Status, found bool, err error) {
 	err = c.object().Do(opIprobe.With(source, tag), func(b *core.Base) error {
-		if err := checkSource(b, source, tag); err != nil {
+		if err := checkRecv(b, native.TypeOf[T](), source, tag); err != nil {
 			return err
 		}
 		got, there, err := native.Iprobe(b.Handle, source, tag)
@@ -184,11 +209,13 @@ func checkWhole(got native.Status, element native.Type) error {
 
 // examine checks the outcome of a receive into buf.
 func examine(b *core.Base, buf native.Buffer, got native.Status, err error) (native.Status, error) {
-	if err != nil {
-		got.Bytes = 0
-		return got, explainTruncation(err, buf)
+	if err == nil && got.Bytes > buf.Size() {
+		err = &errhandler.Error{Class: errhandler.ErrTruncate}
 	}
-	if err := checkWhole(got, buf.Type); err != nil || !core.Comparing() {
+	if err != nil {
+		return native.Status{Source: got.Source, Tag: got.Tag}, explainTruncation(err, buf, got)
+	}
+	if err := checkWhole(got, buf.Type); err != nil || !audit.Comparing() {
 		return got, err
 	}
 	return got, verifyLabel(b, buf, got)

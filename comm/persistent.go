@@ -9,67 +9,125 @@ import (
 
 var (
 	opSendInit = call.Define("SendInit", call.Sends)
-	opRecvInit = call.Define("RecvInit", call.Receives)
+	opRecvInit = call.Define("RecvInit", call.Receives).WithoutProgress()
+	opStart    = call.Define("Start", call.Local).Driving()
 )
 
 // SendInit makes a persistent request: a [Send] of buf that is checked once and
 // started many times, by [Request.Start] or in a [Batch]. Local; MPI_Send_init.
-func SendInit[T Elem](c *Comm, buf []T, dest, tag int) (*Request, error) {
-	return c.post(opSendInit, native.SendInit, native.BufferOf(buf), dest, tag)
+func SendInit[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
+	return c.post(opSendInit.With(dest, tag), native.Persistent, native.BufferOf(buf), dest, tag)
 }
 
 // RecvInit is [SendInit] for a [Recv]. Local; MPI_Recv_init.
-func RecvInit[T Elem](c *Comm, buf []T, source, tag int) (*Request, error) {
-	return c.post(opRecvInit, native.RecvInit, native.BufferOf(buf), source, tag)
+func RecvInit[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
+	return c.post(opRecvInit.With(source, tag), native.Persistent|native.Receiving, native.BufferOf(buf), source, tag)
+}
+
+// AllreduceInit is [SendInit] for an [Allreduce] of fewer than 2^31 elements. All ranks
+// make their persistent collectives in one order, and may start them in any.
+// Collective; MPI_Allreduce_init, or where the library has none, MPI_Iallreduce.
+func AllreduceInit[T Elem](c *Comm, send, recv []T, op Op) (*Request, error) {
+	return allreduce.start(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)}, native.Repeated)
+}
+
+// BcastInit is [AllreduceInit] for a [Bcast]. Collective; MPI_Bcast_init, or where the library has none, MPI_Ibcast.
+func BcastInit[T any](c *Comm, buf []T, root int) (*Request, error) {
+	return bcast.start(c, &native.Collective{Recv: native.BufferOf(buf), Root: root}, native.Repeated)
+}
+
+// restart stands in for a persistent collective. Nonblocking ones match by their
+// order, so each has a communicator to itself.
+type restart struct {
+	call native.Collective
+	line native.Handle
+}
+
+func (r *Request) initCollective(k *native.Collective) error {
+	b := r.pending.Base
+	if native.HasPersistentCollectives() {
+		return k.Launch(b.Handle, native.Repeated, nil, &r.own)
+	}
+	line, err := b.DupLine()
+	r.extras.restart = &restart{*k, line}
+	r.own.Rest()
+	return err
+}
+
+func (s *restart) end() {
+	if s != nil {
+		core.Discard(s.line)
+		*s = restart{}
+	}
 }
 
 // Start starts a persistent request whose last round has been waited for. Local; MPI_Start.
 func (r *Request) Start() error {
-	return r.do("Start", func() error {
+	return r.do(opStart, func() error {
 		err := r.rearm()
 		if err == nil {
-			r.native.Advance(native.Start)
+			r.beginRound()
+			r.native().Advance(native.Start)
 		}
 		return err
 	})
 }
 
 func (r *Request) checkAtRest() error {
-	switch {
-	case r.freed.Load():
-		return errRequestFreed()
+	switch state := r.state.Load(); {
+	case state >= detached:
+		return r.checkUsable()
 	case !r.persistent:
 		return core.Refuse(errhandler.ErrRequest, "%v is not persistent", r.pending.Call)
-	case r.active, !r.reported && r.failure != nil:
-		return core.Refuse(errhandler.ErrRequest, "%v has been started and not waited for", r.pending.Call)
+	case state == active, state == failed:
+		return r.errNotWaitedFor()
 	}
 	return nil
 }
 
+func (r *Request) errNotWaitedFor() error {
+	return core.Refuse(errhandler.ErrRequest, "%v has been started and not waited for", r.pending.Call)
+}
+
+// rearm makes the request active, or refuses. Up to beginRound, deactivate can undo it.
 func (r *Request) rearm() error {
 	if err := r.checkAtRest(); err != nil {
 		return err
 	}
-	if r.pending.Base.Freed() {
-		return core.Refuse(errhandler.ErrFreed, "the communicator of %v was freed earlier", r.pending.Call)
-	}
-	if r.native.Lost() {
-		if err := r.postMessage(r.pending.Base); err != nil {
+	if p := &r.pending; r.native().Lost() && r.extras.restart == nil {
+		switch {
+		case p.Call.IsCollective():
+			return core.Refuse(errhandler.ErrRequest, "%v has failed, and all ranks must make a new one", p.Call)
+		case p.Base.Freed():
+			return core.Refuse(errhandler.ErrFreed, "%v has failed, and its communicator was freed earlier", p.Call)
+		}
+		buf := r.buffer()
+		if r.extras.watch != nil && r.receives() {
+			buf = r.extras.watch.StandIn()
+		}
+		if err := r.native().Post(p.Base.Handle, r.extras.mode, buf, p.Call.Peer(), p.Call.Tag()); err != nil {
 			return err
 		}
 	}
-	return r.begin()
+	if err := checkUse(r.use()); err != nil {
+		return err
+	}
+	r.extras.failure = nil
+	r.extras.watch.Begin()
+	r.activate()
+	return nil
 }
 
-// Free ends a persistent request that is not in progress. Other requests end
-// when they complete. Local; MPI_Request_free.
-func (r *Request) Free() error {
-	return r.do("Free", func() error {
-		if err := r.checkAtRest(); err != nil {
-			return err
-		}
-		r.freed.Store(true)
-		defer r.pending.Release()
-		return r.native.Free()
-	})
+// beginRound comes just before the library starts the request.
+func (r *Request) beginRound() {
+	x := r.extras
+	if x.turn.Entered++; x.restart != nil {
+		_ = x.restart.call.Launch(x.restart.line, native.Nonblocking, nil, r.native()) // The wait gets the failure.
+	}
+	switch what := r.pending.Call; what.Op().Role {
+	case call.Sends:
+		label(r.pending.Base, r.buffer(), what.Peer(), what.Tag())
+	case call.Receives:
+		expectLabel(r.pending.Base, r.buffer(), what.Peer())
+	}
 }

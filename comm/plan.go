@@ -1,6 +1,10 @@
 package comm
 
 import (
+	"cmp"
+	"math"
+	"slices"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -8,86 +12,123 @@ import (
 
 // plan checks a collective's arguments, works out its count and whether it is in
 // place, and empties the buffer that this rank does not use.
-func plan(b *core.Base, k *native.Collective) error {
-	if err := b.CheckRank(errhandler.ErrRoot, "root", k.Root); err != nil {
-		return err
+func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err error) {
+	switch element := k.Recv.Type; {
+	case element.Refused():
+		return element.Check()
+	case uint(k.Root) >= uint(b.Size):
+		return b.CheckRank(errhandler.ErrRoot, "root", k.Root)
+	case r.reduces && !k.Op.Reduces(element):
+		return core.RefuseReduction(k.Op, element)
 	}
-	switch k.Pattern {
-	case native.Barrier, native.Bcast:
+	switch r.inPlace {
+	case oneBuffer:
 		k.Count = k.Recv.Len
-		return nil
-	case native.Gather, native.Allgather, native.Scatter:
-		return planBlocks(b, k)
-	case native.Alltoall:
-		if k.Count = k.Send.Len / b.Size; k.Send.Len%b.Size != 0 {
-			return core.Refuse(errhandler.ErrCount, "send has %d elements, which do not divide among %d ranks", k.Send.Len, b.Size)
-		}
-	default:
-		if !core.Reduces(k.Op, k.Recv.Type) {
-			return core.RefuseReduction(k.Op, k.Recv.Type)
-		}
-		if k.Count = k.Send.Len; k.Pattern == native.Reduce && b.Rank != k.Root {
-			k.Recv.Len = 0
-			return nil
-		}
+	case sameSlice:
+		err = r.planAlike(b, k)
+	case ownBlock, atStart:
+		err = r.planPart(b, k)
 	}
-	if k.Send.Len != k.Recv.Len {
+	// Only a blocking reduction of whole buffers can go in pieces.
+	if err == nil && (r.isCounted() || r.reduces && (form != native.Blocking || r.send != block)) {
+		err = cmp.Or(checkNarrow("send", k.Send.Len), checkNarrow("recv", k.Recv.Len))
+	}
+	return err
+}
+
+// planAlike is for two buffers of one shape.
+func (r *row) planAlike(b *core.Base, k *native.Collective) error {
+	switch k.Count = k.Send.Len; {
+	case r.send == counted:
+		if err := cmp.Or(checkCounts(b, "send", k.Send.Len, k.SendCounts), checkCounts(b, "recv", k.Recv.Len, k.RecvCounts)); err != nil {
+			return err
+		}
+		k.Count = 0
+	case r.send == blocks && k.Send.Len%b.Size != 0:
+		return core.Refuse(errhandler.ErrCount, "send has %d elements, which do not divide among %d ranks", k.Send.Len, b.Size)
+	case r.root == rootReceives && b.Rank != k.Root:
+		k.Recv.Len = 0
+	case k.Send.Len != k.Recv.Len:
 		return core.Refuse(errhandler.ErrCount, "send has %d elements and recv has %d", k.Send.Len, k.Recv.Len)
+	case r.send == blocks:
+		k.Count /= b.Size
 	}
-	if k.InPlace = k.Send.Same(k.Recv); !k.InPlace && k.Send.Overlaps(k.Recv) {
+	if k.Send.Same(k.Recv) && slices.Equal(k.SendCounts, k.RecvCounts) {
+		k.Placement = native.SendInPlace
+	} else if k.Send.Overlaps(k.Recv) {
 		return errOverlap()
 	}
 	return nil
 }
 
-// sides tells a gather's or scatter's buffer of one block from that of all blocks.
-type sides struct {
-	part, whole *native.Buffer
-	// holdsWhole says that this rank uses whole.
-	holdsWhole bool
-}
-
-func sidesOf(b *core.Base, k *native.Collective) sides {
-	holdsWhole := k.Pattern == native.Allgather || b.Rank == k.Root
-	if k.Pattern == native.Scatter {
-		return sides{&k.Recv, &k.Send, holdsWhole}
+// planPart is for a buffer of one block, and a whole that has one for each rank.
+func (r *row) planPart(b *core.Base, k *native.Collective) error {
+	part, whole, counts, placement := &k.Send, &k.Recv, k.RecvCounts, native.SendInPlace
+	partName, wholeName := "send", "recv"
+	if r.recv == block {
+		part, whole, counts, placement = whole, part, k.SendCounts, native.RecvInPlace
+		partName, wholeName = wholeName, partName
 	}
-	return sides{&k.Send, &k.Recv, holdsWhole}
-}
-
-// place tells whether part, which belongs at offset, is there already.
-func (s sides) place(offset int) (inPlace bool, err error) {
-	inPlace = s.part.Same(*s.whole) || s.part.Is(*s.whole, offset)
-	if !inPlace && s.part.Overlaps(*s.whole) {
-		return false, errOverlap()
-	}
-	return inPlace, nil
-}
-
-func planBlocks(b *core.Base, k *native.Collective) (err error) {
-	s := sidesOf(b, k)
-	if k.Count = s.part.Len; !s.holdsWhole {
-		s.whole.Len = 0
+	if k.Count = part.Len; r.root != noRoot && b.Rank != k.Root {
+		whole.Len, k.SendCounts, k.RecvCounts = 0, nil, nil
 		return nil
 	}
-	if s.part.Same(*s.whole) {
-		k.Count /= b.Size
+	same, offset := part.Same(*whole), 0
+	if r.isCounted() {
+		if err := checkCounts(b, wholeName, whole.Len, counts); err != nil {
+			return err
+		}
+		if k.Count = counts[b.Rank]; part.Len != k.Count && !same {
+			return core.Refuse(errhandler.ErrCount, "%s has %d elements, and this rank's count is %d", partName, part.Len, k.Count)
+		}
+		offset = sum(counts[:b.Rank])
+	} else {
+		if same {
+			k.Count /= b.Size
+		}
+		if offset = b.Rank * k.Count; whole.Len != k.Count*b.Size {
+			return core.Refuse(errhandler.ErrCount, "%s has %d elements, which is not %d blocks of the %d in %s", wholeName, whole.Len, b.Size, part.Len, partName)
+		}
 	}
-	if s.whole.Len != k.Count*b.Size {
-		return errBlocks(k.Pattern, s.whole.Len, b.Size, s.part.Len)
+	switch {
+	case !part.Overlaps(*whole):
+	case r.inPlace == ownBlock && (same || part.Is(*whole, offset)):
+		k.Placement = placement
+	case r.inPlace == atStart && part.Is(*whole, 0):
+		k.Placement, part.Len = native.SendInPlace, whole.Len
+	default:
+		return errOverlap()
 	}
-	k.InPlace, err = s.place(b.Rank * k.Count)
-	return err
+	return nil
 }
 
-func errBlocks(pattern native.Pattern, whole, blocks, part int) error {
-	partName, wholeName := sideNames(pattern)
-	return core.Refuse(errhandler.ErrCount, "%s has %d elements, which is not %d blocks of the %d in %s", wholeName, whole, blocks, part, partName)
+func sum(counts []int) (total int) {
+	for _, count := range counts {
+		total += count
+	}
+	return total
 }
 
-func sideNames(pattern native.Pattern) (part, whole string) {
-	if pattern == native.Scatter {
-		return "recv", "send"
+func checkNarrow(name string, length int) error {
+	if length > math.MaxInt32 {
+		return core.Refuse(errhandler.ErrCount, "%s has %d elements, and this call takes at most %d", name, length, math.MaxInt32)
 	}
-	return "send", "recv"
+	return nil
+}
+
+func checkCounts(b *core.Base, name string, length int, counts []int) error {
+	if len(counts) != b.Size {
+		return core.Refuse(errhandler.ErrCount, "%s has %d counts for %d ranks", name, len(counts), b.Size)
+	}
+	left := length
+	for rank, count := range counts {
+		if uint(count) > uint(left) {
+			return core.Refuse(errhandler.ErrCount, "rank %d's count %d is outside 0..%d, which is left of %s", rank, count, left, name)
+		}
+		left -= count
+	}
+	if left != 0 {
+		return core.Refuse(errhandler.ErrCount, "%s has %d elements, and the counts add up to %d", name, length, length-left)
+	}
+	return nil
 }

@@ -1,182 +1,332 @@
 package comm
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 // Request is a message or collective in progress. Its buffers belong to the
 // library until a wait or test has reported it complete. A request that is
 // dropped stays safe, and is listed at Finalize. Its failure goes, once, to the
-// handler of its communicator. It is safe for concurrent use.
+// handler of its communicator. It is safe for concurrent use. To a wait or test,
+// nil is a request that has completed, as MPI_REQUEST_NULL is.
 type Request struct {
-	comm    *Comm
 	pending core.Pending
-	mode    native.Mode
-	freed   atomic.Bool
-	// guard is lock, or the batch's. It covers the fields below.
-	guard atomic.Pointer[guard]
-	lock  guard
-
-	// native is own, or a place in the batch's array.
-	native     *native.Request
-	own        native.Request
-	comparison *audit.Comparison
+	// state changes under the lock, and can be read without it.
+	state      atomic.Uint32
 	persistent bool
-	active     bool
-	cancelling bool
 
-	// reported says that a wait or test has returned the outcome.
-	reported bool
-	status   Status
-	failure  error
+	// lock covers the rest. For a request in a batch, the batch's lock does.
+	lock   sync.Mutex
+	loan   audit.Loan
+	own    native.Request
+	memory unsafe.Pointer
+	pin    *pin.Pin
+	// extras is nil for the commonest request: a message that is sent once and succeeds.
+	extras *extras
 }
 
-// guard is the lock of a request, or of all the requests of a batch.
-type guard struct {
-	sync.Mutex
-	// behind is the batch, if it has run rounds that its requests have not been told of.
-	behind *Batch
+// The states of a request.
+const (
+	unborn   = iota
+	resting  // a wait or test has reported its outcome, or it was never started
+	active   // the library is working on it
+	complete // it has succeeded, and nobody has been told
+	failed   // it has failed, and nobody has been told
+	detached // it was freed while active, and may have failed since
+	freed
+)
+
+type extras struct {
+	failure error
+	watch   *audit.Watch
+	// batch has the native request, at native.
+	batch  *Batch
+	native *native.Request
+	// mode makes a persistent message anew after a failure.
+	mode native.Mode
+
+	// The rest is a collective's.
+	use        audit.Use
+	pins       [2]*pin.Pin
+	turn       hang.Position
+	comparison *audit.Comparison
+	// identityOf is the operation whose identity this rank gets, if any.
+	identityOf native.Op
+	restart    *restart
 }
 
-func (r *Request) hold() *guard {
-	for {
-		g := r.guard.Load()
-		if g.Lock(); r.guard.Load() == g {
-			g.catchUp()
-			return g
-		}
-		g.Unlock()
+func newWithExtras(persistent bool) *Request {
+	both := new(struct {
+		request Request
+		extras  extras
+	})
+	both.request.extras, both.request.persistent = &both.extras, persistent
+	return &both.request
+}
+
+func (r *Request) comm() *Comm {
+	if r == nil || r.pending.Base == nil {
+		return nil
 	}
+	return core.OwnerOf[*Comm](r.pending.Base)
 }
 
-// begin comes just before the library starts on the request.
-func (r *Request) begin() error {
-	if p := &r.pending; core.Checking() {
-		if err := p.Use.Check(); err != nil {
-			return err
-		}
-		if p.Use.Claim(); p.Call.Op().Role == call.Sends {
-			label(p.Base, p.Use.Reads, p.Call.Peer(), p.Call.Tag())
-		}
+// hold locks the request, and returns the lock.
+func (r *Request) hold() *sync.Mutex {
+	if r.lock.Lock(); r.extras == nil || r.extras.batch == nil {
+		return &r.lock
 	}
-	r.active, r.reported, r.cancelling = true, false, false
+	r.lock.Unlock()
+	r.extras.batch.lock.Lock()
+	return &r.extras.batch.lock
+}
+
+func (r *Request) native() *native.Request {
+	if r.extras != nil && r.extras.batch != nil {
+		return r.extras.native
+	}
+	return &r.own
+}
+
+func (r *Request) failure() error {
+	if r.extras == nil {
+		return nil
+	}
+	return r.extras.failure
+}
+
+func (r *Request) receives() bool { return r.pending.Call.Op().Role == call.Receives }
+
+// buffer is a message's.
+func (r *Request) buffer() native.Buffer {
+	return native.Buffer{Ptr: r.memory, Len: r.pending.Len, Type: r.pending.Type}
+}
+
+func (r *Request) use() audit.Use {
+	switch {
+	case r.pending.Call.IsCollective():
+		return r.extras.use
+	case r.receives():
+		return audit.Use{Writes: r.buffer()}
+	}
+	return audit.Use{Reads: r.buffer()}
+}
+
+// enlist takes the outcome of the call that has made the native request.
+func (r *Request) enlist(err error) error {
+	switch {
+	case err != nil:
+		if r.unpin(); r.extras != nil && r.extras.comparison != nil {
+			r.extras.comparison.Abandon()
+			r.pending.Base.Break() // The other ranks have counted it.
+		}
+		return err
+	case r.persistent:
+		r.state.Store(resting)
+	default:
+		r.activate()
+	}
+	core.List((*tracked)(r))
 	return nil
 }
 
-// end undoes begin.
-func (r *Request) end() {
-	if r.active && core.Checking() {
-		r.pending.Use.Release()
+func (r *Request) activate() {
+	if core.Checking() {
+		r.use().Claim()
 	}
-	r.active = false
+	if audit.Lending {
+		r.loan.Begin(r.use())
+	}
+	r.state.Store(active)
+}
+
+// deactivate moves an active request on.
+func (r *Request) deactivate(next uint32) {
+	if r.loan.End(); core.Checking() {
+		r.use().Release()
+	}
+	r.state.Store(next)
+}
+
+// unpin lets go of the buffers, which the list of requests would otherwise keep alive.
+func (r *Request) unpin() {
+	r.pin.Release()
+	r.pin, r.memory = nil, nil
+	if x := r.extras; x != nil {
+		x.pins[0].Release()
+		x.pins[1].Release()
+		x.pins, x.use, x.watch = [2]*pin.Pin{}, audit.Use{}, nil
+	}
+}
+
+// inProgress tells whether the outcome is yet to be taken from the library.
+func (r *Request) inProgress() bool {
+	state := r.state.Load()
+	return state == active || state == detached && r.failure() == nil
 }
 
 // advance takes the steps, and tells whether the request is complete.
 func (r *Request) advance(steps native.Steps) bool {
-	if r.active && r.comparison != nil {
-		if !r.comparison.Request.Advance(steps) {
+	if !r.inProgress() {
+		return true
+	}
+	if x := r.extras; x != nil && x.comparison != nil {
+		if !x.comparison.Advance(steps) {
 			return false
 		}
-		if r.failure, r.comparison = r.comparison.Verdict(), nil; r.failure != nil {
-			// The collective itself may never end, so its buffers stay pinned.
+		if x.failure, x.comparison = x.comparison.Verdict(), nil; x.failure != nil {
 			r.pending.Base.Break()
-			r.pending.Base.NoteFailure(r.failure)
-			r.end()
+			r.pending.Base.NoteFailure(x.failure)
+			pin.Keep(r.pin, x.pins[0], x.pins[1]) // The collective itself may never end.
+			if r.state.Load() == active {
+				r.deactivate(failed)
+			}
+			return true
 		}
 	}
-	if r.active && (r.native.Done() || r.native.Advance(steps)) {
-		r.complete()
+	if n := r.native(); !n.Done() && !n.Advance(steps) {
+		return false
 	}
-	return !r.active
+	r.finish(complete)
+	return true
 }
 
-func (r *Request) complete() {
-	got, err := r.native.Outcome()
-	switch r.status = (Status{}); {
-	case !r.receives():
-	case r.native.Cancelled():
-		r.status.Cancelled = true
-	case r.pending.Call.Peer() == ProcNull:
-		r.status = Status{Source: ProcNull, Tag: AnyTag}
-	default:
-		err = r.status.accept(r.pending.Base, r.pending.Use.Writes, got, err)
+// finish takes the outcome of a request that the library is done with. A success gives the state next.
+func (r *Request) finish(next uint32) {
+	r.loan.End()
+	var err error
+	if r.extras != nil && r.state.Load() == active {
+		err = r.extras.watch.End()
 	}
-	if r.failure = err; err != nil {
-		r.pending.Base.NoteFailure(err)
+	if failure := r.examine(); failure != nil {
+		err = failure
 	}
-	if r.end(); !r.persistent {
-		r.pending.Release()
+	if err != nil {
+		if next = failed; r.extras == nil {
+			r.extras = new(extras)
+		}
+		r.extras.failure = err
+		r.pending.Base.NoteFailureOf(r.pending.Call, err)
 	}
-	call.NoteProgress()
+	if r.state.Load() == active {
+		r.deactivate(next)
+	} else if next != failed || core.IsLoss(r.failure()) { // Finalize raises any other failure.
+		_ = r.release()
+	}
+	if !r.persistent {
+		r.unpin()
+	}
+	if !r.native().Cancelled() {
+		call.NoteProgress()
+	}
 }
+
+func (r *Request) examine() error {
+	switch n := r.native(); {
+	case !core.Checking() && !r.pending.Call.IsCollective() && n.Delivered(r.buffer()):
+		return nil
+	case r.pending.Call.IsCollective() && !n.Failed():
+		if op := r.extras.identityOf; op != 0 {
+			op.FillIdentity(r.extras.use.Writes)
+		}
+		return r.pending.Base.CheckNotRevoked()
+	case !n.Receives() || n.Cancelled() || r.pending.Call.Peer() == ProcNull:
+		return n.Err()
+	default:
+		_, err := examine(r.pending.Base, r.buffer(), n.Status(), n.Err())
+		return err
+	}
+}
+
+// status describes the last round of a request that is not in progress.
+func (r *Request) status() Status {
+	switch n := r.native(); {
+	case !n.Receives():
+		return Status{}
+	case n.Cancelled():
+		return Status{Cancelled: true}
+	case r.pending.Call.Peer() == ProcNull:
+		return Status{Source: ProcNull, Tag: AnyTag}
+	case n.Failed() || n.Status().Bytes > r.pending.Bytes():
+		return Status{Source: n.Status().Source, Tag: n.Status().Tag}
+	default:
+		return statusOf(n.Status(), r.pending.Type)
+	}
+}
+
+var opCancel = call.Define("Cancel", call.Local)
 
 // Cancel withdraws a receive, unless its message comes first: the Status of a
 // wait tells which. Sends and collectives cannot be cancelled. Local; MPI_Cancel.
 func (r *Request) Cancel() error {
-	return r.do("Cancel", func() error {
+	return r.do(opCancel, func() error {
 		switch {
-		case r.advance(native.Test), r.cancelling:
+		case r.advance(native.Test):
 			return nil
 		case !r.receives():
 			return core.Refuse(errhandler.ErrUnsupportedOperation, "only a receive can be cancelled, and this is %v", r.pending.Call)
 		}
-		r.cancelling = true
-		err := r.native.Cancel()
-		r.advance(native.Test)
-		return err
+		return r.cancel()
 	})
 }
 
-// do runs work under the request's lock, and raises its failure.
-func (r *Request) do(op string, work func() error) error {
-	if r == nil || r.comm == nil {
-		return family.Fail(op, "", core.Refuse(errhandler.ErrRequest, "the request is nil, or was not made by this library"))
+func (r *Request) cancel() error {
+	if r.native().Cancelled() {
+		return nil
 	}
-	err := core.UseMPI(func() error {
-		defer r.hold().Unlock()
-		if r.freed.Load() {
-			return errRequestFreed()
-		}
-		return work()
-	})
-	if err != nil {
-		return r.comm.object().Fail(op, err)
+	err := r.native().Cancel()
+	r.advance(native.Test)
+	return err
+}
+
+// checkUsable refuses a request that is not nil, and takes no call.
+func (r *Request) checkUsable() error {
+	switch r.state.Load() {
+	case unborn:
+		return errNoRequest()
+	case detached, freed:
+		return core.Refuse(errhandler.ErrFreed, "the request was freed earlier")
 	}
 	return nil
 }
 
-func errRequestFreed() error {
-	return core.Refuse(errhandler.ErrFreed, "the request was freed earlier")
+func errNoRequest() error {
+	return core.Refuse(errhandler.ErrRequest, "the request is nil, or was not made by this library")
 }
 
-// tracked is a request as hang reports and Finalize see it.
-type tracked Request
-
-func (t *tracked) InFlight(ask bool) bool {
-	r := (*Request)(t)
-	defer r.hold().Unlock()
-	if ask && r.active && !r.native.Done() {
-		_ = core.UseMPI(func() error { r.native.Advance(native.Test); return nil })
+// do runs work under the request's lock, and raises its failure.
+func (r *Request) do(op *call.Op, work func() error) error {
+	if r.comm() == nil {
+		return family.Fail(op.Name, "", errNoRequest())
 	}
-	return r.active && !r.native.Done()
+	err := core.Observed(op, &r.pending, func() error {
+		return core.UseMPI(func() error {
+			defer r.hold().Unlock()
+			if err := r.checkUsable(); err != nil {
+				return err
+			}
+			return work()
+		})
+	})
+	if err == nil || (op == opCancel || op == opRequestFree) && r.endedByFinalize(err) {
+		return nil
+	}
+	return r.comm().object().Fail(op.Name, err)
 }
 
-func (t *tracked) Abandon() {
-	r := (*Request)(t)
-	defer r.hold().Unlock()
-	if r.pending.Call.IsCollective() {
-		return // MPI has no way to give one up.
-	}
-	if r.active && !r.native.Done() && !r.native.Advance(native.Test) && r.receives() && !r.cancelling {
-		_ = r.native.Cancel()
-		r.native.Advance(native.Test)
-	}
-	_ = r.native.Free()
+// endedByFinalize tells whether err only comes from a listener that Finalize has woken, and that is tidying up.
+func (r *Request) endedByFinalize(err error) bool {
+	return errors.Is(err, errhandler.ErrNotRunning) && leak.Ended((*tracked)(r))
 }

@@ -1,29 +1,61 @@
 package comm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
+
+var (
+	opWait    = call.Define("Wait", call.Local).Waiting()
+	opTest    = call.Define("Test", call.Local).Driving()
+	opWaitAll = call.Define("WaitAll", call.Local).Waiting()
+	opWaitAny = call.Define("WaitAny", call.Local).Waiting()
+)
+
+// emptyStatus is that of a nil request.
+var emptyStatus = Status{Source: AnySource, Tag: AnyTag}
 
 // Wait waits for the request, and can be called again for the same result. If
 // ctx ends first, Wait returns the context's error and calls no handler; the
 // request is then still pending. Not collective; MPI_Wait.
 func (r *Request) Wait(ctx context.Context) (Status, error) {
+	if r != nil && ctx != nil && core.TryLoose() {
+		status, succeeded := r.waitBriefly()
+		if core.EndLoose(); succeeded {
+			return status, nil
+		}
+	}
 	one := [...]*Request{r}
-	if err := await(ctx, "Wait", one[:], true, func() bool { return r.step(native.Test | native.Spin) }); err != nil {
+	if err := await(ctx, opWait, one[:], true, func(steps native.Steps) bool { return r == nil || r.step(steps) }); err != nil {
 		return Status{}, err
 	}
 	return r.report(0, 1)
 }
 
+func (r *Request) waitBriefly() (status Status, succeeded bool) {
+	lock := r.hold()
+	r.advance(native.Test | native.Spin)
+	if succeeded = r.state.CompareAndSwap(complete, resting); succeeded {
+		status = r.status()
+	}
+	lock.Unlock()
+	return status, succeeded
+}
+
 // Test is [Request.Wait] that does not wait, and tells whether the request is complete. Local; MPI_Test.
 func (r *Request) Test() (status Status, done bool, err error) {
-	if err := r.do("Test", func() error { done = r.advance(native.Test); return nil }); err != nil || !done {
+	if r == nil {
+		return emptyStatus, true, nil
+	}
+	if err := r.do(opTest, func() error { done = r.advance(native.Test); return nil }); err != nil || !done {
 		return Status{}, false, err
 	}
 	status, err = r.report(0, 1)
@@ -34,21 +66,24 @@ func (r *Request) Test() (status Status, done bool, err error) {
 // failure, with the request's place in the list, and returns them joined. Only
 // a handler that is Fatal hears at once. Not collective; MPI_Waitall.
 func WaitAll(ctx context.Context, reqs ...*Request) error {
-	first := 0 // All before it are complete.
-	return waitAll(ctx, "WaitAll", reqs, func() bool {
-		for first < len(reqs) && reqs[first].step(native.Test|native.Spin) {
-			first++
+	if ctx != nil && core.TryLoose() {
+		all := sweep(reqs, native.Test|native.Spin, resting)
+		if core.EndLoose(); all == allSucceeded {
+			return nil
 		}
-		for _, r := range reqs[min(first+1, len(reqs)):] {
-			r.step(native.Test)
+	}
+	open := reqs
+	return waitAll(ctx, opWaitAll, reqs, func(steps native.Steps) bool {
+		for len(open) > 0 && (open[0] == nil || open[0].state.Load() != active) {
+			open = open[1:]
 		}
-		return first == len(reqs)
+		return sweep(open, steps, resting) != someOpen
 	})
 }
 
-func waitAll(ctx context.Context, op string, reqs []*Request, step func() bool) error {
-	ended := await(ctx, op, reqs, true, func() bool { return step() || hasFatalFailure(reqs) })
-	if ended != nil && ended != ctx.Err() { //nolint:errorlint // It is that very value.
+func waitAll(ctx context.Context, op *call.Op, reqs []*Request, step func(native.Steps) bool) error {
+	ended := await(ctx, op, reqs, true, func(steps native.Steps) bool { return step(steps) || slices.ContainsFunc(reqs, (*Request).isFatal) })
+	if ended != nil && (ctx == nil || ended != ctx.Err()) { //nolint:errorlint // It is that very value.
 		return ended
 	}
 	var failures []error
@@ -66,110 +101,139 @@ func waitAll(ctx context.Context, op string, reqs []*Request, step func() bool) 
 	return errors.Join(failures...)
 }
 
-// hasFatalFailure spares the job a wait for requests that the failure may have doomed.
-func hasFatalFailure(reqs []*Request) bool {
-	for _, r := range reqs {
-		guard := r.hold()
-		failed := !r.active && !r.reported && r.failure != nil
-		guard.Unlock()
-		if failed && r.comm.Errhandler() == errhandler.Fatal {
-			return true
-		}
-	}
-	return false
+// isFatal spares the job a wait for other requests, which this one's failure may have doomed.
+func (r *Request) isFatal() bool {
+	return r != nil && r.state.Load() == failed && r.comm().Errhandler() == errhandler.Fatal
 }
 
 // WaitAny waits for one request that no wait or test has reported yet, and
 // returns its index. If there is none, or ctx ends, the index is [Undefined].
 // Not collective; MPI_Waitany.
 func WaitAny(ctx context.Context, reqs ...*Request) (int, Status, error) {
+	var taken verdict
 	found := Undefined
-	err := await(ctx, "WaitAny", reqs, false, func() bool {
-		open := false
-		for i, r := range reqs {
-			guard := r.hold()
-			fresh := !r.reported
-			done := fresh && r.advance(native.Test)
-			guard.Unlock()
-			if open = open || fresh; done {
-				found = i
-				return true
+	err := repeat(ctx, opWaitAny, reqs, false, func(native.Steps) (done bool, refusal error) {
+		for swept := false; ; swept = true {
+			var open bool
+			if found, open, refusal = firstComplete(reqs); found != Undefined {
+				if taken, done = reqs[found].take(found, len(reqs)); done {
+					return true, nil
+				}
+			} else if swept || !open {
+				return !open, refusal
+			} else {
+				sweep(reqs, native.Test, complete)
 			}
 		}
-		return !open
 	})
 	if err != nil || found == Undefined {
 		return Undefined, Status{}, err
 	}
-	status, err := reqs[found].report(found, len(reqs))
+	status, err := reqs[found].deliver(taken)
 	return found, status, err
 }
 
-func (r *Request) step(steps native.Steps) bool {
-	defer r.hold().Unlock()
-	return r.advance(steps)
-}
-
-// await repeats step until it is done. It raises any failure but the context's end.
-func await(ctx context.Context, op string, reqs []*Request, all bool, step func() bool) error {
-	for _, r := range reqs {
-		if r == nil || r.comm == nil || r.freed.Load() {
-			return r.do(op, errRequestFreed)
-		}
-	}
-	var refusal error
-	guarded := func() (done bool) {
-		refusal = core.UseMPI(func() error { done = step(); return nil })
-		return done || refusal != nil
-	}
-	if ctx == nil {
-		refusal = core.Refuse(errhandler.ErrArg, "the context is nil")
-	} else if !guarded() {
-		if err := core.Await(ctx, all, guarded, func() []*core.Pending { return pendingOf(reqs) }); err != nil {
-			return err
-		}
-	}
-	if refusal == nil {
-		return nil
-	}
-	var c *Comm
-	if len(reqs) > 0 {
-		c = reqs[0].comm
-	}
-	return c.object().Fail(op, refusal)
-}
-
-func pendingOf(reqs []*Request) []*core.Pending {
-	pending := make([]*core.Pending, len(reqs))
+// firstComplete finds a request whose outcome is yet to be reported. If there is
+// none, it tells whether any is in progress, or why one cannot be waited for.
+func firstComplete(reqs []*Request) (index int, open bool, refusal error) {
 	for i, r := range reqs {
-		pending[i] = &r.pending
+		if r == nil {
+			continue
+		}
+		switch r.state.Load() {
+		case resting:
+		case active:
+			open = true
+		case complete, failed:
+			return i, true, nil
+		default:
+			return Undefined, false, r.checkUsable()
+		}
 	}
-	return pending
+	return Undefined, open, nil
+}
+
+// await is repeat, once all the requests have been found usable.
+func await(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) bool) error {
+	for _, r := range reqs {
+		if r != nil && r.checkUsable() != nil {
+			return r.do(op, r.checkUsable)
+		}
+	}
+	return repeat(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
+}
+
+// repeat repeats step until it is done or refuses. It raises any failure but the context's end.
+func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) (bool, error)) error {
+	var first *Request
+	var pending *core.Pending
+	if i := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil && r.pending.Base != nil }); i >= 0 {
+		first, pending = reqs[i], &reqs[i].pending
+	}
+	ended, refusal := core.Await(ctx, op, pending, all, step, func() []core.Awaitable { return awaitables(reqs) })
+	switch {
+	case refusal == nil:
+		return ended
+	case slices.ContainsFunc(reqs, func(r *Request) bool { return r.endedByFinalize(refusal) }):
+		return cmp.Or(ctx.Err(), context.Canceled)
+	}
+	return first.comm().object().Fail(op.Name, refusal)
+}
+
+func awaitables(reqs []*Request) []core.Awaitable {
+	open := make([]core.Awaitable, 0, len(reqs))
+	for _, r := range reqs {
+		if r != nil && r.state.Load() == active {
+			open = append(open, (*tracked)(r))
+		}
+	}
+	return open
+}
+
+// verdict is how a request has ended.
+type verdict struct {
+	status  Status
+	failure error
+	// fresh says that the handler is yet to hear of the failure.
+	fresh bool
+}
+
+// take marks a request as reported, the index-th of count, and tells whether it had not been.
+func (r *Request) take(index, count int) (v verdict, first bool) {
+	defer r.hold().Unlock()
+	state := r.state.Load()
+	if state == active {
+		return v, false
+	}
+	if v.fresh = state == failed; v.fresh {
+		r.extras.failure = r.name(index, count)
+	}
+	if first = v.fresh || state == complete; first {
+		r.state.Store(resting)
+	}
+	v.status, v.failure = r.status(), r.failure()
+	return v, first
+}
+
+func (r *Request) deliver(v verdict) (Status, error) {
+	if v.fresh {
+		return v.status, r.comm().object().Fail(r.pending.Call.Op().Name, v.failure)
+	}
+	return v.status, v.failure
 }
 
 // report returns the outcome of a complete request, the index-th of count. It
 // raises a failure the first time.
 func (r *Request) report(index, count int) (Status, error) {
-	guard := r.hold()
-	if r.active {
-		guard.Unlock()
-		return Status{}, nil
+	if r == nil {
+		return emptyStatus, nil
 	}
-	fresh := !r.reported && r.failure != nil
-	if fresh {
-		r.failure = r.name(index, count)
-	}
-	status, failure := r.status, r.failure
-	r.reported = true
-	guard.Unlock()
-	if fresh {
-		failure = r.comm.object().Fail(r.pending.Call.Op().Name, failure)
-	}
-	return status, failure
+	v, _ := r.take(index, count)
+	return r.deliver(v)
 }
 
 func (r *Request) name(index, count int) error {
-	failure := core.Label(r.pending.Call.Op().Name, r.comm.Name(), r.failure)
+	failure := core.Label(r.pending.Call.Op().Name, r.pending.Base.Name(), r.failure())
 	which := "request"
 	if count > 1 {
 		which = fmt.Sprintf("request %d of 0..%d", index, count-1)

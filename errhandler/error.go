@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // Error is a failed call. Match its class with errors.Is, and reach its fields
@@ -46,10 +46,10 @@ func (e *Error) Error() string {
 	if place := e.place(); place != "" {
 		line += " (" + place + ")"
 	}
-	return abort.OneLine(line)
+	return report.OneLine(line)
 }
 
-func (e *Error) place() string { return abort.Caller(e.Stack).Place }
+func (e *Error) place() string { return report.Caller(e.Stack).Place }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
@@ -98,9 +98,9 @@ func located(err error) *Error {
 		errors.As(err, &failure.Class)
 	}
 	if failure.Stack == nil {
-		failure.Stack = abort.Stack()
+		failure.Stack = report.Stack()
 		if failure.Ranks == nil {
-			failure.Rank = abort.Rank()
+			failure.Rank = report.Rank()
 		}
 	}
 	return &failure

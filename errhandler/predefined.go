@@ -1,12 +1,18 @@
 package errhandler
 
-import "github.com/mpiguard/mpiguard/internal/abort"
+import (
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
 
 // The predefined handlers, at indices 0 to 3. They fit every kind of object.
 var (
 	// Null stands for no handler, and cannot be attached.
 	Null *Handler = register(&Handler{name: "MPI_ERRHANDLER_NULL"})
-	// Fatal prints a report and aborts the job with status 1.
+	// Fatal prints a report and aborts the job with status 1. A failed Free, Close,
+	// Unlock or Cancel returns first, since it may be deferred by an earlier error.
 	Fatal *Handler = register(&Handler{name: "MPI_ERRORS_ARE_FATAL"})
 	// Return does nothing, so the call returns its error.
 	Return *Handler = register(&Handler{name: "MPI_ERRORS_RETURN"})
@@ -20,7 +26,7 @@ func Try(fn func() error) (err error) {
 	defer func() {
 		switch value := recover().(type) {
 		case nil:
-		case abort.Thrown:
+		case ending.Thrown:
 			err = value.Err
 		default:
 			panic(value)
@@ -29,12 +35,19 @@ func Try(fn func() error) (err error) {
 	return fn()
 }
 
+// vagueFailurePause lets a rank whose exit has caused the library's failure be named first.
+const vagueFailurePause = 300 * time.Millisecond
+
 func abortJob(failure Error) {
+	if failure.Code != 0 && failure.Class == ErrOther {
+		time.Sleep(vagueFailurePause)
+	}
 	stack := failure.Stack
 	failure.Stack = nil // The frames follow on lines of their own.
-	end := abort.Job
-	if failure.Ranks != nil {
-		end = abort.Together
+	verdict := ending.Verdict{Status: ending.StatusError, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
+	if aftermath, ok := failure.Err.(*ending.Aftermath); ok && aftermath.InCleanup { //nolint:errorlint // Only the failed call itself counts.
+		verdict.Postpone()
+	} else {
+		verdict.CarryOut()
 	}
-	end(abort.StatusError, abort.Report(failure.Error(), stack), `handler "fatal"`)
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // maxNesting bounds handlers that fail on ever new objects.
@@ -77,7 +78,7 @@ func (s *Slot[T]) Raise(object T, err error) error {
 	case Fatal:
 		abortJob(*failure)
 	case Throw:
-		panic(abort.Thrown{Err: failure})
+		panic(ending.Thrown{Err: failure})
 	default:
 		if !s.recursing(h) {
 			s.raising.Add(1)
@@ -95,7 +96,7 @@ func (s *Slot[T]) recursing(h *Handler) bool {
 	if h.running.Load() == 0 {
 		return false
 	}
-	depth := abort.Inside("errhandler.(*Handler).invoke")
+	depth := report.Inside("errhandler.(*Handler).invoke")
 	return depth >= maxNesting || depth > 0 && s.raising.Load() > 0
 }
 

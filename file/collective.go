@@ -9,13 +9,14 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 var (
-	opClose    = call.Define("Close", call.Closes)
-	opSync     = call.Define("Sync", call.Collective)
-	opTruncate = call.Define("Truncate", call.Collective)
+	opClose    = call.Define("Close", call.Closes).Agreeing()
+	opSync     = call.Define("Sync", call.Collective).Agreeing()
+	opTruncate = call.Define("Truncate", call.Collective).Agreeing()
 	opSize     = call.Define("Size", call.Transfers)
 )
 
@@ -29,16 +30,14 @@ func (f *File) Close() error {
 		return err
 	}, func(b *core.Base) error {
 		err := b.FreeHandle()
+		_ = f.system.Close()
 		if f.mode&DeleteOnClose != 0 && b.Rank == 0 {
 			err = cmp.Or(err, os.Remove(f.path))
 		}
 		if !b.Adopted {
-			err = b.Settle(f.line, err)
+			err = b.ShareError(b.Line(), err)
 		}
-		if f.line != 0 {
-			err = cmp.Or(err, native.KindComm.Free(f.line))
-		}
-		return err
+		return cmp.Or(err, b.FreeLine())
 	})
 }
 
@@ -93,33 +92,40 @@ func (f *File) collective(op *call.Op, value int64, check func() error, work fun
 			return err
 		}
 		b.Join()
-		return b.Settle(f.line, work(b, values))
+		defer b.NoteStranding(nil)
+		return b.ShareError(b.Line(), work(b, values))
 	})
 }
 
 // convene checks that all ranks are in the same call, and that none has refused it.
 func (f *File) convene(b *core.Base, op *call.Op, refusal error, value int64) (values span, err error) {
-	if f.line == 0 {
-		if f.line, err = native.FileComm(b.Handle); err != nil {
-			return values, err
-		}
-	}
-	highest := [...]int64{int64(op.Code), -int64(op.Code), value, -value, 0}
-	if refusal != nil {
-		highest[4] = 1
-	}
-	if err := native.Combining(highest[:], native.Max).Run(f.line); err != nil {
-		return values, err
-	}
-	if highest[0] != -highest[1] {
-		comparison, err := (&audit.Signature{Op: op}).Compare(f.line, b.Rank, b.Members, true)
+	if b.Line() == 0 {
+		line, err := native.FileComm(b.Handle)
 		if err != nil {
 			return values, err
 		}
-		return values, comparison.Verdict()
+		b.SetLine(line)
+	}
+	highest := [...]int64{int64(op.Code), -int64(op.Code), value, -value, 0, 0}
+	if op == opClose {
+		highest[5] = 1
+	}
+	if refusal != nil {
+		highest[4] = 1
+	}
+	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+		return values, err
+	}
+	if highest[0] != -highest[1] {
+		comparison := (&audit.Signature{Op: op}).Compare(b.Line(), b.Rank, b.Members, true)
+		differ := core.Label("", "", comparison.Verdict())
+		if highest[5] != 0 { // That Close may have been deferred by an error.
+			differ.Err = ending.AftermathOf(differ.Err, false)
+		}
+		return values, differ
 	}
 	if highest[4] != 0 {
-		return values, b.Settle(f.line, refusal)
+		return values, b.ShareError(b.Line(), refusal)
 	}
 	return span{-highest[3], highest[2]}, nil
 }

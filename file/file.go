@@ -6,6 +6,7 @@
 package file
 
 import (
+	"os"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -21,8 +22,8 @@ type File struct {
 	mode Mode
 	// path is absolute, or "" for an adopted file.
 	path string
-	// line is the communicator on which the ranks agree. It belongs to the collective in progress.
-	line native.Handle
+	// system is the same file through the system, or nil for an adopted one.
+	system *os.File
 	// viewing keeps transfers and a change of view apart.
 	viewing sync.RWMutex
 	view    view

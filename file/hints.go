@@ -14,8 +14,8 @@ import (
 //	f, err := file.Hints{"striping_factor": "16"}.Open(world, "out.dat", file.WriteOnly|file.Create)
 type Hints map[string]string
 
-// The longest hint that every library takes.
-const maxHintKey, maxHintValue = 35, 255
+// MPI's limit on a key, and the longest value that every library takes.
+const maxHintKey, maxHintValue = 255, 255
 
 var opHints = call.Define("Hints", call.Local)
 

@@ -11,7 +11,7 @@ import (
 // Mode says how to open a file: one of the first three, or-ed with any of the others.
 type Mode int
 
-// The modes. Create does not empty a file that exists: [File.Truncate] does.
+// The modes. Create does not empty a file that exists: Trunc does.
 const (
 	ReadOnly Mode = 1 << iota
 	WriteOnly
@@ -19,6 +19,7 @@ const (
 	Create        // make the file if it is missing
 	Excl          // with Create, fail if it exists
 	DeleteOnClose // remove it at Close
+	Trunc         // empty it, once all ranks can open it
 )
 
 const access = ReadOnly | WriteOnly | ReadWrite
@@ -40,10 +41,10 @@ func modeOf(theirs int) Mode {
 
 func (m Mode) check() error {
 	switch _, one := accesses[m&access]; {
-	case !one || m&^(access|Create|Excl|DeleteOnClose) != 0:
+	case !one || m&^(access|Create|Excl|DeleteOnClose|Trunc) != 0:
 		return core.Refuse(errhandler.ErrAmode, "mode %#x must have one of ReadOnly, WriteOnly and ReadWrite, and no unknown bit", int(m))
-	case m&ReadOnly != 0 && m&(Create|Excl) != 0:
-		return core.Refuse(errhandler.ErrAmode, "ReadOnly cannot go with Create or Excl")
+	case m&ReadOnly != 0 && m&(Create|Excl|Trunc) != 0:
+		return core.Refuse(errhandler.ErrAmode, "ReadOnly cannot go with Create, Excl or Trunc")
 	case m&(Create|Excl) == Excl:
 		return core.Refuse(errhandler.ErrAmode, "Excl needs Create")
 	}

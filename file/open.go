@@ -21,7 +21,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-var opOpen = call.Define("Open", call.Collective)
+var opOpen = call.Define("Open", call.Collective).Agreeing()
 
 // Open opens one file, in one mode, on all ranks of c. The name means what it
 // does to os.Open. Errors go to the handler of [SetDefaultErrhandler].
@@ -37,18 +37,29 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		if err := b.Announce(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
-		o := opening{Base: b, name: name, mode: mode, hints: h}
-		handle, err := o.open()
+		id, err := b.Renewed()
 		if err != nil {
 			return err
 		}
-		id := b.Identity
-		id.Handle, id.ID, id.Adopted, f.path = handle, o.id, false, o.absolute
-		if f.line, err = native.Dup(b.Handle); err != nil {
+		line, err := b.DupLine()
+		if err != nil {
 			return err
 		}
-		return f.common.Open(f, id, opOpen.Name, name, family.Default())
+		o := opening{Base: b, name: name, mode: mode, hints: h}
+		if id.Handle, err = o.open(); err != nil {
+			core.Discard(line)
+			return err
+		}
+		f.path, f.system = o.absolute, o.system
+		f.common.Base().SetLine(line)
+		if err = f.common.Open(f, id, opOpen.Name, name, family.Default()); err != nil {
+			_, _ = f.system.Close(), f.common.Base().FreeLine() // Closing the library's file would take all ranks.
+		}
+		return err
 	})
+	if (*core.Object[*comm.Comm])(c).Base().Interrupted(err) {
+		return nil, core.Label(opOpen.Name, name, err)
+	}
 	if err != nil {
 		return nil, family.Fail(opOpen.Name, name, err)
 	}
@@ -64,36 +75,51 @@ type opening struct {
 	hints Hints
 
 	absolute, spelled string
-	folder            *os.File
+	folder, system    *os.File
 	created           bool
-	id                uint64
 }
 
 func (o *opening) open() (handle native.Handle, err error) {
 	defer func() {
 		_ = o.folder.Close()
+		if err != nil {
+			_ = o.system.Close()
+		}
 		if err != nil && o.created {
 			_ = os.Remove(o.name)
 		}
 	}()
 	for _, step := range []func() error{o.checkArguments, o.create, o.compare} {
-		if err := o.Settle(o.Handle, step()); err != nil {
+		if err := o.ShareError(o.Handle, step()); err != nil {
+			return 0, err
+		}
+	}
+	if o.mode&Trunc != 0 {
+		if err := o.ShareError(o.Handle, o.empty()); err != nil {
 			return 0, err
 		}
 	}
 	mode := accesses[o.mode&access].native
+	byDescriptor := native.MisreadsPath(o.spelled)
+	if byDescriptor {
+		o.spelled = native.DescriptorPath(o.system.Fd())
+	}
 	if o.mode&Create != 0 {
 		mode |= native.ModeCreate
 		// Hints such as striping work only on a file that the library creates.
-		if o.created && len(o.hints) > 0 {
+		if o.created && len(o.hints) > 0 && !byDescriptor {
 			err = os.Remove(o.name)
 		}
-		if err = o.Settle(o.Handle, err); err != nil {
+		if err = o.ShareError(o.Handle, err); err != nil {
 			return 0, err
 		}
 	}
 	handle, err = native.OpenFile(o.Handle, o.spelled, mode, o.hints)
-	return handle, o.Settle(o.Handle, err)
+	if err = o.ShareError(o.Handle, err); err == nil && o.mode&Create != 0 && !byDescriptor {
+		_ = o.system.Close() // The library may have made the file anew.
+		o.system, _ = os.OpenFile(o.name, accesses[o.mode&access].os, 0)
+	}
+	return handle, err
 }
 
 func (o *opening) checkArguments() (err error) {
@@ -135,15 +161,24 @@ func (o *opening) create() error {
 	return err
 }
 
+// empty leaves a device alone, as the system's own flag does.
+func (o *opening) empty() error {
+	info, err := o.system.Stat()
+	if err != nil || o.Rank != 0 || !info.Mode().IsRegular() {
+		return err
+	}
+	return o.system.Truncate(0)
+}
+
 // compare checks that this rank can open the file, and that it is the first rank's.
 func (o *opening) compare() error {
 	inode, err := o.probe()
-	mine := [...]uint64{uint64(o.mode), inode, uint64(crc32.ChecksumIEEE([]byte(o.name))), core.NewID()}
+	mine := [...]uint64{uint64(o.mode), inode, uint64(crc32.ChecksumIEEE([]byte(o.name)))}
 	first := mine
 	if err := cmp.Or(native.Broadcast(o.Handle, first[:], 0), err); err != nil {
 		return err
 	}
-	switch o.id = first[3]; {
+	switch {
 	case first[0] != mine[0]:
 		return core.Refuse(errhandler.ErrNotSame, "the mode is %#x here, and %#x on the first rank", mine[0], first[0])
 	// Some file systems number a file differently on each host.
@@ -158,12 +193,10 @@ func (o *opening) probe() (inode uint64, err error) {
 	if o.Rank == 0 && o.mode&Create != 0 {
 		flags |= os.O_CREATE // The name may be a link to nothing.
 	}
-	opened, err := os.OpenFile(o.name, flags, 0o666)
-	if err != nil {
+	if o.system, err = os.OpenFile(o.name, flags, 0o666); err != nil {
 		return 0, err
 	}
-	defer func() { _ = opened.Close() }()
-	info, err := opened.Stat()
+	info, err := o.system.Stat()
 	switch {
 	case err != nil:
 		return 0, err

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
@@ -17,31 +16,31 @@ import (
 var (
 	opReadAt     = call.Define("ReadAt", call.Transfers)
 	opWriteAt    = call.Define("WriteAt", call.Transfers)
-	opReadAtAll  = call.Define("ReadAtAll", call.Collective)
-	opWriteAtAll = call.Define("WriteAtAll", call.Collective)
+	opReadAtAll  = call.Define("ReadAtAll", call.Collective).Agreeing()
+	opWriteAtAll = call.Define("WriteAtAll", call.Collective).Agreeing()
 )
 
 // ReadAt fills buf from byteOffset in the view on, and returns the number of
 // whole elements read. If that is short it also returns io.EOF, which calls no
 // handler. Not collective; MPI_File_read_at.
-func ReadAt[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+func ReadAt[T any](f *File, buf []T, byteOffset int64) (int, error) {
 	return f.transfer(opReadAt, native.BufferOf(buf), byteOffset)
 }
 
 // WriteAt writes buf from byteOffset in the view on, and returns the number of
 // elements written. A short write is an error. Not collective; MPI_File_write_at.
-func WriteAt[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+func WriteAt[T any](f *File, buf []T, byteOffset int64) (int, error) {
 	return f.transfer(opWriteAt, native.BufferOf(buf), byteOffset)
 }
 
 // ReadAtAll is [ReadAt] by all ranks at once. Only the ranks that reach the end
 // get io.EOF. Collective; MPI_File_read_at_all.
-func ReadAtAll[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+func ReadAtAll[T any](f *File, buf []T, byteOffset int64) (int, error) {
 	return f.transfer(opReadAtAll, native.BufferOf(buf), byteOffset)
 }
 
 // WriteAtAll is [WriteAt] by all ranks at once. Collective; MPI_File_write_at_all.
-func WriteAtAll[T comm.Elem](f *File, buf []T, byteOffset int64) (int, error) {
+func WriteAtAll[T any](f *File, buf []T, byteOffset int64) (int, error) {
 	return f.transfer(opWriteAtAll, native.BufferOf(buf), byteOffset)
 }
 
@@ -69,9 +68,9 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 	t := transfer{File: f, buf: buf, offset: offset, writes: op == opWriteAt || op == opWriteAtAll}
 	var err error
 	if op.Role == call.Collective {
-		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error { return t.run(b, sizes.most, true) })
+		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error { return t.runTogether(b, sizes.most) })
 	} else {
-		err = f.object().Do(op.Plain(), func(b *core.Base) error {
+		err = f.object().Move(op.Plain(), buf.Size(), func(b *core.Base) error {
 			f.viewing.RLock()
 			defer f.viewing.RUnlock()
 			if err := t.check(); err != nil {
@@ -88,7 +87,7 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 }
 
 func (t *transfer) check() error {
-	if err := cmp.Or(t.mode.allows(t.writes), checkOffset("offset", t.offset, t.buf.Size()), t.checkViewKnown()); err != nil {
+	if err := cmp.Or(t.buf.Type.Check(), t.mode.allows(t.writes), checkOffset("offset", t.offset, t.buf.Size()), t.checkViewKnown()); err != nil {
 		return err
 	}
 	if end := t.offset + int64(t.buf.Size()); t.writes && t.buf.Len > 0 && end > t.view.capacity() {
@@ -122,10 +121,18 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		}
 		failure = cmp.Or(failure, err)
 	}
-	if t.writes {
+	if t.writes && failure != nil {
+		t.dropLocks()
 		return t.explain(failure)
 	}
 	return failure
+}
+
+// dropLocks frees the other ranks from the lock that MPICH keeps when a write through a view fails.
+func (f *File) dropLocks() {
+	if f.system != nil && f.view.interleaves() {
+		_ = unix.FcntlFlock(f.system.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+	}
 }
 
 // explain classes a failed write, for which no library says that the disk is full.

@@ -3,7 +3,9 @@ package mpi
 import (
 	"os"
 
+	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/event"
@@ -38,13 +40,14 @@ type Action int
 
 // The answers.
 const (
-	Pass    Action = iota // ask the next handler, and at last the default
-	Handled               // nothing more happens
-	Stop                  // cancel Run's context, with the event's error as its cause
+	Pass     Action = iota // ask the next handler, and at last the default
+	Handled                // nothing more happens
+	Stop                   // cancel Run's context, with the event's error as its cause
+	WindDown               // like Stop, but the context lives on: only [WindingDown] tells
 )
 
 // This compiles only while the numbers are those of package event.
-var _, _ = [1]bool{Died - EventKind(event.Died): true}, [1]bool{Stop - Action(event.Stop): true}
+var _, _ = [1]bool{Died - EventKind(event.Died): true}, [1]bool{WindDown - Action(event.WindDown): true}
 
 // OnEvent adds a handler, which is asked before the older ones. Handlers run one
 // at a time on an ordinary goroutine, and may call MPI. A panic in one aborts
@@ -78,6 +81,22 @@ func Notify(err error) error {
 		event.Notify(err)
 	}
 	return refusal
+}
+
+var opWindingDown = call.Define("WindingDown", call.Collective)
+
+// WindingDown tells whether a handler on any rank of c has answered [WindDown] or
+// [Stop]. An event reaches the ranks at different moments, but this turns true on
+// all of them at the same call, and stays so. Collective; one small MPI_Iallreduce.
+func WindingDown(c *comm.Comm) (bool, error) {
+	var asked bool
+	err := objectOf(c).Do(opWindingDown.Plain(), func(b *core.Base) (err error) {
+		if err = b.Announce(&audit.Signature{Op: opWindingDown}); err == nil {
+			asked, err = native.Any(b.Handle, event.WindingDown())
+		}
+		return err
+	})
+	return asked, err
 }
 
 // Interrupted tells whether this rank has had INT, TERM or HUP since the last

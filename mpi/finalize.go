@@ -2,13 +2,17 @@ package mpi
 
 import (
 	"errors"
-	"time"
+	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/leak"
+	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/watchdog"
 )
 
@@ -33,58 +37,103 @@ func Finalize() error {
 	if value := recover(); value != nil {
 		abortUnwinding(value, finalizeActor)
 	}
-	if abort.Panicking() && abort.Inside("mpi.Run") > 0 {
+	if report.Panicking() && inRun.Load() {
 		return nil // Run either reports the panic or finalizes.
 	}
-	return finalize()
+	// As cleanup, it lets its function return the first cause.
+	if core.Aborting() && !report.Panicking() && ending.PrintPostponed() {
+		return core.Label("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
+	}
+	return finalize(false)
 }
 
 func finalizeForOwner() {
-	if err := finalize(); errors.Is(err, errhandler.ErrBusy) {
-		abortWith(abort.StatusError, err, abort.Stack(), "a foreign MPI_Finalize")
+	if err := finalize(true); errors.Is(err, errhandler.ErrBusy) {
+		core.AbortWith(ending.StatusError, err, report.Stack(), "a foreign MPI_Finalize")
 	}
 }
 
-func inOwnersFinalize() bool { return abort.Inside("mpi.finalizeForOwner") > 0 }
+// finishing keeps a second Finalize behind the first.
+var finishing sync.Mutex
 
-func finalize() error {
-	j, err := beginEnding()
-	if err == nil {
-		ended := false
-		defer func() { finishEnding(ended) }()
-		err = j.finish()
-		ended = err == nil
+// finalize is told whether it runs at the start of a foreign MPI_Finalize.
+func finalize(forOwner bool) error {
+	if ending.InAwaited() {
+		return core.Label("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
-	if err != nil {
+	finishing.Lock()
+	defer finishing.Unlock()
+	life.Lock()
+	j := life.job
+	life.Unlock()
+	if j == nil || ending.Current() == ending.Ended {
+		return core.Label("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
+	}
+	f := finish{j, forOwner, report.Panicking()}
+	if f.panicking && core.Aborting() {
+		panic(errLeftAlone)
+	}
+	if err := inject.Strike(inject.Finalize); err != nil {
 		return core.Label("Finalize", "", err)
 	}
+	ending.Enter(ending.Finishing)
+	if err := f.quiesce(); err != nil {
+		ending.Enter(ending.Running)
+		return core.Label("Finalize", "", err)
+	}
+	// From here on the other ranks count on this one, so a failure ends the job.
+	for _, step := range []func() error{f.meet, f.judgeDeaths, f.warnOfIdleFaults, f.retire} {
+		if err := step(); err != nil {
+			core.AbortWith(ending.StatusError, core.Label("Finalize", "", err), report.Stack(), finalizeActor)
+		}
+		ending.Conclude()
+	}
+	f.tearDown()
+	ending.Enter(ending.Ended)
 	return nil
 }
 
-func beginEnding() (*job, error) {
-	if event.InHandler() || abort.Inside("mpi.finalize") > 1 {
-		return nil, core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it")
-	}
-	life.Lock()
-	defer life.Unlock()
-	for life.ending != nil {
-		other := life.ending
-		life.Unlock()
-		<-other
-		life.Lock()
-	}
-	if life.job == nil || life.ended {
-		return nil, core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already")
-	}
-	life.ending = make(chan struct{})
-	return life.job, nil
+// finish is one call of Finalize.
+type finish struct {
+	*job
+	forOwner bool
+	// panicking says that a panic has deferred the call. Go does not tell whether it was recovered.
+	panicking bool
 }
 
-func finishEnding(ended bool) {
-	life.Lock()
-	defer life.Unlock()
-	close(life.ending)
-	life.ending, life.ended = nil, ended
+// errLeftAlone is a second panic. Only Go's runtime can print the first one's
+// value, or knows whether it was recovered.
+var errLeftAlone = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
+
+// await runs work, which waits for the other ranks. A panic gets out of that wait by a second one.
+func (f finish) await(work func()) {
+	if !f.panicking {
+		work()
+		return
+	}
+	if core.RunOrGiveUp(work) != nil {
+		panic(errLeftAlone)
+	}
+}
+
+// quiesce ends this rank's own work.
+func (f finish) quiesce() error {
+	if f.panicking {
+		text := report.Format("panic, and Finalize cannot go on", report.Stack())
+		defer ending.AfterRunning(ending.Patience+ending.Grace, func() { ending.Abort(ending.StatusPanic, text, finalizeActor) })()
+	}
+	peer.Hurry()
+	f.await(core.AwaitOverdue)
+	ending.Awaited(func() {
+		for hook := nextHook(); hook != nil; hook = nextHook() {
+			if err := hook(); err != nil {
+				core.AbortWith(ending.StatusError, core.Label("OnFinalize", "", err), report.Stack(), finalizeActor)
+			}
+		}
+	})
+	event.AwaitOwn() // A Stop that is on its way gives the context its cause.
+	stopJob(nil)
+	return core.Drain()
 }
 
 func nextHook() func() error {
@@ -99,75 +148,66 @@ func nextHook() func() error {
 	return hook
 }
 
-func (j *job) finish() error {
-	j.panicking = abort.Panicking()
-	if err := j.arrive(); err != nil {
-		return err
-	}
-	// From here on the other ranks count on this one, so a failure ends the job.
-	j.stopWatchdog()
-	j.stopNeighbourWatch()
-	peer.Close()
-	err := core.CloseGate()
-	if err == nil {
-		core.Retire()
-		j.endsEverywhere, err = j.vote(!j.adopted || inOwnersFinalize())
-	}
-	if err != nil {
-		abortWith(abort.StatusError, core.Label("Finalize", "", err), abort.Stack(), finalizeActor)
-	}
-	if inOwnersFinalize() && !j.adopted {
-		j.undo = j.undo[1:] // MPI_Finalize is running already.
-	}
-	j.tearDown()
-	return nil
-}
-
-// arrive runs the hooks, and waits until every rank is here and has handled every event.
-func (j *job) arrive() error {
-	if j.panicking {
-		report := abort.Report("panic, and Finalize cannot go on", abort.Stack())
-		defer time.AfterFunc(5*core.PanicPatience, func() { abort.Job(abort.StatusPanic, report, finalizeActor) }).Stop()
-	}
-	for hook := nextHook(); hook != nil; hook = nextHook() {
-		if err := hook(); err != nil {
-			abortWith(abort.StatusError, core.Label("OnFinalize", "", err), abort.Stack(), finalizeActor)
-		}
-	}
-	if err := core.Drain(); err != nil {
-		return err
+// meet waits until every rank is here and has handled every event.
+func (f finish) meet() (err error) {
+	if !f.Peers && f.panicking && world.Size() > 1 {
+		panic(errLeftAlone)
 	}
 	watchdog.Finish()
-	// A handler may answer a notice with another, so vote until none is new.
-	for before, calm := ^uint64(0), false; !calm; {
-		sent := event.Settle()
-		var err error
-		if calm, err = j.vote(sent == before); err != nil {
-			abortWith(abort.StatusError, core.Label("Finalize", "", err), abort.Stack(), finalizeActor)
+	f.await(func() {
+		// A handler may answer a notice with another, so vote until none is new.
+		for before, calm := ^uint64(0), false; !calm && err == nil; {
+			sent := event.AwaitCalm()
+			calm, err = f.vote(sent == before)
+			before = sent
 		}
-		before = sent
+	})
+	return err
+}
+
+func (f finish) judgeDeaths() error {
+	switch {
+	case !native.ULFM():
+	case f.Peers:
+		return event.JudgeDeaths(f.private)
+	default:
+		event.JudgeDeathsAlone()
 	}
 	return nil
 }
 
-// errLeftAlone is a second panic. Only Go's runtime can print the first one's
-// value, or knows whether it was recovered.
-var errLeftAlone = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
+// retire ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
+func (f finish) retire() (err error) {
+	leak.EndRequests()
+	ending.TearDownThrough(ending.StopWatchdog)
+	peer.Close()
+	if err := core.CloseGate(); err != nil {
+		return err
+	}
+	core.CloseAccounts()
+	leak.Report()
+	core.HandBack()
+	leak.FreeWindows()
+	ending.Conclude()
+	f.endsEverywhere, err = f.vote(!f.adopted || f.forOwner)
+	return err
+}
+
+func (f finish) tearDown() {
+	if f.panicking {
+		ending.At(ending.ReleaseCrashes, nil) // The panic's report needs the watch.
+	}
+	if f.forOwner { // MPI_Finalize is running already.
+		ending.At(ending.UnwatchSelf, nil)
+		ending.At(ending.FinalizeLibrary, nil)
+	}
+	ending.TearDown()
+}
 
 // vote tells whether all ranks say yes.
 func (j *job) vote(yes bool) (bool, error) {
 	if !j.Peers {
-		if j.panicking && world.Size() > 1 {
-			panic(errLeftAlone)
-		}
 		return yes, nil
 	}
-	meeting, err := peer.Meet(j.private, yes)
-	if err != nil {
-		return false, err
-	}
-	if j.panicking && !meeting.Held(core.PanicPatience) {
-		panic(errLeftAlone)
-	}
-	return meeting.Unanimous()
+	return peer.Vote(j.private, yes)
 }

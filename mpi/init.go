@@ -1,17 +1,25 @@
 package mpi
 
 import (
+	"os"
 	"runtime"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/param"
+	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/recorder"
+	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/watchdog"
 )
 
@@ -37,23 +45,20 @@ type job struct {
 	adopted bool
 	// private is the ranks' own communicator, unless peers is off.
 	private native.Handle
-	// undo is the teardown, in the order of the setup.
-	undo               []func()
-	stopWatchdog       func()
-	stopNeighbourWatch func()
-	// panicking says that a panic deferred Finalize. Its report needs the crash watch.
-	panicking bool
+	// name is the job's in the flight recorder, and skew rank 0's clock less this rank's.
+	name            string
+	skew            time.Duration
+	recorderFailure error
+	run             param.Run
+	faults          []*inject.Fault
 	// endsEverywhere says that no rank's foreign code goes on using MPI after Finalize.
 	endsEverywhere bool
 }
 
 var life struct {
 	sync.Mutex
-	job *job
-	// ending is open while Finalize runs.
-	ending chan struct{}
-	ended  bool
-	hooks  []func() error
+	job   *job
+	hooks []func() error
 }
 
 // Init starts MPI with MPI_THREAD_MULTIPLE, or adopts it if other code has
@@ -63,12 +68,12 @@ var life struct {
 func Init(opts ...Option) error {
 	life.Lock()
 	defer life.Unlock()
-	if life.job != nil && !life.ended {
+	if life.job != nil && ending.Current() != ending.Ended {
 		return nil
 	}
-	j := &job{adopted: native.Initialized(), stopWatchdog: func() {}, stopNeighbourWatch: func() {}}
+	j := &job{adopted: native.Initialized(), run: param.Run(os.Getenv(param.RunVariable))}
 	if err := j.start(opts); err != nil {
-		j.tearDown()
+		ending.TearDown()
 		return core.Label("Init", "", err)
 	}
 	life.job = j
@@ -76,30 +81,98 @@ func Init(opts ...Option) error {
 }
 
 func (j *job) start(opts []Option) (err error) {
-	if life.ended || native.Finalized() {
+	if life.job != nil || native.Finalized() {
 		return core.Refuse(errhandler.ErrNotRunning, "it cannot start again after Finalize")
 	}
 	if j.choices, err = choose(opts); err != nil {
 		return err
 	}
+	report.SaveTo(j.ReportDir)
+	defer j.watchStart()()
 	for _, step := range []func() error{
-		checkBuild, j.startLibrary, checkLauncher, j.meetPeers, j.openObjects, j.watchCrashes, j.startEvents,
+		j.readFaults, checkBuild, j.startSentinel, j.startLibrary, checkLauncher, j.meetPeers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
 	closeInheritedOnExec()
-	j.warn()
+	if j.warn(); j.recorderFailure != nil {
+		recorder.Complain(j.ReportDir, j.recorderFailure)
+	}
+	native.BriefSentinel("ended without Finalize")
+	native.TellSentinelStarted()
 	inForce.Store(j.Settings)
+	ending.Enter(ending.Running)
 	core.OpenGate()
 	return nil
 }
 
-func (j *job) tearDown() {
-	for _, undo := range slices.Backward(j.undo) {
-		undo()
+// prepareTogether fails on all ranks or none: one that failed alone would wait for the others in MPI_Finalize.
+func (j *job) prepareTogether() (err error) {
+	for _, step := range []func() error{j.armFaults, j.openObjects, j.watchCrashes} {
+		if err == nil {
+			err = step()
+		}
 	}
+	if !j.Peers {
+		return err
+	}
+	all := worldIdentity()
+	return all.ShareError(j.private, err)
+}
+
+func worldIdentity() group.Identity {
+	rank, size, _ := native.KindComm.Place(native.World())
+	everyone := make([]int32, size)
+	for i := range everyone {
+		everyone[i] = int32(i)
+	}
+	return group.Identity{Handle: native.World(), Rank: rank, Size: size, ID: group.WorldID, Members: everyone}
+}
+
+// stallWarning is how long Init may take before it says so.
+const stallWarning = 10 * time.Second
+
+// watchStart stands in for the watchdog, which needs all ranks to have started.
+func (j *job) watchStart() (stop func()) {
+	const (
+		cause = "Init is still waiting for the other ranks: one may have ended before it, or not be an mpiguard program; " +
+			"for those, set MPIGUARD_PEERS=off (peers=off), which must be equal on all ranks"
+		speakers = 8
+	)
+	stopWarning := ending.AfterRunning(stallWarning, func() {
+		if report.Rank() < speakers {
+			report.Warn(cause)
+		}
+	})
+	if j.HangTimeout == 0 {
+		return stopWarning
+	}
+	// A short timeout is meant for the program's calls, and starting MPI takes its time.
+	stopTimeout := ending.AfterRunning(max(j.HangTimeout, stallWarning/2), func() {
+		ending.Abort(ending.StatusHang, report.Format(cause, nil), "hang_timeout")
+	})
+	return func() { stopWarning(); stopTimeout() }
+}
+
+func (j *job) startSentinel() error {
+	closeInheritedOnExec()
+	var earlyList string
+	if j.ReportDir != "" && j.run.Suffix() != "" {
+		earlyList = flight.EarlyList(j.ReportDir, j.run.Suffix())
+	}
+	if err := native.StartSentinel(earlyList); err != nil && report.Rank() == 0 {
+		report.Warn("an exit without Finalize may go unnoticed: " + err.Error())
+	}
+	cause := "ended without Finalize, inside Init"
+	if report.SlurmStep() != "" { // With the wrong flag, some libraries exit at once.
+		cause += " (" + srunAdvice() + ")"
+	}
+	native.BriefSentinel(cause)
+	ending.Use(ending.Means{EndJob: native.Exit})
+	ending.At(ending.DismissSentinel, func() { native.DismissSentinel(); ending.Use(ending.Means{}) })
+	return nil
 }
 
 func (j *job) startLibrary() error {
@@ -109,11 +182,13 @@ func (j *job) startLibrary() error {
 		return err
 	}
 	rank, size, err := native.KindComm.Place(native.World())
-	if launched, _ := abort.LaunchedSize(); launched == 0 || launched == size {
-		abort.Identify(rank, size)
+	if launched, _ := report.LaunchedSize(); launched == 0 || launched == size {
+		report.Identify(rank, size)
 	}
-	abort.Arm(native.Abort)
-	j.undo = append(j.undo, func() { abort.Arm(nil) })
+	native.BriefSentinel("ended without Finalize, inside Init")
+	native.FollowExits(rank, size)
+	ending.Use(ending.Means{EndJob: native.Abort, Relay: peer.Relay})
+	ending.At(ending.LeaveLauncher, func() { native.IgnoreExits(); ending.Use(ending.Means{EndJob: native.Exit}) })
 	return err
 }
 
@@ -132,33 +207,33 @@ func (j *job) startOnOwnThread() error {
 	if err := <-results; err != nil {
 		return err
 	}
-	j.undo = append(j.undo, func() {
+	ending.At(ending.FinalizeLibrary, func() {
 		close(finish)
 		if err := <-results; err != nil {
-			abortWith(abort.StatusError, core.Label("Finalize", "", err), nil, "mpi.Finalize")
+			core.AbortWith(ending.StatusError, core.Label("Finalize", "", err), nil, "mpi.Finalize")
 		}
 	})
 	return nil
 }
 
 func (j *job) openObjects() error {
-	abort.SaveTo(j.ReportDir)
+	report.SaveTo(j.ReportDir)
+	all := worldIdentity()
+	if j.Strict {
+		native.ChooseSenders(j.Seed, j.private)
+	}
 	err := core.Prepare(core.Config{
-		Peers: j.Peers, Check: j.Check, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
-		RunDone: jobContext.Done(), OwnerFinalizes: finalizeForOwner,
+		Peers: j.Peers, Check: j.Check, Strict: j.Strict, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
+		ValueLimit: j.ValueLimit, RanksOnHost: ranksOnHost(), Cores: coresOnHost(),
+		RunDone: jobContext.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
 	})
 	if err != nil {
 		return err
 	}
-	rank, size, _ := native.KindComm.Place(native.World())
-	everyone := make([]int32, size)
-	for i := range everyone {
-		everyone[i] = int32(i)
-	}
-	if err := j.open(world, core.Identity{Handle: native.World(), Rank: rank, Size: size, ID: core.WorldID, Members: everyone}); err != nil {
+	if err := j.open(world, all); err != nil {
 		return err
 	}
-	if err := j.open(self, core.Identity{Handle: native.Self(), Size: 1, ID: core.NewID(), Members: everyone[rank : rank+1]}); err != nil {
+	if err := j.open(self, group.Identity{Handle: native.Self(), Size: 1, ID: group.NewID(), Members: all.Members[all.Rank:][:1]}); err != nil {
 		return err
 	}
 	if h := file.DefaultErrhandler(); h != errhandler.Return {
@@ -167,15 +242,11 @@ func (j *job) openObjects() error {
 		}
 	}
 	// MPI_Finalize starts by freeing Self, which is how we hear of a foreign one.
-	j.undo = append(j.undo, func() {
-		if !inOwnersFinalize() {
-			_ = native.KindComm.Watch(native.Self(), false)
-		}
-	})
+	ending.At(ending.UnwatchSelf, func() { _ = native.KindComm.Watch(native.Self(), false) })
 	return native.KindComm.Watch(native.Self(), true)
 }
 
-func (j *job) open(c *comm.Comm, id core.Identity) error {
+func (j *job) open(c *comm.Comm, id group.Identity) error {
 	if j.adopted {
 		return objectOf(c).Adopt(c, id, j.handlerChosen())
 	}
@@ -183,19 +254,13 @@ func (j *job) open(c *comm.Comm, id core.Identity) error {
 }
 
 func (j *job) watchCrashes() error {
-	stop, err := event.WatchCrashes(j.FatalSignals)
-	if err == nil {
-		j.undo = append(j.undo, func() {
-			if !j.panicking {
-				stop()
-			}
-		})
-	}
+	stop, err := event.WatchCrashes(j.FatalSignals, watchdog.CallsInLibrary)
+	ending.At(ending.ReleaseCrashes, stop)
 	return err
 }
 
 func (j *job) startEvents() error {
 	log := j.logger()
-	j.undo = append(j.undo, event.Start(event.Config{Log: log, Stop: stopJob, Status: watchdog.Status}))
+	ending.At(ending.ReleaseSignals, event.Start(event.Config{Log: log, Stop: stopJob, Status: watchdog.Status}))
 	return j.startPoller(log)
 }

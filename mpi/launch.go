@@ -3,6 +3,7 @@ package mpi
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,11 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/param"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 const openMPISize = "OMPI_COMM_WORLD_SIZE"
@@ -22,11 +23,11 @@ const openMPISize = "OMPI_COMM_WORLD_SIZE"
 // checkBuild catches the mismatches that would kill the process inside MPI_Init.
 func checkBuild() error {
 	library := native.Linked()
-	if (library.Header == native.OpenMPI) != (library.Vendor == native.OpenMPI) {
-		return core.Refuse(errhandler.ErrABI, "the program was compiled with %s's mpi.h and has loaded %s %s from %s; with CC=mpicc, build with -tags mpicc",
-			library.Header, library.Vendor, library.Version, library.Path)
+	if library.Header != library.ABI {
+		return core.Refuse(errhandler.ErrABI, "the program was compiled for %s binary interface, and has loaded %s %s from %s, which has %s; with CC=mpicc, build with -tags mpicc",
+			library.Header, library.Vendor, library.Version, library.Path, library.ABI)
 	}
-	if size, variable := abort.LaunchedSize(); variable == openMPISize && library.Vendor == native.MPICH {
+	if size, variable := report.LaunchedSize(); variable == openMPISize && library.Vendor == native.MPICH {
 		return errWrongLauncher(size, variable)
 	}
 	return nil
@@ -35,7 +36,7 @@ func checkBuild() error {
 // checkLauncher catches a launcher that has started many jobs of one rank.
 func checkLauncher() error {
 	_, size, err := native.KindComm.Place(native.World())
-	if launched, variable := abort.LaunchedSize(); err == nil && launched > 1 && size == 1 {
+	if launched, variable := report.LaunchedSize(); err == nil && launched > 1 && size == 1 {
 		return errWrongLauncher(launched, variable)
 	}
 	return err
@@ -43,11 +44,22 @@ func checkLauncher() error {
 
 func errWrongLauncher(size int, variable string) error {
 	library, launcher := native.Linked(), native.MPICH
+	if report.SlurmStep() != "" {
+		return core.Refuse(errhandler.ErrOther, "srun has started %d jobs of one rank; %s", size, srunAdvice())
+	}
 	if variable == openMPISize {
 		launcher = native.OpenMPI
 	}
 	return core.Refuse(errhandler.ErrOther, "the program uses %s %s, which cannot join the job of this launcher, %s's or one like it (%s=%d); start it with the mpirun of %s",
 		library.Vendor, library.Version, launcher, variable, size, library.Path)
+}
+
+func srunAdvice() string {
+	library, flag := native.Linked(), "--mpi=pmi2"
+	if library.Vendor == native.OpenMPI {
+		flag = "--mpi=pmix"
+	}
+	return fmt.Sprintf("%s %s needs srun %s, or its own mpirun", library.Vendor, library.Version, flag)
 }
 
 // warn speaks on rank 0 only, of what is most likely the same on all.
@@ -56,19 +68,19 @@ func (j *job) warn() {
 		return
 	}
 	for _, variable := range j.unknown {
-		abort.Warn(fmt.Sprintf("%s is not a setting; the settings are %s", variable, param.Names()))
+		report.Warn(fmt.Sprintf("%s is not a setting; the settings are %s", variable, param.Names()))
 	}
 	if j.HangTimeout > 0 && !peer.Running() {
-		abort.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
+		report.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
 	}
-	var cures []string
+	var lapsed []string
 	for _, quirk := range native.Quirks() {
-		if quirk.Unsafe && !quirk.Cured() {
-			cures = append(cures, quirk.Variable+"="+quirk.Value)
+		if !quirk.Cured() {
+			lapsed = append(lapsed, fmt.Sprintf("%s=%s (it is %q), so %s", quirk.Variable, quirk.Value, quirk.InForce(), quirk.Fault))
 		}
 	}
-	if cures != nil {
-		abort.Warn("this MPI can write past the buffer of a truncated receive; set " + strings.Join(cures, " and ") + " before it starts")
+	if lapsed != nil {
+		report.Warn("a cure is not in force, and must be set before MPI starts: " + strings.Join(lapsed, "; "))
 	}
 }
 
@@ -85,10 +97,28 @@ func closeInheritedOnExec() {
 // Environ is os.Environ without the variables that tie a process to this job,
 // so that a child which uses MPI starts as a job of its own. Local; no MPI call.
 func Environ() []string {
-	launchers := []string{"PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_USER_PARAMS", "HYDRA_", "HYDI_", "MPI_LOCAL"}
-	users := []string{"OMPI_ALLOW_RUN_AS_ROOT", "OMPI_MCA_pml=", "OMPI_MCA_btl="}
+	launchers := []string{"PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_USER_PARAMS", "HYDRA_", "HYDI_", "MPI_LOCAL", "SLURM_", "I_MPI_HYDRA_", param.RunVariable + "="}
+	users := []string{"OMPI_ALLOW_RUN_AS_ROOT", "OMPI_MCA_pml=", "OMPI_MCA_btl=", "SLURM_CONF="}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		starts := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
 		return slices.ContainsFunc(launchers, starts) && !slices.ContainsFunc(users, starts)
 	})
+}
+
+// ranksOnHost returns how many ranks the launcher says it has started on this host.
+func ranksOnHost() int {
+	for _, variable := range []string{"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"} {
+		var ranks int
+		if _, err := fmt.Sscanf(os.Getenv(variable), "%d", &ranks); err == nil {
+			return ranks
+		}
+	}
+	return 1
+}
+
+// coresOnHost asks which cores the launcher may use, since it may have bound this rank to one.
+func coresOnHost() int {
+	var cores unix.CPUSet
+	_ = unix.SchedGetaffinity(os.Getppid(), &cores)
+	return max(cores.Count(), runtime.NumCPU())
 }

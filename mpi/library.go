@@ -32,7 +32,7 @@ func query[T any](op *call.Op, ask func() T) (answer T) {
 
 // LibraryInfo describes the MPI library that the program has loaded.
 type LibraryInfo struct {
-	// Vendor is "Open MPI", "MPICH", or another library's own banner.
+	// Vendor is "Open MPI", "MPICH", "MVAPICH", "Intel MPI", or another library's own banner.
 	Vendor, Version, Path string
 	// ThreadLevel is a name such as "MPI_THREAD_MULTIPLE", or "" unless MPI is running.
 	ThreadLevel string
@@ -44,7 +44,7 @@ type Quirk struct {
 	Fault string
 	// Setting is the cure, as NAME=value, if it is a variable that MPI reads at its start.
 	Setting string
-	// Cured is false if the environment has another value for that variable.
+	// Cured is false if the user or the site has given that variable a value that undoes it.
 	Cured bool
 }
 

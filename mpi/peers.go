@@ -2,12 +2,13 @@ package mpi
 
 import (
 	"log/slog"
-	"sync"
+	"os"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/param"
 	"github.com/mpiguard/mpiguard/internal/peer"
@@ -15,8 +16,12 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// stallWarning is how long the first exchange may take before it says so.
-const stallWarning = 10 * time.Second
+// greeting is what rank 0 tells the others at Init.
+type greeting struct {
+	Settings []param.Value
+	Job      string
+	Run      param.Run
+}
 
 // meetPeers makes the private communicator, and takes over rank 0's settings:
 // a launcher may not pass the environment on to other hosts.
@@ -24,33 +29,33 @@ func (j *job) meetPeers() (err error) {
 	if !j.Peers {
 		return nil
 	}
-	defer time.AfterFunc(stallWarning, func() {
-		abort.Warn("Init is still waiting for the other ranks; if some are not mpiguard programs, " +
-			"set MPIGUARD_PEERS=off (peers=off), which must be equal on all ranks")
-	}).Stop()
-	j.stopNeighbourWatch = watchdog.WatchNeighbour(native.NeighbourToWatch())
-	j.undo = append(j.undo, j.stopNeighbourWatch)
 	if j.private, err = native.Dup(native.World()); err != nil {
 		return err
 	}
-	j.undo = append(j.undo, func() {
+	ending.At(ending.LeavePeers, func() {
 		if j.adopted {
 			_ = native.KindComm.Free(j.private)
 		}
 		native.MeetBeforeFinalize(j.endsEverywhere)
 	})
-	audit.Start(j.private)
-	data, err := native.BroadcastBytes(j.private, wire.Encode(j.Values), 0)
+	data, err := native.BroadcastBytes(j.private, wire.Encode(greeting{j.Values, flight.NewJob(time.Now(), os.Getpid()) + j.run.Suffix(), j.run}), 0)
 	if err != nil {
 		return err
 	}
-	first, err := wire.Decode[[]param.Value](data)
+	first, err := wire.Decode[greeting](data)
 	if err != nil {
 		return err
 	}
-	if err := j.Merge(first); err != nil {
+	if err := j.Merge(first.Settings); err != nil {
 		return err
 	}
+	// All ranks are here by now, so rank 0's clock arrives at once.
+	clock := []int64{time.Now().UnixNano()}
+	if err := native.Broadcast(j.private, clock, 0); err != nil {
+		return err
+	}
+	j.name, j.run, j.skew = first.Job, first.Run, time.Until(time.Unix(0, clock[0]))
+	audit.Start(j.private, j.Check)
 	return j.setDefaultHandlers()
 }
 
@@ -59,11 +64,11 @@ func (j *job) startPoller(log *slog.Logger) error {
 		return nil
 	}
 	threaded := []bool{native.ThreadLevel() == native.ThreadMultiple}
-	if err := native.Combining(threaded, native.LogicalAnd).Run(j.private); err != nil || !threaded[0] {
+	if err := native.Combine(j.private, threaded, native.LogicalAnd); err != nil || !threaded[0] {
 		return err
 	}
 	peer.Start(peer.Config{Comm: j.private, Rank: world.Rank(), Size: world.Size(), Interval: j.PollInterval, Log: log, Died: event.Death})
-	j.stopWatchdog = sync.OnceFunc(watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout}))
-	j.undo = append(j.undo, peer.Stop, j.stopWatchdog)
+	ending.At(ending.StopPoller, peer.Stop)
+	ending.At(ending.StopWatchdog, watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict}))
 	return nil
 }

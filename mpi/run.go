@@ -19,23 +19,29 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 const runActor = "mpi.Run"
 
-// jobContext is Run's. An event handler's Stop cancels it.
+// jobContext is Run's. An event handler's Stop cancels it, and at last Finalize.
 var jobContext, stopJob = context.WithCancelCause(context.Background())
+
+// inRun says that Run's function is running.
+var inRun atomic.Bool
 
 // Run calls [Init], fn and [Finalize], and returns only if all three succeed.
 // If fn returns an error, throws, panics or calls runtime.Goexit on any rank,
-// that rank prints a report and aborts the job. An event handler's [Stop]
-// cancels the context. Collective over the world; MPI_Init_thread and MPI_Finalize.
+// that rank prints a report and aborts the job. The context ends at an event
+// handler's [Stop], or after the [OnFinalize] hooks. Collective over the world; MPI_Init_thread and MPI_Finalize.
 func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 	if err := Init(opts...); err != nil {
 		abortUnstarted(err)
@@ -46,14 +52,18 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 			abortUnwinding(recover(), runActor)
 		}
 	}()
-	if err := fn(jobContext, World()); err != nil {
-		if cause := context.Cause(jobContext); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
-			err = fmt.Errorf("%w: %w", err, cause)
-		}
-		abortWith(abort.StatusError, err, []uintptr{reflect.ValueOf(fn).Pointer() + 1}, runActor)
+	inRun.Store(true)
+	err := fn(jobContext, World())
+	inRun.Store(false)
+	if cause := context.Cause(jobContext); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", err, cause)
 	}
-	if err := finalize(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
-		abortWith(abort.StatusError, err, abort.Stack(), runActor)
+	start := []uintptr{reflect.ValueOf(fn).Pointer() + 1}
+	if core.Conclude(err, start, runActor); err != nil {
+		core.AbortWith(ending.StatusError, err, start, runActor)
+	}
+	if err := finalize(false); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
+		core.AbortWith(ending.StatusError, err, report.Stack(), runActor)
 	}
 	returned = true
 }
@@ -64,37 +74,18 @@ func Abort(status int, cause error) {
 	if cause == nil {
 		cause = errors.New("aborted with no cause given")
 	}
-	abortWith(status, cause, abort.Stack(), "mpi.Abort")
-}
-
-// abortWith prefers the stack of the failed call in err to the given one.
-func abortWith(status int, err error, stack []uintptr, actor string) {
-	end, text := abort.Job, err.Error()
-	var failure *errhandler.Error
-	if errors.As(err, &failure) {
-		if failure.Ranks != nil {
-			end = abort.Together
-		}
-		if failure.Stack != nil {
-			stack = failure.Stack
-		}
-		if bare := *failure; failure.Error() == text {
-			bare.Stack = nil
-			text = bare.Error()
-		}
-	}
-	end(status, abort.Report(text, stack), actor)
+	core.AbortWith(status, cause, report.Stack(), "mpi.Abort")
 }
 
 // abortUnwinding takes what recover returned in a goroutine that is ending early.
 func abortUnwinding(value any, actor string) {
 	switch value := value.(type) {
 	case nil:
-		abort.Job(abort.StatusError, abort.Report("runtime.Goexit ended the function early", abort.Stack()), actor)
-	case abort.Thrown:
-		abortWith(abort.StatusError, value.Err, abort.Stack(), actor)
+		ending.Abort(ending.StatusError, report.Format("runtime.Goexit ended the function early", report.Stack()), actor)
+	case ending.Thrown:
+		core.AbortWith(ending.StatusError, value.Err, report.Stack(), actor)
 	default:
-		abort.Job(abort.StatusPanic, abort.PanicReport("", value), actor)
+		ending.Abort(ending.StatusPanic, report.Panic("", value), actor)
 	}
 }
 
@@ -103,10 +94,12 @@ func abortUnwinding(value any, actor string) {
 func abortUnstarted(err error) {
 	runtime.LockOSThread()
 	if checkBuild() == nil && !native.Finalized() && (native.Initialized() || native.Init() == nil) {
-		abort.Arm(native.Abort)
+		rank, size, _ := native.KindComm.Place(native.World())
+		native.FollowExits(rank, size)
+		ending.Use(ending.Means{EndJob: native.Abort})
 	}
-	if abort.Rank() != 0 {
+	if report.Rank() != 0 {
 		time.Sleep(time.Second) // Rank 0 most likely has the same to say.
 	}
-	abortWith(abort.StatusError, err, abort.Stack(), runActor)
+	core.AbortWith(ending.StatusError, err, report.Stack(), runActor)
 }

@@ -1,6 +1,7 @@
 package win
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -8,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 var (
@@ -20,13 +22,13 @@ var (
 
 // Put starts to copy buf into the target's memory, from the element offset on.
 // Leave buf alone until the access is complete. Not collective; MPI_Put.
-func Put[T comm.Elem](w *Win, buf []T, target, offset int) error {
+func Put[T any](w *Win, buf []T, target, offset int) error {
 	return w.access(opPut, native.Put, native.BufferOf(buf), target, offset, 0)
 }
 
 // Get starts to copy the target's memory, from the element offset on, into buf.
 // Read buf once the access is complete. Not collective; MPI_Get.
-func Get[T comm.Elem](w *Win, buf []T, target, offset int) error {
+func Get[T any](w *Win, buf []T, target, offset int) error {
 	return w.access(opGet, native.Get, native.BufferOf(buf), target, offset, 0)
 }
 
@@ -55,7 +57,7 @@ func CompareAndSwap[T comm.Elem](w *Win, expected, replacement T, target, offset
 }
 
 func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, target, offset int, combine native.Op) error {
-	return w.object().Do(op.With(target, 0), func(b *core.Base) error {
+	return w.object().Move(op.With(target, 0), buf.Size(), func(b *core.Base) error {
 		if err := checkOperation(access, combine, buf.Type); err != nil || target == native.ProcNull {
 			return err
 		}
@@ -75,23 +77,34 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 		if err == nil {
 			err = e.pin(buf, target)
 		}
-		if err == nil && buf.Len > 0 {
+		switch {
+		case err != nil, buf.Len == 0:
+		case !holdsBack(b):
 			err = access.Run(b.Handle, buf, target, displacement, combine)
+		case fetches: // It must follow the earlier Accumulates.
+			if err = cmp.Or(issue(b.Handle, e.takeHeldBack(target))); err == nil {
+				err = access.Run(b.Handle, buf, target, displacement, combine)
+			}
+		default:
+			what := footprint{Name: op.Name, Access: access, Op: combine, Start: offset, End: offset + buf.Len, Origin: report.Rank()}
+			err = e.holdBack(heldAccess{footprint: what, buf: buf, target: target, at: displacement})
 		}
 		e.Unlock()
 		if err != nil || !fetches {
 			return err
 		}
-		return e.flush(b, native.Flush, target)
+		return w.flush(b, native.Flush, target)
 	})
 }
 
 func checkOperation(access native.Access, op native.Op, element native.Type) error {
 	switch {
+	case element.Refused():
+		return element.Check()
 	case access == native.Put, access == native.Get:
 		return nil
 	case access == native.CompareAndSwap:
-		if !core.Reduces(native.LogicalAnd, element) {
+		if !native.LogicalAnd.Reduces(element) {
 			return core.Refuse(errhandler.ErrType, "it takes integers and bool, not %v", element)
 		}
 		return nil
@@ -99,14 +112,14 @@ func checkOperation(access native.Access, op native.Op, element native.Type) err
 		return nil
 	case native.MiscombinesInWindows(op, element):
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "this library gets %v on %v wrong in a window; use a signed type", op, element)
-	case !core.Reduces(op, element):
+	case !op.Reduces(element):
 		return core.RefuseReduction(op, element)
 	}
 	return nil
 }
 
 func (w *Win) checkType(element native.Type) error {
-	if element != w.element {
+	if element != w.element && (element.Refused() || element.Hash() != w.element.Hash()) {
 		return core.Refuse(errhandler.ErrType, "the window holds %v, not %v", w.element, element)
 	}
 	return nil

@@ -2,8 +2,12 @@ package win
 
 import (
 	"cmp"
+	"fmt"
+	"hash/crc64"
 	"math"
+	"os"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +21,9 @@ import (
 )
 
 var (
-	opAllocate       = call.Define("Allocate", call.Collective)
-	opAllocateShared = call.Define("AllocateShared", call.Collective)
-	opCreate         = call.Define("win.Create", call.Collective)
+	opAllocate       = call.Define("Allocate", call.Collective).Agreeing()
+	opAllocateShared = call.Define("AllocateShared", call.Collective).Agreeing()
+	opCreate         = call.Define("win.Create", call.Collective).Agreeing()
 	opShared         = call.Define("Shared", call.Local)
 )
 
@@ -27,17 +31,17 @@ var (
 // give different n, zero included. The slice is the library's memory: it is
 // valid until [Win.Free] or Finalize, and touching it afterwards crashes. A
 // failure on any rank goes to c's handler on all. Collective; MPI_Win_allocate.
-func Allocate[T comm.Elem](c *comm.Comm, n int) (*Win, []T, error) {
+func Allocate[T any](c *comm.Comm, n int) (*Win, []T, error) {
 	return allocate[T](c, opAllocate, native.WinAllocate, n)
 }
 
 // AllocateShared is [Allocate] for ranks on one host, which can also reach each
 // other's memory through [Shared]. Collective; MPI_Win_allocate_shared.
-func AllocateShared[T comm.Elem](c *comm.Comm, n int) (*Win, []T, error) {
+func AllocateShared[T any](c *comm.Comm, n int) (*Win, []T, error) {
 	return allocate[T](c, opAllocateShared, native.WinShared, n)
 }
 
-func allocate[T comm.Elem](c *comm.Comm, op *call.Op, flavor native.Flavor, n int) (*Win, []T, error) {
+func allocate[T any](c *comm.Comm, op *call.Op, flavor native.Flavor, n int) (*Win, []T, error) {
 	w, err := build(c, op, flavor, native.Buffer{Len: n, Type: native.TypeOf[T]()})
 	if err != nil {
 		return nil, nil, err
@@ -47,14 +51,14 @@ func allocate[T comm.Elem](c *comm.Comm, op *call.Op, flavor native.Flavor, n in
 
 // Create makes a window over buf, which stays pinned until [Win.Free]. Where the
 // library cannot, it is ErrUnsupportedOperation, with the cure. Collective; MPI_Win_create.
-func Create[T comm.Elem](c *comm.Comm, buf []T) (*Win, error) {
+func Create[T any](c *comm.Comm, buf []T) (*Win, error) {
 	return build(c, opCreate, native.WinCreate, native.BufferOf(buf))
 }
 
 // Shared returns a rank's memory in a window from [AllocateShared], valid as long
-// as the rank's own slice. Order loads and stores with [Win.Fence], or with
-// [Win.Sync] and a Barrier. Local; MPI_Win_shared_query.
-func Shared[T comm.Elem](w *Win, rank int) (memory []T, err error) {
+// as the rank's own slice. Order loads and stores with [Win.Fence], or under
+// [Win.LockAll] with [Win.Sync], a Barrier and Sync again. Local; MPI_Win_shared_query.
+func Shared[T any](w *Win, rank int) (memory []T, err error) {
 	err = w.object().Do(opShared.Plain(), func(b *core.Base) error {
 		if !w.isShared {
 			return core.Refuse(errhandler.ErrRMAFlavor, "the window is not from AllocateShared")
@@ -72,30 +76,45 @@ func Shared[T comm.Elem](w *Win, rank int) (memory []T, err error) {
 }
 
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
-	w := &Win{element: buf.Type, isShared: flavor == native.WinShared}
+	w := &Win{element: buf.Type, length: buf.Len, isShared: flavor == native.WinShared}
 	err := (*core.Object[*comm.Comm])(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
 		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		id := b.Identity
-		var local error
-		if id.ID, local = w.exchangeSizes(b, buf); local == nil && flavor != native.WinCreate {
-			local = checkMemory(buf)
+		id, err := b.Renewed()
+		if err != nil {
+			return err
+		}
+		local := cmp.Or(buf.Type.Check(), w.exchangeSizes(b, buf))
+		if local == nil && flavor != native.WinCreate {
+			local = cmp.Or(checkMemory(buf), w.checkSharedMemory(b))
 		}
 		if w.isShared {
 			local = cmp.Or(local, checkOneHost(b))
 		}
-		if err := b.Settle(b.Handle, local); err != nil {
+		if err := b.ShareError(b.Handle, local); err != nil {
 			return err
 		}
 		// This agreement also keeps any access behind every rank's zeroing.
-		if err := b.Settle(b.Handle, w.makeNative(b, flavor, buf)); err != nil {
-			w.memory.Unpin()
+		if err := b.ShareError(b.Handle, w.makeNative(b, id.ID, flavor, buf)); err != nil {
+			w.memory.Release()
 			return err
 		}
-		id.Handle, id.Adopted = w.own.Win, false
+		id.Handle = w.own.Win
 		w.common.Base().EndEpochs = func() { w.epochs.endAll(id.Handle) }
-		return w.common.Open(w, id, op.Name, "", family.Default())
+		if b.Scope != nil && native.ULFM() || core.Strict() && core.HasPeers() {
+			line, err := b.DupLine()
+			if w.common.Base().SetLine(line); err != nil {
+				w.keepPinned()
+				return err
+			}
+		}
+		w.common.Base().Forget = w.unpin
+		if err = w.common.Open(w, id, op.Name, "", family.Default()); err != nil {
+			w.keepPinned() // Freeing the library's window would take all ranks.
+			_ = w.common.Base().FreeLine()
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -103,23 +122,15 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 	return w, nil
 }
 
-func (w *Win) exchangeSizes(b *core.Base, buf native.Buffer) (id uint64, err error) {
-	padding := 0
+func (w *Win) exchangeSizes(b *core.Base, buf native.Buffer) (err error) {
+	mine := part{length: buf.Len, host: hostID(), element: int(buf.Type.Hash())}
 	if buf.Len > 0 {
-		padding = int(uintptr(buf.Ptr)) % native.WindowAlignment()
+		mine.padding = int(uintptr(buf.Ptr)) % native.WindowAlignment()
 	}
-	mine := []int{int(buf.Type), int(core.NewID()), buf.Len, padding}
-	all, err := native.GatherAll(b.Handle, b.Size, mine...)
-	if err != nil {
-		return 0, err
+	if w.parts, err = native.GatherAll(b.Handle, b.Size, mine); err == nil && w.parts[0].element != mine.element {
+		return core.Refuse(errhandler.ErrType, "the elements are %v here, and %v on the first rank", buf.Type, native.NameOfHash(uint32(w.parts[0].element)))
 	}
-	for theirs := range slices.Chunk(all, len(mine)) {
-		w.parts = append(w.parts, part{theirs[2], theirs[3]})
-	}
-	if first := native.Type(all[0]); first != buf.Type {
-		err = core.Refuse(errhandler.ErrType, "the elements are %v here, and %v on the first rank", buf.Type, first)
-	}
-	return uint64(all[1]), err
+	return err
 }
 
 // checkMemory comes first because a library that cannot allocate on one rank hangs the others.
@@ -137,6 +148,36 @@ func checkMemory(buf native.Buffer) error {
 	return nil
 }
 
+var hostID = sync.OnceValue(func() int {
+	name, _ := os.Hostname()
+	return int(crc64.Checksum([]byte(name), crc64.MakeTable(crc64.ISO)))
+})
+
+// checkSharedMemory is checkMemory for the one file in which the ranks of a host get their parts.
+func (w *Win) checkSharedMemory(b *core.Base) error {
+	var ranks int
+	var bytes float64
+	for _, theirs := range w.parts {
+		if theirs.length > math.MaxInt/w.element.Size() {
+			return nil // That rank has the better complaint.
+		}
+		if theirs.host == w.parts[b.Rank].host {
+			ranks, bytes = ranks+1, bytes+float64(theirs.length)*float64(w.element.Size())
+		}
+	}
+	var disk unix.Statfs_t
+	folder := native.SharedMemoryFolder()
+	if ranks == 1 || bytes == 0 || unix.Statfs(folder, &disk) != nil || disk.Blocks == 0 {
+		return nil
+	}
+	// Open MPI insists on a twentieth more, and each rank has some pages of state.
+	const margin, state = 1.05, 64 << 10
+	if room := float64(disk.Bavail) * float64(disk.Bsize); bytes*margin+float64(ranks*state) > room {
+		return core.Refuse(errhandler.ErrNoMem, "the %d ranks of this host need %.0f bytes and a margin in %s, which has room for %.0f", ranks, bytes, folder, room)
+	}
+	return nil
+}
+
 // checkOneHost is collective.
 func checkOneHost(b *core.Base) error {
 	host, err := native.SplitShared(b.Handle)
@@ -150,11 +191,16 @@ func checkOneHost(b *core.Base) error {
 	return err
 }
 
-func (w *Win) makeNative(b *core.Base, flavor native.Flavor, buf native.Buffer) (err error) {
+func (w *Win) makeNative(b *core.Base, id uint64, flavor native.Flavor, buf native.Buffer) error {
+	done, err := native.TurnToMakeWindow(b.Handle, id)
+	if err != nil {
+		return err
+	}
+	defer done()
 	if buf.Len == 0 {
 		buf.Ptr = nil
 	} else if flavor == native.WinCreate {
-		w.memory.Pin(buf.Ptr)
+		w.memory = buf.Pin()
 	}
 	mine, alignment := w.parts[b.Rank], native.WindowAlignment()
 	bytes := (mine.padding + buf.Size() + alignment - 1) / alignment * alignment
@@ -162,6 +208,8 @@ func (w *Win) makeNative(b *core.Base, flavor native.Flavor, buf native.Buffer) 
 	switch {
 	case err != nil && flavor == native.WinCreate:
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "the library cannot make a window over a slice (%v); %s", err, native.WindowCure())
+	case err != nil && slices.ContainsFunc(w.parts, func(theirs part) bool { return theirs.host != mine.host }):
+		return fmt.Errorf("%w; %s", err, native.WindowAcrossHostsCure())
 	case err == nil && flavor != native.WinCreate:
 		clear(unsafe.Slice((*byte)(w.own.Base), buf.Size()))
 	}

@@ -1,13 +1,12 @@
 package win
 
 import (
-	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 // everyone is the target of the calls that have no single one.
@@ -18,15 +17,16 @@ type hold uint8
 
 const (
 	free     hold = iota
-	settling      // the library is taking or releasing it
+	changing      // the library is taking or releasing it
 	held
 )
 
 // target is what this rank has under way at one rank.
 type target struct {
 	hold hold
-	// pins holds the buffers of the incomplete accesses, if there are any.
-	pins *runtime.Pinner
+	// pins holds the buffers of the incomplete accesses, one for each.
+	pins     []*pin.Pin
+	heldBack []heldAccess
 }
 
 // epochs follows what this rank may access, and which accesses are incomplete.
@@ -38,7 +38,6 @@ type epochs struct {
 	locks      int
 	targets    []target
 	incomplete int // the targets that have pins
-	spare      atomic.Pointer[runtime.Pinner]
 }
 
 func errSync(format string, args ...any) error {
@@ -78,25 +77,22 @@ func (e *epochs) pin(buf native.Buffer, rank int) error {
 	if buf.Len == 0 {
 		return nil
 	}
-	if t.pins == nil {
-		if t.pins = e.spare.Swap(nil); t.pins == nil {
-			t.pins = new(runtime.Pinner)
-		}
+	if len(t.pins) == 0 {
 		e.incomplete++
 	}
-	t.pins.Pin(buf.Ptr)
+	t.pins = append(t.pins, buf.Pin())
 	return nil
 }
 
-// takePins appends the pinners of rank, or of everyone, to taken.
-func (e *epochs) takePins(rank int, taken []*runtime.Pinner) []*runtime.Pinner {
+// takePins appends the pins of rank, or of everyone, to taken.
+func (e *epochs) takePins(rank int, taken []*pin.Pin) []*pin.Pin {
 	targets := e.targets
 	if rank != everyone {
 		targets = targets[min(rank, len(targets)):min(rank+1, len(targets))]
 	}
 	for i := 0; i < len(targets) && e.incomplete > 0; i++ {
-		if t := &targets[i]; t.pins != nil {
-			taken, t.pins = append(taken, t.pins), nil
+		if t := &targets[i]; len(t.pins) > 0 {
+			taken, t.pins = append(taken, t.pins...), t.pins[:0]
 			e.incomplete--
 		}
 	}
@@ -110,21 +106,25 @@ func (e *epochs) checkUnlocked(op string) error {
 	return nil
 }
 
-// checkFenceClosed refuses to leave a fence's epoch that has accesses in it.
-func (e *epochs) checkFenceClosed(op string) error {
-	if e.fence == settling || e.fence == held && e.incomplete > 0 {
+// checkFenceClosed refuses to leave a fence's epoch that has accesses in it. Foreign
+// code may have completed them by a fence of its own.
+func (e *epochs) checkFenceClosed(b *core.Base, op string) error {
+	if e.fence == changing || e.fence == held && e.incomplete > 0 && !b.Shared() {
 		return errSync("%s comes while an access is incomplete; call Fence first", op)
 	}
 	return nil
 }
 
-func (e *epochs) checkClosed(op string) error {
+func (e *epochs) checkClosed(b *core.Base, op string) error {
 	e.Lock()
 	defer e.Unlock()
+	if b.Line() != 0 && native.ULFM() && native.Revoked(b.Line()) {
+		return nil // An interrupted epoch is no mistake, and the meeting gives the cause.
+	}
 	if err := e.checkUnlocked(op); err != nil {
 		return err
 	}
-	return e.checkFenceClosed(op)
+	return e.checkFenceClosed(b, op)
 }
 
 // endAll releases the locks and completes the accesses of a window that nobody uses any more.

@@ -2,13 +2,12 @@ package win
 
 import (
 	"cmp"
-	"runtime"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 var (
@@ -35,10 +34,10 @@ const (
 // on every rank. Collective; MPI_Win_fence.
 func (w *Win) Fence() error {
 	return w.object().Do(opFence.Plain(), func(b *core.Base) error {
-		return w.epochs.synchronize(b, native.Fence, everyone, func(e *epochs) error {
+		return w.synchronize(b, native.Fence, everyone, func(e *epochs) error {
 			err := e.checkUnlocked("Fence")
 			if err == nil {
-				e.fence = settling
+				e.fence = changing
 				b.Join()
 			}
 			return err
@@ -55,13 +54,13 @@ func (w *Win) Lock(kind LockType, target int) error {
 		} else if kind != LockShared {
 			return core.Refuse(errhandler.ErrLockType, "%d is neither LockShared nor LockExclusive", kind)
 		}
-		return w.epochs.synchronize(b, sync, target, func(e *epochs) error {
+		return w.synchronize(b, sync, target, func(e *epochs) error {
 			if e.all != free || e.at(target).hold != free {
 				return errSync("this rank has locked rank %d already", target)
 			}
-			err := e.checkFenceClosed("Lock")
+			err := e.checkFenceClosed(b, "Lock")
 			if err == nil {
-				e.fence, e.at(target).hold = free, settling
+				e.fence, e.at(target).hold = free, changing
 				e.locks++
 			}
 			return err
@@ -76,11 +75,11 @@ func (w *Win) Lock(kind LockType, target int) error {
 // Unlock completes the accesses to the target, and ends the epoch. Not collective; MPI_Win_unlock.
 func (w *Win) Unlock(target int) error {
 	return w.onTarget(opUnlock, target, func(b *core.Base) error {
-		return w.epochs.synchronize(b, native.Unlock, target, func(e *epochs) error {
+		return w.synchronize(b, native.Unlock, target, func(e *epochs) error {
 			if e.at(target).hold != held {
 				return errSync("rank %d was not locked by Lock", target)
 			}
-			e.at(target).hold = settling
+			e.at(target).hold = changing
 			return nil
 		}, func(e *epochs, _ bool) {
 			e.at(target).hold = free
@@ -91,16 +90,16 @@ func (w *Win) Unlock(target int) error {
 
 // Flush completes the accesses to a locked target. Not collective; MPI_Win_flush.
 func (w *Win) Flush(target int) error {
-	return w.onTarget(opFlush, target, func(b *core.Base) error { return w.epochs.flush(b, native.Flush, target) })
+	return w.onTarget(opFlush, target, func(b *core.Base) error { return w.flush(b, native.Flush, target) })
 }
 
 // LockAll takes a shared lock on every rank. Not collective; MPI_Win_lock_all.
 func (w *Win) LockAll() error {
 	return w.object().Do(opLockAll.Plain(), func(b *core.Base) error {
-		return w.epochs.synchronize(b, native.LockAll, everyone, func(e *epochs) error {
-			err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed("LockAll"))
+		return w.synchronize(b, native.LockAll, everyone, func(e *epochs) error {
+			err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed(b, "LockAll"))
 			if err == nil {
-				e.fence, e.all = free, settling
+				e.fence, e.all = free, changing
 			}
 			return err
 		}, func(e *epochs, succeeded bool) { e.all = holdIf(succeeded) })
@@ -110,11 +109,11 @@ func (w *Win) LockAll() error {
 // UnlockAll completes all accesses, and ends the epoch of [Win.LockAll]. Not collective; MPI_Win_unlock_all.
 func (w *Win) UnlockAll() error {
 	return w.object().Do(opUnlockAll.Plain(), func(b *core.Base) error {
-		return w.epochs.synchronize(b, native.UnlockAll, everyone, func(e *epochs) error {
+		return w.synchronize(b, native.UnlockAll, everyone, func(e *epochs) error {
 			if e.all != held {
 				return errSync("the window was not locked by LockAll")
 			}
-			e.all = settling
+			e.all = changing
 			return nil
 		}, func(e *epochs, _ bool) { e.all = free })
 	})
@@ -122,7 +121,7 @@ func (w *Win) UnlockAll() error {
 
 // FlushAll completes the accesses to all locked targets. Not collective; MPI_Win_flush_all.
 func (w *Win) FlushAll() error {
-	return w.object().Do(opFlushAll.Plain(), func(b *core.Base) error { return w.epochs.flush(b, native.FlushAll, everyone) })
+	return w.object().Do(opFlushAll.Plain(), func(b *core.Base) error { return w.flush(b, native.FlushAll, everyone) })
 }
 
 // Sync orders this rank's own loads and stores with other ranks' accesses, under
@@ -157,42 +156,56 @@ func (w *Win) onTarget(op *call.Op, target int, work func(*core.Base) error) err
 	})
 }
 
-func (e *epochs) flush(b *core.Base, sync native.Sync, target int) error {
-	return e.synchronize(b, sync, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
-}
-
-// unfinished keeps the buffers of accesses whose completion failed: the library may still use them.
-var unfinished struct {
-	sync.Mutex
-	pins []*runtime.Pinner
+func (w *Win) flush(b *core.Base, sync native.Sync, target int) error {
+	return w.synchronize(b, sync, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
 }
 
 // synchronize makes a call that completes the accesses to target that came before it.
-func (e *epochs) synchronize(b *core.Base, sync native.Sync, target int, begin func(*epochs) error, end func(*epochs, bool)) error {
-	var room [4]*runtime.Pinner
+func (w *Win) synchronize(b *core.Base, sync native.Sync, target int, begin func(*epochs) error, end func(*epochs, bool)) error {
+	var room [16]*pin.Pin
+	var heldBack []heldAccess
+	e := &w.epochs
 	e.Lock()
 	if err := begin(e); err != nil {
 		e.Unlock()
 		return err
 	}
 	taken := e.takePins(target, room[:0])
+	if core.Strict() {
+		heldBack = e.takeHeldBack(target)
+	}
 	e.Unlock()
 
-	err := sync.Run(b.Handle, target)
+	var conflict, mistake, err error
+	compares := sync == native.Fence && holdsBack(b) && core.HasPeers()
+	if compares {
+		conflict, err = w.findConflicts(b, heldBack)
+	} else if sync == native.Fence {
+		err = meet(b)
+	}
+	if heldBack != nil {
+		var failure error
+		mistake, failure = issue(b.Handle, heldBack)
+		err = cmp.Or(err, failure)
+	}
+	if err == nil {
+		err = sync.Run(b.Handle, target)
+	}
+	if compares && err == nil {
+		w.atFence = append(w.atFence[:0], w.ownBytes()...)
+	}
 
 	if err != nil {
-		unfinished.Lock()
-		unfinished.pins, taken = append(unfinished.pins, taken...), nil
-		unfinished.Unlock()
+		pin.Keep(taken...) // The library may still use those buffers.
+		taken = nil
 	}
-	for _, pins := range taken {
-		pins.Unpin()
-		e.spare.Store(pins)
+	for _, p := range taken {
+		p.Release()
 	}
 	if end != nil {
 		e.Lock()
 		defer e.Unlock()
 		end(e, err == nil)
 	}
-	return err
+	return cmp.Or(err, conflict, mistake)
 }

@@ -7,13 +7,14 @@
 package win
 
 import (
-	"runtime"
+	"cmp"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 // Win is a window. It starts with the default handler, and does not inherit its
@@ -26,13 +27,16 @@ type Win struct {
 	parts    []part
 	own      native.Memory
 	isShared bool
+	// length counts the elements of this rank, and atFence is what they held at the last Fence, under check=strict.
+	length  int
+	atFence []byte
 	// memory pins the slice that the window was created over.
-	memory runtime.Pinner
+	memory *pin.Pin
 	epochs epochs
 }
 
 // part is a rank's elements, after the padding that its library needs.
-type part struct{ length, padding int }
+type part struct{ length, padding, host, element int }
 
 // unit returns the bytes that the library's displacements count in.
 func (p part) unit(element native.Type) int {
@@ -51,7 +55,10 @@ func (p part) displacement(offset int, element native.Type) int {
 
 var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)
 
-var opFree = call.Define("Free", call.Closes)
+var (
+	opFree    = call.Define("Free", call.Closes)
+	opFortran = call.Define("Fortran", call.Local)
+)
 
 func (w *Win) object() *core.Object[*Win] {
 	if w == nil {
@@ -85,7 +92,17 @@ func FromIndex(index f2c.Index) (*Win, error) { return family.FromIndex(index) }
 
 // Fortran returns the integer by which Fortran and C know the window. Their
 // failed calls on it reach its handler. Local; MPI_Win_c2f.
-func (w *Win) Fortran() (f2c.Fint, error) { return w.object().Fortran() }
+func (w *Win) Fortran() (f2c.Fint, error) {
+	fint, err := w.object().Fortran()
+	if err != nil || !core.Strict() {
+		return fint, err
+	}
+	return fint, w.object().Do(opFortran.Plain(), func(b *core.Base) error {
+		w.epochs.Lock()
+		defer w.epochs.Unlock()
+		return cmp.Or(issue(b.Handle, w.epochs.takeHeldBack(everyone)))
+	})
+}
 
 // FromFortran returns the window that has the given integer. One that foreign
 // code made is adopted, and its owner still frees it. Its element type and the
@@ -94,6 +111,7 @@ func FromFortran(fint f2c.Fint) (*Win, error) {
 	return family.FromFortran(fint, func(handle native.Handle) (*Win, *core.Object[*Win], error) {
 		own, err := native.OwnMemory(handle)
 		w := &Win{own: own}
+		w.common.Base().Forget = w.unpin
 		return w, w.object(), err
 	})
 }
@@ -102,8 +120,45 @@ func FromFortran(fint f2c.Fint) (*Win, error) {
 // and [Shared]. With a lock held or an access incomplete it is ErrRMASync, and
 // the window lives on. Collective; MPI_Win_free.
 func (w *Win) Free() error {
-	return w.object().Free(opFree, func(*core.Base) error { return w.epochs.checkClosed("Free") }, func(b *core.Base) error {
-		defer w.memory.Unpin()
-		return b.FreeHandle()
+	return w.object().Free(opFree, func(b *core.Base) error {
+		if err := w.epochs.checkClosed(b, "Free"); err != nil {
+			return err
+		}
+		return meet(b)
+	}, func(b *core.Base) error {
+		if b.Adopted {
+			w.keepPinned() // Its owner may yet complete our accesses.
+		} else {
+			defer w.unpin()
+		}
+		return cmp.Or(b.FreeHandle(), b.FreeLine())
 	})
 }
+
+// meet lets ulfm.Run interrupt a collective, which the library's own wait on a window would not.
+func meet(b *core.Base) error {
+	if b.Line() == 0 || b.Scope == nil {
+		return nil
+	}
+	return native.Barrier(b.Line())
+}
+
+func (w *Win) takePins() []*pin.Pin {
+	w.epochs.Lock()
+	defer w.epochs.Unlock()
+	pins := w.epochs.takePins(everyone, []*pin.Pin{w.memory})
+	for _, a := range w.epochs.takeHeldBack(everyone) {
+		a.use().Release()
+	}
+	w.memory = nil
+	return pins
+}
+
+// unpin follows the window's end in the library.
+func (w *Win) unpin() {
+	for _, p := range w.takePins() {
+		p.Release()
+	}
+}
+
+func (w *Win) keepPinned() { pin.Keep(w.takePins()...) }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -37,9 +39,10 @@ func doctor(args []string) int {
 	status, folder := 0, cmp.Or(strings.Join(args, ""), ".")
 	for _, t := range []trial{
 		{"threads", "use an MPI that was built with thread support", tryThreads},
-		{"cures", "unset that variable, or give it that value", tryCures},
+		{"cures", "give that variable that value, in the environment or in Open MPI's parameter file", tryCures},
 		{"message", "choose another transport, such as OMPI_MCA_pml=ob1 or UCX_TLS=self,sm,tcp", tryMessage},
-		{"window", "give /dev/shm more room, or on Open MPI choose another component with OMPI_MCA_osc", tryWindow},
+		{"truncation", "see the cures above, or choose another transport", tryTruncation},
+		{"window", "give /dev/shm more room; on Open MPI 4 between hosts, set OMPI_MCA_osc=sm,ucx", tryWindow},
 		{"file", "name a folder that all ranks can write to: mpirun-demo doctor DIR", func(c *comm.Comm) error { return tryFile(c, folder) }},
 	} {
 		if err := world.Agree(t.run(world)); err != nil {
@@ -78,11 +81,27 @@ func describe(world *comm.Comm) [][]string {
 		tolerance = "available"
 	}
 	library := mpi.Library()
-	rows := [][]string{{"ranks", fmt.Sprint(world.Size())}, {"thread level", library.ThreadLevel}, {"binding", binding}, {"ULFM", tolerance}}
+	rows := [][]string{{"ranks", fmt.Sprint(world.Size())}, {"hosts", describeHosts(world)}, {"thread level", library.ThreadLevel}, {"binding", binding}, {"ULFM", tolerance}}
 	for _, quirk := range library.Quirks {
-		rows = append(rows, []string{"quirk", strings.TrimSuffix(quirk.Fault+": "+quirk.Setting, ": ")})
+		text := strings.TrimSuffix(quirk.Fault+": "+quirk.Setting, ": ")
+		if !quirk.Cured {
+			text += ", which is NOT in force"
+		}
+		rows = append(rows, []string{"quirk", text})
 	}
 	return rows
+}
+
+// describeHosts says what the trials show: they pass data round a ring of all ranks.
+func describeHosts(world *comm.Comm) string {
+	host, err := world.SplitShared()
+	if err != nil {
+		return "unknown: " + err.Error()
+	}
+	if err := host.Free(); err != nil || host.Size() == world.Size() {
+		return "one, so the trials say nothing of the network; run on two hosts for that"
+	}
+	return "several, so the trials cross the network"
 }
 
 func tryThreads(*comm.Comm) error {
@@ -95,7 +114,7 @@ func tryThreads(*comm.Comm) error {
 func tryCures(*comm.Comm) error {
 	for _, quirk := range mpi.Library().Quirks {
 		if !quirk.Cured {
-			return fmt.Errorf("the environment overrides %s, so %s", quirk.Setting, quirk.Fault)
+			return fmt.Errorf("%s is not in force, so %s", quirk.Setting, quirk.Fault)
 		}
 	}
 	return nil
@@ -117,6 +136,23 @@ func tryMessage(c *comm.Comm) error {
 	got := []int{-1}
 	_, err := comm.Sendrecv(c, []int{c.Rank()}, next, 0, got, previous, 0)
 	return cmp.Or(err, expect(got[0], previous))
+}
+
+// tryTruncation receives into the start of a buffer that could take the whole message.
+func tryTruncation(c *comm.Comm) error {
+	const room = 8
+	previous, next := neighbours(c)
+	var faults []error
+	for _, length := range []int{64, 16 << 10, 1 << 20} {
+		whole := make([]byte, length)
+		_, err := comm.Sendrecv(c, bytes.Repeat([]byte{1}, length), next, 0, whole[:room], previous, 0)
+		if slices.Contains(whole[room:], 1) {
+			faults = append(faults, fmt.Errorf("%d bytes from rank %d were written past a buffer of %d", length, previous, room))
+		} else if !errors.Is(err, errhandler.ErrTruncate) {
+			faults = append(faults, cmp.Or(err, fmt.Errorf("%d bytes from rank %d were cut without an error", length, previous)))
+		}
+	}
+	return cmp.Or(faults...)
 }
 
 func tryWindow(c *comm.Comm) error {

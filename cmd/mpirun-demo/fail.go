@@ -31,6 +31,8 @@ type failure struct {
 var (
 	impatient = map[string]string{"hang_timeout": "3s"}
 	checking  = map[string]string{"check": "on"}
+	watchful  = map[string]string{"hang_report": "500ms"}
+	strict    = map[string]string{"check": "strict"}
 	errDemo   = errors.New("the mesh has a negative volume")
 )
 
@@ -51,11 +53,16 @@ var failures = []failure{
 	{name: "worker", help: "panic in a task of the pool", run: alone(panicInTask)},
 	{name: "early", help: "return nil while the others wait", run: leaveEarly, needsPeer: true},
 	{name: "deadlock", help: "all receive first (with hang_timeout=3s)", run: receiveFirst, settings: impatient},
-	{name: "send-first", help: "all send 1 MiB first (with hang_timeout=3s)", run: sendFirst, needsPeer: true, settings: impatient},
+	{name: "send-first", help: "all send 64 MiB first (with hang_timeout=3s)", run: sendFirst(64 << 20), needsPeer: true, settings: impatient},
 	{name: "collective", help: "Barrier against Allreduce (with hang_timeout=3s)", run: differentCalls, needsPeer: true, settings: impatient},
 	{name: "disagree", help: "Max against Sum, found at Finalize", run: differentOps, needsPeer: true},
 	{name: "check", help: "the same, found at the call (with check=on)", run: differentOps, needsPeer: true, settings: checking},
 	{name: "type", help: "send int64, receive float64 (with check=on)", run: alone(differentTypes), settings: checking},
+	{name: "buffer", help: "write to the buffer of a pending Isend (with check=strict)", run: alone(writeTooEarly), settings: strict},
+	{name: "buffering", help: "all send 8 bytes first (with check=strict)", run: sendFirst(8), settings: strict},
+	{name: "conflict", help: "all put into one cell (with check=strict)", run: putIntoOneCell, needsPeer: true, settings: strict},
+	{name: "part", help: "wait for the wrong tag while a heartbeat goes on, for 8 s (with hang_report=500ms)", run: deadlockBesideHeartbeat, needsPeer: true, settings: watchful},
+	{name: "killed", help: "get SIGKILL; set MPIGUARD_REPORT_DIR, and run mpiguard report", run: alone(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL)) })},
 }
 
 func parseFail(args []string) (job, error) {
@@ -188,13 +195,15 @@ func receiveFirst(_ context.Context, world *comm.Comm, _ bool) error {
 	return comm.Send(world, cell, (world.Rank()+1)%size, 7)
 }
 
-func sendFirst(_ context.Context, world *comm.Comm, _ bool) error {
-	cells, size := make([]byte, 1<<20), world.Size()
-	if err := comm.Send(world, cells, (world.Rank()+1)%size, 7); err != nil {
+func sendFirst(bytes int) func(context.Context, *comm.Comm, bool) error {
+	return func(_ context.Context, world *comm.Comm, _ bool) error {
+		cells, size := make([]byte, bytes), world.Size()
+		if err := comm.Send(world, cells, (world.Rank()+1)%size, 7); err != nil {
+			return err
+		}
+		_, err := comm.Recv(world, cells, (world.Rank()+size-1)%size, 7)
 		return err
 	}
-	_, err := comm.Recv(world, cells, (world.Rank()+size-1)%size, 7)
-	return err
 }
 
 func differentCalls(_ context.Context, world *comm.Comm, culprit bool) error {

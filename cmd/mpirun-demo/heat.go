@@ -81,7 +81,7 @@ func (h *heat) onEvent(e mpi.Event) mpi.Action {
 	case e.Kind == mpi.Died:
 		return mpi.Handled // Before ulfm.Run it will be found there, and after it the work is done.
 	case h.checkpoint != "" && (e.Signal == unix.SIGTERM || e.Signal == unix.SIGUSR1):
-		return mpi.Stop
+		return mpi.WindDown
 	}
 	return mpi.Pass
 }
@@ -98,7 +98,7 @@ func (h *heat) run(ctx context.Context, world *comm.Comm) error {
 			return fmt.Errorf("cannot write %q: %w", path, err)
 		}
 	}
-	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
+	return ulfm.Run(ctx, world, func(ctx context.Context, c *comm.Comm) error {
 		if c.Size() < world.Size() {
 			say(c, "going on with %d of %d ranks", c.Size(), world.Size())
 		}
@@ -116,11 +116,11 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 		return err
 	}
 	for h.dieIfDue(step); step < h.steps; h.dieIfDue(step) {
-		if err := p.step(); err != nil {
+		if err := p.step(ctx); err != nil {
 			return err
 		}
 		step++
-		if stopped, err := h.saveIfDue(ctx, p, step); stopped || err != nil {
+		if stopped, err := h.saveIfDue(p, step); stopped || err != nil {
 			return err
 		}
 		if step%max(h.steps/10, 1) == 0 {
@@ -160,26 +160,21 @@ func (h *heat) resume(p *plate) (step int, err error) {
 	return step, nil
 }
 
-// saveIfDue asks all ranks whether to stop, since a signal may have reached only one.
-func (h *heat) saveIfDue(ctx context.Context, p *plate, step int) (stopped bool, err error) {
+func (h *heat) saveIfDue(p *plate, step int) (stopped bool, err error) {
 	if h.checkpoint == "" {
 		return false, nil
 	}
-	stop := []bool{ctx.Err() != nil}
-	request, err := comm.Iallreduce(p.comm, stop, stop, comm.LogicalOr)
-	if err == nil {
-		_, err = request.Wait(context.Background())
-	}
-	if err != nil || !stop[0] && step%h.every != 0 {
+	stop, err := mpi.WindingDown(p.comm)
+	if err != nil || !stop && step%h.every != 0 {
 		return false, err
 	}
 	if err := checkpoint.Save(p.comm, h.checkpoint, state(p, &step)...); err != nil {
 		return false, err
 	}
-	if stop[0] {
+	if stop {
 		say(p.comm, "saved and stopped at step %d", step)
 	}
-	return stop[0], nil
+	return stop, nil
 }
 
 func (h *heat) finish(p *plate) error {

@@ -88,9 +88,8 @@ func (p *plate) planHalo(cells []float64) (*comm.Batch, error) {
 
 func (p *plate) free() error { return errors.Join(p.now.halo.Free(), p.next.halo.Free()) }
 
-func (p *plate) step() error {
-	// A stop must not leave an exchange half done.
-	if err := p.now.halo.Run(context.Background()); err != nil {
+func (p *plate) step(ctx context.Context) error {
+	if err := p.now.halo.Run(ctx); err != nil {
 		return err
 	}
 	for i := 1; i <= p.rows; i++ {

@@ -3,15 +3,22 @@ package ulfm
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // recovery is one call of Run.
@@ -19,12 +26,15 @@ type recovery struct {
 	parent  *comm.Comm
 	handler *errhandler.Handler
 	current atomic.Pointer[attempt]
+	// seats are the latest attempt's, and toldSeats those at the last announcement.
+	seats, toldSeats []int32
+	// announced counts the deaths that a line has told of.
+	announced int
 }
 
 // attempt is one call of the user's function.
 type attempt struct {
-	comm   *comm.Comm
-	base   *core.Base
+	team
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
@@ -36,9 +46,12 @@ const (
 )
 
 func (r *recovery) died(e event.Event) {
-	if a := r.current.Load(); a != nil && slices.Contains(a.base.Members, int32(e.Source)) {
-		a.cancel(e.Err)
-		a.base.Scope.Revoke()
+	switch a := r.current.Load(); {
+	case a == nil:
+	case slices.Contains(a.seats, int32(e.Source)):
+		a.interrupt(e.Err)
+	case slices.Contains(a.base.Members, int32(e.Source)):
+		event.Forgive(e.Source) // Nobody needs a spare that has no seat.
 	}
 }
 
@@ -46,13 +59,15 @@ func (r *recovery) died(e event.Event) {
 func (r *recovery) regroup(ctx context.Context) error {
 	next := &attempt{}
 	err := objectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
-		next.comm, err = shrink(b, &core.Scope{}, r.handler, b.Name())
+		next.all, err = shrink(b, &group.Scope{}, r.handler, b.Name())
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	next.base = objectOf(next.comm).Base()
+	next.base = objectOf(next.all).Base()
+	r.seats = reseat(r.seats, next.base.Members)
+	next.seats = r.seats
 	next.ctx, next.cancel = context.WithCancelCause(ctx)
 	r.close()
 	r.current.Store(next)
@@ -60,10 +75,12 @@ func (r *recovery) regroup(ctx context.Context) error {
 }
 
 func (r *recovery) close() {
-	if a := r.current.Load(); a != nil && !a.base.Freed() {
+	if a := r.current.Load(); a != nil {
 		a.cancel(nil)
-		if a.comm.SetErrhandler(errhandler.Return) == nil {
-			_ = a.comm.Free() // A goroutine of fn may still be in a call on it.
+		for _, own := range a.unfreed() {
+			if own.SetErrhandler(errhandler.Return) == nil {
+				_ = own.Free() // A goroutine of fn may still be in a call on it.
+			}
 		}
 	}
 }
@@ -71,9 +88,6 @@ func (r *recovery) close() {
 // dead lists the world ranks that the recovery has left behind.
 func (r *recovery) dead() []int {
 	a := r.current.Load()
-	if a == nil {
-		return nil
-	}
 	var dead []int
 	alive := a.base.Members
 	for _, member := range objectOf(r.parent).Base().Members {
@@ -86,22 +100,71 @@ func (r *recovery) dead() []int {
 	return dead
 }
 
+// announce has the first survivor print one line for each recovery.
+func (r *recovery) announce() {
+	b, dead := r.current.Load().base, r.dead()
+	if len(dead) > r.announced && b.Rank == 0 {
+		text := fmt.Sprintf("ulfm.Run has recovered, and goes on with %d ranks and without %v", len(r.seats), hang.RanksOf(dead...))
+		wasSeated := setOf(r.toldSeats)
+		for seat, rank := range r.seats {
+			if !wasSeated[rank] {
+				text += fmt.Sprintf(", and with the spare %d as rank %d", rank, seat)
+			}
+		}
+		fmt.Fprint(os.Stderr, report.Format(text+", at "+report.Now(), nil))
+	}
+	r.announced, r.toldSeats = len(dead), r.seats
+}
+
 func (a *attempt) run(fn func(context.Context, *comm.Comm) error) error {
 	returned := false
 	defer func() {
-		if !returned {
-			event.Crash(abort.PanicReport("", recover()), opRun.Name)
+		if returned {
+			return
 		}
+		if value := recover(); value != nil {
+			event.Crash(ending.StatusPanic, report.Panic("", value), opRun.Name)
+		}
+		event.Crash(ending.StatusError, report.Format("runtime.Goexit ended the function early", report.Stack()), opRun.Name)
 	}()
-	err := errhandler.Try(func() error { return fn(a.ctx, a.comm) })
+	defer a.spreadRevocation()()
+	err := a.team.run(func(work *comm.Comm) error { return fn(a.ctx, work) })
 	returned = true
 	return err
+}
+
+func (a *attempt) interrupt(cause error) {
+	a.base.Scope.Cancelled.Store(true)
+	a.cancel(cause)
+	revokeAll(a.base.Scope)
+}
+
+const revocationPoll = 20 * time.Millisecond
+
+// spreadRevocation passes a revocation of the attempt's communicator on to all that
+// was made from it. The rank that revoked it may have freed its own handles on those.
+func (a *attempt) spreadRevocation() (stop func()) {
+	done := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for tick := time.Tick(revocationPoll); ; {
+			select {
+			case <-done:
+				return
+			case <-tick:
+			}
+			if work := a.work.Load(); isRevoked(a.base) || work != nil && isRevoked(objectOf(work).Base()) {
+				a.interrupt(errhandler.ErrRevoked)
+			}
+		}
+	})
+	return func() { close(done); watching.Wait() }
 }
 
 // interrupted tells whether err follows from a death or a revocation, even if
 // fn has dropped the class.
 func (a *attempt) interrupted(err error) bool {
-	return core.IsLoss(err) || a.base.Scope.Broken() || errors.Is(err, context.Canceled) && core.IsLoss(context.Cause(a.ctx))
+	return core.IsLoss(err) || a.base.Scope.Broken.Load() || errors.Is(err, context.Canceled) && core.IsLoss(context.Cause(a.ctx))
 }
 
 // judge ends the current attempt on all survivors alike, and prepares the next.
@@ -114,7 +177,7 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 		flags = 0
 	}
 	if flags&complete == 0 {
-		a.base.Scope.Revoke() // The others may be waiting for this rank.
+		revokeAll(a.base.Scope) // The others may be waiting for this rank.
 	}
 	err := objectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
 		b.Join()
@@ -124,7 +187,7 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 		return err
 	})
 	if flags&complete == 0 {
-		a.base.Scope.Abandon()
+		abandon(a.base.Scope)
 	}
 	if err == nil {
 		err = r.regroup(ctx)
@@ -132,7 +195,7 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if r.current.Load().base.Size < a.base.Size {
+	if !slices.Equal(r.seats, a.seats) {
 		flags &^= complete
 	}
 	return flags, nil
@@ -144,7 +207,7 @@ func (r *recovery) share(ctx context.Context, failure error) error {
 		failure = nil
 	}
 	for {
-		work := r.current.Load().comm
+		work := r.current.Load().all
 		var agreed error
 		err := objectOf(work).Try(opRun.Plain(), func(b *core.Base) (err error) {
 			agreed, err = b.Agree(b.Handle, failure)

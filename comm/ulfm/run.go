@@ -3,23 +3,28 @@ package ulfm
 import (
 	"cmp"
 	"context"
-	"time"
+	"errors"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // maxRetries is how often Run starts its function again before every rank returns ErrProcFailed.
 const maxRetries = 16
 
-// lonePatience is how long, without ULFM, a rank that has failed waits for the others.
-const lonePatience = 5 * time.Second
-
-var opRun = call.Define("ulfm.Run", call.Collective)
+var (
+	opRun = call.Define("ulfm.Run", call.Collective)
+	// opRunFailed is opRun on a rank whose function has left the others behind.
+	opRunFailed = call.Define("ulfm.Run", call.Closes)
+)
 
 // Run calls fn on a communicator of the live ranks of c. If a rank dies, Run
 // interrupts fn on the others, and calls it again on the survivors, so fn should
@@ -32,21 +37,41 @@ var opRun = call.Define("ulfm.Run", call.Collective)
 // error from fn is not retried: every rank returns it, as from [comm.Comm.Agree].
 // Collective; MPIX_Comm_revoke, MPIX_Comm_agree and MPIX_Comm_shrink.
 func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
+	return Config{}.Run(ctx, c, fn)
+}
+
+// Config is the options of [Run]. It must be the same on all ranks.
+type Config struct {
+	// Spares is how many of the last ranks stand by. They do not call the function,
+	// and use no core, until one takes a dead rank's number. Once none is left, the communicator shrinks.
+	Spares int
+}
+
+// Run is [Run] with the options. Each spare allows one more restart. A spare that is
+// never needed returns what the others return. Collective; also MPI_Comm_split.
+func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
 	if ctx == nil || fn == nil {
 		return objectOf(c).Fail(opRun.Name, core.Refuse(errhandler.ErrArg, "the context or the function is nil"))
 	}
-	if !Available() {
-		return runOnce(ctx, c, fn)
+	if err := objectOf(c).Do(opRun.Plain(), config.check); err != nil {
+		return err
 	}
-	r := &recovery{parent: c, handler: survivable(c.Errhandler())}
-	shelter := event.NewShelter(r.died)
-	defer func() { shelter.Leave(r.dead()) }()
+	members := objectOf(c).Base().Members
+	seats := members[:len(members)-config.Spares]
+	if !Available() {
+		return runOnce(ctx, c, seats, fn)
+	}
+	r := &recovery{parent: c, handler: c.Errhandler(), seats: seats, toldSeats: seats}
+	defer event.BeginRecovery(members, r.died).End()
 	defer r.close()
 
 	err := r.regroup(ctx)
 	for retries := 0; err == nil; retries++ {
+		event.Forgive(r.dead()...)
+		r.announce()
 		a := r.current.Load()
 		failure := a.run(fn)
+		core.Conclude(failure, report.Stack(), opRun.Name)
 		if a.interrupted(failure) {
 			failure = errhandler.ErrRevoked
 		}
@@ -54,53 +79,86 @@ func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm)
 		switch outcome, err = r.judge(ctx, failure); {
 		case err != nil:
 		case outcome&noError == 0:
-			return r.share(ctx, failure)
+			if err = r.share(ctx, failure); !core.IsLoss(err) {
+				event.Forgive(r.dead()...) // The survivors have a failure of their own to act on.
+			}
+			return err
 		case outcome&complete != 0:
+			event.Forgive(r.dead()...) // They were spares.
 			return nil
-		case retries == maxRetries:
+		case retries == maxRetries+config.Spares:
 			return core.Label(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
 		}
 	}
 	return err
 }
 
-// survivable passes on to h all but a death.
-func survivable(h *errhandler.Handler) *errhandler.Handler {
-	if h == errhandler.Return || h == errhandler.Throw {
-		return h
+func (config Config) check(b *core.Base) (err error) {
+	if config.Spares < 0 || config.Spares >= b.Size {
+		err = core.Refuse(errhandler.ErrArg, "%d spares are outside 0..%d", config.Spares, b.Size-1)
 	}
-	wrapper := errhandler.New(h.Name(), func(c *comm.Comm, failure *errhandler.Error) {
-		var slot errhandler.Slot[*comm.Comm]
-		if !core.IsLoss(failure) && slot.Set(h) == nil {
-			defer slot.Release()
-			_ = slot.Raise(c, failure)
+	if !Available() {
+		if err := b.Announce(&audit.Signature{Op: opRun}); err != nil {
+			return err
 		}
-	})
-	_ = wrapper.Free() // It lives on where it is attached.
-	return wrapper
+		return b.Concur(err, "the number of spares", config.Spares)
+	}
+	// Only an agreement works among dead ranks. It gives the bits that all have set.
+	const bits, mask = 15, 1<<15 - 1
+	mine := int32(config.Spares&mask | ^config.Spares&mask<<bits)
+	b.Join()
+	common, failure := native.Agree(b.Handle, mine)
+	switch {
+	case failure != nil && !core.IsLoss(failure):
+		return failure
+	case err == nil && (common|common>>bits)&mask != mask:
+		return core.Refuse(errhandler.ErrNotSame, "the ranks differ in the number of spares")
+	}
+	return err
 }
 
 // runOnce cannot interrupt the other ranks, so it ends the job if they wait for one that has failed.
-func runOnce(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
-	work, err := c.Dup()
+func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.Context, *comm.Comm) error) error {
+	all, err := c.Dup()
 	if err != nil {
 		return err
 	}
-	objectOf(work).Base().Scope = &core.Scope{}
-	if err := work.SetName(c.Name()); err != nil {
+	t := team{all: all, base: objectOf(all).Base(), seats: seats}
+	t.base.Scope = &group.Scope{}
+	if err := all.SetName(c.Name()); err != nil {
 		return err
 	}
-	failure := errhandler.Try(func() error { return fn(ctx, work) })
-	if failure != nil {
-		report := abort.Report(failure.Error(), abort.Stack())
-		defer time.AfterFunc(lonePatience, func() { abort.Job(abort.StatusError, report, "ulfm.Run, whose other ranks have not returned,") }).Stop()
-	}
-	agreed := c.Agree(failure)
-	if objectOf(work).Base().Freed() {
-		return agreed
-	}
+	failure := t.run(func(work *comm.Comm) error { return fn(ctx, work) })
+	core.Conclude(failure, report.Stack(), opRun.Name)
+	agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
-		objectOf(work).Base().Scope.Abandon()
+		abandon(t.base.Scope)
 	}
-	return cmp.Or(agreed, work.Free())
+	for _, own := range t.unfreed() {
+		agreed = cmp.Or(agreed, own.Free())
+	}
+	return agreed
+}
+
+func agreeOrAbort(c *comm.Comm, failure error) error {
+	var agreed error
+	agree := func(b *core.Base) (err error) {
+		if err = b.Announce(&audit.Signature{Op: opRun}); err == nil {
+			agreed, err = b.Agree(b.Handle, failure)
+		}
+		return err
+	}
+	var err error
+	if failure == nil {
+		err = objectOf(c).Try(opRun.Plain(), agree)
+	} else if err = objectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree); errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate) {
+		core.AbortWith(ending.StatusError, failure, report.Stack(), "ulfm.Run, whose other ranks have not returned,")
+	}
+	switch {
+	case err != nil:
+		return objectOf(c).Fail(opRun.Name, err)
+	case agreed != nil:
+		return core.Label(opRun.Name, c.Name(), agreed)
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -38,7 +39,7 @@ func do(c *comm.Comm, op *call.Op, work func(*core.Base) error) error {
 // Revoke makes every call on c fail with ErrRevoked, on all ranks and in
 // progress too, except [Shrink], [Agree] and Free. Not collective; MPIX_Comm_revoke.
 func Revoke(c *comm.Comm) error {
-	return do(c, opRevoke, func(b *core.Base) error { return native.Revoke(b.Handle) })
+	return do(c, opRevoke, revoke)
 }
 
 // Failed returns the ranks of c that this rank knows to be dead, in order. It
@@ -61,7 +62,11 @@ func Agree(c *comm.Comm, ok bool) (all bool, err error) {
 		if b.Join(); ok {
 			flags = 1
 		}
-		flags, err := native.Agree(b.Handle, flags)
+		agree := native.Agree
+		if !core.HasPeers() || b.Shared() { // A member may be foreign code.
+			agree = native.AgreePlainly
+		}
+		flags, err := agree(b.Handle, flags)
 		all = flags != 0
 		return err
 	})
@@ -78,7 +83,7 @@ func Shrink(c *comm.Comm) (survivors *comm.Comm, err error) {
 	return survivors, err
 }
 
-func shrink(b *core.Base, scope *core.Scope, h *errhandler.Handler, name string) (*comm.Comm, error) {
+func shrink(b *core.Base, scope *group.Scope, h *errhandler.Handler, name string) (*comm.Comm, error) {
 	b.Join()
 	handle, err := native.Shrink(b.Handle)
 	if err != nil {

@@ -12,14 +12,15 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"unsafe"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -28,28 +29,22 @@ import (
 // fs.ErrNotExist, and never this.
 var ErrDamaged = errhandler.NewClass("unusable checkpoint")
 
-// Item is something to save or load. All ranks list the same items in the same order.
-type Item struct {
-	name   string
-	buf    native.Buffer
-	single bool
-}
-
-// Array is this rank's part of an array, which is all ranks' parts in rank order. Local; no MPI call.
-func Array[T comm.Elem](name string, part []T) Item {
-	return Item{name: name, buf: native.BufferOf(part)}
-}
-
-// Value is one value, such as the step. Rank 0's is saved, and every rank loads it. Local; no MPI call.
-func Value[T comm.Elem](name string, value *T) Item {
-	return Item{name, native.Buffer{Ptr: unsafe.Pointer(value), Len: 1, Type: native.TypeOf[T]()}, true}
-}
-
 // session is one collective call.
 type session struct {
 	*core.Base
 	path  string
-	items []Item
+	parts []part
+}
+
+// part is what this rank has of an item, during one call.
+type part struct {
+	*item.Spec
+	element element
+	// memory holds length of the item's total elements. Unless they are a block, they start at start.
+	memory               []byte
+	start, length, total int64
+	// blocks is every rank's.
+	blocks []block.Block
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
@@ -57,8 +52,8 @@ func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(
 		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		s := &session{b, path, items}
-		if err := s.settle(cmp.Or(s.checkItems(), s.compareItems())); err != nil {
+		s := &session{Base: b, path: path}
+		if err := s.shareError(cmp.Or(s.takeItems(items), s.compareItems())); err != nil {
 			return err
 		}
 		return work(s)
@@ -69,68 +64,107 @@ func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(
 	return core.FamilyOf[*file.File]().Fail(op.Name, path, err)
 }
 
-// settle gives every rank the same outcome. After a death it only passes that on.
-func (s *session) settle(local error) error {
+// shareError gives every rank the same outcome. After a death it only passes that on.
+func (s *session) shareError(local error) error {
 	if s.NoteFailure(local); core.IsLoss(local) {
 		return local
 	}
-	return s.Settle(s.Handle, local)
+	return s.ShareError(s.Handle, local)
 }
 
-func (s *session) checkItems() error {
-	if len(s.items) > maxItems {
-		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(s.items), maxItems)
+func (s *session) takeItems(items []Item) error {
+	if len(items) > maxItems {
+		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), maxItems)
 	}
 	names := map[string]bool{}
-	for i, item := range s.items {
+	for i, given := range items {
+		p := part{Spec: given.spec}
 		switch {
-		case item.name == "" || len(item.name) > maxName:
+		case p.Spec == nil || p.Name == "" || len(p.Name) > maxName:
 			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, maxName)
-		case names[item.name]:
-			return core.Refuse(errhandler.ErrArg, "%q is listed twice", item.name)
-		case item.single && item.buf.Ptr == nil:
-			return core.Refuse(errhandler.ErrArg, "the pointer of %q is nil", item.name)
+		case names[p.Name]:
+			return core.Refuse(errhandler.ErrArg, "%q is listed twice", p.Name)
+		case p.Nil:
+			return core.Refuse(errhandler.ErrArg, "the pointer of %q is nil", p.Name)
 		}
-		names[item.name] = true
+		if err := p.measure(); err != nil {
+			return about(p.Name, err)
+		}
+		names[p.Name], s.parts = true, append(s.parts, p)
+	}
+	return nil
+}
+
+// about puts an item's name into an error.
+func about(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := core.Label("", "", err)
+	return core.Refuse(failure.Class, "%q: %w", name, failure.Err)
+}
+
+func (p *part) measure() error {
+	if p.Type.Refused() {
+		return core.Refuse(errhandler.ErrType, "%v cannot be an element: use a type without pointers, or Encoded", p.GoType)
+	}
+	if p.element = elementOf(p.Spec); len(p.element.text) > maxText {
+		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", maxText)
+	}
+	if p.Form != item.Encoded {
+		buf := p.Memory()
+		p.memory, p.length = buf.Bytes(), int64(buf.Len)
+	}
+	if p.Form == item.Block {
+		return p.measureBlock()
 	}
 	return nil
 }
 
 func (s *session) compareItems() error {
-	var list []byte
-	for _, item := range s.items {
-		list = fmt.Appendf(list, "%q %v %v\n", item.name, item.buf.Type, item.single)
+	digest := crc32.NewIEEE()
+	for _, p := range s.parts {
+		_, _ = fmt.Fprintf(digest, "%q %v %d %q %v\n", p.Name, p.Form, p.element.code, p.element.fields(), p.Block.Shape)
 	}
-	mine := [...]uint32{uint32(len(s.items)), crc32.ChecksumIEEE(list)}
+	mine := [...]uint32{uint32(len(s.parts)), digest.Sum32()}
 	first := mine
 	if err := native.Broadcast(s.Handle, first[:], 0); err != nil || first == mine {
 		return err
 	}
-	return core.Refuse(errhandler.ErrNotSame, "the names, types or order of the items differ from the first rank's")
+	return core.Refuse(errhandler.ErrNotSame, "the names, types, shapes or order of the items differ from the first rank's")
 }
 
-// share is where this rank's part of an item lies, in elements.
-type share struct{ start, total int64 }
-
-func (s *session) shares() ([]share, error) {
-	totals := make([]int64, len(s.items))
-	for i, item := range s.items {
-		totals[i] = int64(item.buf.Len)
+// locate finds where each part lies in its whole.
+func (s *session) locate() error {
+	totals := make([]int64, len(s.parts))
+	for i, p := range s.parts {
+		totals[i] = p.length
 	}
 	ends := slices.Clone(totals)
-	scan := native.Combining(ends, native.Sum)
-	scan.Pattern = native.Scan
-	if err := scan.Run(s.Handle); err != nil {
-		return nil, err
+	if err := native.CombineSoFar(s.Handle, ends, native.Sum); err != nil {
+		return err
 	}
-	if err := native.Combining(totals, native.Sum).Run(s.Handle); err != nil {
-		return nil, err
+	if err := native.Combine(s.Handle, totals, native.Sum); err != nil {
+		return err
 	}
-	shares := make([]share, len(s.items))
-	for i, item := range s.items {
-		if shares[i] = (share{ends[i] - int64(item.buf.Len), totals[i]}); item.single {
-			shares[i] = share{0, 1}
+	for i := range s.parts {
+		p := &s.parts[i]
+		if p.start, p.total = ends[i]-p.length, totals[i]; p.Form == item.Value {
+			p.start, p.total = 0, 1
+		}
+		if p.Form != item.Block {
+			continue
+		}
+		if err := s.shareError(s.gatherBlocks(p)); err != nil {
+			return err
 		}
 	}
-	return shares, nil
+	return nil
+}
+
+// evenShare returns a rank's part of so many things.
+func (s *session) evenShare(total int64, rank int) (start, end int64) {
+	size := int64(s.Size)
+	edge := func(rank int64) int64 { return total/size*rank + total%size*rank/size }
+	return edge(int64(rank)), edge(int64(rank) + 1)
 }

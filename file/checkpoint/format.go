@@ -3,20 +3,24 @@ package checkpoint
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
+	"math"
+	"slices"
 
+	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // docs/checkpoints.md describes the format.
 const (
-	magic    = "MPIGCKPT"
-	version  = 1
-	maxItems = 4096
-	maxName  = 255
+	magic         = "MPIGCKPT"
+	newestVersion = 2
+	maxItems      = 4096
+	maxName       = 255
+	maxDimensions = 32
+	maxText       = math.MaxUint16
 )
 
 // preamble starts a file of any version.
@@ -27,54 +31,80 @@ type preamble struct {
 	HeaderBytes uint32
 }
 
-// entry describes one item. Its name follows it.
+// entry describes one item.
 type entry struct {
 	Length    uint64
 	Checksum  uint32
-	Type      native.Type
+	Code      uint8
 	Single    uint8
 	NameBytes uint16
+}
+
+// details follows an entry from version 2 on.
+type details struct {
+	ElementBytes          uint32
+	Dimensions, TextBytes uint16
 }
 
 const (
 	preambleBytes = 16
 	entryBytes    = 16
+	detailsBytes  = 8
 	checksumBytes = 4
-	maxHeader     = preambleBytes + maxItems*(entryBytes+maxName) + checksumBytes
+	maxHeader     = preambleBytes + maxItems*(entryBytes+detailsBytes+maxName+8*maxDimensions+maxText) + checksumBytes
 )
 
 // stored is an item in a file.
 type stored struct {
-	entry
-	name   string
-	offset int64
+	name     string
+	element  element
+	length   int64
+	single   bool
+	shape    []int
+	checksum uint32
+	offset   int64
 }
 
-func (s stored) bytes() int64 { return int64(s.Length) * int64(s.Type.Size()) }
+func (s stored) bytes() int64 { return s.length * s.element.bytes }
 
-// layOut gives the items their offsets, and returns the header's size.
-func layOut(items []stored) (headerBytes int) {
-	headerBytes = preambleBytes + checksumBytes
-	for _, item := range items {
-		headerBytes += entryBytes + len(item.name)
+// versionFor gives the oldest that can hold the items, so that older programs read what they can.
+func versionFor(items []stored) uint32 {
+	if slices.ContainsFunc(items, func(s stored) bool { return s.element.text != "" || s.shape != nil }) {
+		return 2
 	}
+	return 1
+}
+
+// layOut gives the items their offsets.
+func layOut(items []stored, headerBytes int) {
 	offset := int64(headerBytes)
 	for i := range items {
 		items[i].offset = offset
 		offset += items[i].bytes()
 	}
-	return headerBytes
 }
 
-func encodeHeader(items []stored) []byte {
-	header, _ := binary.Append(nil, binary.LittleEndian, preamble{[len(magic)]byte([]byte(magic)), version, uint32(layOut(items))})
+func encodeHeader(items []stored, version uint32) []byte {
+	header := make([]byte, preambleBytes)
 	for _, item := range items {
-		item.NameBytes = uint16(len(item.name))
-		header, _ = binary.Append(header, binary.LittleEndian, item.entry)
+		e := entry{Length: uint64(item.length), Checksum: item.checksum, Code: item.element.code, NameBytes: uint16(len(item.name))}
+		if item.single {
+			e.Single = 1
+		}
+		if header, _ = binary.Append(header, binary.LittleEndian, e); version > 1 {
+			header, _ = binary.Append(header, binary.LittleEndian, details{uint32(item.element.bytes), uint16(len(item.shape)), uint16(len(item.element.text))})
+		}
 		header = append(header, item.name...)
+		for _, extent := range item.shape {
+			header = binary.LittleEndian.AppendUint64(header, uint64(extent))
+		}
+		header = append(header, item.element.text...)
 	}
+	_, _ = binary.Encode(header, binary.LittleEndian, preamble{[len(magic)]byte([]byte(magic)), version, uint32(len(header) + checksumBytes)})
 	return binary.LittleEndian.AppendUint32(header, crc32.Checksum(header, castagnoli()))
 }
+
+func versionOf(header []byte) uint32 { return binary.LittleEndian.Uint32(header[len(magic):]) }
 
 // readHeader allocates no more than the file holds.
 func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
@@ -87,8 +117,8 @@ func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
 	switch {
 	case !bytes.HasPrefix([]byte(magic), start[:min(len(start), len(magic))]):
 		return nil, core.Refuse(ErrDamaged, "it is another kind of file, which does not start with %q", magic)
-	case short == nil && p.Version > version:
-		return nil, core.Refuse(ErrDamaged, "it has format version %d, which is newer than this program's %d", p.Version, version)
+	case short == nil && p.Version > newestVersion:
+		return nil, core.Refuse(ErrDamaged, "it has format version %d, which is newer than this program's %d", p.Version, newestVersion)
 	case short == nil && (p.Version == 0 || p.HeaderBytes < preambleBytes+checksumBytes || p.HeaderBytes > maxHeader):
 		return nil, errDamagedHeader()
 	case short != nil || int64(p.HeaderBytes) > size:
@@ -111,31 +141,54 @@ func parseHeader(header []byte, size int64) ([]stored, error) {
 	names := map[string]bool{}
 	room := size - int64(len(header))
 	for body = body[preambleBytes:]; len(body) > 0; {
-		item, err := parseEntry(body)
-		if err != nil || names[item.name] {
+		item, rest, valid := parseItem(body, versionOf(header))
+		if !valid || names[item.name] || len(items) == maxItems {
 			return nil, errDamagedHeader()
 		}
-		if item.Length > uint64(room)/uint64(item.Type.Size()) {
+		if uint64(item.length) > uint64(room/item.element.bytes) {
 			return nil, core.Refuse(ErrDamaged, "it is cut short within %q, at %d bytes", item.name, size)
 		}
 		items, names[item.name] = append(items, item), true
-		body, room = body[entryBytes+len(item.name):], room-item.bytes()
+		body, room = rest, room-item.bytes()
 	}
 	if room != 0 {
 		return nil, core.Refuse(ErrDamaged, "it has %d bytes after its end", room)
 	}
-	layOut(items)
+	layOut(items, len(header))
 	return items, nil
 }
 
-func parseEntry(data []byte) (item stored, err error) {
-	if _, err := binary.Decode(data, binary.LittleEndian, &item.entry); err != nil {
-		return item, err
+func parseItem(data []byte, version uint32) (item stored, rest []byte, valid bool) {
+	var e entry
+	if _, err := binary.Decode(data, binary.LittleEndian, &e); err != nil {
+		return item, nil, false
 	}
-	name := data[entryBytes:]
-	if int(item.NameBytes) > len(name) || item.Type > native.Bool || item.Single > 1 || item.Single == 1 && item.Length != 1 {
-		return item, errors.ErrUnsupported
+	scalar, isScalar := native.Scalar(e.Code)
+	d := details{ElementBytes: uint32(scalar.Size())}
+	if data = data[entryBytes:]; version > 1 {
+		if _, err := binary.Decode(data, binary.LittleEndian, &d); err != nil {
+			return item, nil, false
+		}
+		data = data[detailsBytes:]
 	}
-	item.name = string(name[:item.NameBytes])
-	return item, nil
+	if int(e.NameBytes)+8*int(d.Dimensions)+int(d.TextBytes) > len(data) || e.Single > 1 || d.ElementBytes == 0 {
+		return item, nil, false
+	}
+	item = stored{name: string(data[:e.NameBytes]), length: int64(e.Length), single: e.Single == 1, checksum: e.Checksum}
+	for data = data[e.NameBytes:]; len(item.shape) < int(d.Dimensions); data = data[8:] {
+		item.shape = append(item.shape, int(binary.LittleEndian.Uint64(data)))
+	}
+	item.element = element{e.Code, int64(d.ElementBytes), string(data[:d.TextBytes])}
+	switch {
+	case e.Code == encodedCode:
+		valid = item.single && d.ElementBytes == 1 && item.shape == nil
+	case isScalar && item.element == element{code: e.Code, bytes: int64(scalar.Size())}, e.Code == recordCode:
+		valid = (!item.single || item.length == 1) && item.fitsShape()
+	}
+	return item, data[d.TextBytes:], valid
+}
+
+func (s stored) fitsShape() bool {
+	whole := block.Block{Element: s.element.bytes, Shape: s.shape, Start: make([]int, len(s.shape)), Count: s.shape}
+	return s.shape == nil || whole.Check(math.MaxInt) == nil && block.Cells(s.shape) == s.length
 }

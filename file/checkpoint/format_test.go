@@ -8,13 +8,17 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 func FuzzHeader(f *testing.F) {
-	good, err := os.ReadFile("../../tests/testdata/version1.checkpoint")
-	require.NoError(f, err)
-	f.Add(good)
-	f.Add(encodeHeader([]stored{{entry: entry{Length: 1 << 62, Type: 3}, name: "huge"}}))
+	for _, name := range []string{"version1", "version2"} {
+		good, err := os.ReadFile("../../tests/testdata/" + name + ".checkpoint")
+		require.NoError(f, err)
+		f.Add(good)
+	}
+	f.Add(encodeHeader([]stored{{name: "huge", length: 1 << 62, element: element{code: native.Int64.Code(), bytes: 8}}}, 1))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		header, err := readHeader(bytes.NewReader(file), int64(len(file)))
 		if err != nil {
@@ -33,9 +37,11 @@ func FuzzHeader(f *testing.F) {
 		for _, item := range items {
 			require.Equal(t, end, item.offset)
 			end += item.bytes()
+			require.NoError(t, item.element.check(item.name, item.element))
+			require.Error(t, item.element.check(item.name, element{recordCode, 1 << 40, "T\n.X int8 at 0"}))
 		}
 		require.EqualValues(t, len(file), end)
-		require.Equal(t, header, encodeHeader(items))
+		require.Equal(t, header, encodeHeader(items, versionOf(header)))
 	})
 }
 

@@ -1,30 +1,29 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 var (
-	opLoad = call.Define("checkpoint.Load", call.Collective)
-	opList = call.Define("checkpoint.List", call.Collective)
+	opLoad = call.Define("checkpoint.Load", call.Collective).Agreeing()
+	opList = call.Define("checkpoint.List", call.Collective).Agreeing()
 )
 
 // Load fills the items from the checkpoint at path. The ranks may divide an
 // array in any way, but their parts must add up to its length (ErrCount), and
-// have its type (ErrType); an item that is not there is ErrName. The whole file
+// have its type and layout (ErrType); an item that is not there is ErrName. The whole file
 // is verified first, each rank reading its share, and if that fails no item is
 // touched. Collective; MPI has no such call.
 func Load(c *comm.Comm, path string, items ...Item) error {
@@ -34,9 +33,10 @@ func Load(c *comm.Comm, path string, items ...Item) error {
 // Entry describes an item of a checkpoint.
 type Entry struct {
 	Name string
-	// Type is the elements' underlying Go type, such as "float64". An int is "int64".
+	// Type is the elements' underlying Go type, such as "float64". An int is "int64". A struct
+	// or an array has the name with which it was saved, and an [Encoded] has "encoded" before that.
 	Type string
-	// Length is the elements over all ranks, and 1 for a [Value].
+	// Length is the elements over all ranks, and 1 for a [Value] or an [Encoded].
 	Length int
 }
 
@@ -45,8 +45,11 @@ type Entry struct {
 func List(c *comm.Comm, path string) (entries []Entry, err error) {
 	err = collective(c, opList, path, nil, func(s *session) error {
 		return s.withFile(func(_ *os.File, layout []stored) error {
-			for _, item := range layout {
-				entries = append(entries, Entry{item.name, item.Type.String(), int(item.Length)})
+			for _, s := range layout {
+				if s.single {
+					s.length = 1
+				}
+				entries = append(entries, Entry{s.name, s.element.String(), int(s.length)})
 			}
 			return nil
 		})
@@ -54,124 +57,174 @@ func List(c *comm.Comm, path string) (entries []Entry, err error) {
 	return entries, err
 }
 
-// withFile has rank 0 read the header for all.
-func (s *session) withFile(work func(*os.File, []stored) error) error {
-	file, size, err := openRegular(s.path)
-	defer func() { _ = file.Close() }()
-	var header []byte
-	if s.Rank == 0 && err == nil {
-		header, err = readHeader(file, size)
-	}
-	// Only if rank 0 misses the file may the caller take it for missing.
-	if s.Rank != 0 && errors.Is(err, fs.ErrNotExist) {
-		err = core.Refuse(errhandler.ErrNotSame, "the first rank has the file and this one has not; all ranks need one path on a shared file system")
-	}
-	if err := s.settle(err); err != nil {
-		return err
-	}
-	if header, err = native.BroadcastBytes(s.Handle, header, 0); err != nil {
-		return err
-	}
-	layout, err := parseHeader(header, size)
-	if err := s.settle(err); err != nil {
-		return err
-	}
-	return work(file, layout)
-}
-
-func openRegular(path string) (*os.File, int64, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return file, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return file, 0, core.Refuse(errhandler.ErrBadFile, "it is not a regular file")
-	}
-	return file, info.Size(), nil
-}
-
-// extent is the bytes of an item that this rank reads. Into is nil if it only verifies them.
+// extent is the bytes of an item that this rank reads. Part is nil if it only verifies them.
 type extent struct {
 	start, length int64
-	into          []byte
-	single        bool
+	*part
 }
 
+// load verifies the file, decodes what is encoded, and only then touches the items.
 func (s *session) load(file *os.File, layout []stored) error {
-	shares, err := s.shares()
-	if err != nil {
+	if err := s.locate(); err != nil {
 		return err
 	}
-	extents, mismatch := s.divide(layout, shares)
-	if err := s.verify(file, layout, extents, mismatch, false); err != nil {
+	extents, err := s.divide(layout)
+	if err := s.shareError(err); err != nil {
+		return err
+	}
+	scratch := make([]byte, 256<<10)
+	if err := s.readAll(file, layout, extents, func(r *reader, e extent) error { r.verify(e, scratch); return nil }); err != nil {
+		return err
+	}
+	keeps, err := s.makeRoom()
+	if err := s.shareError(err); err != nil {
 		return err
 	}
 	// What lands in memory is verified again, in case the file has changed since.
-	return s.verify(file, layout, extents, nil, true)
+	var filled []extent
+	var wanted []stored
+	for i, e := range extents {
+		if e.part != nil && e.Form != item.Encoded {
+			filled, wanted = append(filled, e), append(wanted, layout[i])
+		}
+	}
+	if err := s.readAll(file, wanted, filled, s.fill); err != nil {
+		return err
+	}
+	for _, keep := range keeps {
+		keep()
+	}
+	return nil
 }
 
-func (s *session) divide(layout []stored, shares []share) ([]extent, error) {
-	extents := make([]extent, len(layout))
-	for i, item := range layout {
-		each := (item.bytes() + int64(s.Size) - 1) / int64(s.Size)
-		start := min(each*int64(s.Rank), item.bytes())
-		extents[i] = extent{start: start, length: min(each, item.bytes()-start)}
+func (s *session) divide(layout []stored) ([]extent, error) {
+	extents, places := make([]extent, len(layout)), map[string]int{}
+	for i, entry := range layout {
+		start, end := s.evenShare(entry.bytes(), s.Rank)
+		extents[i], places[entry.name] = extent{start: start, length: end - start}, i
 	}
-	for i, item := range s.items {
-		at := slices.IndexFunc(layout, func(other stored) bool { return other.name == item.name })
-		switch {
-		case at < 0:
-			return nil, core.Refuse(errhandler.ErrName, "it has no item %q", item.name)
-		case layout[at].Type != item.buf.Type:
-			return nil, core.Refuse(errhandler.ErrType, "%q holds %v, not %v", item.name, layout[at].Type, item.buf.Type)
-		case int64(layout[at].Length) != shares[i].total:
-			return nil, core.Refuse(errhandler.ErrCount, "%q has %d elements, and the ranks ask for %d", item.name, layout[at].Length, shares[i].total)
+	for i := range s.parts {
+		p := &s.parts[i]
+		at, found := places[p.Name]
+		if !found {
+			return nil, core.Refuse(errhandler.ErrName, "it has no item %q", p.Name)
 		}
-		extents[at] = extent{shares[i].start * int64(item.buf.Type.Size()), int64(item.buf.Size()), item.buf.Bytes(), item.single}
+		if err := s.match(p, layout[at]); err != nil {
+			return nil, err
+		}
+		if extents[at].part = p; p.Form != item.Block {
+			extents[at].start, extents[at].length = p.start*p.element.bytes, p.length*p.element.bytes
+		}
 	}
 	return extents, nil
 }
 
-// verify compares the checksums, and fills the items on the way if told to.
-func (s *session) verify(file *os.File, layout []stored, extents []extent, err error, fill bool) error {
-	checksums := make([]uint32, len(layout))
-	scratch := make([]byte, 256<<10)
-	for i := 0; i < len(extents) && err == nil; i++ {
-		e := extents[i]
-		var sum uint32
-		switch {
-		case fill && e.into == nil:
-			continue
-		case fill:
-			_, err = file.ReadAt(e.into, layout[i].offset+e.start)
-			sum = crc32.Checksum(e.into, castagnoli())
+// match checks that a part can be loaded, and gives it its length if the file decides that.
+func (s *session) match(p *part, entry stored) error {
+	if err := entry.element.check(p.Name, p.element); err != nil {
+		return err
+	}
+	switch {
+	case p.Form == item.Encoded:
+		p.length = entry.length
+		return about(p.Name, core.CheckValueLimit(int(p.length)))
+	case p.Form == item.Share:
+		start, end := s.evenShare(entry.length, s.Rank)
+		p.start, p.length = start, end-start
+	case p.Form == item.Block && entry.shape != nil && !slices.Equal(entry.shape, p.Block.Shape):
+		return core.Refuse(errhandler.ErrDims, "%q has the shape %v, not %v", p.Name, entry.shape, p.Block.Shape)
+	case entry.length != p.total:
+		return core.Refuse(errhandler.ErrCount, "%q has %d elements, and the ranks ask for %d", p.Name, entry.length, p.total)
+	}
+	return nil
+}
+
+// makeRoom prepares the items that Load replaces. Keeps puts them in place.
+func (s *session) makeRoom() (keeps []func(), err error) {
+	for i := range s.parts {
+		switch p := &s.parts[i]; p.Form {
+		case item.Share:
+			room, keep := p.Resize(int(p.length))
+			p.memory, keeps = room.Bytes(), append(keeps, keep)
+		case item.Encoded:
+			keep, err := p.Decode(p.memory)
+			if err != nil {
+				return nil, about(p.Name, err)
+			}
+			keeps = append(keeps, keep)
 		default:
-			hash := crc32.New(castagnoli())
-			_, err = io.CopyBuffer(hash, io.NewSectionReader(file, layout[i].offset+e.start, e.length), scratch)
-			sum = hash.Sum32()
-		}
-		if !e.single || s.Rank == 0 {
-			checksums[i] = contribution(sum, layout[i].bytes()-e.start-e.length)
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		err = core.Refuse(ErrDamaged, "it was cut short while it was being read")
+	return keeps, nil
+}
+
+// reader reads this rank's run of an item, and stops at the first failure.
+type reader struct {
+	file *os.File
+	at   int64
+	sum  uint32
+	err  error
+}
+
+func (r *reader) read(piece []byte) {
+	if r.err == nil {
+		_, r.err = r.file.ReadAt(piece, r.at)
+		r.sum, r.at = crc32.Update(r.sum, castagnoli(), piece), r.at+int64(len(piece))
 	}
-	if err := s.settle(err); err != nil {
+}
+
+func (r *reader) verify(e extent, scratch []byte) {
+	if e.part != nil && e.Form == item.Encoded {
+		e.memory = make([]byte, e.length)
+		r.read(e.memory)
+		return
+	}
+	for left := e.length; left > 0; left -= int64(len(scratch)) {
+		r.read(scratch[:min(left, int64(len(scratch)))])
+	}
+}
+
+func (s *session) fill(r *reader, e extent) error {
+	if e.Form == item.Block {
+		return s.tradeBlock(e.part, false, r.read)
+	}
+	r.read(e.memory)
+	return nil
+}
+
+// readAll has each extent read, and compares the checksums.
+func (s *session) readAll(file *os.File, layout []stored, extents []extent, read func(*reader, extent) error) error {
+	checksums, r := make([]uint32, len(layout)), reader{file: file}
+	for i, e := range extents {
+		r.at, r.sum = layout[i].offset+e.start, 0
+		if err := read(&r, e); err != nil {
+			return err
+		}
+		whole := e.part != nil && e.Single() // Every rank has read its own copy.
+		if whole && r.sum != layout[i].checksum {
+			r.err = cmp.Or(r.err, errWrongChecksum(layout[i]))
+		}
+		if !whole || s.Rank == 0 {
+			checksums[i] = contribution(r.sum, layout[i].bytes()-e.start-e.length)
+		}
+	}
+	if errors.Is(r.err, io.EOF) {
+		r.err = core.Refuse(ErrDamaged, "it was cut short while it was being read")
+	}
+	if err := s.shareError(r.err); err != nil {
 		return err
 	}
-	if err := native.Combining(checksums, native.BitXor).Run(s.Handle); err != nil {
+	if err := native.Combine(s.Handle, checksums, native.BitXor); err != nil {
 		return err
 	}
-	for i, item := range layout {
-		loaded := slices.ContainsFunc(s.items, func(wanted Item) bool { return wanted.name == item.name })
-		if checksums[i] != item.Checksum && (loaded || !fill) {
-			err = core.Refuse(ErrDamaged, "%q is damaged: the checksum is wrong", item.name)
+	for i, entry := range layout {
+		if checksums[i] != entry.checksum {
+			r.err = errWrongChecksum(entry)
 		}
 	}
-	return s.settle(err)
+	return s.shareError(r.err)
+}
+
+func errWrongChecksum(entry stored) error {
+	return core.Refuse(ErrDamaged, "%q is damaged: the checksum is wrong", entry.name)
 }

@@ -7,52 +7,64 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // Counts is a number of elements for each rank from First on. Other ranks have none.
 type Counts struct {
 	First int
-	Each  []int32
+	Each  []int
 }
 
 // Flows is one rank's counts in a v form. They differ from rank to rank, but
 // what one rank sends, another must expect.
 type Flows struct {
-	Rank           int
+	Type           native.Type
 	Sends, Expects Counts
 }
 
-// Imbalance is a number whose sum over all ranks is zero if they agree.
-func (f Flows) Imbalance(id, sequence uint64) uint64 {
+// imbalance is a number whose sum over all ranks is zero if they agree.
+func (f *Flows) imbalance(rank int, id, sequence uint64) uint64 {
 	var sum uint64
-	weight := func(from, to int) uint64 { return Mix(Mix(Mix(id, sequence), uint64(from)), uint64(to)) | 1 }
+	base := group.Mix(id, sequence<<32|uint64(f.Type.Hash()))
+	weight := func(from, to int) uint64 { return group.Mix(base, uint64(from)<<32|uint64(to)) | 1 }
 	for i, count := range f.Sends.Each {
-		sum += uint64(count) * weight(f.Rank, f.Sends.First+i)
+		sum += uint64(count) * weight(rank, f.Sends.First+i)
 	}
 	for i, count := range f.Expects.Each {
-		sum -= uint64(count) * weight(f.Expects.First+i, f.Rank)
+		sum -= uint64(count) * weight(f.Expects.First+i, rank)
 	}
 	return sum
 }
 
-// Compare exchanges the counts, and returns this rank's first difference.
-func (f Flows) Compare(comm native.Handle, members []int32) (difference, err error) {
-	sent, expected := make([]int32, len(members)), make([]int32, len(members))
-	copy(sent[f.Sends.First:], f.Sends.Each)
+// compare exchanges the counts, and returns this rank's first difference.
+func (f *Flows) compare(id *group.Identity) (difference, err error) {
+	type flow struct{ count, element uint32 }
+	flows, expected := make([]flow, id.Size), make([]int, id.Size)
+	for i, count := range f.Sends.Each {
+		flows[f.Sends.First+i] = flow{uint32(count), f.Type.Hash()}
+	}
 	copy(expected[f.Expects.First:], f.Expects.Each)
-	exchange := native.Collective{Pattern: native.Alltoall, Recv: native.BufferOf(sent), Count: 1, InPlace: true}
-	if err := exchange.Run(comm); err != nil {
+	if err := native.Transpose(id.Handle, id.Size, flows); err != nil {
 		return nil, err
 	}
-	for from := range members {
-		if sent[from] != expected[from] {
-			cause := fmt.Errorf("the count is %d on rank %d, which sends; %d on rank %d, which receives", sent[from], members[from], expected[from], members[f.Rank])
-			return &errhandler.Error{Class: errhandler.ErrNotSame, Err: cause}, nil
+	for from, sent := range flows {
+		differ := func(what, theirs, ours string) error {
+			cause := fmt.Errorf("the %s is %v on rank %d, which sends; %v on rank %d, which receives", what, theirs, id.Members[from], ours, id.Members[id.Rank])
+			return &errhandler.Error{Class: errhandler.ErrNotSame, Err: cause}
+		}
+		if int(sent.count) != expected[from] {
+			return differ("count", fmt.Sprint(sent.count), fmt.Sprint(expected[from])), nil
+		}
+		if sent.count > 0 && sent.element != f.Type.Hash() { // MPI does not compare the types of nothing.
+			return differ("type", native.NameOfHash(sent.element), f.Type.String()), nil
 		}
 	}
 	return nil, nil
 }
+
+const unbalanced = "a sender and its receiver differ in the type or a count"
 
 const namesShown = 4
 
@@ -62,8 +74,8 @@ var balance struct {
 	names       []string
 }
 
-// Carry books a communicator's imbalance for Settle.
-func Carry(imbalance uint64, trust Trust, name string) {
+// carry books a communicator's imbalance for CompareAll.
+func carry(imbalance uint64, trust Trust, name string) {
 	balance.Lock()
 	defer balance.Unlock()
 	if balance.sum += imbalance; trust != Exact {
@@ -74,12 +86,12 @@ func Carry(imbalance uint64, trust Trust, name string) {
 	}
 }
 
-// settleFlows ends the job if, over all ranks, what was sent is not what was expected.
-func settleFlows() {
+// compareFlows ends the job if, over all ranks, what was sent is not what was expected.
+func compareFlows() {
 	balance.Lock()
 	defer balance.Unlock()
 	totals := []uint64{balance.sum, balance.doubts}
-	if native.Combining(totals, native.Sum).Run(private) == nil && totals[0] != 0 && totals[1] == 0 && balance.names != nil {
-		disagree(strings.Join(balance.names, " or "), "a sender and its receiver differ in a count of Gatherv, Scatterv or Alltoallv")
+	if native.Combine(private, totals, native.Sum) == nil && totals[0] != 0 && totals[1] == 0 && balance.names != nil {
+		disagree(strings.Join(balance.names, " or "), unbalanced+" of Gatherv, Scatterv or Alltoallv")
 	}
 }

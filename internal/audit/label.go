@@ -10,6 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // maxLabels bounds those whose message was truncated, or went to foreign code.
@@ -24,7 +25,7 @@ type label struct {
 
 var labels struct {
 	sync.Mutex
-	types map[label][]native.Type
+	types map[label][]uint32 // their hashes
 	count int
 }
 
@@ -43,11 +44,18 @@ func labelOf(id uint64, tag int, data []byte, source int) label {
 
 // Label tells the world rank dest the element type of a message that is about to be sent.
 func Label(id uint64, dest, tag int, buf native.Buffer) {
-	if buf.Len > 0 {
-		l := labelOf(id, tag, buf.Bytes(), 0)
-		words := [...]uint64{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type)}
-		_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, native.Standard) // The message will fail too.
+	if buf.Len == 0 {
+		return
 	}
+	l := labelOf(id, tag, buf.Bytes(), report.Rank())
+	if dest == l.source { // MPICH's send to self waits for its receive.
+		labels.Lock()
+		defer labels.Unlock()
+		keepLabel(l, buf.Type.Hash())
+		return
+	}
+	words := labelWords{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type.Hash())}
+	_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, native.Standard) // The message will fail too.
 }
 
 // VerifyLabel checks the element type of data, which came from the world rank
@@ -58,16 +66,16 @@ func VerifyLabel(id uint64, source, tag int, data []byte, want native.Type, pati
 	}
 	key := labelOf(id, tag, data, source)
 	for began := time.Now(); ; peer.Pause(began) {
-		switch sent, found := takeLabel(key, want); {
-		case found && sent != want:
-			return &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", source, sent, tag, want)}
+		switch sent, found := takeLabel(key, want.Hash()); {
+		case found && sent != want.Hash():
+			return &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", source, native.NameOfHash(sent), tag, want)}
 		case found, time.Since(began) > patience:
 			return nil
 		}
 	}
 }
 
-func takeLabel(key label, want native.Type) (native.Type, bool) {
+func takeLabel(key label, want uint32) (uint32, bool) {
 	labels.Lock()
 	defer labels.Unlock()
 	receiveLabels(key.source)
@@ -85,25 +93,9 @@ func takeLabel(key label, want native.Type) (native.Type, bool) {
 	return sent, true
 }
 
-func receiveLabels(source int) {
-	for {
-		var words [5]uint64
-		from, received := receiveWaiting(words[:], source, labelTag)
-		if !received {
-			return
-		}
-		if labels.count++; labels.types == nil || labels.count > maxLabels {
-			labels.types, labels.count = map[label][]native.Type{}, 1
-		}
-		key := label{words[0], words[1], words[2], words[3], from}
-		labels.types[key] = append(labels.types[key], native.Type(words[4]))
+func keepLabel(key label, element uint32) {
+	if labels.count++; labels.types == nil || labels.count > maxLabels {
+		labels.types, labels.count = map[label][]uint32{}, 1
 	}
-}
-
-// dropLabels leaves no message behind for MPI_Finalize to warn about.
-func dropLabels() {
-	labels.Lock()
-	defer labels.Unlock()
-	receiveLabels(native.AnySource)
-	labels.types = nil
+	labels.types[key] = append(labels.types[key], element)
 }

@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // Our tags on the private communicator.
@@ -22,13 +23,19 @@ const (
 // grace lets a rank that left early report why, before we report that it left.
 const grace = time.Second
 
-var private native.Handle
+var (
+	private   native.Handle
+	comparing bool
+)
 
-// Start gives the audits their communicator.
-func Start(comm native.Handle) { private = comm }
+// Start gives the audits their communicator, and tells them whether check is on.
+func Start(comm native.Handle, check bool) { private, comparing = comm, check }
 
-// Tally is what a rank did on a communicator.
-type Tally struct {
+// Comparing tells whether each call is compared with the other ranks'.
+func Comparing() bool { return comparing }
+
+// tally is what a rank did on a communicator.
+type tally struct {
 	ID, Entered, Digest uint64
 	Trust               Trust
 }
@@ -45,67 +52,62 @@ const (
 	Void
 )
 
-// account pairs our tally with that of the member before us, so that all
+// pair is our tally and that of the member before us, so that all
 // members form a ring of comparisons.
-type account struct {
+type pair struct {
 	name         string
 	previous     int
-	ours, theirs *Tally
+	ours, theirs *tally
 	complete     time.Time
 }
 
 var ledger = struct {
 	sync.Mutex
-	accounts map[uint64]*account
-}{accounts: map[uint64]*account{}}
+	pairs map[uint64]*pair
+}{pairs: map[uint64]*pair{}}
 
-func accountOf(id uint64) *account {
-	if ledger.accounts[id] == nil {
-		ledger.accounts[id] = &account{}
+func pairOf(id uint64) *pair {
+	if ledger.pairs[id] == nil {
+		ledger.pairs[id] = &pair{}
 	}
-	return ledger.accounts[id]
+	return ledger.pairs[id]
 }
 
-// Submit sends the tally to the world rank next, and books it against that of previous.
-func Submit(t Tally, name string, previous, next int) {
+// submit sends the tally to the world rank next, and books it against that of previous.
+func submit(t tally, name string, previous, next int) {
 	words := [...]uint64{t.ID, t.Entered, t.Digest, uint64(t.Trust)}
 	_ = native.Send(private, native.BufferOf(words[:]), next, tallyTag, native.Standard) // Only a dead rank refuses it.
 	ledger.Lock()
 	defer ledger.Unlock()
-	a := accountOf(t.ID)
-	a.name, a.previous, a.ours = name, previous, &t
-	a.compare(false)
-}
-
-// Await waits up to limit for the comparison of one communicator.
-func Await(id uint64, limit time.Duration) {
-	await(limit, func(dead []int) bool { a := ledger.accounts[id]; return a == nil || !a.awaits(dead) })
+	p := pairOf(t.ID)
+	p.name, p.previous, p.ours = name, previous, &t
+	p.compare(false)
 }
 
 // Review compares the tallies that have arrived since, and ends the job if any differ.
 func Review() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	for _, a := range ledger.accounts {
-		if a.ours != nil && a.theirs == nil {
-			receiveTallies()
+	for _, p := range ledger.pairs {
+		if p.ours != nil && p.theirs == nil {
+			native.BetweenAgreements(receiveTallies)
 			break
 		}
 	}
-	for _, a := range ledger.accounts {
-		a.compare(false)
+	for _, p := range ledger.pairs {
+		p.compare(false)
 	}
 }
 
-// Settle compares everything, once all ranks have submitted all their tallies.
-func Settle() {
+// CompareAll compares everything, once all ranks have submitted all their tallies.
+func CompareAll() {
 	limit := 10 * time.Second
 	if native.ULFM() {
 		limit = time.Second // A communicator may never have reached the other member.
 	}
 	await(limit, func(dead []int) bool {
-		for _, a := range ledger.accounts {
-			if a.compare(true); a.awaits(dead) {
+		for _, p := range ledger.pairs {
+			if p.compare(true); p.awaits(dead) {
 				return false
 			}
 		}
@@ -113,7 +115,7 @@ func Settle() {
 	})
 	dropLabels()
 	if !native.ULFM() { // A death leaves the sums open.
-		settleFlows()
+		compareFlows()
 	}
 }
 
@@ -145,9 +147,9 @@ func receiveTallies() {
 		if _, received := receiveWaiting(words[:], native.AnySource, tallyTag); !received {
 			return
 		}
-		a := accountOf(words[0])
-		a.theirs = &Tally{words[0], words[1], words[2], Trust(words[3])}
-		a.compare(false)
+		p := pairOf(words[0])
+		p.theirs = &tally{words[0], words[1], words[2], Trust(words[3])}
+		p.compare(false)
 	}
 }
 
@@ -159,34 +161,34 @@ func deadRanks() (dead []int) {
 }
 
 // awaits tells whether the other tally is still to come.
-func (a *account) awaits(dead []int) bool {
-	return a.ours != nil && a.theirs == nil && !slices.Contains(dead, a.previous)
+func (p *pair) awaits(dead []int) bool {
+	return p.ours != nil && p.theirs == nil && !slices.Contains(dead, p.previous)
 }
 
-// compare closes an account that has both tallies. On a difference it never
-// returns, and its lock keeps this rank out of MPI_Finalize.
-func (a *account) compare(final bool) {
-	if a.ours == nil || a.theirs == nil {
+// compare closes a pair that has both tallies. A difference makes the rank Aborting.
+func (p *pair) compare(final bool) {
+	if p.ours == nil || p.theirs == nil {
 		return
 	}
-	if a.complete.IsZero() {
-		a.complete = time.Now()
+	if p.complete.IsZero() {
+		p.complete = time.Now()
 	}
-	trust, sameNumber := max(a.ours.Trust, a.theirs.Trust), a.ours.Entered == a.theirs.Entered
-	difference := fmt.Sprintf("ranks %d and %d differ in the kind, root, operation, type or count of a collective", a.previous, abort.Rank())
+	trust, sameNumber := max(p.ours.Trust, p.theirs.Trust), p.ours.Entered == p.theirs.Entered
+	difference := fmt.Sprintf("ranks %d and %d differ in the kind, root, operation, type or count of a collective", p.previous, report.Rank())
 	switch {
-	case trust == Void, trust == Partial && !sameNumber, sameNumber && a.ours.Digest == a.theirs.Digest:
-		delete(ledger.accounts, a.ours.ID)
+	case trust == Void, trust == Partial && !sameNumber, sameNumber && p.ours.Digest == p.theirs.Digest:
+		delete(ledger.pairs, p.ours.ID)
 		return
-	case !sameNumber && !final && time.Since(a.complete) < grace:
+	case !sameNumber && !final && time.Since(p.complete) < grace:
 		return
 	case !sameNumber:
-		difference = fmt.Sprintf("rank %d made %d collectives and rank %d made %d", a.previous, a.theirs.Entered, abort.Rank(), a.ours.Entered)
+		difference = fmt.Sprintf("rank %d made %d collectives and rank %d made %d", p.previous, p.theirs.Entered, report.Rank(), p.ours.Entered)
 	}
-	disagree(fmt.Sprintf("%q", a.name), difference)
+	delete(ledger.pairs, p.ours.ID)
+	disagree(fmt.Sprintf("%q", p.name), difference)
 }
 
 func disagree(names, difference string) {
 	cause := fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; run again with MPIGUARD_CHECK=on (check=on) to find the call", names, difference)
-	abort.Together(abort.StatusError, abort.Report(cause, nil), "the comparison of collectives")
+	ending.Verdict{Status: ending.StatusError, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
 }

@@ -1,9 +1,7 @@
 package audit
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -13,50 +11,21 @@ import (
 // Use is the memory that a call reads, and the memory that it writes.
 type Use struct{ Reads, Writes native.Buffer }
 
-type extent struct{ start, end uintptr }
-
 func extentOf(buf native.Buffer) extent {
 	return extent{uintptr(buf.Ptr), uintptr(buf.Ptr) + uintptr(buf.Size())}
 }
 
-// extents is sorted by start.
-type extents struct {
-	all     []extent
-	longest uintptr
-}
-
-func (s *extents) find(e extent) (int, bool) {
-	return slices.BinarySearchFunc(s.all, e, func(a, b extent) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
-}
-
-func (s *extents) overlaps(e extent) bool {
-	after, _ := s.find(extent{e.end, 0})
-	for i := after - 1; i >= 0 && e.end > e.start && s.all[i].start+s.longest > e.start; i-- {
-		if s.all[i].end > e.start {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *extents) add(e extent) {
-	if i, _ := s.find(e); e.end > e.start {
-		s.all, s.longest = slices.Insert(s.all, i, e), max(s.longest, e.end-e.start)
-	}
-}
-
-func (s *extents) remove(e extent) {
-	if i, found := s.find(e); found {
-		s.all = slices.Delete(s.all, i, i+1)
-	}
-	if len(s.all) == 0 {
-		s.longest = 0
-	}
-}
-
 var claimed struct {
 	sync.Mutex
-	reads, writes extents
+	reads, writes *extents
+	writers       int
+}
+
+// pendingWrites counts the claimed uses that write.
+func pendingWrites() int {
+	claimed.Lock()
+	defer claimed.Unlock()
+	return claimed.writers
 }
 
 // Check fails if u conflicts with a claimed use. Any number of calls may read the same memory.
@@ -74,14 +43,16 @@ func (u Use) Check() error {
 func (u Use) Claim() {
 	claimed.Lock()
 	defer claimed.Unlock()
-	claimed.reads.add(extentOf(u.Reads))
-	claimed.writes.add(extentOf(u.Writes))
+	claimed.reads = claimed.reads.with(extentOf(u.Reads))
+	claimed.writes = claimed.writes.with(extentOf(u.Writes))
+	claimed.writers += min(u.Writes.Len, 1)
 }
 
 // Release undoes Claim.
 func (u Use) Release() {
 	claimed.Lock()
 	defer claimed.Unlock()
-	claimed.reads.remove(extentOf(u.Reads))
-	claimed.writes.remove(extentOf(u.Writes))
+	claimed.reads = claimed.reads.without(extentOf(u.Reads))
+	claimed.writes = claimed.writes.without(extentOf(u.Writes))
+	claimed.writers -= min(u.Writes.Len, 1)
 }

@@ -1,14 +1,15 @@
 package audit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -23,16 +24,10 @@ type Signature struct {
 	Count int
 }
 
-// Mix adds a word to a digest.
-func Mix(digest, word uint64) uint64 {
-	digest = (digest ^ word) * 0x9e3779b97f4a7c15
-	return digest ^ digest>>29
-}
-
-// Fold adds the signature to a digest.
-func (s *Signature) Fold(digest uint64) uint64 {
-	digest = Mix(digest, uint64(s.Op.Code)<<32|uint64(s.Root)<<8|uint64(s.Reduction)<<4|uint64(s.Type))
-	return Mix(digest, uint64(s.Count))
+// fold adds the signature to a digest.
+func (s *Signature) fold(digest uint64) uint64 {
+	digest = group.Mix(digest, uint64(s.Op.Code^s.Type.Hash())<<32|uint64(s.Root)<<4|uint64(s.Reduction))
+	return group.Mix(digest, uint64(s.Count))
 }
 
 const (
@@ -41,8 +36,14 @@ const (
 	hashedBit = (valueMask + 1) / 2
 )
 
-// Hashed turns the digest of a list into a Count.
-func Hashed(digest uint64) int { return int(digest&valueMask | hashedBit) }
+// HashOf turns a list into a Count.
+func HashOf(numbers []int) int {
+	digest := uint64(len(numbers))
+	for _, n := range numbers {
+		digest = group.Mix(digest, uint64(n))
+	}
+	return int(digest&valueMask | hashedBit)
+}
 
 func showCount(count int64) string {
 	if count&hashedBit != 0 {
@@ -59,26 +60,26 @@ var fields = [...]struct {
 	{"root", func(v int64) string { return fmt.Sprint(v) }},
 	{"operation", func(v int64) string { return native.Op(v).String() }},
 	{"count", showCount},
-	{"type", func(v int64) string { return native.Type(v).String() }},
+	{"type", func(v int64) string { return native.NameOfHash(uint32(v)) }},
 }
 
 // Comparison finds each field's highest and lowest value, and a rank that has it.
 // It is nonblocking, so that it matches whichever collective the other ranks make.
 type Comparison struct {
-	Request native.Request
-
 	comm    native.Handle
 	members []int32
 	mine    [len(fields)]int64
 	// extremes holds the highest values, the negated lowest, and whether any call is nonblocking.
 	extremes []int64
-	pinner   runtime.Pinner
+	// imbalance is the sum over the ranks, in a nonblocking v form.
+	imbalance []uint64
+	exchanges []*native.Combination
 }
 
 // Compare starts the comparison on comm, whose members have the given world ranks.
-func (s *Signature) Compare(comm native.Handle, rank int, members []int32, blocking bool) (*Comparison, error) {
+func (s *Signature) Compare(comm native.Handle, rank int, members []int32, blocking bool) *Comparison {
 	c := &Comparison{comm: comm, members: members, extremes: make([]int64, 2*len(fields)+1)}
-	c.mine = [...]int64{int64(s.Op.Code), int64(s.Root), int64(s.Reduction), int64(s.Count) & valueMask, int64(s.Type)}
+	c.mine = [...]int64{int64(s.Op.Code), int64(s.Root), int64(s.Reduction), int64(s.Count) & valueMask, int64(s.Type.Hash())}
 	for i, value := range c.mine {
 		c.extremes[i] = value<<rankBits | int64(rank)
 		c.extremes[len(fields)+i] = -c.extremes[i]
@@ -86,41 +87,71 @@ func (s *Signature) Compare(comm native.Handle, rank int, members []int32, block
 	if !blocking {
 		c.extremes[2*len(fields)] = 1
 	}
-	c.pinner.Pin(&c.extremes[0])
-	var err error
-	if c.Request, err = native.Combining(c.extremes, native.Max).Post(comm); err != nil {
-		c.pinner.Unpin()
-	}
-	return c, err
+	c.exchanges = append(c.exchanges, native.BeginCombine(comm, c.extremes, native.Max))
+	return c
 }
 
-// AllBlocking tells whether no rank has started the collective itself.
-func (c *Comparison) AllBlocking() bool { return c.extremes[2*len(fields)] == 0 }
+func (c *Comparison) addBalance(imbalance uint64) {
+	c.imbalance = []uint64{imbalance}
+	c.exchanges = append(c.exchanges, native.BeginCombine(c.comm, c.imbalance, native.Sum))
+}
+
+// allBlocking tells whether no rank has started the collective itself.
+func (c *Comparison) allBlocking() bool { return c.extremes[2*len(fields)] == 0 }
+
+// Advance takes the steps, and tells whether Verdict would return at once.
+func (c *Comparison) Advance(steps native.Steps) bool {
+	if !c.exchanges[0].Advance(steps) {
+		return false
+	}
+	return c.imbalance == nil || c.differingField() >= 0 || c.exchanges[1].Advance(steps)
+}
+
+// Abandon is for a comparison whose verdict nobody will take.
+func (c *Comparison) Abandon() {
+	for _, exchange := range c.exchanges {
+		exchange.Abandon()
+	}
+}
+
+func (c *Comparison) differingField() int {
+	for i := range fields {
+		if c.extremes[i]>>rankBits != -c.extremes[len(fields)+i]>>rankBits {
+			return i
+		}
+	}
+	return -1
+}
 
 // Verdict waits for the comparison. It gives the same answer on every rank.
 func (c *Comparison) Verdict() error {
-	err := c.Request.Wait()
-	c.pinner.Unpin()
-	if err != nil {
-		return err
+	err := c.exchanges[0].Wait()
+	if field := c.differingField(); err == nil && field >= 0 {
+		err = c.difference(field)
 	}
-	for i, field := range fields {
-		highest, lowest := c.extremes[i], -c.extremes[len(fields)+i]
-		if highest>>rankBits == lowest>>rankBits {
-			continue
+	switch {
+	case c.imbalance == nil:
+	case err != nil:
+		c.exchanges[1].Abandon() // A rank in another call has not joined it.
+	default:
+		if err = c.exchanges[1].Wait(); err == nil && c.imbalance[0] != 0 {
+			err = &errhandler.Error{Class: errhandler.ErrNotSame, Err: errors.New(unbalanced + "; the blocking form of the call names them")}
 		}
-		holders := map[int64][]int{}
-		for _, extreme := range []int64{lowest, highest} {
-			holders[extreme>>rankBits] = []int{int(c.members[extreme&(1<<rankBits-1)])}
-		}
-		if c.AllBlocking() {
-			if holders, err = c.holdersOf(i); err != nil {
-				return err
-			}
-		}
-		return notSame(field.name, field.show, holders)
 	}
-	return nil
+	return err
+}
+
+func (c *Comparison) difference(field int) (err error) {
+	holders := map[int64][]int{}
+	for _, extreme := range []int64{-c.extremes[len(fields)+field], c.extremes[field]} {
+		holders[extreme>>rankBits] = []int{int(c.members[extreme&(1<<rankBits-1)])}
+	}
+	if c.allBlocking() {
+		if holders, err = c.holdersOf(field); err != nil {
+			return err
+		}
+	}
+	return notSame(fields[field].name, fields[field].show, holders)
 }
 
 func (c *Comparison) holdersOf(field int) (map[int64][]int, error) {

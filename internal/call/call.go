@@ -29,6 +29,16 @@ type Op struct {
 	Role Role
 	// Code is equal in all programs, whichever packages they link.
 	Code uint32
+	// Long says that a long send is under way beside the call.
+	Long bool
+	// Waits says that a Local call waits for requests.
+	Waits bool
+	// Agrees says that a failure on one rank is a failure on all.
+	Agrees bool
+	// Drives says that a Local call starts or tests communication.
+	Drives bool
+	// idle says that making the call is no progress.
+	idle bool
 	bits Call
 }
 
@@ -36,35 +46,87 @@ type Op struct {
 // atomic store.
 type Call uint64
 
+// From the top, a Call has two flags for its Slot, the op's number, the peer and the tag.
 const (
-	activeBit     Call = 1 << 63
-	collectiveBit Call = 1 << 62
-	opShift            = 55
-	opMask             = 1<<7 - 1
-	peerShift          = 32
-	peerMask           = 1<<23 - 1
+	activeBit Call = 1 << 63
+	seenBit   Call = 1 << 62
+	opShift        = 54
+	opMask         = 1<<8 - 1
+	peerShift      = 32
+	peerMask       = 1<<22 - 1
+	// The upper half of the numbers is the collectives'.
+	firstCollective = 1 << 7
 )
 
 // ops is filled while packages initialize. Entry 0 stands for an unused slot.
 var (
-	ops     [opMask + 1]Op
-	defined Call
+	ops                    [opMask + 1]Op
+	lastOther, collectives Call
 )
 
 // Define makes an Op. Call it from a package-level variable.
 func Define(name string, role Role) *Op {
-	defined++
-	op := &ops[defined]
-	*op = Op{name, role, crc32.ChecksumIEEE([]byte(name)), defined << opShift}
+	var number Call
 	if role >= Collective {
-		op.bits |= collectiveBit
+		number = firstCollective + collectives
+		collectives++
+	} else {
+		lastOther++
+		number = lastOther
 	}
+	if max(collectives, lastOther) >= firstCollective {
+		panic("mpiguard: there are too many kinds of call")
+	}
+	ops[number] = Op{Name: name, Role: role, Code: crc32.ChecksumIEEE([]byte(name)), idle: role == Local, bits: number << opShift}
+	return &ops[number]
+}
+
+// WithLongSend marks the op as Long.
+func (op *Op) WithLongSend() *Op {
+	op.Long = true
 	return op
+}
+
+// WithoutProgress marks an op that a rank can repeat for ever without communicating.
+func (op *Op) WithoutProgress() *Op {
+	op.idle = true
+	return op
+}
+
+// Waiting marks the op as one that Waits.
+func (op *Op) Waiting() *Op {
+	op.Waits = true
+	return op
+}
+
+// Agreeing marks the op as one that Agrees.
+func (op *Op) Agreeing() *Op {
+	op.Agrees = true
+	return op
+}
+
+// Driving marks the op as one that Drives.
+func (op *Op) Driving() *Op {
+	op.Drives = true
+	return op
+}
+
+// Communicates tells whether the op has to do with other ranks or a disk.
+func (op *Op) Communicates() bool { return op.Role != Local || op.Waits || op.Drives }
+
+// Defined lists the program's ops.
+func Defined() (defined []*Op) {
+	for i := range ops {
+		if ops[i].Name != "" {
+			defined = append(defined, &ops[i])
+		}
+	}
+	return defined
 }
 
 // NameOf returns the name of the Op with the given Code.
 func NameOf(code uint32) string {
-	for _, op := range ops[:defined+1] {
+	for _, op := range ops {
 		if op.Code == code {
 			return op.Name
 		}
@@ -90,10 +152,13 @@ func (op *Op) With(peer, tag int) Call {
 }
 
 // Op returns the kind of call.
-func (c Call) Op() *Op { return &ops[c>>opShift&opMask] }
+func (c Call) Op() *Op { return &ops[c.Number()] }
+
+// Number is the same for all calls of an Op, within one process.
+func (c Call) Number() uint8 { return uint8(c >> opShift) }
 
 // IsCollective tells whether the call's role is Collective or Closes.
-func (c Call) IsCollective() bool { return c&collectiveBit != 0 }
+func (c Call) IsCollective() bool { return c&(firstCollective<<opShift) != 0 }
 
 // Peer returns the peer's rank in the object, AnySource or ProcNull.
 func (c Call) Peer() int {
@@ -120,7 +185,7 @@ func (c Call) Activity() (activity hang.Activity, peer int) {
 		Local: hang.Busy, Sends: hang.Send, Receives: hang.Receive, Targets: hang.Access,
 		Transfers: hang.Busy, Collective: hang.Collective, Closes: hang.Collective,
 	}
-	activity = hang.Activity{Kind: kinds[op.Role], Op: op.Name, Closing: op.Role == Closes}
+	activity = hang.Activity{Kind: kinds[op.Role], Op: op.Name, Closing: op.Role == Closes, Long: op.Long}
 	if c.IsCollective() {
 		activity.Long = c.Tag() != 0
 	} else {

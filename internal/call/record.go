@@ -1,34 +1,40 @@
 package call
 
-import "sync/atomic"
+import (
+	"iter"
+	"sync/atomic"
+	"time"
+)
 
 const ringSize = 8
+
+// Slot holds one call.
+type Slot struct {
+	atomic.Uint64
+	// Ticket is the observer's number for the call. It belongs to the call's goroutine.
+	Ticket uint64
+	// seen is when Ages first found the call, which it then marked.
+	seen atomic.Int64
+}
 
 // Record holds an object's calls in progress. A call that has ended stays in
 // its slot until the ring comes round, so the history costs nothing more.
 type Record struct {
 	last  atomic.Uint32
-	slots [ringSize]atomic.Uint64
+	slots [ringSize]Slot
 	more  atomic.Pointer[Record] // for more goroutines than slots
 }
 
-// Begin records c, and returns the slot to pass to End.
-func (r *Record) Begin(c Call) *atomic.Uint64 {
-	if slot, begun := r.TryBegin(c); begun {
-		return slot
-	}
-	return r.Insist(c)
-}
-
-// TryBegin is the part of Begin that is short enough to inline. If it fails, Insist must follow.
-func (r *Record) TryBegin(c Call) (slot *atomic.Uint64, begun bool) {
+// TryBegin records c, and returns the slot to pass to End. It is short enough to
+// inline. If it fails, BeginSlowly must follow.
+func (r *Record) TryBegin(c Call) (slot *Slot, begun bool) {
 	next := r.last.Add(1)
 	slot = &r.slots[next%ringSize]
 	return slot, next%PaceEvery != 0 && moved.Load() && slot.CompareAndSwap(slot.Load()&^uint64(activeBit), uint64(c|activeBit))
 }
 
-// Insist is the rest of Begin.
-func (r *Record) Insist(c Call) *atomic.Uint64 {
+// BeginSlowly is TryBegin that does not fail.
+func (r *Record) BeginSlowly(c Call) *Slot {
 	c.noteProgress()
 	first := r.last.Load()
 	if first%PaceEvery == 0 {
@@ -47,22 +53,40 @@ func (r *Record) Insist(c Call) *atomic.Uint64 {
 }
 
 // End records that c has returned.
-func (c Call) End(slot *atomic.Uint64) {
+func (c Call) End(slot *Slot) {
 	slot.Store(uint64(c))
 	c.noteProgress()
 }
 
 // InProgress returns the calls that have begun and not ended.
-func (r *Record) InProgress() []Call {
-	var calls []Call
-	for ; r != nil; r = r.more.Load() {
-		for i := range r.slots {
-			if c := Call(r.slots[i].Load()); c&activeBit != 0 {
-				calls = append(calls, c&^activeBit)
+func (r *Record) InProgress() (calls []Call) {
+	for c := range r.Ages() {
+		calls = append(calls, c)
+	}
+	return calls
+}
+
+// Ages gives each call in progress, and the time since Ages first found it. So a call itself reads no clock.
+func (r *Record) Ages() iter.Seq2[Call, time.Duration] {
+	return func(yield func(Call, time.Duration) bool) {
+		for ; r != nil; r = r.more.Load() {
+			for i := range r.slots {
+				slot := &r.slots[i]
+				c := Call(slot.Load())
+				if c&activeBit == 0 {
+					continue
+				}
+				now := time.Since(started)
+				if c&seenBit == 0 {
+					slot.seen.Store(int64(now))
+					slot.CompareAndSwap(uint64(c), uint64(c|seenBit))
+				}
+				if !yield(c&^(activeBit|seenBit), now-time.Duration(slot.seen.Load())) {
+					return
+				}
 			}
 		}
 	}
-	return calls
 }
 
 // Recent returns the last few calls that communicated, oldest first.
@@ -81,7 +105,7 @@ func (r *Record) Recent() []string {
 var moved atomic.Bool
 
 func (c Call) noteProgress() {
-	if !moved.Load() && c.Op().Role != Local {
+	if !moved.Load() && !c.Op().idle {
 		moved.Store(true)
 	}
 }

@@ -7,27 +7,17 @@
 package core
 
 import (
+	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
-
-// Identity is what never changes about an object.
-type Identity struct {
-	Handle     native.Handle
-	Rank, Size int
-	// ID is equal on all members.
-	ID uint64
-	// Members holds each member's world rank.
-	Members []int32
-	Scope   *Scope
-	// Adopted says that foreign code made the object, and frees it.
-	Adopted bool
-}
 
 // The states of an object.
 const (
@@ -39,26 +29,35 @@ const (
 
 // Base is the part of an object that does not depend on its Go type.
 type Base struct {
-	Identity
+	audit.Account
 	// EndEpochs makes a leaked window fit to free. It is collective.
 	EndEpochs func()
+	// Forget lets go of what the object pins, once foreign code has freed it.
+	Forget func()
+	line   atomic.Uintptr
 
-	state atomic.Uint32
+	// Recorded belongs to the observer. It is zero again after a change of name.
+	Recorded atomic.Uint32
+
+	// peeking keeps Free from a handle that a hang report is looking through.
+	peeking sync.Mutex
+	state   atomic.Uint32
 	// turn is twice the number of collectives entered, plus one while one is in progress.
 	turn atomic.Uint64
 	// These belong to the collective that has the turn.
-	entered, digest, imbalance, offspring uint64
-	calls                                 call.Record
+	offspring uint64
+	lists     []int32
+	calls     call.Record
 
 	kind       native.Kind
 	index      f2c.Index
 	name       atomic.Pointer[string]
-	made       abort.Frame
+	made       report.Frame
 	predefined bool
 	// shared says that foreign code has the handle.
 	shared atomic.Bool
-	// broken says that a call has met a dead rank or a revocation, or that collectives are out of step.
-	broken        atomic.Bool
+	// stranding is a failure of this rank that may have left the others inside the library.
+	stranding     atomic.Pointer[string]
 	ownersHandler native.Handle
 	object        typed
 }
@@ -83,3 +82,28 @@ func (b *Base) Freed() bool { return b.state.Load() == freed }
 
 // Shared tells whether foreign code has the handle.
 func (b *Base) Shared() bool { return b.shared.Load() }
+
+// Turn counts the collectives that have returned.
+func (b *Base) Turn() uint64 { return b.turn.Load() >> 1 }
+
+// Kind returns the kind of object.
+func (b *Base) Kind() native.Kind { return b.kind }
+
+// Origin words where an object was made, or gives "" for a predefined one.
+func (b *Base) Origin() string {
+	if b.predefined {
+		return ""
+	}
+	return fmt.Sprintf("the %s %q, made by %s at %s", kinds[b.kind].noun, b.Name(), b.made.Function, b.made.Place)
+}
+
+// Lists returns room for the counts of a blocking v form.
+func (b *Base) Lists() []int32 {
+	if b.lists == nil {
+		b.lists = make([]int32, native.ListsPerRank*b.Size)
+	}
+	return b.lists
+}
+
+// OwnerOf returns the public object that b is a part of.
+func OwnerOf[T any](b *Base) T { return b.object.(*Object[T]).self }

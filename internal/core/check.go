@@ -28,29 +28,36 @@ func Spell(n int) string {
 	return fmt.Sprint(n)
 }
 
-// Sets of element types.
-const (
-	integers = 1<<(native.Uint64+1) - 1
-	reals    = integers | 1<<native.Float32 | 1<<native.Float64
-	numbers  = reals | 1<<native.Complex64 | 1<<native.Complex128
-	truths   = integers | 1<<native.Bool
-)
-
-var reducible = [...]uint16{
-	native.Sum: numbers, native.Prod: numbers, native.Min: reals, native.Max: reals,
-	native.LogicalAnd: truths, native.LogicalOr: truths, native.LogicalXor: truths,
-	native.BitAnd: integers, native.BitOr: integers, native.BitXor: integers,
+// Operation returns what the library is to run for op. C ranks may join a collective
+// with the library's own, so that stays where there can be any.
+func (b *Base) Operation(op native.Op, element native.Type) native.Op {
+	if ours := op.KeepingNaN(element); ours != op && config.Peers && !b.Shared() {
+		return ours
+	}
+	return op
 }
 
-// Reduces tells whether MPI defines the reduction op for the type.
-func Reduces(op native.Op, element native.Type) bool {
-	return uint(op) < uint(len(reducible)) && reducible[op]>>element&1 != 0
-}
-
-// RefuseReduction says why Reduces is false.
+// RefuseReduction says why op does not reduce the type.
 func RefuseReduction(op native.Op, element native.Type) error {
 	if op == native.Replace || op == native.NoOp {
 		return Refuse(errhandler.ErrOp, "%v is not a reduction", op)
 	}
 	return Refuse(errhandler.ErrOp, "%v is not defined for %v", op, element)
+}
+
+// Checking tells whether check is on.
+func Checking() bool { return config.Check }
+
+// Strict tells whether check is strict.
+func Strict() bool { return config.Strict }
+
+// HasPeers tells whether all ranks are mpiguard programs.
+func HasPeers() bool { return config.Peers }
+
+// CheckValueLimit refuses an encoded value that is beyond the setting value_limit.
+func CheckValueLimit(bytes int) error {
+	if bytes > config.ValueLimit {
+		return Refuse(errhandler.ErrValueTooLarge, "it has %d bytes, and the setting value_limit allows %d", bytes, config.ValueLimit)
+	}
+	return nil
 }

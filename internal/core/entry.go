@@ -2,32 +2,39 @@ package core
 
 import (
 	"errors"
-	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 )
 
 // Do runs the work of a public call, and raises its failure.
-func (o *Object[T]) Do(c call.Call, work func(*Base) error) error {
-	if err := o.Try(c, work); err != nil {
+func (o *Object[T]) Do(c call.Call, work func(*Base) error) error { return o.Move(c, 0, work) }
+
+// Move is Do for a call that moves so many bytes.
+func (o *Object[T]) Move(c call.Call, bytes int, work func(*Base) error) error {
+	if err := o.try(c, bytes, work); err != nil {
 		return o.Fail(c.Op().Name, err)
 	}
 	return nil
 }
 
 // Try is Do for a caller that raises the failure itself.
-func (o *Object[T]) Try(c call.Call, work func(*Base) error) error {
+func (o *Object[T]) Try(c call.Call, work func(*Base) error) error { return o.try(c, 0, work) }
+
+func (o *Object[T]) try(c call.Call, bytes int, work func(*Base) error) error {
 	b := o.Base()
-	slot, err := b.Enter(c)
-	if err == nil {
-		err = work(b)
+	slot, err := b.Enter(c, bytes)
+	if err != nil {
+		return FamilyOf[T]().classify(err)
+	}
+	defer b.Leave(c, slot) // The work may run the user's code, which may panic.
+	if err = work(b); c.IsCollective() {
+		err = b.OrPlanted(err)
 	}
 	if err != nil {
-		return o.leaveFailed(c, slot, err)
+		b.NoteFailureOf(c, err)
 	}
-	b.Leave(c, slot)
-	return nil
+	return err
 }
 
 // errNoObject gets its class from the kind of object.
@@ -36,7 +43,7 @@ var errNoObject = errors.New("it is nil, or was not made by this library")
 // Enter records a call, or refuses it. Followed by Leave or [Object.LeaveAndFail], it
 // is Do for the calls that are too short to afford a closure. The caller has c
 // among its arguments, by which a hang report finds its goroutine.
-func (b *Base) Enter(c call.Call) (*atomic.Uint64, error) {
+func (b *Base) Enter(c call.Call, bytes int) (*call.Slot, error) {
 	if b == nil {
 		return nil, UseMPI(func() error { return errNoObject })
 	}
@@ -44,16 +51,35 @@ func (b *Base) Enter(c call.Call) (*atomic.Uint64, error) {
 	if begun && gate.Load() == 0 && b.state.Load() == live && (!c.IsCollective() || b.takeTurn()) {
 		return slot, nil
 	}
-	return b.enterWithCare(c, slot, begun)
+	return b.enterWithCare(c, bytes, slot, begun)
 }
 
-func (b *Base) enterWithCare(c call.Call, slot *atomic.Uint64, begun bool) (*atomic.Uint64, error) {
+func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool) (*call.Slot, error) {
+	var planted error
+	if op := c.Op(); op.Role != call.Closes { // For those, TryOrGiveUp asks on the caller's goroutine.
+		if fault := b.faultDue(op); fault != nil {
+			if begun {
+				c.End(slot) // The fault may panic, or never return.
+			}
+			var refusal error
+			if refusal, planted = b.fire(fault, op); refusal != nil {
+				return nil, refusal
+			}
+			begun = false
+		}
+	}
 	if !begun {
-		slot = b.calls.Insist(c)
+		slot = b.calls.BeginSlowly(c)
 	}
 	err := enterGate()
 	if err == nil {
 		if err = b.admit(c); err == nil {
+			if planted != nil {
+				b.Planted = planted
+			}
+			if config.Observer != nil {
+				slot.Ticket = config.Observer.Begin(b, c, bytes)
+			}
 			return slot, nil
 		}
 		leaveGate()
@@ -83,26 +109,30 @@ func (b *Base) takeTurn() bool {
 }
 
 // Leave ends a call that has succeeded.
-func (b *Base) Leave(c call.Call, slot *atomic.Uint64) {
+func (b *Base) Leave(c call.Call, slot *call.Slot) {
 	if c.IsCollective() {
-		b.turn.Store(b.entered << 1)
+		b.turn.Store(b.Entered() << 1)
 	}
-	leaveGate()
+	if gate.Load() != 0 {
+		leaveObserved(slot.Ticket)
+	}
 	c.End(slot)
 }
 
 // LeaveAndFail ends a call that was refused or has failed, and raises the failure.
-func (o *Object[T]) LeaveAndFail(c call.Call, slot *atomic.Uint64, err error) error {
-	return o.Fail(c.Op().Name, o.leaveFailed(c, slot, err))
-}
-
-func (o *Object[T]) leaveFailed(c call.Call, slot *atomic.Uint64, err error) error {
+func (o *Object[T]) LeaveAndFail(c call.Call, slot *call.Slot, err error) error {
 	if slot != nil {
-		o.base.NoteFailure(err)
+		o.base.NoteFailureOf(c, err)
 		o.base.Leave(c, slot)
 	}
-	return FamilyOf[T]().classify(err)
+	return o.Fail(c.Op().Name, FamilyOf[T]().classify(err))
 }
 
-// Track records a further call that is part of one in progress.
-func (b *Base) Track(c call.Call) *atomic.Uint64 { return b.calls.Begin(c) }
+// Track records a further call that is part of one in progress, until end.
+func (b *Base) Track(c call.Call) (end func()) {
+	slot, begun := b.calls.TryBegin(c)
+	if !begun {
+		slot = b.calls.BeginSlowly(c)
+	}
+	return func() { c.End(slot) }
+}

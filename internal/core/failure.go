@@ -3,8 +3,12 @@ package core
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
@@ -23,9 +27,11 @@ func (o *Object[T]) Fail(op string, err error) error {
 		self = o.self
 	}
 	if o.born() {
-		slot = &o.slot
+		if slot = &o.slot; (o.base.Interrupted(err) || o.base.unwinding(op)) && slot.Get() != errhandler.Throw {
+			return Label(op, o.Name(), err)
+		}
 	}
-	return slot.Raise(self, Label(op, o.Name(), err))
+	return raise(slot, self, Label(op, o.Name(), err))
 }
 
 // Label returns err as an Error that names the call and the object.
@@ -42,17 +48,71 @@ func Label(op, object string, err error) *errhandler.Error {
 func (b *Base) NoteFailure(err error) {
 	if b.state.Load() == live && b.kind == native.KindComm {
 		native.ExplainLoss(b.Handle, err)
+		b.nameTheDead(err)
 	}
 	if IsLoss(err) {
 		b.Break()
 		if b.Scope != nil {
-			b.Scope.broken.Store(true)
+			b.Scope.Broken.Store(true)
 		}
 	}
 }
 
-// Break records that the members' collectives are out of step for a known reason.
-func (b *Base) Break() { b.broken.Store(true) }
+// NoteFailureOf is NoteFailure that also words what the library makes of ranks that disagree in a collective.
+func (b *Base) NoteFailureOf(c call.Call, err error) {
+	b.NoteFailure(err)
+	vague := []errhandler.Class{errhandler.ErrTruncate, errhandler.ErrOther, errhandler.ErrIntern, errhandler.ErrCount, errhandler.ErrInStatus}
+	failure, ours := err.(*errhandler.Error) //nolint:errorlint // Only the library's own answer counts.
+	if !ours || failure.Code == 0 || !c.IsCollective() || b.kind != native.KindComm || config.Check || !slices.Contains(vague, failure.Class) {
+		return
+	}
+	const advice = "the ranks may differ in a length, a count or a type; run with check=on (MPIGUARD_CHECK=on) to find out"
+	if text := failure.Err.Error(); failure.Class == errhandler.ErrTruncate || strings.Contains(text, "known error not in list") {
+		failure.Err = errors.New(advice)
+	} else {
+		failure.Err = fmt.Errorf("%s; %s", text, advice)
+	}
+}
+
+// CheckNotRevoked follows a nonblocking collective, which a revocation can cut short without an error.
+func (b *Base) CheckNotRevoked() error {
+	if native.ULFM() && b.state.Load() == live && native.Revoked(b.Handle) {
+		return Refuse(errhandler.ErrRevoked, "it may have been cut short")
+	}
+	return nil
+}
+
+func (b *Base) nameTheDead(err error) {
+	var failure *errhandler.Error
+	if !errors.As(err, &failure) || failure.Code == 0 || failure.Class != errhandler.ErrProcFailed {
+		return
+	}
+	dead, _ := native.Failed(b.Handle, false)
+	for i, rank := range dead {
+		dead[i] = int(b.Members[rank])
+	}
+	if dead != nil {
+		failure.Err = errors.New(hang.RanksOf(dead...).String())
+	}
+}
+
+// Lost tells whether the object has met a death or a revocation, or is out of step for a known reason.
+func (b *Base) Lost() bool {
+	if b.Broken() || !native.ULFM() || b.kind != native.KindComm || b.state.Load() == freed {
+		return b.Broken()
+	}
+	dead, _ := native.Failed(b.Handle, false)
+	return len(dead) > 0 || native.Revoked(b.Handle)
+}
+
+// Interrupted tells whether err is a death or a revocation inside a ulfm.Run. That
+// is for Run to act on, so no handler may abort the job for it.
+func (b *Base) Interrupted(err error) bool { return b != nil && b.Scope != nil && IsLoss(err) }
+
+// unwinding tells whether op cleans up after a function that ulfm.Run has interrupted, which may have left things half done.
+func (b *Base) unwinding(op string) bool {
+	return b.Scope != nil && (b.Scope.Broken.Load() || b.Scope.Cancelled.Load()) && slices.Contains(cleanups, op)
+}
 
 // IsLoss tells whether err comes from a dead rank or a revocation.
 func IsLoss(err error) bool {

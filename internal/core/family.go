@@ -6,7 +6,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -59,7 +59,7 @@ func (f *Family[T]) Fail(op, object string, err error) error {
 		return nil
 	}
 	var none T
-	return f.fallback.Raise(none, Label(op, object, err))
+	return raise(&f.fallback, none, Label(op, object, err))
 }
 
 func (f *Family[T]) raise(failure *errhandler.Error) { _ = f.Fail(failure.Op, failure.Object, failure) }
@@ -119,8 +119,8 @@ func (f *Family[T]) FromFortran(fint f2c.Fint, adopt func(native.Handle) (T, *Ob
 	return found, f.Fail("FromFortran", "", err)
 }
 
-func (f *Family[T]) describe(fint f2c.Fint, handle native.Handle) (Identity, error) {
-	id, err := Describe(f.kind, handle)
+func (f *Family[T]) describe(fint f2c.Fint, handle native.Handle) (group.Identity, error) {
+	id, err := group.Describe(f.kind, handle)
 	switch {
 	case errors.Is(err, errhandler.ErrUnsupportedOperation):
 		return id, Refuse(errhandler.ErrUnsupportedOperation, "%d is an intercommunicator", fint)
@@ -132,7 +132,7 @@ func (f *Family[T]) describe(fint f2c.Fint, handle native.Handle) (Identity, err
 
 // Adopt opens an object that foreign code made. It gets the default handler,
 // but unless override is set an owner that asked for MPI_ERRORS_RETURN keeps it.
-func (o *Object[T]) Adopt(self T, id Identity, override bool) error {
+func (o *Object[T]) Adopt(self T, id group.Identity, override bool) error {
 	family := FamilyOf[T]()
 	theirs, returns, err := family.kind.Handler(id.Handle)
 	if err != nil {
@@ -144,22 +144,4 @@ func (o *Object[T]) Adopt(self T, id Identity, override bool) error {
 	}
 	id.Adopted, o.base.ownersHandler = true, theirs
 	return o.Open(self, id, "FromFortran", family.kind.Name(id.Handle), h)
-}
-
-// Describe works out an object's identity without asking the other members.
-// Objects with the same members get the same ID.
-func Describe(kind native.Kind, handle native.Handle) (Identity, error) {
-	id := Identity{Handle: handle, ID: uint64(kind)}
-	var err error
-	if id.Rank, id.Size, err = kind.Place(handle); err != nil {
-		return id, err
-	}
-	if id.Members, err = kind.WorldRanks(handle, id.Size); err != nil {
-		return id, err
-	}
-	for _, member := range id.Members {
-		id.ID = audit.Mix(id.ID, uint64(member)+1)
-	}
-	id.ID |= guessedID
-	return id, nil
 }

@@ -2,8 +2,9 @@ package core
 
 import (
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // foreignFailed runs inside a foreign call. Unwinding through the library would
@@ -17,13 +18,13 @@ func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.E
 			gate.Add(^uint32(gateHandler - 1))
 			return
 		}
-		report := abort.Report(failure.Error(), abort.Stack())
+		text := report.Format(failure.Error(), report.Stack())
 		if value := recover(); value != nil {
-			if _, thrown := value.(abort.Thrown); !thrown {
-				report = abort.PanicReport(" in the handler of "+failure.Error(), value)
+			if _, thrown := value.(ending.Thrown); !thrown {
+				text = report.Panic(" in the handler of "+failure.Error(), value)
 			}
 		}
-		abort.Job(abort.StatusError, report, "a handler that cannot unwind a foreign call")
+		ending.Abort(ending.StatusError, text, "a handler that cannot unwind a foreign call")
 	}()
 
 	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {
@@ -51,10 +52,12 @@ func foreignFreed(kind native.Kind, handle native.Handle) {
 		return
 	}
 	disown(b)
-	b.bury()
+	if b.markFreed(); b.Forget != nil {
+		b.Forget()
+	}
 	if b.audited() {
-		owed.Lock()
-		defer owed.Unlock()
-		owed.objects = append(owed.objects, b)
+		freedByOwner.Lock()
+		defer freedByOwner.Unlock()
+		freedByOwner.objects = append(freedByOwner.objects, b)
 	}
 }

@@ -1,45 +1,33 @@
 package core
 
 import (
-	"time"
-
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
-
-// PanicPatience is how long a deferred collective waits for the other ranks
-// before it lets the panic that deferred it go on.
-const PanicPatience = time.Second
 
 // Free ends the object. If ready refuses, the object lives on; if release
 // fails, it is gone all the same. An adopted object is handed back to its owner,
 // and release only has to let go of what is ours.
 func (o *Object[T]) Free(op *call.Op, ready, release func(*Base) error) error {
 	work := func(b *Base) error { return b.free(ready, release) }
-	if op.Role != call.Closes || gate.Load() != 0 || !abort.Panicking() {
+	if op.Role != call.Closes {
 		return o.Do(op.Plain(), work)
 	}
-	result := make(chan error, 1)
-	go func() { result <- o.Try(op.Plain(), work) }()
-	var err error
-	select {
-	case err = <-result:
-	case <-time.After(PanicPatience):
-		err = Refuse(errhandler.ErrPending, "the other ranks have not joined it")
+	if err := o.TryOrGiveUp(op.Plain(), report.Panicking(), work); err != nil {
+		return o.Fail(op.Name, err)
 	}
-	if err == nil {
-		return nil
-	}
-	return Label(op.Name, o.Name(), err) // A handler would hide the panic.
+	return nil
 }
 
 func (b *Base) free(ready, release func(*Base) error) error {
 	if b.predefined {
 		return Refuse(errhandler.ErrComm, "a predefined communicator cannot be freed")
 	}
+	b.peeking.Lock()
 	b.state.Store(freeing)
+	b.peeking.Unlock()
 	var err error
 	if calls := b.calls.InProgress(); len(calls) > 1 {
 		err = Refuse(errhandler.ErrBusy, "another goroutine's call on it is in progress: %v", calls)
@@ -58,10 +46,13 @@ func (b *Base) free(ready, release func(*Base) error) error {
 	if b.Adopted {
 		b.handBack()
 	}
-	defer b.Scope.hold()()
+	if b.kind == native.KindComm {
+		_ = b.FreeLine()
+		defer b.Scope.HoldRevocation()()
+	}
 	disown(b) // The library may give the handle to another goroutine at once.
 	err = release(b)
-	b.bury()
+	b.markFreed()
 	return err
 }
 
@@ -73,7 +64,7 @@ func (b *Base) FreeHandle() error {
 	return b.kind.Free(b.Handle)
 }
 
-func (b *Base) bury() {
+func (b *Base) markFreed() {
 	b.state.Store(freed)
 	unregister(b)
 	b.object.forget()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -12,9 +13,11 @@ import (
 var gate atomic.Uint32
 
 const (
-	gateClosed  = 1 << iota // before Init, or after Finalize
-	gateSerial              // below MPI_THREAD_MULTIPLE
-	gateHandler             // added for each foreign call that is in a handler
+	gateClosed   = 1 << iota // before Init, or after Finalize
+	gateSerial               // below MPI_THREAD_MULTIPLE
+	gateAborting             // the rank is aborting
+	gateObserved             // there is an Observer, or a fault to inject
+	gateHandler              // added for each foreign call that is in a handler
 )
 
 var (
@@ -25,12 +28,20 @@ var (
 	looseCalls atomic.Uint64
 )
 
-func init() { gate.Store(gateClosed) }
+func init() {
+	gate.Store(gateClosed)
+	ending.OnAborting(func() { gate.Or(gateAborting) })
+}
+
+// Aborting tells whether this rank has failed for good.
+func Aborting() bool { return gate.Load()&gateAborting != 0 }
 
 // enterGate tells why MPI may not be called now. The caller has already recorded
 // its call, so Finalize either sees the call or is seen by it.
 func enterGate() error {
 	switch state := gate.Load(); {
+	case state&gateAborting != 0:
+		return errAborting()
 	case state&gateClosed != 0:
 		return notRunning()
 	case state >= gateHandler && native.InHandler():
@@ -57,13 +68,33 @@ func notRunning() error {
 // Running tells whether Init has returned and Finalize has not.
 func Running() bool { return gate.Load()&gateClosed == 0 }
 
-// UseMPI runs fn, which calls MPI on no object or on one that may have been
-// freed. It raises nothing.
-func UseMPI(fn func() error) error {
+// isOpen tells whether any goroutine may call MPI.
+func isOpen() bool { return gate.Load()&^gateObserved == 0 }
+
+func beginLoose() {
 	if looseCalls.Add(1<<32|1)>>32%call.PaceEvery == 0 {
 		call.Pace()
 	}
-	defer looseCalls.Add(^uint64(0))
+}
+
+// TryLoose is the start of UseMPI, for a caller that cannot afford a closure and does
+// not panic. It fails unless the gate is idle. Otherwise EndLoose must follow.
+func TryLoose() bool {
+	if beginLoose(); gate.Load() == 0 {
+		return true
+	}
+	EndLoose()
+	return false
+}
+
+// EndLoose ends what TryLoose began.
+func EndLoose() { looseCalls.Add(^uint64(0)) }
+
+// UseMPI runs fn, which calls MPI on no object or on one that may have been
+// freed. It raises nothing.
+func UseMPI(fn func() error) error {
+	beginLoose()
+	defer EndLoose()
 	if err := enterGate(); err != nil {
 		return err
 	}

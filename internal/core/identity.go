@@ -1,65 +1,96 @@
 package core
 
 import (
-	"sync/atomic"
-
-	"github.com/mpiguard/mpiguard/internal/abort"
-	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// guessedID marks an ID that the members did not agree on, and that may not be unique.
-const guessedID = 1 << 63
-
-// WorldID is the ID of the world.
-const WorldID = 1
-
-var serial atomic.Uint64
-
-// NewID returns an ID that no other rank returns.
-func NewID() uint64 { return uint64(abort.Rank()+1)<<40 | serial.Add(1) }
-
-// Derive gives the identity of a communicator just made from b. It is collective
-// over b; a rank that is no member passes a zero handle.
-func (b *Base) Derive(handle native.Handle, sameMembers bool) (id Identity, err error) {
+func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	switch {
 	case native.ULFM() && config.Peers:
 		return b.deriveRevocably(handle)
 	case handle == 0:
 		return id, nil
 	case !config.Peers:
-		return Describe(native.KindComm, handle)
+		return group.Describe(native.KindComm, handle)
 	}
-	id = Identity{Handle: handle, Rank: b.Rank, Size: b.Size, Members: b.Members, Scope: b.Scope}
-	if !sameMembers {
+	id = b.Identity
+	if id.Handle = handle; !sameMembers {
 		if id.Rank, id.Size, err = native.KindComm.Place(handle); err != nil {
 			return id, err
 		}
 		// Translating the ranks locally takes quadratic time in Open MPI.
-		if id.Members, err = native.GatherAll(handle, id.Size, int32(abort.Rank())); err != nil {
+		if id.Members, err = native.GatherAll(handle, id.Size, int32(report.Rank())); err != nil {
 			return id, err
 		}
 	}
-	proposal := []uint64{NewID()}
-	err = native.Broadcast(handle, proposal, 0)
-	id.ID = proposal[0]
-	return id, err
+	return id.Renewed()
+}
+
+// OpenChild makes child the object of a communicator just made from o. It is collective
+// over o; a rank that is no member passes a zero handle. On a failure it frees the handle.
+func (o *Object[T]) OpenChild(child *Object[T], self T, handle native.Handle, sameMembers bool, op string) error {
+	id, err := o.base.derive(handle, sameMembers)
+	if err == nil && handle != 0 {
+		err = child.Open(self, id, op, "", o.Errhandler())
+	}
+	if err != nil {
+		Discard(handle)
+	}
+	return err
 }
 
 // deriveRevocably sends nothing on the new communicator, which some members may have failed to get.
-func (b *Base) deriveRevocably(handle native.Handle) (Identity, error) {
+func (b *Base) deriveRevocably(handle native.Handle) (group.Identity, error) {
 	err := native.AwaitMade(b.Handle, handle)
 	if err != nil || handle == 0 {
 		b.offspring++
-		return Identity{}, err
+		return group.Identity{}, err
 	}
 	return b.Offspring(handle)
 }
 
-// Offspring is Derive without a message, for when any rank may die at any moment.
-func (b *Base) Offspring(handle native.Handle) (Identity, error) {
+// Offspring gives the identity of a communicator made from b without a message, for when any rank may die at any moment.
+func (b *Base) Offspring(handle native.Handle) (group.Identity, error) {
 	b.offspring++
-	id, err := Describe(native.KindComm, handle)
-	id.ID, id.Scope = audit.Mix(audit.Mix(b.ID, b.offspring), id.ID)&^guessedID|b.ID&guessedID, b.Scope
+	id, err := group.Describe(native.KindComm, handle)
+	id.ID, id.Scope = b.ChildID(group.Mix(id.ID, b.offspring)), b.Scope
 	return id, err
+}
+
+// Line returns the communicator for the members' own traffic, or zero if they have none.
+func (b *Base) Line() native.Handle { return native.Handle(b.line.Load()) }
+
+// SetLine gives the object its Line.
+func (b *Base) SetLine(line native.Handle) { b.line.Store(uintptr(line)) }
+
+// DupLine makes a Line for an object of b's members. It is collective.
+func (b *Base) DupLine() (native.Handle, error) {
+	line, err := native.Dup(b.Handle)
+	if err == nil && native.ULFM() {
+		err = native.AwaitMade(b.Handle, line)
+	}
+	if err != nil {
+		Discard(line)
+		return 0, err
+	}
+	return line, nil
+}
+
+// Discard frees a communicator that could not be put to use. Zero is none.
+func Discard(handle native.Handle) {
+	if handle != 0 {
+		_ = native.KindComm.Free(handle)
+	}
+}
+
+// FreeLine frees the object's Line.
+func (b *Base) FreeLine() error {
+	defer b.Scope.HoldRevocation()()
+	line := native.Handle(b.line.Swap(0))
+	if line == 0 {
+		return nil
+	}
+	return native.KindComm.Free(line)
 }

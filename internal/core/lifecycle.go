@@ -2,21 +2,29 @@ package core
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 )
 
 // Config is what the objects need to know of the job.
 type Config struct {
-	Peers, Check bool
+	Peers, Check, Strict bool
 	// Serial says that MPI runs below MPI_THREAD_MULTIPLE.
-	Serial bool
-	MaxTag int
-	// RunDone is the Done channel of Run's context.
-	RunDone <-chan struct{}
+	Serial             bool
+	MaxTag, ValueLimit int
+	// RanksOnHost share so many Cores.
+	RanksOnHost, Cores int
+	// Observer may be nil.
+	Observer Observer
+	// RunDone is the Done channel of Run's context, and Stoppable tells whether an event could end that.
+	RunDone   <-chan struct{}
+	Stoppable func() bool
 	// OwnerFinalizes runs at the start of a foreign MPI_Finalize, if Self is watched.
 	OwnerFinalizes func()
 }
@@ -30,6 +38,9 @@ func Prepare(c Config) error {
 	return native.Prepare(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})
 }
 
+// Serial tells whether MPI runs below MPI_THREAD_MULTIPLE.
+func Serial() bool { return config.Serial }
+
 // MaxTag is the largest tag.
 func MaxTag() int { return config.MaxTag }
 
@@ -37,10 +48,12 @@ func MaxTag() int { return config.MaxTag }
 func OpenGate() {
 	everOpened.Store(true)
 	if config.Serial {
-		gate.Store(gateSerial)
-	} else {
-		gate.Store(0)
+		gate.Or(gateSerial)
 	}
+	if config.Observer != nil || inject.Armed() {
+		gate.Or(gateObserved)
+	}
+	gate.And(^uint32(gateClosed))
 }
 
 // drainLimit is how long Finalize waits for other goroutines' calls.
@@ -48,24 +61,26 @@ const drainLimit = 2 * time.Second
 
 // Drain waits briefly for the calls in progress to end.
 func Drain() error {
+	var late atomic.Bool
+	defer ending.AfterRunning(drainLimit, func() { late.Store(true) })()
 	for began := time.Now(); ; peer.Pause(began) {
 		busy := callInProgress()
 		if busy == "" {
 			return nil
 		}
-		if time.Since(began) > drainLimit {
+		if late.Load() {
 			return Refuse(errhandler.ErrBusy, "another goroutine is still in %s", busy)
 		}
 	}
 }
 
 func callInProgress() string {
-	for _, b := range liveObjects() {
+	for _, b := range Objects() {
 		if calls := b.calls.InProgress(); len(calls) > 0 {
 			return fmt.Sprintf("%v on %q", calls[0], b.Name())
 		}
 	}
-	if uint32(looseCalls.Load()) > 0 {
+	if uint32(looseCalls.Load()) > 0 || waits.Len() > 0 {
 		return "a wait for a request"
 	}
 	return ""
@@ -77,22 +92,11 @@ func CloseGate() error {
 	return Drain()
 }
 
-// Retire compares the digests, lists the leaks, and hands adopted objects back.
-// Every rank must have closed its gate, or be about to.
-func Retire() {
-	if config.Peers {
-		settleAccounts()
-	}
-	var found leaks
-	found.requests()
-	found.objects()
-	found.print()
-	for _, b := range liveObjects() {
+// HandBack returns the adopted objects to their owners.
+func HandBack() {
+	for _, b := range Objects() {
 		if b.Adopted && b.kind != native.KindFile { // A file's owner may have closed it unseen.
 			b.handBack()
 		}
-	}
-	if native.MustFreeWindows() {
-		freeLeakedWindows()
 	}
 }

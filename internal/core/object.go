@@ -7,9 +7,10 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 var (
@@ -63,6 +64,7 @@ func (o *Object[T]) SetName(name string) error {
 			return Refuse(errhandler.ErrArg, "the name %q holds a NUL byte", name)
 		}
 		b.name.Store(&name)
+		b.Recorded.Store(0)
 		return b.kind.SetName(b.Handle, name)
 	})
 }
@@ -129,11 +131,11 @@ func (o *Object[T]) Reserve(self T, name string) {
 
 // Open brings the object to life. Unless it is reserved, it gets the given
 // name, or else one from the op and the Go line that made it.
-func (o *Object[T]) Open(self T, id Identity, op, name string, h *errhandler.Handler) error {
+func (o *Object[T]) Open(self T, id group.Identity, op, name string, h *errhandler.Handler) error {
 	family, b := FamilyOf[T](), &o.base
 	b.Identity, b.kind, b.object = id, family.kind, o
 	if !b.predefined {
-		o.self, b.made = self, abort.Caller(abort.Stack())
+		o.self, b.made = self, report.Caller(report.Stack())
 		if name == "" {
 			name = op + " at " + b.made.Place
 		}

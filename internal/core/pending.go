@@ -1,91 +1,96 @@
 package core
 
 import (
-	"context"
-	"runtime"
-	"time"
+	"slices"
+	"sync"
 
-	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/abort"
-	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/caller"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// Pending is a request that the library may still be working on. It keeps the
-// request reachable and its buffers pinned, even if the user drops it.
+// Pending is what never changes about a request.
 type Pending struct {
-	Base     *Base
-	Call     call.Call
-	Sequence uint64
-	Use      audit.Use
-	// Made is the call that made the request.
-	Made [1]uintptr
+	Base *Base
+	Call call.Call
+	// Len and Type describe a message's buffer, or the longer one of a collective.
+	Len  int
+	Type native.Type
+	Made caller.Site
+}
 
-	request Request
-	index   f2c.Index
-	pinner  runtime.Pinner
+// Bytes returns the size of that buffer.
+func (p *Pending) Bytes() int { return p.Len * p.Type.Size() }
+
+// Place returns the Go line that made the request.
+func (p *Pending) Place() string { return report.Caller(p.Made.Stack()).Place }
+
+// FindUser moves Made outward to the user's own code, from a request that ours has made.
+func (p *Pending) FindUser() {
+	stack := report.Stack()
+	for len(stack) > 0 && report.UserFrames(stack[:1]) == nil {
+		stack = stack[1:]
+	}
+	p.Made = caller.Site{}
+	copy(p.Made[:], stack)
+}
+
+// Awaitable is something that a goroutine can wait for.
+type Awaitable interface {
+	Describe() *Pending
+	// InFlight tells whether the library is still working on it, asking it first if ask is set.
+	InFlight(ask bool) bool
+	// Turn tells which collective it is. A persistent one counts its rounds under an ID of its own.
+	Turn() hang.Position
 }
 
 // Request is what core needs of the public request.
 type Request interface {
-	// InFlight tells whether the library is still working on it, asking it first if ask is set.
-	InFlight(ask bool) bool
+	Awaitable
+	// Over tells whether neither the library nor Finalize has anything left to do with it. It takes no lock.
+	Over() bool
+	// Freed tells whether the user has given it up.
+	Freed() bool
+	// End completes it if it can, and raises a failure that nobody has heard of.
+	End() error
 	// Abandon tells the library that nobody will wait for it.
 	Abandon()
 }
 
-var pending f2c.Table[*Pending]
-
-// Hold pins the buffers, before the library gets them.
-func (p *Pending) Hold(request Request) {
-	if p.Use.Reads.Len > 0 {
-		p.pinner.Pin(p.Use.Reads.Ptr)
-	}
-	if p.Use.Writes.Len > 0 {
-		p.pinner.Pin(p.Use.Writes.Ptr)
-	}
-	p.request = request
-	p.index = pending.Add(p)
+// listed keeps requests and their pins reachable, even if the user drops them. Those
+// that are over leave it only when it is full, so that completing one takes no lock.
+var listed struct {
+	sync.Mutex
+	requests []Request
 }
 
-// Release undoes Hold, once the library is done.
-func (p *Pending) Release() {
-	p.pinner.Unpin()
-	_, _ = pending.Remove(p.index)
-}
+const shortestList = 64
 
-// Place returns the Go line that made the request.
-func (p *Pending) Place() string { return abort.Caller(p.Made[:]).Place }
-
-// wait is a goroutine that has been waiting for requests for a while.
-type wait struct {
-	requests []*Pending
-	frame    abort.Frame
-	firm     bool
-}
-
-var waits f2c.Table[*wait]
-
-// slowWait is the time after which a wait shows itself to hang reports.
-const slowWait = 50 * time.Millisecond
-
-// Await repeats step until it is done or ctx ends, and returns the context's error.
-// The goroutine waits for the requests that open returns: for all, or for any one.
-func Await(ctx context.Context, all bool, step func() (done bool), open func() []*Pending) error {
-	began, shown := time.Now(), false
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		runtime.Gosched()
-		if step() {
-			return nil
-		}
-		if !shown && time.Since(began) > slowWait {
-			shown = true
-			firm := all && (ctx.Done() == nil || ctx.Done() == config.RunDone)
-			index := waits.Add(&wait{open(), abort.Caller(abort.Stack()), firm})
-			defer func() { _, _ = waits.Remove(index) }()
-		}
+// List adds a request that the library has been given.
+func List(r Request) {
+	listed.Lock()
+	if len(listed.requests) == cap(listed.requests) {
+		weed()
 	}
+	listed.requests = append(listed.requests, r)
+	listed.Unlock()
+}
+
+// weed leaves the list between a quarter and half full.
+func weed() {
+	left := slices.DeleteFunc(listed.requests, Request.Over)
+	if room := max(2*len(left), shortestList); cap(left) < room || cap(left) > 2*room {
+		left = append(make([]Request, 0, room), left...)
+	}
+	listed.requests = left
+}
+
+// Requests lists those that are not over, oldest first.
+func Requests() []Request {
+	listed.Lock()
+	defer listed.Unlock()
+	weed()
+	return slices.Clone(listed.requests)
 }

@@ -19,9 +19,9 @@ var registry = struct {
 	sync.Mutex
 	objects  map[*Base]bool
 	byHandle map[nativeKey]*Base
-	// buried shows how far a rank got on the objects that it has just freed.
-	buried  [64]hang.Position
-	burials int
+	// lastFreed shows how far a rank got on the objects that it has just freed.
+	lastFreed [64]hang.Position
+	frees     int
 }{objects: map[*Base]bool{}, byHandle: map[nativeKey]*Base{}}
 
 func register(b *Base) {
@@ -40,9 +40,9 @@ func unregister(b *Base) {
 	registry.Lock()
 	defer registry.Unlock()
 	delete(registry.objects, b)
-	if b.ID&guessedID == 0 {
-		registry.buried[registry.burials%len(registry.buried)] = hang.Position{ID: b.ID, Entered: b.entered}
-		registry.burials++
+	if b.Agreed() {
+		registry.lastFreed[registry.frees%len(registry.lastFreed)] = hang.Position{ID: b.ID, Entered: b.Entered()}
+		registry.frees++
 	}
 }
 
@@ -52,7 +52,8 @@ func lookup(kind native.Kind, handle native.Handle) *Base {
 	return registry.byHandle[nativeKey{kind, handle}]
 }
 
-func liveObjects() []*Base {
+// Objects lists the live objects, by kind and age.
+func Objects() []*Base {
 	registry.Lock()
 	defer registry.Unlock()
 	return slices.SortedFunc(maps.Keys(registry.objects), func(a, b *Base) int {

@@ -12,12 +12,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // WatchCrashes reports the given fatal signals, and panics that nobody recovers.
-func WatchCrashes(signals []syscall.Signal) (stop func(), err error) {
+// The lines of calls tell which calls are in the library.
+func WatchCrashes(signals []syscall.Signal, calls func() string) (stop func(), err error) {
 	if len(signals) == 0 {
 		return func() {}, nil
 	}
@@ -27,12 +29,21 @@ func WatchCrashes(signals []syscall.Signal) (stop func(), err error) {
 	}
 	// At this level Go prints every goroutine and then raises ABRT, which we catch.
 	debug.SetTraceback("crash")
-	native.CatchCrashes(signals, writer.Fd(), abort.Prefix())
+	memory, err := unix.MemfdCreate("mpiguard-crash", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	goOutput := os.NewFile(uintptr(memory), "")
+	_ = debug.SetCrashOutput(goOutput, debug.CrashOptions{}) // It fails only without a free descriptor.
+	native.CatchCrashes(signals, writer.Fd(), goOutput.Fd(), report.Prefix())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if sig, frames, err := native.ReadCrash(reader); err == nil {
+		if sig, frames, err := native.ReadCrash(reader); err == nil && sig != 0 {
 			reportCrash(sig, frames)
+		} else if err == nil {
+			ending.Warn(report.Format("the MPI library is ending the job, for the reason that it gives above", nil) + calls())
+			native.RunEarlierHandler()
 		}
 	}()
 	return func() {
@@ -40,26 +51,31 @@ func WatchCrashes(signals []syscall.Signal) (stop func(), err error) {
 		debug.SetTraceback("single") // GOTRACEBACK still sets the floor.
 		_ = writer.Close()
 		<-done
-		_ = reader.Close()
+		_, _ = reader.Close(), goOutput.Close()
 	}, nil
 }
 
 func reportCrash(sig syscall.Signal, frames []native.CFrame) {
-	headline := abort.Report("fatal signal "+unix.SignalName(sig), nil)
-	var report strings.Builder
-	report.WriteString(headline)
+	headline := report.Format("fatal signal "+unix.SignalName(sig), nil)
+	var text strings.Builder
+	text.WriteString(headline)
 	symbols := map[string][]elf.Symbol{}
 	for _, frame := range frames {
-		fmt.Fprintf(&report, "    C: %s  %s+%#x\n", functionOf(frame, symbols), filepath.Base(frame.File), frame.Offset)
+		fmt.Fprintf(&text, "    C: %s  %s+%#x\n", functionOf(frame, symbols), filepath.Base(frame.File), frame.Offset)
 	}
-	fmt.Fprintf(&report, "\n%s\n", Goroutines())
-	fmt.Fprint(os.Stderr, report.String())
-	abort.Save("crash", map[string]string{"text": report.String()})
+	fmt.Fprintf(&text, "\n%s\n", Goroutines())
+	fmt.Fprint(os.Stderr, text.String())
+	report.Save("crash", map[string]string{"text": text.String(), "time": report.Now(), "host": report.Host()})
 	native.RunEarlierHandler()
-	if Sheltered() {
-		abort.Die("")
+	Crash(ending.StatusSignal+int(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), report.Rank()))
+}
+
+// Crash prints text. It aborts the job, or inside a recovery ends this rank alone.
+func Crash(status int, text, actor string) {
+	if recovering() {
+		ending.Die(status, text, actor, native.Die)
 	}
-	abort.Job(abort.StatusSignal+int(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), abort.Rank()))
+	ending.Abort(status, text, actor)
 }
 
 // functionOf reads the file's own symbols, since the loader knows only exported ones.

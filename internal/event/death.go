@@ -3,73 +3,127 @@ package event
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-// Shelter makes deaths harmless on this rank while it stands.
-type Shelter struct{ died func(Event) }
+// standing is what one rank has to say of a death. Of all ranks' answers, the highest counts.
+type standing int
+
+const (
+	unwanted  standing = iota // its handlers have passed, and no recovery holds the dead rank
+	undecided                 // its handlers are yet to be asked, or a recovery is under way
+	forgiven
+)
+
+// Recovery is a ulfm.Run in progress.
+type Recovery struct {
+	members []int32
+	died    func(Event)
+}
 
 var deaths = struct {
 	sync.Mutex
-	shelters map[*Shelter]bool
+	recoveries map[*Recovery]bool
+	// known holds the deaths that have been raised as events, with the handlers' answer.
+	known    map[int]standing
 	forgiven map[int]bool
-}{shelters: map[*Shelter]bool{}, forgiven: map[int]bool{}}
+	// inGroups says that a recovery has held only a part of the world.
+	inGroups bool
+}{recoveries: map[*Recovery]bool{}, known: map[int]standing{}, forgiven: map[int]bool{}}
 
-// NewShelter calls died for each death, before the handlers and without waiting
-// for them. Meanwhile a crash ends this rank alone.
-func NewShelter(died func(Event)) *Shelter {
-	s := &Shelter{died}
+// BeginRecovery calls died for each death, before the handlers and without
+// waiting for them. Until End, the deaths of members are not judged, and a crash ends this rank alone.
+func BeginRecovery(members []int32, died func(Event)) *Recovery {
+	r := &Recovery{members, died}
+	_, size, _ := native.KindComm.Place(native.World())
 	deaths.Lock()
 	defer deaths.Unlock()
-	deaths.shelters[s] = true
+	deaths.recoveries[r], deaths.inGroups = true, deaths.inGroups || len(members) < size
 	native.DieAlone(true)
-	return s
+	return r
 }
 
-// Leave ends the shelter. The given world ranks stay forgiven, even if the
-// news of their death is yet to come.
-func (s *Shelter) Leave(dead []int) {
+// End ends the recovery.
+func (r *Recovery) End() {
 	deaths.Lock()
 	defer deaths.Unlock()
-	delete(deaths.shelters, s)
-	native.DieAlone(len(deaths.shelters) > 0)
-	for _, rank := range dead {
+	delete(deaths.recoveries, r)
+	native.DieAlone(len(deaths.recoveries) > 0)
+}
+
+func recovering() bool {
+	deaths.Lock()
+	defer deaths.Unlock()
+	return len(deaths.recoveries) > 0
+}
+
+// Forgive lets the job end well without these world ranks, even if the news of their death is yet to come.
+func Forgive(ranks ...int) {
+	deaths.Lock()
+	defer deaths.Unlock()
+	for _, rank := range ranks {
 		deaths.forgiven[rank] = true
 	}
 }
 
-// Sheltered tells whether other ranks would survive this one's death.
-func Sheltered() bool {
+// Forgiven counts the deaths that are.
+func Forgiven() int {
 	deaths.Lock()
 	defer deaths.Unlock()
-	return len(deaths.shelters) > 0
+	return len(deaths.forgiven)
 }
 
-// Death raises the event for a dead world rank.
-func Death(rank int) {
+func standingOf(rank int) standing {
 	deaths.Lock()
-	shelters, forgiven := maps.Clone(deaths.shelters), deaths.forgiven[rank]
+	defer deaths.Unlock()
+	answer, known := deaths.known[rank]
+	holds := func(r *Recovery) bool { return slices.Contains(r.members, int32(rank)) }
+	switch {
+	case deaths.forgiven[rank]:
+		return forgiven
+	case !known, slices.ContainsFunc(slices.Collect(maps.Keys(deaths.recoveries)), holds):
+		return undecided
+	}
+	return answer
+}
+
+// Death raises the event for a dead world rank, once, and has the job judge it.
+func Death(rank int) {
+	if announce(rank) {
+		startJudge()
+	}
+}
+
+// Dead lists the world ranks that are known to have died, in order.
+func Dead() []int {
+	deaths.Lock()
+	defer deaths.Unlock()
+	return slices.Sorted(maps.Keys(deaths.known))
+}
+
+func announce(rank int) (isNew bool) {
+	deaths.Lock()
+	if _, known := deaths.known[rank]; known {
+		deaths.Unlock()
+		return false
+	}
+	deaths.known[rank] = undecided
+	recoveries := maps.Clone(deaths.recoveries)
 	deaths.Unlock()
+
 	err := &errhandler.Error{Class: errhandler.ErrProcFailed, Rank: rank, Err: fmt.Errorf("rank %d", rank)}
-	e := Event{Kind: Died, Source: rank, Err: err, unhandled: func() {
-		if len(shelters) == 0 && !forgiven {
-			abort.Together(abort.StatusError, abort.Report("unhandled event: "+err.Error(), nil), defaultHandler())
-		}
+	e := Event{Kind: Died, Source: rank, Err: err, handled: func() { Forgive(rank) }, unhandled: func() {
+		deaths.Lock()
+		defer deaths.Unlock()
+		deaths.known[rank] = unwanted
 	}}
-	for s := range shelters {
-		s.died(e)
+	for r := range recoveries {
+		r.died(e)
 	}
 	raise(e)
-}
-
-// Crash prints a panic's report. It aborts the job, or in a shelter ends this rank alone.
-func Crash(report, actor string) {
-	if Sheltered() {
-		abort.Die(report + "mpiguard: this rank dies, and the others go on\n")
-	}
-	abort.Job(abort.StatusPanic, report, actor)
+	return true
 }

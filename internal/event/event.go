@@ -7,9 +7,11 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // Kind says where an event came from.
@@ -29,8 +31,8 @@ type Event struct {
 	Signal os.Signal
 	Err    error
 
-	// unhandled is the default at the end of the chain.
-	unhandled func()
+	// unhandled is the default at the end of the chain, and handled, if set, follows any other answer.
+	unhandled, handled func()
 }
 
 // Action is a handler's answer.
@@ -41,6 +43,7 @@ const (
 	Pass Action = iota
 	Handled
 	Stop
+	WindDown
 )
 
 // Config is what Start needs.
@@ -101,7 +104,7 @@ func raise(events ...Event) int {
 		}
 		if !queue.dispatching {
 			queue.dispatching = true
-			go dispatch()
+			go ending.Awaited(dispatch)
 		}
 	}
 	return len(queue.ordinary)
@@ -128,19 +131,36 @@ func dispatch() {
 		handlers := chain.handlers
 		chain.Unlock()
 		action := Pass
-		for i := 0; i < len(handlers) && action != Handled && action != Stop; i++ {
+		for i := 0; i < len(handlers) && (action < Handled || action > WindDown); i++ {
 			action = handlers[i].ask(e)
 		}
 		queue.Log.Debug("event", "source", e.Source, "signal", e.Signal, "error", e.Err, "action", action)
-		switch action {
-		case Handled:
-		case Stop:
-			stopped.Store(true)
-			queue.Stop(e.Err)
-		default:
+		if action < Handled || action > WindDown {
 			e.unhandled()
+			continue
+		}
+		if action != Handled {
+			windingDown.Store(true)
+		}
+		if action == Stop {
+			queue.Stop(e.Err)
+		}
+		if e.handled != nil {
+			e.handled()
 		}
 	}
+}
+
+var windingDown atomic.Bool
+
+// WindingDown tells whether a handler of this rank has answered Stop or WindDown.
+func WindingDown() bool { return windingDown.Load() }
+
+// HasHandlers tells whether anybody could answer an event.
+func HasHandlers() bool {
+	chain.Lock()
+	defer chain.Unlock()
+	return len(chain.handlers) > 0
 }
 
 func (h *handler) ask(e Event) (action Action) {
@@ -148,12 +168,12 @@ func (h *handler) ask(e Event) (action Action) {
 	defer func() {
 		if !returned {
 			where := " in the handler of the event \"" + e.Err.Error() + "\""
-			abort.Together(abort.StatusPanic, abort.PanicReport(where, recover()), "the event handler")
+			ending.AbortTogether(ending.StatusPanic, report.Panic(where, recover()), "the event handler")
 		}
 	}()
 	if err := errhandler.Try(func() error { action = h.fn(e); return nil }); err != nil {
 		cause := "throw in the handler of the event \"" + e.Err.Error() + "\": " + err.Error()
-		abort.Together(abort.StatusError, abort.Report(cause, nil), "the event handler")
+		ending.AbortTogether(ending.StatusError, report.Format(cause, nil), "the event handler")
 	}
 	returned = true
 	return action
@@ -165,6 +185,3 @@ func Dispatching() bool {
 	defer queue.Unlock()
 	return queue.dispatching
 }
-
-// InHandler tells whether this goroutine is running an event handler.
-func InHandler() bool { return abort.Inside("internal/event.dispatch") > 0 }

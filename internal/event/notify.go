@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
@@ -42,7 +43,7 @@ func Notify(err error) {
 	outbox.Lock()
 	defer outbox.Unlock()
 	// A handler that waited would wait for itself.
-	for len(outbox.failures) >= backlog && !InHandler() {
+	for len(outbox.failures) >= backlog && !ending.InAwaited() {
 		outboxRoom.Wait()
 	}
 	outbox.failures = append(outbox.failures, failure)
@@ -59,7 +60,7 @@ func takeBatch() (b batch, more bool) {
 	if outbox.sending = len(outbox.failures) > 0; !outbox.sending {
 		return b, false
 	}
-	b = batch{outbox.serial, abort.Prefix(), outbox.failures}
+	b = batch{outbox.serial, report.Prefix(), outbox.failures}
 	outbox.failures = nil
 	outbox.serial++
 	outboxRoom.Broadcast()
@@ -75,19 +76,23 @@ func send() {
 	}
 }
 
-// Settle waits until this rank's notices have reached every rank and its
+// AwaitCalm waits until this rank's notices have reached every rank and its
 // handlers are idle. It returns how many notices it has ever sent.
-func Settle() uint64 {
+func AwaitCalm() uint64 {
 	for began := time.Now(); ; peer.Pause(began) {
-		// Idle handlers cannot fill the outbox, and an idle outbox cannot wake them.
-		idle := !Dispatching()
-		outbox.Lock()
-		total, sending := outbox.total, outbox.sending
-		outbox.Unlock()
-		if idle && !sending && !Dispatching() {
+		if total, calm := ownNotices(); calm {
 			return total
 		}
 	}
+}
+
+func ownNotices() (total uint64, calm bool) {
+	// Idle handlers cannot fill the outbox, and an idle outbox cannot wake them.
+	idle := !Dispatching()
+	outbox.Lock()
+	total, sending := outbox.total, outbox.sending
+	outbox.Unlock()
+	return total, idle && !sending && !Dispatching()
 }
 
 // arrivals is the batches seen from one rank: all below next, and those in early.
@@ -121,13 +126,23 @@ func accept(origin int, b batch) int {
 	for i, failure := range b.Failures {
 		err := &errhandler.Error{Class: failure.Class(), Rank: origin, Err: failure}
 		events[i] = Event{Kind: Notified, Source: origin, Err: err, unhandled: func() {
-			report := fmt.Sprintf("%s: unhandled event from Notify: %s\n", b.Prefix, abort.OneLine(failure.Text))
-			abort.Together(abort.StatusError, report, defaultHandler())
+			text := fmt.Sprintf("%s: unhandled event from Notify: %s\n", b.Prefix, report.OneLine(failure.Text))
+			ending.AbortTogether(ending.StatusError, text, defaultHandler())
 		}}
 	}
 	return raise(events...)
 }
 
 func defaultHandler() string {
-	return fmt.Sprintf("the default event handler of rank %d", abort.Rank())
+	return fmt.Sprintf("the default event handler of rank %d", report.Rank())
+}
+
+// AwaitOwn waits a moment for the handlers to get through the notices that this rank has sent.
+func AwaitOwn() {
+	const moment = 200 * time.Millisecond
+	for began := time.Now(); time.Since(began) < moment; peer.Pause(began) {
+		if _, calm := ownNotices(); calm {
+			return
+		}
+	}
 }

@@ -6,14 +6,23 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-var stopped, interrupted atomic.Bool
+// signalEcho is the time within which a signal's repetition is the same request.
+// A scheduler signals the ranks, and also the launcher, which passes it on.
+const signalEcho = 2 * time.Second
+
+var interrupted, askedToStop atomic.Bool
+
+// AskedToStop tells whether INT, TERM or HUP has ever arrived.
+func AskedToStop() bool { return askedToStop.Load() }
 
 // Interrupted tells whether INT, TERM or HUP has arrived since it was last asked.
 func Interrupted() bool { return interrupted.Load() && interrupted.Swap(false) }
@@ -30,9 +39,9 @@ func watchSignals() (stop func()) {
 	}
 	go func() {
 		defer close(done)
-		asked := false
+		firsts := map[syscall.Signal]time.Time{}
 		for sig := range signals {
-			asked = onSignal(sig.(syscall.Signal), asked) || asked
+			onSignal(sig.(syscall.Signal), firsts)
 		}
 	}()
 	return func() {
@@ -42,20 +51,28 @@ func watchSignals() (stop func()) {
 	}
 }
 
-// onSignal tells whether sig asks the job to end.
-func onSignal(sig syscall.Signal, askedBefore bool) bool {
+// onSignal keeps in firsts when each signal that asks the job to end first came.
+func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 	err := fmt.Errorf("received %s", unix.SignalName(sig))
-	e := Event{Kind: Signaled, Source: abort.Rank(), Signal: sig, Err: err, unhandled: queue.Status}
+	e := Event{Kind: Signaled, Source: report.Rank(), Signal: sig, Err: err, unhandled: queue.Status}
 	if sig == unix.SIGUSR1 {
 		raise(e)
-		return false
+		return
 	}
-	status := abort.StatusSignal + int(sig)
-	if askedBefore && stopped.Load() && sig != unix.SIGHUP {
-		abort.Together(status, abort.Report(err.Error()+" while stopping", nil), "the second signal")
+	status := ending.StatusSignal + int(sig)
+	askedBefore := len(firsts) > 0
+	first, again := firsts[sig]
+	if !again {
+		firsts[sig] = time.Now()
 	}
-	e.unhandled = func() { abort.Together(status, abort.Report(err.Error(), nil), defaultHandler()) }
+	if askedBefore && WindingDown() && sig != unix.SIGHUP {
+		if again && time.Since(first) < signalEcho {
+			return
+		}
+		ending.AbortTogether(status, report.Format(err.Error()+" while stopping", nil), "the second signal")
+	}
+	e.unhandled = func() { ending.AbortTogether(status, report.Format(err.Error(), nil), defaultHandler()) }
 	interrupted.Store(true)
+	askedToStop.Store(true)
 	raise(e)
-	return true
 }

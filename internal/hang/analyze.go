@@ -42,7 +42,10 @@ func Analyze(s Snapshot, size int) Finding {
 	a.index()
 	a.matchMessages()
 	finding := Finding{Cycle: a.waits().cycle(), Slow: a.slow()}
-	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByClosing(finding.Cycle))
+	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByClosing(finding.Cycle), a.proveByStandstill(finding.Slow))
+	if slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Failing }) {
+		finding.Slow = false // Whatever else runs, this rank is in trouble.
+	}
 	return finding
 }
 
@@ -56,7 +59,7 @@ func (a *analysis) index() {
 	}
 	for i := range a.Groups {
 		switch g := &a.Groups[i]; {
-		case g.Kind == Collective && !g.Dropped:
+		case g.Kind == Collective && !g.Background:
 			a.turns[turn{g.ID, g.Sequence}] = append(a.turns[turn{g.ID, g.Sequence}], g)
 		case g.Kind == Finished:
 			for rank := range g.members() {
@@ -153,8 +156,8 @@ func (a *analysis) proveByFinish() string {
 	}
 	left := a.leaversByObject()
 	dropped := map[turn]bool{}
-	a.each(Collective, func(g *Group, _, _ int) {
-		dropped[turn{g.ID, g.Sequence}] = dropped[turn{g.ID, g.Sequence}] || g.Dropped
+	a.each(Collective, func(g *Group, rank, _ int) {
+		dropped[turn{g.ID, g.Sequence}] = dropped[turn{g.ID, g.Sequence}] || g.Background && a.finished[rank]
 	})
 
 	waiter, proof := a.size, ""
@@ -163,7 +166,7 @@ func (a *analysis) proveByFinish() string {
 		l := left[g.ID]
 		othersLeft := g.Size > 1 && (l.count == g.Size-1 || a.done == a.size-1)
 		for rank, peer := range g.members() {
-			if rank >= waiter || !g.Firm || g.Dropped || a.finished[rank] {
+			if rank >= waiter || !g.Firm || g.Background || a.finished[rank] {
 				continue
 			}
 			gone := ""
@@ -196,13 +199,50 @@ func (a *analysis) proveByClosing(cycle []int) string {
 		g := &a.Groups[i]
 		for rank := range g.members() {
 			switch {
-			case !onCycle[rank]:
-			case !g.Firm || !g.Alone || g.Shared:
+			case !onCycle[rank], g.Background, g.Kind == Idle:
+			case !g.stuck():
 				return ""
 			case g.Closing:
-				proof = fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
+				proof = heldUp(g, rank)
 			}
 		}
 	}
 	return proof
+}
+
+// proveByStandstill is proveByClosing where the waits form no cycle that we can
+// see, as with a receive from any source: every rank waits, and nothing moves.
+func (a *analysis) proveByStandstill(slow bool) string {
+	accounted, count, proof := slices.Clone(a.finished), a.done, ""
+	for i := range a.Groups {
+		g := &a.Groups[i]
+		if g.Background || g.Kind == Finished || g.Kind == Idle {
+			continue
+		}
+		if slow || !g.stuck() || g.Kind == Access {
+			return ""
+		}
+		for rank := range g.members() {
+			if !accounted[rank] {
+				accounted[rank] = true
+				count++
+			}
+			if g.Closing && proof == "" {
+				proof = heldUp(g, rank)
+			}
+		}
+	}
+	if count < a.size {
+		return ""
+	}
+	return proof
+}
+
+// stuck tells whether the rank can do nothing until other ranks end this wait.
+func (a *Activity) stuck() bool {
+	return a.Firm && a.Alone && !a.Shared && (a.Kind == Collective || !a.Long)
+}
+
+func heldUp(g *Group, rank int) string {
+	return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
 }

@@ -173,7 +173,7 @@ func TestReportFitsOneScreen(t *testing.T) {
 // BenchmarkAnalysis covers what the top rank does: the last merge, the analysis and the report.
 func BenchmarkAnalysis(b *testing.B) {
 	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
-		for _, size := range []int{10_000, 100_000} {
+		for _, size := range []int{100_000, 1_000_000} {
 			b.Run(fmt.Sprint(pattern, "/", size), func(b *testing.B) {
 				var parts []hang.Snapshot
 				for first := 0; first < size; first += size / 25 {
@@ -186,5 +186,19 @@ func BenchmarkAnalysis(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+func TestClosingProofs(t *testing.T) {
+	closing := doing(hang.Collective, "Free", 2, 0, 0, 1)
+	closing.Closing = true
+	for _, source := range []int{0, hang.Any} {
+		s := gather(0, 2, 2, func(i int) rank { return model{closing, doing(hang.Receive, "Recv", 2, source, 7, 0)}[i] })
+		assert.Contains(t, hang.Analyze(s, 2).Proof, "rank 0 is in Free")
+
+		send := doing(hang.Send, "Isend", 2, 1, 7, 0)
+		send.Background, send.Firm = true, false
+		s.Add(0, send.Activity, send.peer, nil)
+		assert.Equal(t, hang.Finding{Slow: true}, hang.Analyze(s, 2), "nobody waits for the send, and it is on its way")
 	}
 }

@@ -12,6 +12,7 @@ import (
 const (
 	linesShown = 14
 	cycleShown = 6
+	notesShown = 2
 	// A span this long shows its peer as a distance, on one line.
 	longSpan = 9
 )
@@ -23,6 +24,9 @@ type Line struct {
 	Function string   `json:"function,omitempty"`
 	Place    string   `json:"place,omitempty"`
 	Recent   []string `json:"recent,omitempty"`
+	Callers  string   `json:"callers,omitempty"`
+	Note     string   `json:"note,omitempty"`
+	Hosts    []string `json:"hosts,omitempty"`
 
 	waits bool
 }
@@ -32,29 +36,32 @@ type Report struct {
 	Headline string `json:"headline"`
 	Lines    []Line `json:"lines"`
 	Silent   Ranks  `json:"silent,omitempty"`
+	Dead     Ranks  `json:"dead,omitempty"`
 	Cycle    []int  `json:"cycle,omitempty"`
 	Proof    string `json:"proof,omitempty"`
 	Slow     bool   `json:"slow"`
+	Time     string `json:"time,omitempty"`
 }
 
 // NewReport groups the ranks of s by what a reader would see.
 func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
-	type text struct{ doing, function, place string }
+	type text struct{ doing, function, place, callers, note string }
 	lines, index := make([]Line, 0, len(s.Groups)), make(map[text]int, len(s.Groups))
 	add := func(g *Group, run Run, peer string) {
-		key := text{g.Describe(peer), g.Function, g.Place}
+		key := text{g.Describe(peer), g.Function, g.Place, g.Callers, g.Note}
 		i, known := index[key]
 		if !known {
 			i, index[key] = len(lines), len(lines)
-			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Kind >= Send})
+			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Callers, g.Note, nil, g.Kind >= Send})
 		}
+		lines[i].Hosts = joinHosts(lines[i].Hosts, g.Hosts)
 		lines[i].Ranks = append(lines[i].Ranks, run)
 	}
 	for i := range s.Groups {
 		g := &s.Groups[i]
 		for _, span := range g.Spans {
 			switch {
-			case g.Dropped:
+			case g.Background:
 			case span.Step == 0:
 				add(g, span.Run, PeerName(span.Peer))
 			case span.Last-span.First+1 >= longSpan:
@@ -70,7 +77,7 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 		lines[i].Ranks = lines[i].Ranks.tidy()
 	}
 	slices.SortFunc(lines, byRank)
-	return Report{headline, lines, silent, finding.Cycle, finding.Proof, finding.Slow}
+	return Report{headline, lines, silent, nil, finding.Cycle, finding.Proof, finding.Slow, ""}
 }
 
 func byRank(a, b Line) int {
@@ -132,15 +139,31 @@ func (r Report) telling() []Line {
 	return picked
 }
 
+func (l Line) details() string {
+	var parts []string
+	if l.Callers != "" {
+		parts = append(parts, "from "+l.Callers)
+	}
+	if len(l.Hosts) > hostsShown {
+		parts = append(parts, "on "+strings.Join(l.Hosts[:hostsShown], ", ")+" and more")
+	} else if len(l.Hosts) > 0 {
+		parts = append(parts, "on "+strings.Join(l.Hosts, ", "))
+	}
+	return strings.Join(parts, "  ")
+}
+
 func (r Report) String() string {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	shown := r.telling()
 	for _, line := range shown {
-		_, _ = fmt.Fprintf(columns, "%v\t%s\t%s\t%s\n", line.Ranks, line.Doing, line.Function, line.Place)
+		_, _ = fmt.Fprintf(columns, "%v\t%s\t%s\t%s\t%s\n", line.Ranks, line.Doing, line.Function, line.Place, line.details())
 	}
 	if len(r.Silent) > 0 {
 		_, _ = fmt.Fprintf(columns, "%v\tdid not answer: stopped, or cut off\n", r.Silent)
+	}
+	if len(r.Dead) > 0 {
+		_, _ = fmt.Fprintf(columns, "%v\tdead\n", r.Dead)
 	}
 	_ = columns.Flush()
 
@@ -151,11 +174,18 @@ func (r Report) String() string {
 	if hidden := len(r.Lines) - len(shown); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more lines; the report_dir setting saves them all", hidden))
 	}
+	notes := slices.DeleteFunc(slices.Clone(shown), func(l Line) bool { return l.Note == "" })
+	for _, line := range notes[:min(len(notes), notesShown)] {
+		lines = append(lines, fmt.Sprintf("%v: %s, but %s", line.Ranks, line.Doing, line.Note))
+	}
 	if len(r.Cycle) > 0 {
 		lines = append(lines, "cycle: "+r.cycleText())
 	}
 	if r.Slow && r.Proof == "" {
 		lines = append(lines, "something is still running, so the job may only be slow")
+	}
+	if r.Time != "" {
+		lines = append(lines, "at "+r.Time)
 	}
 	return strings.Join(lines, "\n    ") + "\n"
 }

@@ -36,13 +36,17 @@ type Activity struct {
 	Size, Tag       int
 	Sequence        uint64 // which collective of the object this is, from 1
 	Function, Place string
+	// Callers are the frames beyond that one, and Note is anything more that the rank has found out.
+	Callers, Note string
 
-	Firm    bool // only other ranks can end the wait: no deadline, no other goroutine
-	Alone   bool // no other goroutine of the rank can communicate
-	Shared  bool // foreign code may make collectives that are not counted
-	Closing bool // the collective frees the object
-	Long    bool // the call can go on by itself for long, as a file's does
-	Dropped bool // a request that a finished rank left in flight; nobody waits for it
+	Firm       bool // only other ranks can end the wait: no deadline, no other goroutine
+	Alone      bool // no other goroutine of the rank can communicate
+	Still      bool // every goroutine of the rank that could communicate is waiting in MPI
+	Shared     bool // foreign code may make calls that we do not see
+	Closing    bool // the collective frees the object
+	Long       bool // the call can go on by itself for long, as a file's does, or has a long send beside it
+	Background bool // a request in flight, for which nobody need be waiting
+	Failing    bool // the rank has a failure in hand, such as a panic that a deferred call holds up
 }
 
 // Span is ranks that do the same. The first has the given Peer, and each next
@@ -60,6 +64,18 @@ type Group struct {
 	Spans []Span
 	// Recent is the last calls on the object, on one of the ranks.
 	Recent []string
+	// Hosts names the first few of the ranks' hosts, and one more if there are more.
+	Hosts []string
+}
+
+const hostsShown = 2
+
+func joinHosts(hosts, more []string) []string {
+	if len(more) == 0 {
+		return hosts
+	}
+	hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(hosts, more))))
+	return hosts[:min(len(hosts), hostsShown+1)]
 }
 
 func (g *Group) members() iter.Seq2[int, int] {
@@ -93,7 +109,7 @@ type Snapshot struct {
 
 // Add records an activity of one rank.
 func (s *Snapshot) Add(rank int, activity Activity, peer int, recent []string) {
-	s.Groups = append(s.Groups, Group{activity, []Span{{Run{rank, rank}, peer, 0}}, recent})
+	s.Groups = append(s.Groups, Group{Activity: activity, Spans: []Span{{Run{rank, rank}, peer, 0}}, Recent: recent})
 }
 
 // Stand records one rank's position in an object.
@@ -118,6 +134,7 @@ func Merge(parts []Snapshot) Snapshot {
 				whole.Groups = append(whole.Groups, Group{Activity: group.Activity, Recent: group.Recent})
 			}
 			whole.Groups[i].Spans = append(whole.Groups[i].Spans, group.Spans...)
+			whole.Groups[i].Hosts = joinHosts(whole.Groups[i].Hosts, group.Hosts)
 		}
 		for _, standing := range part.Standings {
 			i, known := standings[standing.Position]

@@ -1,82 +1,125 @@
+#define _GNU_SOURCE
 #include "collective.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+typedef struct {
+	MPI_Comm comm;
+	char *send, *recv;
+	int count, root, *send_counts, *send_offsets, *recv_counts, *recv_offsets;
+	MPI_Datatype type;
+	MPI_Op op;
+} arguments;
+
+#define SEND a->send, a->count, a->type
+#define RECV a->recv, a->count, a->type
+#define SEND_V a->send, a->send_counts, a->send_offsets, a->type
+#define RECV_V a->recv, a->recv_counts, a->recv_offsets, a->type
+#define REDUCTION a->send, a->recv, a->count, a->type, a->op
+
+// Each collective, its nonblocking form, and their arguments.
+#define COLLECTIVES(ROW) \
+	ROW(Barrier, Ibarrier, a->comm) \
+	ROW(Bcast, Ibcast, RECV, a->root, a->comm) \
+	ROW(Reduce, Ireduce, REDUCTION, a->root, a->comm) \
+	ROW(Allreduce, Iallreduce, REDUCTION, a->comm) \
+	ROW(Scan, Iscan, REDUCTION, a->comm) \
+	ROW(Exscan, Iexscan, REDUCTION, a->comm) \
+	ROW(Reduce_scatter_block, Ireduce_scatter_block, REDUCTION, a->comm) \
+	ROW(Reduce_scatter, Ireduce_scatter, a->send, a->recv, a->send_counts, a->type, a->op, a->comm) \
+	ROW(Gather, Igather, SEND, RECV, a->root, a->comm) \
+	ROW(Scatter, Iscatter, SEND, RECV, a->root, a->comm) \
+	ROW(Allgather, Iallgather, SEND, RECV, a->comm) \
+	ROW(Alltoall, Ialltoall, SEND, RECV, a->comm) \
+	ROW(Gatherv, Igatherv, SEND, RECV_V, a->root, a->comm) \
+	ROW(Scatterv, Iscatterv, SEND_V, RECV, a->root, a->comm) \
+	ROW(Allgatherv, Iallgatherv, SEND, RECV_V, a->comm) \
+	ROW(Alltoallv, Ialltoallv, SEND_V, RECV_V, a->comm)
+
+// The persistent forms are looked up, since the library that is loaded may be older than the header.
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+#define INIT(name, ...) ((__typeof__(MPI_##name##_init) *)dlsym(RTLD_DEFAULT, "MPI_" #name "_init"))(__VA_ARGS__, MPI_INFO_NULL, request)
+int mpiguard_has_persistent_collectives(void) { return dlsym(RTLD_DEFAULT, "PMPI_Allreduce_init") != NULL; }
+#else
+#define INIT(name, ...) MPI_ERR_UNSUPPORTED_OPERATION
+int mpiguard_has_persistent_collectives(void) { return 0; }
+#endif
+
+#define DEFINE(name, nonblocking, ...) \
+	static int call_##name(const arguments *a, int form, MPI_Request *request) { \
+		if (form == MPIGUARD_BLOCKING) return OURS(MPI_##name(__VA_ARGS__)); \
+		return OURS(form == MPIGUARD_NONBLOCKING ? MPI_##nonblocking(__VA_ARGS__, request) : INIT(name, __VA_ARGS__)); \
+	}
+#define LIST(name, ...) {#name, call_##name},
+
+COLLECTIVES(DEFINE)
+
+static const struct {
+	const char *name;
+	int (*call)(const arguments *, int form, MPI_Request *);
+} rows[] = {COLLECTIVES(LIST){NULL}};
+
+const char *mpiguard_collective_name(int row) { return rows[row].name; }
 
 // Libraries reject null buffers and equal ones, even when they are empty.
 static char no_send[16], no_recv[16];
 
-static void settle(int pattern, int in_place, char **send, char **recv) {
-	if (!*send) *send = no_send;
-	if (!*recv || (*recv == *send && !in_place)) *recv = no_recv;
-	if (in_place) *(pattern == MPIGUARD_SCATTER ? recv : send) = MPI_IN_PLACE;
+static void place_buffers(arguments *a, int placement) {
+	if (!a->send) a->send = no_send;
+	if (!a->recv || (a->recv == a->send && !placement)) a->recv = no_recv;
+	if (placement) *(placement == MPIGUARD_RECV_IN_PLACE ? &a->recv : &a->send) = MPI_IN_PLACE;
+}
+
+static int reduce_from_copy(arguments a, int row, int size) {
+	if (!(a.send = malloc((size_t)a.count * size))) return MPI_ERR_NO_MEM;
+	memcpy(a.send, a.recv, (size_t)a.count * size);
+	int code = rows[row].call(&a, MPIGUARD_BLOCKING, NULL);
+	free(a.send);
+	return code;
 }
 
 // A predefined operation takes no derived type, so a long reduction goes in pieces.
-static int reduce(MPI_Comm comm, int pattern, char *send, char *recv, int64_t count, MPI_Datatype type, MPI_Op op, int root) {
+static int reduce_in_pieces(arguments *a, int row, int64_t count) {
 	const int piece = 1 << 30;
+	int size, code, copies = mpiguard_has(MPIGUARD_CRASHES_IN_PLACE) && a->send == MPI_IN_PLACE && a->root != 0;
+	if (copies || count > piece) MPI_Type_size(a->type, &size);
 	for (;;) {
-		int n = count < piece ? count : piece, size;
-		switch (pattern) {
-		case MPIGUARD_REDUCE: TRY(mpiguard_reduce(send, recv, n, type, op, root, comm)); break;
-		case MPIGUARD_ALLREDUCE: TRY(MPI_Allreduce(send, recv, n, type, op, comm)); break;
-		case MPIGUARD_SCAN: TRY(MPI_Scan(send, recv, n, type, op, comm)); break;
-		case MPIGUARD_EXSCAN: TRY(MPI_Exscan(send, recv, n, type, op, comm)); break;
-		}
-		if ((count -= n) == 0) return MPI_SUCCESS;
-		MPI_Type_size(type, &size);
-		if (send != MPI_IN_PLACE) send += (int64_t)n * size;
-		if (recv != no_recv) recv += (int64_t)n * size;
+		a->count = count < piece ? count : piece;
+		code = copies ? reduce_from_copy(*a, row, size) : rows[row].call(a, MPIGUARD_BLOCKING, NULL);
+		if (code != MPI_SUCCESS || (count -= a->count) == 0) return code;
+		if (a->send != MPI_IN_PLACE) a->send += (int64_t)piece * size;
+		if (a->recv != no_recv) a->recv += (int64_t)piece * size;
 	}
 }
 
-static int collective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place) {
-	MPI_Comm comm = (MPI_Comm)handle;
-	settle(pattern, in_place, &send, &recv);
-	if (op) return reduce(comm, pattern, send, recv, count, mpiguard_type(type), mpiguard_reduction(op, type), root);
-	mpiguard_span s = mpiguard_span_of(count, type);
-	int code = MPI_ERR_INTERN;
-	switch (pattern) {
-	case MPIGUARD_BARRIER: code = OURS(MPI_Barrier(comm)); break;
-	case MPIGUARD_BCAST: code = OURS(MPI_Bcast(recv, s.count, s.type, root, comm)); break;
-	case MPIGUARD_GATHER: code = OURS(MPI_Gather(send, s.count, s.type, recv, s.count, s.type, root, comm)); break;
-	case MPIGUARD_SCATTER: code = OURS(MPI_Scatter(send, s.count, s.type, recv, s.count, s.type, root, comm)); break;
-	case MPIGUARD_ALLGATHER: code = OURS(MPI_Allgather(send, s.count, s.type, recv, s.count, s.type, comm)); break;
-	case MPIGUARD_ALLTOALL: code = OURS(MPI_Alltoall(send, s.count, s.type, recv, s.count, s.type, comm)); break;
+static mpiguard_span span_of_records(int count, int width) {
+	mpiguard_span span = {count, 1};
+	MPI_Type_contiguous(width, MPI_UINT8_T, &span.type);
+	MPI_Type_commit(&span.type);
+	return span;
+}
+
+void mpiguard_collective(mpiguard_collective_call *c, char *send, char *recv, int *lists, mpiguard_request *made) {
+	arguments a = {(MPI_Comm)c->comm, send, recv, 0, c->root, .type = mpiguard_type(c->type), .op = mpiguard_reduction(c->op, c->type)};
+	if (lists) {
+		a.send_counts = lists;
+		a.send_offsets = lists + c->ranks;
+		a.recv_counts = lists + 2 * c->ranks;
+		a.recv_offsets = lists + 3 * c->ranks;
 	}
-	mpiguard_span_free(s);
-	return code;
-}
-
-void mpiguard_collective(mpiguard_handle comm, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place, int *code) {
-	*code = collective(comm, pattern, send, recv, count, type, op, root, in_place);
-}
-
-int mpiguard_icollective(mpiguard_handle handle, int pattern, char *send, char *recv, int64_t count, int type, int op, int root, int in_place,
-	mpiguard_handle *made) {
-	MPI_Comm comm = (MPI_Comm)handle;
+	place_buffers(&a, c->placement);
 	MPI_Request request = MPI_REQUEST_NULL;
-	settle(pattern, in_place, &send, &recv);
-	mpiguard_span s = mpiguard_span_of(count, type);
-	int code = MPI_ERR_INTERN;
-	switch (pattern) {
-	case MPIGUARD_BARRIER: code = OURS(MPI_Ibarrier(comm, &request)); break;
-	case MPIGUARD_BCAST: code = OURS(MPI_Ibcast(recv, s.count, s.type, root, comm, &request)); break;
-	case MPIGUARD_ALLREDUCE: code = OURS(MPI_Iallreduce(send, recv, s.count, s.type, mpiguard_reduction(op, type), comm, &request)); break;
+	int code;
+	if (c->op && c->form == MPIGUARD_BLOCKING && !lists) {
+		code = reduce_in_pieces(&a, c->row, c->count);
+	} else {
+		mpiguard_span span = c->width ? span_of_records(c->count, c->width) : mpiguard_span_of(c->count, c->type);
+		a.count = span.count;
+		a.type = span.type;
+		code = rows[c->row].call(&a, c->form, &request);
+		mpiguard_span_free(span);
 	}
-	mpiguard_span_free(s);
-	*made = (mpiguard_handle)request;
-	return code;
-}
-
-int mpiguard_collectivev(mpiguard_handle handle, int pattern, char *send, char *recv, int count, int element, int root, int in_place,
-	int *send_counts, int *send_offsets, int *recv_counts, int *recv_offsets) {
-	MPI_Comm comm = (MPI_Comm)handle;
-	MPI_Datatype type = mpiguard_type(element);
-	settle(pattern, in_place, &send, &recv);
-	switch (pattern) {
-	case MPIGUARD_GATHER: return OURS(MPI_Gatherv(send, count, type, recv, recv_counts, recv_offsets, type, root, comm));
-	case MPIGUARD_SCATTER: return OURS(MPI_Scatterv(send, send_counts, send_offsets, type, recv, count, type, root, comm));
-	case MPIGUARD_ALLGATHER: return OURS(MPI_Allgatherv(send, count, type, recv, recv_counts, recv_offsets, type, comm));
-	case MPIGUARD_ALLTOALL:
-		return OURS(MPI_Alltoallv(send, send_counts, send_offsets, type, recv, recv_counts, recv_offsets, type, comm));
-	}
-	return MPI_ERR_INTERN;
+	if (c->form == MPIGUARD_BLOCKING) code = mpiguard_unless_lost(code, a.comm);
+	mpiguard_posted(made, code, request, 0, c->form == MPIGUARD_INIT);
 }

@@ -3,41 +3,70 @@ package native
 /*
 #cgo noescape mpiguard_allreduce
 #cgo nocallback mpiguard_allreduce
+#cgo noescape mpiguard_locate_least
+#cgo nocallback mpiguard_locate_least
 #cgo noescape mpiguard_collective
 #cgo nocallback mpiguard_collective
-#cgo noescape mpiguard_collectivev
-#cgo nocallback mpiguard_collectivev
 #include "collective.h"
 */
 import "C"
 
-import "unsafe"
-
-// Pattern is a collective, apart from its nonblocking and v forms.
-type Pattern int
-
-// The patterns.
-const (
-	Barrier   Pattern = C.MPIGUARD_BARRIER
-	Bcast     Pattern = C.MPIGUARD_BCAST
-	Reduce    Pattern = C.MPIGUARD_REDUCE
-	Allreduce Pattern = C.MPIGUARD_ALLREDUCE
-	Scan      Pattern = C.MPIGUARD_SCAN
-	Exscan    Pattern = C.MPIGUARD_EXSCAN
-	Gather    Pattern = C.MPIGUARD_GATHER
-	Scatter   Pattern = C.MPIGUARD_SCATTER
-	Allgather Pattern = C.MPIGUARD_ALLGATHER
-	Alltoall  Pattern = C.MPIGUARD_ALLTOALL
+import (
+	"math"
+	"strings"
+	"unsafe"
 )
 
-// Collective is the arguments of one collective call. Bcast uses Recv alone.
+// Pattern is a row of the table in collective.c.
+type Pattern int32
+
+// PatternNamed returns the collective that has the name, as in "ReduceScatter". It panics if there is none.
+func PatternNamed(name string) Pattern {
+	for row := C.int(0); C.mpiguard_collective_name(row) != nil; row++ {
+		if strings.EqualFold(strings.ReplaceAll(C.GoString(C.mpiguard_collective_name(row)), "_", ""), name) {
+			return Pattern(row)
+		}
+	}
+	panic("mpiguard: collective.c has no row for " + name)
+}
+
+// Form says how a collective is called.
+type Form uint8
+
+// The forms.
+const (
+	Blocking    Form = C.MPIGUARD_BLOCKING
+	Nonblocking Form = C.MPIGUARD_NONBLOCKING
+	Repeated    Form = C.MPIGUARD_INIT // persistent
+)
+
+// HasPersistentCollectives tells whether the library has the form Repeated, and it works.
+func HasPersistentCollectives() bool {
+	return C.mpiguard_has_persistent_collectives() != 0 && !has(C.MPIGUARD_MIXES_UP_PERSISTENT)
+}
+
+// Placement says which buffer of a collective is MPI_IN_PLACE.
+type Placement uint8
+
+// The placements.
+const (
+	Apart       Placement = C.MPIGUARD_APART
+	SendInPlace Placement = C.MPIGUARD_SEND_IN_PLACE
+	RecvInPlace Placement = C.MPIGUARD_RECV_IN_PLACE
+)
+
+// Collective is the arguments of one collective call. Recv has the type of the
+// elements even where it is not used.
 type Collective struct {
-	Pattern    Pattern
 	Send, Recv Buffer
-	Count      int // elements for each rank
-	Op         Op
-	Root       int
-	InPlace    bool
+	// A v form has a count for each rank on one side or both. Their blocks follow each other.
+	SendCounts, RecvCounts []int
+	// Count is the elements in a block, on a side that has no counts.
+	Count     int
+	Op        Op
+	Root      int
+	Pattern   Pattern
+	Placement Placement
 }
 
 // used returns the buffer's memory, or nil if it is empty.
@@ -48,64 +77,58 @@ func (b Buffer) used() *C.char {
 	return b.chars()
 }
 
-// Run makes the blocking call.
+// Run makes the blocking call, of any but a v form.
 func (c *Collective) Run(comm Handle) error {
-	var code C.int
-	C.mpiguard_collective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
-		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace), &code)
-	return check(code)
+	var r Request
+	return c.Launch(comm, Blocking, nil, &r)
 }
 
-// ShortAllreduce is MPI_Allreduce of 1 to 2^30 elements, between buffers that are the same or apart.
-func ShortAllreduce(comm Handle, send, recv Buffer, op Op) error {
-	var code C.int
-	C.mpiguard_allreduce(comm.c(), send.chars(), recv.chars(), C.int(send.Len), C.int(send.Type), C.int(op), &code)
-	return check(code)
+// ListsPerRank is the room that Launch needs in a v form, for each rank.
+const ListsPerRank = 4
+
+// Launch makes the call, and unless that is Blocking, makes r its request. The
+// caller keeps the buffers and lists pinned until it is done.
+func (c *Collective) Launch(comm Handle, form Form, lists []int32, r *Request) error {
+	element := c.Recv.Type
+	call := C.mpiguard_collective_call{
+		comm: comm.c(), row: C.int(c.Pattern), form: C.int(form), _type: c.Recv.code(), op: C.int(c.Op), root: C.int(c.Root), placement: C.int(c.Placement),
+	}
+	scale := element.scalars(1)
+	if lists != nil {
+		if element.IsRecord() && max(c.Send.Size(), c.Recv.Size()) > math.MaxInt32 {
+			call.width, scale = C.int(scale), 1
+		}
+		call.ranks = C.int(len(lists) / ListsPerRank)
+		fillLists(lists, c.SendCounts, scale)
+		fillLists(lists[len(lists)/2:], c.RecvCounts, scale)
+	}
+	call.count = C.int64_t(c.Count * scale)
+	C.mpiguard_collective(&call, c.Send.used(), c.Recv.used(), ints(lists), (*C.mpiguard_request)(r))
+	return check(r.code)
 }
 
-// Post makes the nonblocking call. The caller keeps the buffers pinned until it is done.
-func (c *Collective) Post(comm Handle) (Request, error) {
-	var handle C.mpiguard_handle
-	err := check(C.mpiguard_icollective(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
-		C.int64_t(c.Count), C.int(c.Recv.Type), C.int(c.Op), C.int(c.Root), flag(c.InPlace), &handle))
-	return Request{handle: handle}, err
-}
-
-// Blocks is each rank's part of a buffer, in elements.
-type Blocks struct{ Counts, Offsets []int32 }
-
-// RunV makes the v form of the call.
-func (c *Collective) RunV(comm Handle, send, recv Blocks) error {
-	return check(C.mpiguard_collectivev(comm.c(), C.int(c.Pattern), c.Send.used(), c.Recv.used(),
-		C.int(c.Count), C.int(c.Recv.Type), C.int(c.Root), flag(c.InPlace),
-		ints(send.Counts), ints(send.Offsets), ints(recv.Counts), ints(recv.Offsets)))
+// fillLists writes the counts, and then their offsets.
+func fillLists(lists []int32, counts []int, scale int) {
+	offset := 0
+	for rank, count := range counts {
+		lists[rank], lists[len(counts)+rank] = int32(count*scale), int32(offset*scale)
+		offset += count
+	}
 }
 
 func ints(s []int32) *C.int { return (*C.int)(unsafe.SliceData(s)) }
 
-// Combining returns an Allreduce of values in place.
-func Combining[T any](values []T, op Op) *Collective {
-	return &Collective{Pattern: Allreduce, Recv: BufferOf(values), Count: len(values), Op: op, InPlace: true}
+// ShortAllreduce is MPI_Allreduce of 1 to 2^30 elements, between buffers that are the same or apart.
+func ShortAllreduce(comm Handle, send, recv Buffer, op Op) error {
+	var code C.int
+	C.mpiguard_allreduce(comm.c(), send.chars(), recv.chars(), C.int(send.Len), send.code(), C.int(op), &code)
+	return check(code)
 }
 
-// Broadcast is MPI_Bcast.
-func Broadcast[T any](comm Handle, values []T, root int) error {
-	return (&Collective{Pattern: Bcast, Recv: BufferOf(values), Count: len(values), Root: root}).Run(comm)
-}
-
-// BroadcastBytes gives every rank the root's data, of any length.
-func BroadcastBytes(comm Handle, data []byte, root int) ([]byte, error) {
-	length := []int{len(data)}
-	if err := Broadcast(comm, length, root); err != nil {
-		return nil, err
-	}
-	received := make([]byte, length[0])
-	copy(received, data)
-	return received, Broadcast(comm, received, root)
-}
-
-// GatherAll is MPI_Allgather of mine over size ranks.
-func GatherAll[T any](comm Handle, size int, mine ...T) ([]T, error) {
-	all := make([]T, size*len(mine))
-	return all, (&Collective{Pattern: Allgather, Send: BufferOf(mine), Recv: BufferOf(all), Count: len(mine)}).Run(comm)
+// LocateLeast is MPI_Allreduce with MPI_MINLOC.
+func LocateLeast(comm Handle, key int64, rank int) (least int64, holder int, err error) {
+	var code C.int
+	location := C.mpiguard_location{key: C.long(key), rank: C.int(rank)}
+	C.mpiguard_locate_least(comm.c(), &location, &code)
+	return int64(location.key), int(location.rank), check(code)
 }

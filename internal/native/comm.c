@@ -18,3 +18,9 @@ int mpiguard_split(mpiguard_handle comm, int by_memory, int color, int key, mpig
 	else TRY(MPI_Comm_split((MPI_Comm)comm, color == MPIGUARD_UNDEFINED ? MPI_UNDEFINED : color, key, &part));
 	return returning(part, made);
 }
+
+int mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic, mpiguard_handle *made) {
+	MPI_Comm grid;
+	TRY(MPI_Cart_create((MPI_Comm)comm, axes, ranks, periodic, 0, &grid));
+	return returning(grid, made);
+}

@@ -29,3 +29,14 @@ func SplitShared(comm Handle) (Handle, error) {
 	err := check(C.mpiguard_split(comm.c(), 1, 0, 0, &made))
 	return Handle(made), err
 }
+
+// Cart is MPI_Cart_create, with the ranks in their order.
+func Cart(comm Handle, ranks []int, periodic []bool) (Handle, error) {
+	var made C.mpiguard_handle
+	counts, flags := make([]C.int, len(ranks)), make([]C.int, len(ranks))
+	for axis := range ranks {
+		counts[axis], flags[axis] = C.int(ranks[axis]), flag(periodic[axis])
+	}
+	err := check(C.mpiguard_cart(comm.c(), C.int(len(ranks)), &counts[0], &flags[0], &made))
+	return Handle(made), err
+}

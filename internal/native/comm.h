@@ -6,3 +6,4 @@ static inline mpiguard_handle mpiguard_self(void) { return (mpiguard_handle)MPI_
 
 int mpiguard_dup(mpiguard_handle comm, mpiguard_handle *made);
 int mpiguard_split(mpiguard_handle comm, int by_memory, int color, int key, mpiguard_handle *made);
+int mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic, mpiguard_handle *made);

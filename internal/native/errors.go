@@ -29,6 +29,9 @@ func translate(code C.int) *errhandler.Error {
 	// MPICH gives a stack of lines, with the cause last.
 	text := strings.TrimSpace(C.GoString(&buf[0]))
 	text = text[strings.LastIndex(text, "\n")+1:]
+	if class == errhandler.ErrProcFailedPending { // The library's text says that it is still active.
+		text = "the receive is withdrawn; call ulfm.Failed, and post a new one"
+	}
 	return &errhandler.Error{Class: class, Code: int(code), Err: errors.New(text)}
 }
 

@@ -12,7 +12,7 @@ int mpiguard_file_open(mpiguard_handle comm, char *path, int mode, char *hints, 
 	int code = MPI_SUCCESS;
 	while (*hints && code == MPI_SUCCESS) {
 		char *value = hints + strlen(hints) + 1;
-		code = OURS(MPI_Info_set(info, hints, value));
+		if (strlen(hints) < MPI_MAX_INFO_KEY) code = OURS(MPI_Info_set(info, hints, value)); // It knows no longer key.
 		hints = value + strlen(value) + 1;
 	}
 	if (code == MPI_SUCCESS) code = OURS(MPI_File_open((MPI_Comm)comm, path, mode, info, &file));

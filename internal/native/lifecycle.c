@@ -1,7 +1,13 @@
 #define _GNU_SOURCE
 #include "lifecycle.h"
 
+#include "launcher.h"
+
 #include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 int mpiguard_init(void) {
 	int provided;
@@ -10,11 +16,41 @@ int mpiguard_init(void) {
 
 int mpiguard_finalize(void) { return OURS(MPI_Finalize()); }
 
+static int sentinel = -1;
+
+void mpiguard_keep_sentinel(int socket) {
+	int old = __atomic_exchange_n(&sentinel, socket, __ATOMIC_ACQ_REL);
+	if (old >= 0) close(old);
+}
+
+void mpiguard_tell_sentinel(const char *line) { send(__atomic_load_n(&sentinel, __ATOMIC_ACQUIRE), line, strlen(line), MSG_NOSIGNAL); }
+
+static void announce_abort(int status) {
+	char line[32];
+	snprintf(line, sizeof line, "aborts %d\n", status);
+	mpiguard_tell_sentinel(line);
+}
+
+void mpiguard_exit(int status) {
+	announce_abort(status);
+	_exit(status);
+}
+
 int mpiguard_crashed;
 
 void mpiguard_abort(int status) {
+	announce_abort(status);
+	if (mpiguard_exit_ends_job()) _exit(status);
 	int locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
-	if (!locked || !mpiguard_abort_under_lock(status)) OURS(MPI_Abort(MPI_COMM_WORLD, status));
+	if (!locked || !mpiguard_abort_under_lock(status)) {
+		mpiguard_quirks &= ~MPIGUARD_ABORTS_BY_ITSELF;
+		OURS(MPI_Abort(MPI_COMM_WORLD, status));
+	}
+}
+
+int mpiguard_await(int *flag, int milliseconds) {
+	while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE) && milliseconds-- > 0) usleep(1000);
+	return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
 }
 
 int mpiguard_thread_level(void) {
@@ -32,4 +68,21 @@ int mpiguard_tag_limit(void) {
 const char *mpiguard_library_path(void) {
 	Dl_info info;
 	return dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &info) ? info.dli_fname : "";
+}
+
+int mpiguard_has_standard_abi(void) {
+	int (*ask)(int *, int *) = dlsym(RTLD_DEFAULT, "MPI_Abi_get_version");
+	int major = -1, minor;
+	// MPICH's own interface has the call too, but keeps the conversions that the standard one drops.
+	return ask && !dlsym(RTLD_DEFAULT, "PMPI_File_c2f") && ask(&major, &minor) == 0 && major >= 1;
+}
+
+// Gives the value in force of a parameter that is text, or null.
+const char *mpiguard_open_mpi_text(const char *name) {
+	int (*find)(const char *, int *) = dlsym(RTLD_DEFAULT, "mca_base_var_find_by_name");
+	int (*get)(int, const void *, void *, const char **) = dlsym(RTLD_DEFAULT, "mca_base_var_get_value");
+	int index;
+	const char **value = NULL;
+	if (!find || !get || find(name, &index) != 0 || get(index, &value, NULL, NULL) != 0 || !value) return NULL;
+	return *value ? *value : "";
 }

@@ -4,52 +4,6 @@ package native
 // #include "lifecycle.h"
 import "C"
 
-import (
-	"regexp"
-	"strconv"
-	"strings"
-	"sync"
-)
-
-// The vendors whose quirks are known.
-const (
-	OpenMPI = "Open MPI"
-	MPICH   = "MPICH"
-)
-
-// Library describes the MPI library that the program has loaded.
-type Library struct {
-	Vendor, Version, Path string
-	Major                 int
-	// Header is the family of the mpi.h that the program was compiled with.
-	Header string
-	// Details is the rest of its banner.
-	Details string
-}
-
-// Linked returns the loaded library. It works before Init.
-var Linked = sync.OnceValue(func() Library {
-	buf := make([]C.char, 1<<16) // The header's limit may be another library's.
-	var length C.int
-	C.MPI_Get_library_version(&buf[0], &length)
-	banner, details, _ := strings.Cut(C.GoString(&buf[0]), "\n")
-
-	library := Library{Vendor: banner, Details: details, Header: MPICH, Path: C.GoString(C.mpiguard_library_path())}
-	if C.MPIGUARD_OPEN_MPI == 1 {
-		library.Header = OpenMPI
-	}
-	for _, vendor := range []string{OpenMPI, MPICH} {
-		if strings.Contains(banner, vendor) {
-			library.Vendor = vendor
-		}
-	}
-	if match := regexp.MustCompile(`(\d+)\.[\w.]+`).FindStringSubmatch(banner); match != nil {
-		library.Version = match[0]
-		library.Major, _ = strconv.Atoi(match[1])
-	}
-	return library
-})
-
 // Init is MPI_Init_thread. It leaves the signal handlers as they were.
 func Init() error {
 	applyCures()
@@ -77,8 +31,11 @@ func Finalized() bool {
 	return yes != 0
 }
 
-// Abort is MPI_Abort on the world. It can return.
+// Abort ends every rank, in most jobs by MPI_Abort. It can return.
 func Abort(status int) { C.mpiguard_abort(C.int(status)) }
+
+// Exit is Abort for when the library cannot be called. The sentinel tells the launcher.
+func Exit(status int) { C.mpiguard_exit(C.int(status)) }
 
 // ThreadMultiple is the thread level at which goroutines may call MPI freely.
 const ThreadMultiple = "MPI_THREAD_MULTIPLE"

@@ -4,9 +4,15 @@
 int mpiguard_init(void);
 int mpiguard_finalize(void);
 void mpiguard_abort(int status);
+void mpiguard_exit(int status);
+void mpiguard_keep_sentinel(int socket);
+void mpiguard_tell_sentinel(const char *line);
+int mpiguard_await(int *flag, int milliseconds);
 int mpiguard_thread_level(void);
 int mpiguard_tag_limit(void);
 const char *mpiguard_library_path(void);
+int mpiguard_has_standard_abi(void);
+const char *mpiguard_open_mpi_text(const char *name);
 
 // Set once a thread has crashed in C, where it may hold the library's lock.
 extern int mpiguard_crashed;

@@ -1,4 +1,4 @@
-//go:build !mpicc
+//go:build !mpicc && !mpiabi
 
 package native
 

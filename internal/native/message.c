@@ -1,62 +1,80 @@
 #include "message.h"
 
-int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int manner) {
-	if (manner == MPIGUARD_TO_SELF && mpiguard_hides_truncation(comm, dest, count, type)) return mpiguard_send_copy(comm, buf, count, type, dest, tag);
+int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int mode) {
+	if (mode == MPIGUARD_TO_SELF && mpiguard_hides_truncation(count, type)) return mpiguard_send_copy(comm, buf, count, type, dest, tag);
 	mpiguard_span span = mpiguard_span_of(count, type);
-	int code = OURS((manner == MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, mpiguard_rank(dest), tag, comm));
+	int code = OURS((mode & MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, mpiguard_rank(dest), tag, comm));
 	mpiguard_span_free(span);
-	return code;
+	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;
+}
+
+// Some libraries mishandle the truncation of a message that came before its receive. A probe gives its true length.
+static int probes_first(int source) {
+	return source == MPIGUARD_ANY_SOURCE ? mpiguard_has(MPIGUARD_CLIPS_WILDCARDS) || mpiguard_chooses : source >= 0 && mpiguard_has(MPIGUARD_CLIPS_EARLY_MESSAGES);
 }
 
 mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag) {
+	if (probes_first(source)) {
+		mpiguard_handle message;
+		mpiguard_status probed = mpiguard_probe((mpiguard_handle)comm, source, tag, NULL, &message);
+		if (probed.code == MPI_SUCCESS) probed.code = mpiguard_mrecv(message, buf, count, type).code;
+		return probed;
+	}
 	MPI_Status status = {0};
-	mpiguard_span span = mpiguard_span_of(count, type);
+	mpiguard_span span = mpiguard_room_of(&buf, count, type);
 	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), comm, &status));
 	mpiguard_span_free(span);
 	return mpiguard_status_of(code, &status);
 }
 
-int mpiguard_post(mpiguard_handle handle, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_handle *made) {
-	MPI_Comm comm = (MPI_Comm)handle;
+void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_request *made) {
+	int receives = mode & MPIGUARD_RECEIVING, persistent = (mode & MPIGUARD_PERSISTENT) != 0, found = 0, code;
+	int synchronous = mode & MPIGUARD_SYNCHRONOUS, hides = mode & MPIGUARD_TO_SELF && mpiguard_hides_truncation(count, type);
+	mpiguard_span span = receives ? mpiguard_room_of(&buf, count, type) : mpiguard_span_of(count, type);
+	mpiguard_handle message;
+	mpiguard_status probed = {0};
+	// A probe that finds nothing can bring the message in.
+	for (int i = 0; i < 2 && mode == MPIGUARD_RECEIVING && !found && probes_first(peer); i++)
+		probed = mpiguard_probe((mpiguard_handle)comm, peer, tag, &found, &message);
+
 	MPI_Request request = MPI_REQUEST_NULL;
-	mpiguard_span span = mpiguard_span_of(count, type);
-	peer = mpiguard_rank(peer);
-	int code = MPI_SUCCESS, hides = mpiguard_hides_truncation(comm, peer, count, type);
-#define POST(call) OURS((call)(buf, span.count, span.type, peer, mpiguard_tag(tag), comm, &request))
-	switch (mode) {
-	case MPIGUARD_ISEND: code = hides ? mpiguard_send_copy(comm, buf, count, type, peer, tag) : POST(MPI_Isend); break;
-	case MPIGUARD_ISSEND: code = POST(MPI_Issend); break;
-	case MPIGUARD_IRECV: code = POST(MPI_Irecv); break;
-	case MPIGUARD_SEND_INIT: code = POST(hides ? MPI_Ssend_init : MPI_Send_init); break;
-	case MPIGUARD_RECV_INIT: code = POST(MPI_Recv_init); break;
-	}
+#define POST(call) OURS((call)(buf, span.count, span.type, mpiguard_rank(peer), mpiguard_tag(tag), comm, &request))
+	if (found) code = OURS(MPI_Imrecv(buf, span.count, span.type, &(MPI_Message){(MPI_Message)message}, &request));
+	else if (receives) code = POST(persistent ? MPI_Recv_init : MPI_Irecv);
+	else if (persistent) code = POST(synchronous || hides ? MPI_Ssend_init : MPI_Send_init);
+	else if (hides && !synchronous) code = mpiguard_send_copy(comm, buf, count, type, peer, tag);
+	else code = POST(synchronous ? MPI_Issend : MPI_Isend);
 	mpiguard_span_free(span);
-	*made = (mpiguard_handle)request;
-	return code;
+	mpiguard_posted(made, code, request, receives, persistent);
+	if (found) made->bytes = probed.bytes;
 }
 
 // MPI_Sendrecv in its parts, so that *record can tell a hang report which half is stuck.
-mpiguard_status mpiguard_sendrecv(mpiguard_handle comm, char *out, int64_t out_count, int out_type, int dest, int out_tag,
-	char *in, int64_t in_count, int in_type, int source, int in_tag, uint64_t *record, uint64_t sending) {
+void mpiguard_sendrecv(mpiguard_handle comm, int mode, char *out, int64_t out_count, int out_type, int dest, int out_tag,
+	char *in, int64_t in_count, int in_type, int source, int in_tag, uint64_t *record, uint64_t sending, mpiguard_status *result) {
 	MPI_Status status = {0};
-	mpiguard_handle posted[2];
-	int code = mpiguard_post(comm, MPIGUARD_IRECV, in, in_count, in_type, source, in_tag, &posted[0]);
-	if (code != MPI_SUCCESS) return mpiguard_status_of(code, &status);
-	int send_code = mpiguard_post(comm, MPIGUARD_ISEND, out, out_count, out_type, dest, out_tag, &posted[1]);
-	MPI_Request receive = (MPI_Request)posted[0], send = (MPI_Request)posted[1];
-	if (send_code == MPI_SUCCESS) code = OURS(MPI_Wait(&receive, &status));
+	mpiguard_request incoming, outgoing;
+	mpiguard_post(comm, MPIGUARD_RECEIVING, in, in_count, in_type, source, in_tag, &incoming);
+	if (incoming.code != MPI_SUCCESS) {
+		*result = mpiguard_status_of(incoming.code, &status);
+		return;
+	}
+	mpiguard_post(comm, mode, out, out_count, out_type, dest, out_tag, &outgoing);
+	MPI_Request receive = (MPI_Request)incoming.handle, send = (MPI_Request)outgoing.handle;
+	if (outgoing.code == MPI_SUCCESS) incoming.code = OURS(MPI_Wait(&receive, &status));
 	if (receive != MPI_REQUEST_NULL) { // It must not outlive its buffer.
 		OURS(MPI_Cancel(&receive));
 		OURS(MPI_Wait(&receive, MPI_STATUS_IGNORE));
 	}
 	__atomic_store_n(record, sending, __ATOMIC_RELEASE);
-	if (send_code == MPI_SUCCESS) send_code = OURS(MPI_Wait(&send, MPI_STATUS_IGNORE));
+	if (outgoing.code == MPI_SUCCESS) outgoing.code = OURS(MPI_Wait(&send, MPI_STATUS_IGNORE));
 	if (source == MPIGUARD_PROC_NULL) status.MPI_SOURCE = MPI_PROC_NULL;
-	return mpiguard_status_of(code != MPI_SUCCESS ? code : send_code, &status);
+	*result = mpiguard_status_of(incoming.code != MPI_SUCCESS ? incoming.code : outgoing.code, &status);
+	if (incoming.bytes > result->bytes) result->bytes = incoming.bytes;
 }
 
 // Blocks if found is null, and matches the message if message is not.
-mpiguard_status mpiguard_probe(mpiguard_handle handle, int source, int tag, int *found, mpiguard_handle *message) {
+mpiguard_status mpiguard_probe_once(mpiguard_handle handle, int source, int tag, int *found, mpiguard_handle *message) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	MPI_Status status = {0};
 	MPI_Message matched = MPI_MESSAGE_NULL;
@@ -75,7 +93,7 @@ mpiguard_status mpiguard_probe(mpiguard_handle handle, int source, int tag, int 
 mpiguard_status mpiguard_mrecv(mpiguard_handle handle, char *buf, int64_t count, int type) {
 	MPI_Message message = (MPI_Message)handle;
 	MPI_Status status = {0};
-	mpiguard_span span = mpiguard_span_of(count, type);
+	mpiguard_span span = mpiguard_room_of(&buf, count, type);
 	int code = OURS(MPI_Mrecv(buf, span.count, span.type, &message, &status));
 	mpiguard_span_free(span);
 	return mpiguard_status_of(code, &status);

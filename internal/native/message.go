@@ -9,6 +9,8 @@ package native
 #cgo nocallback mpiguard_sendrecv
 #cgo noescape mpiguard_probe
 #cgo nocallback mpiguard_probe
+#cgo noescape mpiguard_post
+#cgo nocallback mpiguard_post
 #include "message.h"
 */
 import "C"
@@ -18,35 +20,57 @@ import (
 	"unsafe"
 )
 
-// Manner says how Send sends.
-type Manner int
+// Mode says how a message is sent or received. It is a sum of the constants.
+type Mode int
 
-// The manners.
+// The modes.
 const (
-	Standard    Manner = C.MPIGUARD_STANDARD
-	Synchronous Manner = C.MPIGUARD_SYNCHRONOUS
-	ToSelf      Manner = C.MPIGUARD_TO_SELF // standard, to the sender's own rank
+	Standard    Mode = 0
+	Receiving   Mode = C.MPIGUARD_RECEIVING
+	Synchronous Mode = C.MPIGUARD_SYNCHRONOUS
+	ToSelf      Mode = C.MPIGUARD_TO_SELF
+	Persistent  Mode = C.MPIGUARD_PERSISTENT
 )
 
 // Send is MPI_Send or MPI_Ssend.
-func Send(comm Handle, buf Buffer, dest, tag int, manner Manner) error {
+func Send(comm Handle, buf Buffer, dest, tag int, mode Mode) error {
 	var code C.int
-	C.mpiguard_send(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(dest), C.int(tag), C.int(manner), &code)
+	C.mpiguard_send(comm.c(), buf.chars(), buf.count(), buf.code(), C.int(dest), C.int(tag), C.int(mode), &code)
 	return check(code)
 }
 
-// Recv is MPI_Recv.
+// Recv is MPI_Recv. Like every receive, it may report a truncation by a length that buf cannot hold.
 func Recv(comm Handle, buf Buffer, source, tag int) (Status, error) {
 	var s C.mpiguard_status
-	C.mpiguard_recv(comm.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(source), C.int(tag), &s)
+	C.mpiguard_recv(comm.c(), buf.chars(), buf.count(), buf.code(), C.int(source), C.int(tag), &s)
 	return Status{int(s.source), int(s.tag), int(s.bytes)}, check(s.code)
 }
 
 // Sendrecv is MPI_Sendrecv. It stores sending in record once only the send remains.
-func Sendrecv(comm Handle, out Buffer, dest, outTag int, in Buffer, source, inTag int, record *atomic.Uint64, sending uint64) (Status, error) {
+func Sendrecv(comm Handle, mode Mode, out Buffer, dest, outTag int, in Buffer, source, inTag int, record *atomic.Uint64, sending uint64) (Status, error) {
+	var s C.mpiguard_status
 	word := (*C.uint64_t)(unsafe.Pointer(record))
-	return statusOf(C.mpiguard_sendrecv(comm.c(), out.chars(), C.int64_t(out.Len), C.int(out.Type), C.int(dest), C.int(outTag),
-		in.chars(), C.int64_t(in.Len), C.int(in.Type), C.int(source), C.int(inTag), word, C.uint64_t(sending)))
+	C.mpiguard_sendrecv(comm.c(), C.int(mode), out.chars(), out.count(), out.code(), C.int(dest), C.int(outTag),
+		in.chars(), in.count(), in.code(), C.int(source), C.int(inTag), word, C.uint64_t(sending), &s)
+	return Status{int(s.source), int(s.tag), int(s.bytes)}, check(s.code)
+}
+
+// Post makes r a request for a message. The caller keeps buf pinned until it is done.
+func (r *Request) Post(comm Handle, mode Mode, buf Buffer, peer, tag int) error {
+	C.mpiguard_post(comm.c(), C.int(mode), buf.chars(), buf.count(), buf.code(), C.int(peer), C.int(tag), (*C.mpiguard_request)(r))
+	return check(r.code)
+}
+
+// ChooseSenders lets the seed decide what AnySource matches, on all communicators but exempt.
+func ChooseSenders(seed int64, exempt Handle) {
+	C.mpiguard_choose_senders(C.uint64_t(seed), exempt.c())
+}
+
+// Peek is Iprobe that leaves the seed's choices as they are.
+func Peek(comm Handle, source, tag int) (Status, bool) {
+	var found C.int
+	status, err := statusOf(C.mpiguard_probe_once(comm.c(), C.int(source), C.int(tag), &found, nil))
+	return status, found != 0 && err == nil
 }
 
 // Probe is MPI_Probe.
@@ -68,47 +92,38 @@ func Mprobe(comm Handle, source, tag int) (Handle, Status, error) {
 	return Handle(message), status, err
 }
 
+// Improbe is MPI_Improbe. It gives zero if there is no message.
+func Improbe(comm Handle, source, tag int) (Handle, Status, error) {
+	var found C.int
+	var message C.mpiguard_handle
+	status, err := statusOf(C.mpiguard_probe(comm.c(), C.int(source), C.int(tag), &found, &message))
+	if found == 0 || err != nil {
+		return 0, status, err
+	}
+	return Handle(message), status, nil
+}
+
 // Mrecv is MPI_Mrecv.
 func Mrecv(message Handle, buf Buffer) error {
-	return check(C.mpiguard_mrecv(message.c(), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type)).code)
+	return check(C.mpiguard_mrecv(message.c(), buf.chars(), buf.count(), buf.code()).code)
 }
 
 // Drain receives the messages that wait with the tag, as bytes, and passes each to take.
 func Drain(comm Handle, tag int, take func(from int, data []byte)) (err error) {
 	// A probe that finds nothing makes the progress that lets the next one succeed.
 	for misses := 0; misses < 2; {
-		var found C.int
-		var message C.mpiguard_handle
+		var message Handle
 		var status Status
-		if status, err = statusOf(C.mpiguard_probe(comm.c(), AnySource, C.int(tag), &found, &message)); found == 0 || err != nil {
+		if message, status, err = Improbe(comm, AnySource, tag); message == 0 {
 			misses++
 			continue
 		}
 		data := make([]byte, status.Bytes)
-		if err = Mrecv(Handle(message), BufferOf(data)); err != nil {
+		if err = Mrecv(message, BufferOf(data)); err != nil {
 			misses++
 			continue
 		}
 		take(status.Source, data)
 	}
 	return err
-}
-
-// Mode says which call Post makes.
-type Mode int
-
-// The calls that make a request for a message.
-const (
-	Isend    Mode = C.MPIGUARD_ISEND
-	Issend   Mode = C.MPIGUARD_ISSEND
-	Irecv    Mode = C.MPIGUARD_IRECV
-	SendInit Mode = C.MPIGUARD_SEND_INIT
-	RecvInit Mode = C.MPIGUARD_RECV_INIT
-)
-
-// Post makes a request. The caller keeps buf pinned until it is done.
-func Post(comm Handle, mode Mode, buf Buffer, peer, tag int) (Request, error) {
-	var handle C.mpiguard_handle
-	err := check(C.mpiguard_post(comm.c(), C.int(mode), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(peer), C.int(tag), &handle))
-	return Request{handle: handle, receives: C.char(flag(mode == Irecv || mode == RecvInit)), remainder: C.char(buf.Type.Size() - 1)}, err
 }

@@ -1,21 +1,23 @@
 #define _GNU_SOURCE
 #include "object.h"
+#include "signals.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+uint32_t mpiguard_quirks;
+
 // Open MPI clips a short message to self without an error, unless it is sent
 // synchronously. Longer ones take another path.
-int mpiguard_hides_truncation(MPI_Comm comm, int dest, int64_t count, int type) {
-	if (!MPIGUARD_OPEN_MPI || count == 0 || count > 1024) return 0;
-	int rank, size;
-	MPI_Comm_rank(comm, &rank);
-	if (rank != dest) return 0;
+int mpiguard_hides_truncation(int64_t count, int type) {
+	if (!mpiguard_has(MPIGUARD_CLIPS_TO_SELF) || count == 0 || count > 1024) return 0;
+	int size;
 	MPI_Type_size(mpiguard_type(type), &size);
 	return count * size <= 1024;
 }
@@ -66,7 +68,7 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 // exit gives the job a random status, so tell the launcher as MPI_Abort would.
 // It tells whether it has.
 int mpiguard_abort_under_lock(int status) {
-	if (MPIGUARD_OPEN_MPI) return 0;
+	if (!mpiguard_has(MPIGUARD_ABORTS_UNDER_LOCK)) return 0;
 	const char *fd = getenv("PMI_FD");
 	if (!fd) _exit(status);
 	dprintf(atoi(fd), "cmd=abort exitcode=%d\n", status);
@@ -96,16 +98,43 @@ static int needs_no_farewell;
 
 void mpiguard_skip_farewells(void) { needs_no_farewell = 1; }
 
-#if MPIGUARD_MPICH == 4
+#if MPIGUARD_ABI != MPIGUARD_ABI_OPEN_MPI
+static void *in_ucx(const char *name) {
+	void *function = dlsym(RTLD_NEXT, name);
+	return function ? function : dlsym(dlopen("libucp.so.0", RTLD_LAZY), name); // A plugin has loaded it.
+}
+
 // MPI_Finalize closes each connection through this, and waits for the peer's
 // answer. UCX also closes them, without waiting, when its worker is destroyed.
 __attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
-	void *(*next)(void *) = (void *(*)(void *))dlsym(RTLD_NEXT, "ucp_disconnect_nb");
-	return needs_no_farewell || !next ? NULL : next(endpoint);
+	return needs_no_farewell ? NULL : ((void *(*)(void *))in_ucx("ucp_disconnect_nb"))(endpoint);
 }
-#endif
 
-#if MPIGUARD_MPICH
+// A blocking call polls through this. Where ranks share a core, one that never yields
+// makes each message wait for the end of its time slice.
+__attribute__((weak)) unsigned ucp_worker_progress(void *worker) {
+	enum { POLLS_PER_YIELD = 256 };
+	static __thread unsigned idle __attribute__((tls_model("initial-exec")));
+	static unsigned (*next)(void *);
+	if (!__atomic_load_n(&next, __ATOMIC_RELAXED)) __atomic_store_n(&next, in_ucx("ucp_worker_progress"), __ATOMIC_RELAXED);
+	unsigned events = next(worker);
+	if (!events && ++idle % POLLS_PER_YIELD == 0 && mpiguard_has(MPIGUARD_NEVER_YIELDS)) sched_yield();
+	return events;
+}
+
+// For some errors MPICH ends the job whatever the handler. Its last act before that
+// is to flush both streams, which is our only chance to add the Go line.
+__attribute__((weak)) int fflush(FILE *stream) {
+	static __thread FILE *previous;
+	static int (*next)(FILE *);
+	if (!__atomic_load_n(&next, __ATOMIC_RELAXED)) __atomic_store_n(&next, dlsym(RTLD_NEXT, "fflush"), __ATOMIC_RELAXED);
+	int result = next(stream), both = previous == stderr && stream == stdout;
+	previous = stream;
+	if (both && mpiguard_thread.ours && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
+		mpiguard_report_library_abort();
+	return result;
+}
+
 void __cxa_finalize(void *library);
 
 // A library's exit handlers are filed under its __dso_handle, a word that holds its own address.
@@ -121,14 +150,14 @@ static int run_exit_handlers(struct dl_phdr_info *library, size_t size, void *ba
 }
 
 // MPICH stops locking as MPI_Finalize begins, so our threads must have ended by then.
-// MPICH 5 also takes leave of the launcher in an exit handler, which Go skips. The
+// From 4.2 on it also takes leave of the launcher in an exit handler, which Go skips. The
 // launcher then kills the other ranks. This wrapper also serves other Go packages.
 __attribute__((weak)) int MPI_Finalize(void) {
 	mpiguard_announce_finalize();
 	int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPI_Finalize");
 	int code = next ? next() : PMPI_Finalize();
 	Dl_info library;
-	if (MPIGUARD_MPICH >= 5 && next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library))
+	if (mpiguard_has(MPIGUARD_LEAVES_AT_EXIT) && next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library))
 		dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
 	return code;
 }

@@ -1,12 +1,13 @@
-//go:build cgo
-
 package native
 
+// #include "shim.h"
+import "C"
+
 import (
-	"os"
-	"runtime/debug"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Quirk is a fault of an MPI library, and its cure.
@@ -14,37 +15,75 @@ type Quirk struct {
 	Fault string
 	// Variable and Value are the cure, if that is a setting read by MPI_Init.
 	Variable, Value string
-	// Unsafe says that memory can be overwritten without the cure.
-	Unsafe bool
 
 	applies func(Library) bool
+	// flag selects the cure, if that takes code which not every library gets.
+	flag fault
+	// alike lists other values of Variable that cure it too.
+	alike []string
 }
 
-func openMPI(l Library) bool  { return l.Vendor == OpenMPI }
-func openMPI4(l Library) bool { return openMPI(l) && l.Major < 5 }
-func openMPI5(l Library) bool { return openMPI(l) && l.Major >= 5 }
-func mpich(l Library) bool    { return !openMPI(l) }
-func mpich4(l Library) bool   { return mpich(l) && l.Major < 5 }
-func mpich5(l Library) bool   { return mpich(l) && l.Major >= 5 }
+// fault is one of the flags of quirks.h.
+type fault uint32
 
-// mpich40 is known to speak version 1 of the launcher's protocol.
+// A library has a fault unless it is known not to, so one that we have never met has all of its family's.
+
+func openMPI(l Library) bool  { return l.Vendor == OpenMPI }
+func openMPI4(l Library) bool { return openMPI(l) && !l.atLeast(OpenMPI, 5, 0) }
+func openMPI5(l Library) bool { return openMPI(l) && !l.before(OpenMPI, 5, 0) }
+func mpich(l Library) bool    { return !openMPI(l) }
+func intel(l Library) bool    { return l.Vendor == Intel }
+func every(Library) bool      { return true }
+
+func mpichUntil(major, minor int) func(Library) bool {
+	return func(l Library) bool { return mpich(l) && !l.atLeast(MPICH, major, minor) }
+}
+
+func mpichFrom(major, minor int) func(Library) bool {
+	return func(l Library) bool { return mpich(l) && !l.before(MPICH, major, minor) }
+}
+
+// mpich40 is the exception, since its cure speaks version 1 of the launcher's protocol.
 func mpich40(l Library) bool {
-	return mpich(l) && strings.HasPrefix(l.Version, "4.0") && !strings.Contains(l.Details, "--with-pmi")
+	return l.atLeast(MPICH, 4, 0) && l.before(MPICH, 4, 1) && !strings.Contains(l.Details, "--with-pmi")
 }
 
 func withULFM(Library) bool { return ULFM() }
 
+// withVerbs keeps UCX from warning of a variable that none of its modules reads.
+func withVerbs(Library) bool {
+	devices, _ := filepath.Glob("/sys/class/infiniband/*")
+	return devices != nil
+}
+
 // A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it.
 var quirks = []Quirk{
-	{applies: openMPI4, Unsafe: true, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none",
+	{applies: openMPI4, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none",
 		Fault: "single copy writes past the buffer of a truncated receive"},
-	{applies: openMPI5, Unsafe: true, Variable: "OMPI_MCA_smsc", Value: "^cma,xpmem,knem",
+	{applies: openMPI5, Variable: "OMPI_MCA_smsc", Value: "^cma,xpmem,knem",
 		Fault: "single copy writes past the buffer of a truncated receive"},
-	{applies: openMPI, Unsafe: true, Variable: "OMPI_MCA_btl_self_flags", Value: "send,inplace",
+	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2",
+		Fault: "MPI_Init fails now and then, if the address that PMIx wants for its shared memory is taken"},
+	{applies: openMPI, Variable: "OMPI_MCA_btl_self_flags", Value: "send,inplace",
 		Fault: "a long message to self is written past the buffer of a truncated receive"},
-	{applies: openMPI, Fault: "a short message to self is truncated without an error: it is sent synchronously, from a copy"},
-	{applies: openMPI, Fault: "vector sums of 8- and 16-bit integers saturate: reductions use our own operation, and Accumulate goes in short pieces"},
-	{applies: openMPI, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
+	{applies: openMPI, Variable: "OMPI_MCA_btl_tcp_flags", Value: "send,inplace,need-ack,need-csum,hetero-rdma",
+		Fault: "a long message over TCP is written past the buffer of a truncated receive"},
+	{applies: openMPI, Variable: "OMPI_MCA_mpi_leave_pinned", Value: "0", alike: []string{"false", "no", "disabled"},
+		Fault: "Open MPI's registration cache is not told when Go releases memory"},
+	{applies: every, Variable: "UCX_RCACHE_ENABLE", Value: "n", alike: []string{"no", "off", "0"},
+		Fault: "UCX's registration cache is not told when Go releases memory"},
+	{applies: withVerbs, Variable: "UCX_IB_REG_METHODS", Value: "direct", alike: []string{"odp"},
+		Fault: "older versions of UCX have a second such cache for InfiniBand"},
+	{applies: every, Variable: "FI_MR_CACHE_MONITOR", Value: "userfaultfd", alike: []string{"kdreg2", "disabled"},
+		Fault: "libfabric's registration cache may not be told when Go releases memory"},
+	{applies: every, Fault: "Min and Max lose a NaN, or give each rank another result: reductions of floats use our own operation"},
+	{applies: every, Fault: "a collective transfer that fails on one rank can hang the others: it is used for blocks only, with room reserved"},
+	{applies: openMPI, flag: C.MPIGUARD_LOSES_WRITE_ERRORS,
+		Fault: "a collective write drops the count of a short write: without reserved room, each rank writes by itself"},
+	{applies: openMPI, flag: C.MPIGUARD_CLIPS_TO_SELF, Fault: "a short message to self is truncated without an error: it is sent synchronously, from a copy"},
+	{applies: openMPI, flag: C.MPIGUARD_SATURATES, Fault: "vector sums of 8- and 16-bit integers saturate: reductions use our own operation, and Accumulate goes in short pieces"},
+	{applies: openMPI, flag: C.MPIGUARD_SHORT_PATHS, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
+	{applies: openMPI, flag: C.MPIGUARD_MAKES_ONE_WINDOW_AT_A_TIME, Fault: "two threads that make windows at once corrupt the heap: they take turns"},
 	{applies: openMPI4, Fault: "a file name of one character fails: ./ is put in front"},
 	{applies: openMPI4, Fault: "a write to a full disk succeeds with a short count: counts are checked"},
 	{applies: openMPI4, Fault: "MPI_Waitall hangs if a request has already failed: requests are tested one by one"},
@@ -54,23 +93,40 @@ var quirks = []Quirk{
 		Fault: "after a death, MPI_Finalize can hang"},
 	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},
-	{applies: mpich4, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
-	{applies: mpich40, Fault: "MPI_Finalize can hang over TCP: the ranks meet in the launcher, and close their connections without waiting"},
-	{applies: mpich4, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
-	{applies: mpich4, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
-	{applies: mpich4, Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},
+	{applies: withULFM, Fault: "an abort or an exit leaves the other ranks running: each ends when the launcher tells it of the exit"},
+	{applies: withULFM, Fault: "the launcher can deadlock after an abort: a sentinel on its host kills it after ten seconds"},
+	{applies: withULFM, Fault: "an agreement can crash or go wrong if another thread polls the library meanwhile: ours stay out for its first 600 ms, and a wrong one is ErrIntern"},
+	{applies: withULFM, Fault: "the launcher returns 0 if every rank dies: the last ones abort instead"},
+	{applies: withULFM, flag: C.MPIGUARD_HIDES_REVOCATION, Fault: "a collective or Ssend that a revocation cuts short can claim success: it is ErrRevoked"},
+	{applies: withULFM, Fault: "a collective can claim success without the data of a dead rank: it is ErrProcFailed once a member is known to be dead"},
+	{applies: withULFM, Fault: "a nonblocking agreement can crash after a death: Finalize uses the blocking one"},
+	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_MISALIGNS_WINDOWS, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
+	{applies: mpich40, flag: C.MPIGUARD_HANGS_IN_FAREWELL, Fault: "MPI_Finalize can hang over TCP: the ranks meet in the launcher, and close their connections without waiting"},
+	{applies: mpichUntil(4, 1), flag: C.MPIGUARD_SIGNS_UNSIGNED, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
+	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_CRASHES_IN_PLACE, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
+	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_NEVER_YIELDS, Fault: "ranks that share a core take milliseconds for each message: the polling of UCX yields now and then"},
+	{applies: mpichUntil(5, 0), Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},
+	{applies: mpich, Fault: "a failed write through a view keeps its lock on the file: the lock is dropped"},
 	{applies: mpich, Fault: "a failed wait goes to another object's handler: each request raises on its own communicator"},
 	{applies: mpich, Fault: "some new communicators do not inherit the handler: it is set on each"},
 	{applies: mpich, Fault: "an error's text expires: it is read at once"},
-	{applies: mpich, Fault: "MPI_Finalize crashes if a window is left: leaked windows are freed first"},
-	{applies: mpich5, Fault: "MPI_Finalize crashes if a long message was never received: such messages are drained and listed"},
-	{applies: mpich5, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
-	{applies: mpich5, Fault: "a failed call returns success after a native handler: the handler records the code"},
-	{applies: mpich, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
-	{applies: mpich, Fault: "the launcher can overlook a rank that exits without Finalize: the ranks of a host watch each other"},
+	{applies: mpich, flag: C.MPIGUARD_CRASHES_ON_LEAKS, Fault: "MPI_Finalize crashes if a window is left: leaked windows are freed first"},
+	{applies: mpichFrom(4, 1), Fault: "MPI_Finalize crashes if a long message was never received: such messages are drained and listed"},
+	{applies: mpichFrom(4, 2), flag: C.MPIGUARD_LEAVES_AT_EXIT, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
+	{applies: mpichFrom(4, 1), Fault: "a failed call returns success after a native handler: the handler records the code"},
+	{applies: mpich, flag: C.MPIGUARD_ABORTS_UNDER_LOCK, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
+	{applies: mpich, flag: C.MPIGUARD_ABORTS_BY_ITSELF, Fault: "some errors end the job whatever the handler: the call and its Go line are printed first"},
+	{applies: mpichFrom(4, 1), flag: C.MPIGUARD_CLIPS_WILDCARDS,
+		Fault: "a receive from any source misses the truncation of a message that came first, or hangs: it probes first"},
+	{applies: intel, flag: C.MPIGUARD_CLIPS_EARLY_MESSAGES, Fault: "a long message that came before its receive is truncated without an error: the receive probes first"},
+	{applies: intel, flag: C.MPIGUARD_MIXES_UP_PERSISTENT, Fault: "persistent collectives hang if ranks start them in different orders: nonblocking ones stand in"},
+	{applies: intel, Fault: "a receive into an empty buffer reports no truncation: it is given room for one byte"},
+	{applies: mpich, Fault: "the launcher can overlook a rank that exits without Finalize: the rank's sentinel tells it"},
 	{applies: mpich, Fault: "MPI_Finalize stops locking before it runs callbacks: our Finalize runs ahead of a foreign one"},
 	{applies: mpich, Fault: "MPI_Init and UCX take signals from Go: their handlers are removed"},
-	{applies: mpich, Fault: "a colon in a file name is taken for a file system's prefix: ufs: is put in front"},
+	{applies: mpich, flag: C.MPIGUARD_HAS_ONE_RECEIVE_LIST,
+		Fault: "a message without a receive is compared with the receives of all communicators: those for the messages of check=on are posted early"},
+	{applies: mpich, flag: C.MPIGUARD_READS_PREFIXES, Fault: "a colon in a file name is taken for a file system's prefix: the file is passed by descriptor"},
 }
 
 // Quirks returns those of the linked library.
@@ -79,32 +135,11 @@ func Quirks() []Quirk {
 	return slices.DeleteFunc(slices.Clone(quirks), func(q Quirk) bool { return !q.applies(library) })
 }
 
-// Cured tells whether the environment holds the quirk's cure.
-func (q Quirk) Cured() bool {
-	value := os.Getenv(q.Variable)
-	first, _, _ := strings.Cut(q.Value, ",")
-	return q.Variable == "" || value == q.Value || value == first
-}
-
-// The cures go in as the program loads, so that they also reach an MPI_Init made
-// by another package.
-func init() {
-	// In a library this runs beside the C main program, which may be in MPI_Init.
-	if info, ok := debug.ReadBuildInfo(); ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
-		return s.Key == "-buildmode" && strings.HasPrefix(s.Value, "c-")
-	}) {
-		return
-	}
-	if !Initialized() {
-		applyCures()
-	}
-}
-
-// applyCures leaves alone a variable that the user has set.
-func applyCures() {
+var faults = sync.OnceValue(func() (all fault) {
 	for _, q := range Quirks() {
-		if q.Variable != "" && os.Getenv(q.Variable) == "" {
-			_ = os.Setenv(q.Variable, q.Value)
-		}
+		all |= q.flag
 	}
-}
+	return all
+})
+
+func has(f fault) bool { return faults()&f != 0 }

@@ -1,22 +1,51 @@
 // Faults of MPI libraries that are cured in C. quirks.go lists them all.
 #pragma once
 
-#if defined(OPEN_MPI)
-#define MPIGUARD_OPEN_MPI 1
+// The header decides only what handles and statuses look like.
+#define MPIGUARD_ABI_MPICH 0
+#define MPIGUARD_ABI_OPEN_MPI 1
+#define MPIGUARD_ABI_STANDARD 2
+
+#if defined(MPI_ABI_VERSION) && MPI_ABI_VERSION > 0
+#define MPIGUARD_ABI MPIGUARD_ABI_STANDARD
+#elif defined(OPEN_MPI)
+#define MPIGUARD_ABI MPIGUARD_ABI_OPEN_MPI
 #if __has_include(<mpi-ext.h>) && OMPI_MAJOR_VERSION >= 5
 #include <mpi-ext.h>
 #elif __has_include(<mpi/mpi-ext.h>) && OMPI_MAJOR_VERSION >= 5
 #include <mpi/mpi-ext.h>
 #endif
 #else
-#define MPIGUARD_OPEN_MPI 0
+#define MPIGUARD_ABI MPIGUARD_ABI_MPICH
 #endif
 
-#if defined(MPICH_NUMVERSION)
-#define MPIGUARD_MPICH (MPICH_NUMVERSION / 10000000)
-#else
-#define MPIGUARD_MPICH 0
-#endif
+// The faults whose cure takes code. The library that is loaded decides which it has.
+enum {
+	MPIGUARD_CLIPS_TO_SELF = 1 << 0,
+	MPIGUARD_SATURATES = 1 << 1,
+	MPIGUARD_SHORT_PATHS = 1 << 2,
+	MPIGUARD_LOSES_WRITE_ERRORS = 1 << 3,
+	MPIGUARD_MISALIGNS_WINDOWS = 1 << 4,
+	MPIGUARD_HANGS_IN_FAREWELL = 1 << 5,
+	MPIGUARD_SIGNS_UNSIGNED = 1 << 6,
+	MPIGUARD_CRASHES_IN_PLACE = 1 << 7,
+	MPIGUARD_CRASHES_ON_LEAKS = 1 << 8,
+	MPIGUARD_LEAVES_AT_EXIT = 1 << 9,
+	MPIGUARD_ABORTS_UNDER_LOCK = 1 << 10,
+	MPIGUARD_READS_PREFIXES = 1 << 11,
+	MPIGUARD_HIDES_REVOCATION = 1 << 12,
+	MPIGUARD_ABORTS_BY_ITSELF = 1 << 13,
+	MPIGUARD_CLIPS_WILDCARDS = 1 << 14,
+	MPIGUARD_CLIPS_EARLY_MESSAGES = 1 << 15,
+	MPIGUARD_NEVER_YIELDS = 1 << 16,
+	MPIGUARD_MAKES_ONE_WINDOW_AT_A_TIME = 1 << 17,
+	MPIGUARD_HAS_ONE_RECEIVE_LIST = 1 << 18,
+	MPIGUARD_MIXES_UP_PERSISTENT = 1 << 19,
+};
+
+extern uint32_t mpiguard_quirks;
+
+static inline int mpiguard_has(uint32_t fault) { return (mpiguard_quirks & fault) != 0; }
 
 // MPICH declares ULFM's calls too, but no job survives a death there.
 #if defined(OMPI_HAVE_MPI_EXT_FTMPI)
@@ -25,14 +54,15 @@
 #define MPIGUARD_ULFM 0
 #endif
 
-int mpiguard_hides_truncation(MPI_Comm comm, int dest, int64_t count, int type);
+int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
 int mpiguard_abort_under_lock(int status);
 void mpiguard_skip_farewells(void);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);
 
+extern MPI_Op mpiguard_float_min, mpiguard_float_max;
+
 int mpiguard_make_reductions(void);
 MPI_Op mpiguard_integer_reduction(MPI_Op op, MPI_Datatype type);
-int mpiguard_reduce(char *send, char *recv, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm);
 int mpiguard_accumulate(char *buf, int64_t count, int type, int target, int64_t at, int op, MPI_Win win);

@@ -4,12 +4,14 @@ package native
 import "C"
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,11 +22,14 @@ import (
 // WindowAlignment is what a window's address must be a multiple of. An allocated
 // window's size must be one too, since the ranks of a host get neighbouring memory.
 func WindowAlignment() int {
-	if mpich4(Linked()) {
+	if has(C.MPIGUARD_MISALIGNS_WINDOWS) {
 		return 16
 	}
 	return 1
 }
+
+// HasOneReceiveList tells whether receives on one communicator slow the messages of another.
+func HasOneReceiveList() bool { return has(C.MPIGUARD_HAS_ONE_RECEIVE_LIST) }
 
 // ExplainLoss gives a vague error of a call on comm the class of its cause, if
 // that is a death or a revocation.
@@ -50,7 +55,7 @@ const activation = 50 * time.Millisecond
 // AwaitMade returns once made, which is zero on a rank that is no member, is safe
 // to revoke. It waits on the parent, since some members may have failed to get it.
 func AwaitMade(parent, made Handle) error {
-	err := (&Collective{Pattern: Barrier}).Run(parent)
+	err := Barrier(parent)
 	if err != nil && made != 0 {
 		time.Sleep(activation)
 		_ = Revoke(made) // Members that got past the barrier would wait for this one.
@@ -60,7 +65,7 @@ func AwaitMade(parent, made Handle) error {
 
 // AwaitShrunk is AwaitMade for a parent that has lost ranks, on which only an agreement works.
 func AwaitShrunk(parent Handle) error {
-	_, err := Agree(parent, 0)
+	_, err := AgreePlainly(parent, 0)
 	return err
 }
 
@@ -70,9 +75,9 @@ func AwaitShrunk(parent Handle) error {
 // ends next on every rank, it also shows that nothing is in flight, so the
 // farewells are left out.
 func MeetBeforeFinalize(endsEverywhere bool) {
-	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	fd, linked := launcherLink()
 	local := os.Getenv("MPI_LOCALNRANKS")
-	if err != nil || !mpich40(Linked()) || local == "" || local == os.Getenv("PMI_SIZE") {
+	if !linked || !has(C.MPIGUARD_HANGS_IN_FAREWELL) || local == "" || local == os.Getenv("PMI_SIZE") {
 		return
 	}
 	if _, err := unix.Write(fd, []byte("cmd=barrier_in\n")); err != nil {
@@ -88,31 +93,16 @@ func MeetBeforeFinalize(endsEverywhere bool) {
 	}
 }
 
-// NeighbourToWatch is the process id of the next rank on this host, if the
-// launcher may overlook its end, or else zero. Where a rank is its host's last,
-// the launcher always notices.
-func NeighbourToWatch() int {
-	parent := fmt.Sprint("/proc/", os.Getppid())
-	if name, _ := os.ReadFile(parent + "/comm"); !mpich(Linked()) || string(name) != "hydra_pmi_proxy\n" {
-		return 0
-	}
-	children, _ := os.ReadFile(fmt.Sprint(parent, "/task/", os.Getppid(), "/children"))
-	ranks := strings.Fields(string(children))
-	own := slices.Index(ranks, strconv.Itoa(os.Getpid()))
-	if own < 0 || len(ranks) == 1 {
-		return 0
-	}
-	next, _ := strconv.Atoi(ranks[(own+1)%len(ranks)])
-	return next
-}
-
 // MustFreeWindows tells whether MPI_Finalize cannot cope with a leaked window.
-func MustFreeWindows() bool { return mpich(Linked()) }
+func MustFreeWindows() bool { return has(C.MPIGUARD_CRASHES_ON_LEAKS) }
+
+// LosesWriteErrors tells whether a collective write may claim success on a full disk.
+func LosesWriteErrors() bool { return has(C.MPIGUARD_LOSES_WRITE_ERRORS) }
 
 // MiscombinesInWindows tells whether the library gets op wrong in a window, where
 // it takes no operation of ours.
 func MiscombinesInWindows(op Op, element Type) bool {
-	return (op == Min || op == Max) && element >= Uint8 && element <= Uint64 && mpich4(Linked())
+	return (op == Min || op == Max) && element.IsUnsigned() && has(C.MPIGUARD_SIGNS_UNSIGNED)
 }
 
 // WindowCure says how to get a window over the user's memory from a library that refused one.
@@ -121,6 +111,14 @@ func WindowCure() string {
 		return "use Allocate, or run with OMPI_MCA_osc=sm,ucx on at least two ranks"
 	}
 	return "use Allocate"
+}
+
+// WindowAcrossHostsCure says how to get a window from a library that makes none between hosts.
+func WindowAcrossHostsCure() string {
+	if openMPI(Linked()) {
+		return "between hosts, try OMPI_MCA_osc=sm,ucx"
+	}
+	return "between hosts, try another transport"
 }
 
 // longestOpenMPIPath is safely under the 256-byte buffers in which Open MPI adds
@@ -133,14 +131,54 @@ func LibraryPath(path string, dir uintptr) (string, bool) {
 	if !strings.HasPrefix(path, "/") {
 		path = "./" + path // Open MPI 4 fails on a name of one character.
 	}
-	if C.MPIGUARD_OPEN_MPI == 0 {
-		if strings.Contains(path, ":") {
-			path = "ufs:" + path
+	tooLong := func() bool { return has(C.MPIGUARD_SHORT_PATHS) && len(path) > longestOpenMPIPath }
+	if tooLong() || MisreadsPath(path) {
+		path = DescriptorPath(dir) + path[strings.LastIndex(path, "/"):]
+	}
+	return path, !tooLong()
+}
+
+// MisreadsPath tells whether the library would take a part of path for the name of a driver.
+func MisreadsPath(path string) bool {
+	return has(C.MPIGUARD_READS_PREFIXES) && strings.Contains(path, ":")
+}
+
+// DescriptorPath names an open file or folder. The library still finds its file system, and that one's driver.
+func DescriptorPath(fd uintptr) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }
+
+// SharedMemoryFolder is where the library keeps the windows that the ranks of a host share.
+func SharedMemoryFolder() string {
+	if openMPI(Linked()) {
+		return cmp.Or(configured(mcaPrefix+"osc_sm_backing_directory"), "/dev/shm")
+	}
+	return "/dev/shm"
+}
+
+var makingWindow sync.Mutex
+
+// TurnToMakeWindow is collective over comm, whose members all give one id. A rank that just
+// waited for the lock could deadlock with one whose goroutines came in the other order.
+func TurnToMakeWindow(comm Handle, id uint64) (done func(), err error) {
+	if !has(C.MPIGUARD_MAKES_ONE_WINDOW_AT_A_TIME) {
+		return func() {}, nil
+	}
+	pauses := rand.New(rand.NewPCG(id, 0))
+	for longest := time.Millisecond; ; longest = min(2*longest, time.Second) {
+		// Nobody holds the lock while a member is still on its way here.
+		if err := Barrier(comm); err != nil {
+			return nil, err
 		}
-		return path, true
+		mine := makingWindow.TryLock()
+		all := []bool{mine}
+		if err = Combine(comm, all, LogicalAnd); err == nil && all[0] {
+			return makingWindow.Unlock, nil
+		}
+		if mine {
+			makingWindow.Unlock()
+		}
+		if err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Duration(pauses.Int64N(int64(longest))))
 	}
-	if len(path) > longestOpenMPIPath {
-		path = "/proc/self/fd/" + strconv.Itoa(int(dir)) + path[strings.LastIndex(path, "/"):]
-	}
-	return path, len(path) <= longestOpenMPIPath
 }

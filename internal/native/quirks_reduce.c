@@ -24,32 +24,70 @@ UNSIGNED_OPERATION(add, a + b)
 UNSIGNED_OPERATION(lesser, a < b ? a : b)
 UNSIGNED_OPERATION(greater, a > b ? a : b)
 
+// Min and Max as Go has them: any NaN wins, and -0 is less than 0. The result has
+// the same bits in whichever order the operands come. Where a and b are equal,
+// each comparison picks a different one, and combining their bits settles the sign.
+#define FLOAT_KERNEL(name, Float, Bits, beats, combine) \
+	WIDEST static void name(char *in, char *inout, size_t bytes) { \
+		typedef Float floats __attribute__((vector_size(32))); \
+		typedef Bits bits __attribute__((vector_size(32))); \
+		const Float nan = __builtin_nan(""); \
+		size_t at = 0; \
+		for (; at + sizeof(floats) <= bytes; at += sizeof(floats)) { \
+			floats a, b; \
+			memcpy(&a, in + at, sizeof a); \
+			memcpy(&b, inout + at, sizeof b); \
+			bits first = a beats b, second = b beats a, unordered = (a != a) | (b != b); \
+			bits result = ((first & (bits)a) | (~first & (bits)b)) combine ((second & (bits)b) | (~second & (bits)a)); \
+			result = (unordered & (bits)((floats){0} + nan)) | (~unordered & result); \
+			memcpy(inout + at, &result, sizeof result); \
+		} \
+		for (; at < bytes; at += sizeof(Float)) { \
+			union { Float value; Bits bits; } a = {*(Float *)(in + at)}, b = {*(Float *)(inout + at)}, tie = {.bits = a.bits combine b.bits}; \
+			*(Float *)(inout + at) = a.value beats b.value ? a.value : b.value beats a.value ? b.value : a.value == b.value ? tie.value : nan; \
+		} \
+	}
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define WIDEST __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDEST
+#endif
+
+FLOAT_KERNEL(least32, float, int32_t, <, |)
+FLOAT_KERNEL(least64, double, int64_t, <, |)
+FLOAT_KERNEL(most32, float, int32_t, >, &)
+FLOAT_KERNEL(most64, double, int64_t, >, &)
+
+static void least(void *in, void *inout, int *n, MPI_Datatype *type) {
+	if (*type == MPI_FLOAT) least32(in, inout, *n * sizeof(float));
+	else least64(in, inout, *n * sizeof(double));
+}
+
+static void most(void *in, void *inout, int *n, MPI_Datatype *type) {
+	if (*type == MPI_FLOAT) most32(in, inout, *n * sizeof(float));
+	else most64(in, inout, *n * sizeof(double));
+}
+
+MPI_Op mpiguard_float_min, mpiguard_float_max;
+
 int mpiguard_make_reductions(void) {
-	TRY(MPI_Op_create(add, 1, &wrapping_sum));
-	TRY(MPI_Op_create(lesser, 1, &unsigned_min));
-	return OURS(MPI_Op_create(greater, 1, &unsigned_max));
+	TRY(PMPI_Op_create(least, 1, &mpiguard_float_min));
+	TRY(PMPI_Op_create(most, 1, &mpiguard_float_max));
+	TRY(PMPI_Op_create(add, 1, &wrapping_sum));
+	TRY(PMPI_Op_create(lesser, 1, &unsigned_min));
+	return OURS(PMPI_Op_create(greater, 1, &unsigned_max));
 }
 
 static int saturates(MPI_Op op, MPI_Datatype type) {
-	return MPIGUARD_OPEN_MPI && op == MPI_SUM && (type == MPI_INT8_T || type == MPI_UINT8_T || type == MPI_INT16_T || type == MPI_UINT16_T);
+	return mpiguard_has(MPIGUARD_SATURATES) && op == MPI_SUM && (type == MPI_INT8_T || type == MPI_UINT8_T || type == MPI_INT16_T || type == MPI_UINT16_T);
 }
 
 MPI_Op mpiguard_integer_reduction(MPI_Op theirs, MPI_Datatype type) {
 	if (saturates(theirs, type)) return wrapping_sum;
-	if (MPIGUARD_MPICH == 4 && (type == MPI_UINT8_T || type == MPI_UINT16_T || type == MPI_UINT32_T || type == MPI_UINT64_T))
+	if (mpiguard_has(MPIGUARD_SIGNS_UNSIGNED) && (type == MPI_UINT8_T || type == MPI_UINT16_T || type == MPI_UINT32_T || type == MPI_UINT64_T))
 		return theirs == MPI_MIN ? unsigned_min : theirs == MPI_MAX ? unsigned_max : theirs;
 	return theirs;
-}
-
-int mpiguard_reduce(char *send, char *recv, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm) {
-	if (MPIGUARD_MPICH != 4 || send != MPI_IN_PLACE || root == 0) return MPI_Reduce(send, recv, count, type, op, root, comm);
-	int size;
-	MPI_Type_size(type, &size);
-	if (!(send = malloc((size_t)count * size))) return MPI_ERR_NO_MEM;
-	memcpy(send, recv, (size_t)count * size);
-	int code = MPI_Reduce(send, recv, count, type, op, root, comm);
-	free(send);
-	return code;
 }
 
 // A window takes no operation of ours, but less than 16 bytes never reach the vector code.

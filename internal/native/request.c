@@ -1,21 +1,36 @@
 #include "errors.h"
 #include "request.h"
 
-#include <sched.h>
 #include <time.h>
 
 // How long a wait stays in C before Go looks at its context.
 enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32 };
 
+static void take_status(mpiguard_request *r, int code, const MPI_Status *theirs) {
+	mpiguard_status status = mpiguard_status_of(code, theirs);
+	r->code = code;
+	r->source = status.source;
+	r->tag = status.tag;
+	if (status.bytes > r->bytes) r->bytes = status.bytes;
+}
+
 static void fail(mpiguard_request *r, int code) {
-	r->status.code = code;
+	r->code = code;
 	r->done = 1;
 	MPI_Request request = (MPI_Request)r->handle;
 	int class = 0;
 	MPI_Error_class(code, &class);
 	if (request != MPI_REQUEST_NULL && class == MPI_ERR_PROC_FAILED_PENDING) { // It is still posted.
+		MPI_Status status = {0};
+		int withdrawn = 1;
 		OURS(MPI_Cancel(&request));
-		OURS(MPI_Wait(&request, MPI_STATUS_IGNORE));
+		int late = OURS(MPI_Wait(&request, &status));
+		if (late == MPI_SUCCESS) MPI_Test_cancelled(&status, &withdrawn);
+		else MPI_Error_class(late, &class);
+		r->handle = (mpiguard_handle)request;
+		if (!withdrawn || class != MPI_ERR_PROC_FAILED_PENDING) take_status(r, late, &status); // A message came first.
+		r->cancelled &= withdrawn;
+		if (r->code == MPI_SUCCESS) return;
 	}
 	// Libraries differ on whether a failed persistent request lives on.
 	if (request != MPI_REQUEST_NULL && r->receives) OURS(MPI_Request_free(&request));
@@ -30,7 +45,7 @@ static int test(mpiguard_request *r) {
 	if (!done && code == MPI_SUCCESS) return 0;
 	r->handle = (mpiguard_handle)request;
 	r->done = 1;
-	if (r->receives) r->status = mpiguard_status_of(MPI_SUCCESS, &status);
+	if (r->receives) take_status(r, MPI_SUCCESS, &status);
 	if (r->cancelled) {
 		MPI_Test_cancelled(&status, &done);
 		r->cancelled = done;
@@ -58,23 +73,19 @@ static int spin(mpiguard_request *r, int64_t *deadline) {
 void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
 	mpiguard_request *end = requests + n;
 	for (mpiguard_request *r = requests; steps & MPIGUARD_START && r < end; r++) {
+		if (!r->persistent) continue; // It has been posted anew instead.
 		MPI_Request request = (MPI_Request)r->handle;
 		int code = OURS(MPI_Start(&request));
 		r->handle = (mpiguard_handle)request;
-		r->status.code = r->done = r->cancelled = 0;
+		r->bytes = r->code = r->done = r->cancelled = 0;
 		if (code != MPI_SUCCESS) fail(r, code);
 	}
 	if (!(steps & MPIGUARD_TEST)) return;
 
 	int64_t deadline = 0;
-	int spinning = steps & MPIGUARD_SPIN, finished = 0;
-	for (mpiguard_request *r = requests; r < end; r++) {
-		if (r->done) continue;
-		int done = spinning ? spin(r, &deadline) : test(r);
-		if (!done) spinning = 0;
-		finished += done;
-	}
-	if (!finished && steps & MPIGUARD_SPIN) sched_yield(); // The peer may need this core.
+	int spinning = steps & MPIGUARD_SPIN;
+	for (mpiguard_request *r = requests; r < end; r++)
+		if (!r->done && !(spinning ? spin(r, &deadline) : test(r))) spinning = 0;
 }
 
 int mpiguard_cancel(mpiguard_request *r) {

@@ -7,7 +7,11 @@ package native
 */
 import "C"
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 // Request is a native request and its outcome.
 type Request C.mpiguard_request
@@ -27,15 +31,10 @@ func Advance(requests []Request, steps Steps) {
 	C.mpiguard_advance((*C.mpiguard_request)(unsafe.SliceData(requests)), C.int(len(requests)), C.int(steps))
 }
 
-// Succeeded tells whether all requests are done without a failure, and none has
-// received a part of an element.
-func Succeeded(requests []Request) bool {
-	for i := range requests {
-		if r := &requests[i]; r.done == 0 || r.status.code != C.MPI_SUCCESS || int(r.status.bytes)&int(r.remainder) != 0 {
-			return false
-		}
-	}
-	return true
+// Delivered tells whether r is done without a failure, and any message fits buf in whole elements.
+func (r *Request) Delivered(buf Buffer) bool {
+	bytes := int(r.bytes)
+	return r.done != 0 && r.code == C.MPI_SUCCESS && (r.receives == 0 || bytes == buf.Size() || bytes < buf.Size() && buf.Type.Divides(bytes))
 }
 
 // Advance takes the steps on r, and tells whether it is done.
@@ -46,29 +45,38 @@ func (r *Request) Advance(steps Steps) bool {
 
 // Wait tests r until it is done.
 func (r *Request) Wait() error {
-	for !r.Done() {
-		r.Advance(Test | Spin)
+	for !r.Done() && !r.Advance(Test|Spin) {
+		Yield()
 	}
-	return check(r.status.code)
+	return r.Err()
 }
 
-// Rest marks a persistent request as not started.
-func (r *Request) Rest() { r.done = 1 }
+// Yield lets another process have the core, as the rank that this one waits for may need it.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// Failed tells whether a request that is done has an error.
-func (r *Request) Failed() bool { return r.status.code != C.MPI_SUCCESS }
+// Rest makes r a request that is done, with nothing to report.
+func (r *Request) Rest() { *r = Request{done: 1} }
+
+// Failed tells whether the request has an error.
+func (r *Request) Failed() bool { return r.code != C.MPI_SUCCESS }
+
+// Err returns that error.
+func (r *Request) Err() error { return check(r.code) }
+
+// Receives tells whether the request is a receive.
+func (r *Request) Receives() bool { return r.receives != 0 }
 
 // Done tells whether the request has completed or failed.
 func (r *Request) Done() bool { return r.done != 0 }
 
-// Cancelled tells whether a request that is done was cancelled.
+// Cancelled tells whether a cancel was asked for, or once the request is done, has succeeded.
 func (r *Request) Cancelled() bool { return r.cancelled != 0 }
 
 // Lost tells whether a persistent request has to be made again, after a failure.
 func (r *Request) Lost() bool { return r.handle == 0 }
 
-// Outcome returns the result of a request that is done.
-func (r *Request) Outcome() (Status, error) { return statusOf(r.status) }
+// Status describes the message of a receive that is done.
+func (r *Request) Status() Status { return Status{int(r.source), int(r.tag), int(r.bytes)} }
 
 // Cancel is MPI_Cancel.
 func (r *Request) Cancel() error { return check(C.mpiguard_cancel((*C.mpiguard_request)(r))) }

@@ -3,13 +3,19 @@
 
 typedef struct {
 	mpiguard_handle handle;
-	mpiguard_status status;
-	char receives, done;
-	char remainder; // the bits of a length that a whole number of elements leaves clear
-	char cancelled; // on the way in, a cancel was asked for; once done, it succeeded
+	int64_t bytes; // before it is done, the length of a message that was matched by a probe
+	int code, source, tag;
+	char receives, persistent, done;
+	char cancelled; // before it is done, a cancel was asked for; afterwards, it has succeeded
 } mpiguard_request;
 
 enum { MPIGUARD_START = 1, MPIGUARD_TEST = 2, MPIGUARD_SPIN = 4 };
+
+// Fills in what the call that makes a request has given.
+static inline void mpiguard_posted(mpiguard_request *r, int code, MPI_Request request, int receives, int persistent) {
+	int failed = code != MPI_SUCCESS;
+	*r = (mpiguard_request){failed ? 0 : (mpiguard_handle)request, .code = code, .receives = receives, .persistent = persistent, .done = persistent || failed};
+}
 
 void mpiguard_advance(mpiguard_request *requests, int n, int steps);
 int mpiguard_cancel(mpiguard_request *request);

@@ -58,8 +58,64 @@ static inline int mpiguard_end(int code) {
 		if (code_ != MPI_SUCCESS) return code_; \
 	} while (0)
 
-enum { MPIGUARD_INTEGER_TYPES = 8 }; // They come first.
+// Under ULFM, a call that a revocation cuts short can claim success.
+static inline int mpiguard_unless_revoked(int code, MPI_Comm comm) {
+#if MPIGUARD_ULFM
+	int revoked = 0;
+	if (mpiguard_has(MPIGUARD_HIDES_REVOCATION) && code == MPI_SUCCESS) MPIX_Comm_is_revoked(comm, &revoked);
+	if (revoked) return MPI_ERR_REVOKED;
+#endif
+	return code;
+}
 
+// So can a collective that has lost a member.
+static inline int mpiguard_unless_lost(int code, MPI_Comm comm) {
+#if MPIGUARD_ULFM
+	MPI_Group failed;
+	int dead = 0;
+	if (mpiguard_has(MPIGUARD_HIDES_REVOCATION) && code == MPI_SUCCESS && MPIX_Comm_get_failed(comm, &failed) == MPI_SUCCESS) {
+		MPI_Group_size(failed, &dead);
+		MPI_Group_free(&failed);
+	}
+	if (dead) return MPI_ERR_PROC_FAILED;
+#endif
+	return mpiguard_unless_revoked(code, comm);
+}
+
+// The scalars, by their codes in element.go, and sets of them.
+enum { MPIGUARD_INTEGER_TYPES = 8, MPIGUARD_BOOL = 12 };
+enum {
+	MPIGUARD_INTEGERS = (1 << MPIGUARD_INTEGER_TYPES) - 1,
+	MPIGUARD_REALS = (4 << MPIGUARD_INTEGER_TYPES) - 1,
+	MPIGUARD_NUMBERS = (1 << MPIGUARD_BOOL) - 1,
+	MPIGUARD_TRUTHS = MPIGUARD_INTEGERS | 1 << MPIGUARD_BOOL,
+};
+
+// Each operation, the library's name for it, and the scalars that it reduces. The order is public.
+#define MPIGUARD_OPERATIONS(ROW) \
+	ROW(Sum, MPI_SUM, MPIGUARD_NUMBERS) \
+	ROW(Prod, MPI_PROD, MPIGUARD_NUMBERS) \
+	ROW(Min, MPI_MIN, MPIGUARD_REALS) \
+	ROW(Max, MPI_MAX, MPIGUARD_REALS) \
+	ROW(LogicalAnd, MPI_LAND, MPIGUARD_TRUTHS) \
+	ROW(LogicalOr, MPI_LOR, MPIGUARD_TRUTHS) \
+	ROW(LogicalXor, MPI_LXOR, MPIGUARD_TRUTHS) \
+	ROW(BitAnd, MPI_BAND, MPIGUARD_INTEGERS) \
+	ROW(BitOr, MPI_BOR, MPIGUARD_INTEGERS) \
+	ROW(BitXor, MPI_BXOR, MPIGUARD_INTEGERS) \
+	ROW(Replace, MPI_REPLACE, 0) \
+	ROW(NoOp, MPI_NO_OP, 0)
+
+#define MPIGUARD_NUMBER(name, ...) MPIGUARD_##name,
+// Our own forms of Min and Max follow the library's operations.
+enum { MPIGUARD_NO_OPERATION, MPIGUARD_OPERATIONS(MPIGUARD_NUMBER) MPIGUARD_FLOAT_MIN, MPIGUARD_FLOAT_MAX };
+
+typedef struct {
+	const char *name;
+	int scalars;
+} mpiguard_operation;
+
+extern const mpiguard_operation mpiguard_operations[MPIGUARD_FLOAT_MIN];
 extern const MPI_Datatype mpiguard_types[];
 extern const MPI_Op mpiguard_ops[];
 
@@ -78,15 +134,23 @@ static inline mpiguard_span mpiguard_span_of(int64_t count, int type) {
 	return count <= INT_MAX ? (mpiguard_span){(int)count, 0, mpiguard_type(type)} : mpiguard_long_span(count, mpiguard_type(type));
 }
 
+// A receive always has room for a byte, or some libraries would drop a message without a word.
+static inline mpiguard_span mpiguard_room_of(char **buf, int64_t count, int type) {
+	static char spare;
+	if (count) return mpiguard_span_of(count, type);
+	*buf = &spare;
+	return (mpiguard_span){1, 0, MPI_BYTE};
+}
+
 static inline void mpiguard_span_free(mpiguard_span span) {
 	if (span.derived) MPI_Type_free(&(MPI_Datatype){span.type});
 }
 
 // Reads the count where mpi.h shows it, which saves a call on every receive.
 static inline int64_t mpiguard_bytes_in(const MPI_Status *status) {
-#if MPIGUARD_OPEN_MPI
+#if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI
 	return status->_ucount;
-#elif MPIGUARD_MPICH >= 4
+#elif MPIGUARD_ABI == MPIGUARD_ABI_MPICH && defined(MPICH_NUMVERSION)
 	return (int64_t)((unsigned)status->count_hi_and_cancelled >> 1) << 32 | (unsigned)status->count_lo;
 #else
 	MPI_Count bytes = 0;

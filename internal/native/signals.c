@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "signals.h"
 
+#include "launcher.h"
 #include "lifecycle.h"
 
 #include <dlfcn.h>
@@ -9,6 +10,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -36,7 +38,7 @@ int mpiguard_ignored_at_start(int sig) { return before_go.of[sig].sa_handler == 
 
 static struct {
 	uint32_t reported, caught; // sets of signals
-	int pipe, alone;
+	int pipe, copy, alone;
 	uintptr_t go_start, go_end;
 	char prefix[400];
 } watch;
@@ -61,11 +63,6 @@ static uintptr_t pc_of(ucontext_t *context) {
 #endif
 }
 
-static int await(int *flag, int milliseconds) {
-	while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE) && milliseconds-- > 0) usleep(1000);
-	return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
-}
-
 static void say(const char *text) {
 	if (write(STDERR_FILENO, text, strlen(text)) < 0) return;
 }
@@ -86,7 +83,8 @@ static void call_earlier(siginfo_t *info, void *context) {
 static void *abort_job(void *status) {
 	int finalized;
 	MPI_Finalized(&finalized);
-	if (finalized) _exit((intptr_t)status);
+	if (finalized) mpiguard_exit((intptr_t)status);
+	if (__atomic_load_n(&watch.alone, __ATOMIC_RELAXED)) mpiguard_die((intptr_t)status);
 	mpiguard_abort((intptr_t)status);
 	return NULL;
 }
@@ -94,17 +92,37 @@ static void *abort_job(void *status) {
 // Ends the job when Go no longer runs. A signal's stack is too small for MPI_Abort.
 static void end_without_go(intptr_t status) {
 	usleep(100000); // The launcher drops output that it has not read.
-	if (__atomic_load_n(&watch.alone, __ATOMIC_RELAXED)) kill(getpid(), SIGKILL);
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, abort_job, (void *)status) == 0) sleep(5);
-	_exit(status);
+	mpiguard_exit(status);
+}
+
+// Go has printed hundreds of lines, of which we have a copy. Its first one is the cause.
+static void report_go_crash(void) {
+	static char cause[300], line[1200], now[40];
+	ssize_t length = pread(watch.copy, cause, sizeof cause - 1, 0);
+	for (ssize_t i = 0; i < length && cause[i]; i++)
+		if ((unsigned char)cause[i] < ' ') cause[i] = 0;
+	time_t seconds = time(NULL);
+	strftime(now, sizeof now, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &(struct tm){0}));
+	snprintf(line, sizeof line, "%s: crashed in Go, whose stacks are above, at %s: %s\n", watch.prefix, now, cause);
+	say(line);
+	mpiguard_tell_sentinel("crashes 2\n");
+}
+
+static void on_overdue(int sig) { mpiguard_exit(128 + crash.info.si_signo); }
+
+// A thread that has crashed may hold a lock, such as malloc's, that the report or the abort needs.
+static void bound_the_end(void) {
+	struct sigaction action = {.sa_handler = on_overdue, .sa_flags = SA_ONSTACK};
+	sigaction(SIGALRM, &action, NULL);
+	alarm(20);
 }
 
 static void on_crash(int sig, siginfo_t *info, void *context) {
 	int in_go = is_go(pc_of(context)), raised = info->si_code == SI_TKILL && info->si_pid == getpid();
 	if (in_go && raised && sig == SIGABRT) { // The last act of a Go runtime that has printed its stacks.
-		say(watch.prefix);
-		say(": crashed in Go; the panic or fatal error and the stacks are above\n");
+		report_go_crash();
 		end_without_go(2);
 	}
 	if (in_go && info->si_code > 0) { // Go turns it into a panic.
@@ -127,12 +145,13 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 	crash.info = *info;
 	crash.context = *(ucontext_t *)context;
 	crash.parked = stuck;
+	bound_the_end();
 	__atomic_store_n(&mpiguard_crashed, stuck, __ATOMIC_RELAXED);
 	int told = write(watch.pipe, &seen, sizeof seen) > 0;
 	errno = saved_errno;
 	if (!stuck) return;
 
-	if (!told || !await(&crash.printed, 5000)) {
+	if (!told || !mpiguard_await(&crash.printed, 5000)) {
 		say(watch.prefix);
 		say(": fatal signal in C, and Go does not answer\n");
 		backtrace_symbols_fd((void **)seen.frames, seen.depth, STDERR_FILENO);
@@ -143,16 +162,25 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 	end_without_go(128 + sig);
 }
 
+// Has Go report a crash with no signal, and waits for that.
+void mpiguard_report_library_abort(void) {
+	if (!watch.caught || __atomic_exchange_n(&crash.claimed, 1, __ATOMIC_ACQ_REL)) return;
+	mpiguard_crash seen = {0};
+	if (write(watch.pipe, &seen, sizeof seen) > 0) mpiguard_await(&crash.printed, 5000);
+}
+
 void mpiguard_run_earlier_handler(void) {
 	__atomic_store_n(&crash.printed, 1, __ATOMIC_RELEASE);
-	if (crash.parked) await(&crash.chained, 3000);
+	if (!crash.info.si_signo) return;
+	if (crash.parked) mpiguard_await(&crash.chained, 3000);
 	else call_earlier(&crash.info, &crash.context);
 }
 
-void mpiguard_catch_crashes(uint32_t signals, int pipe, uintptr_t go_start, uintptr_t go_end, char *prefix) {
+void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, uintptr_t go_start, uintptr_t go_end, char *prefix) {
 	watch.reported = signals;
 	watch.caught = signals | 1 << SIGABRT;
 	watch.pipe = pipe;
+	watch.copy = copy;
 	watch.go_start = go_start;
 	watch.go_end = go_end;
 	snprintf(watch.prefix, sizeof watch.prefix, "%s", prefix);
@@ -166,6 +194,7 @@ void mpiguard_catch_crashes(uint32_t signals, int pipe, uintptr_t go_start, uint
 }
 
 void mpiguard_release_crashes(void) {
+	watch.caught = 0;
 	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
 		struct sigaction now;
 		if (sigaction(sig, NULL, &now) == 0 && now.sa_sigaction == on_crash) sigaction(sig, &before_us.of[sig], NULL);

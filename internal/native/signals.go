@@ -33,14 +33,15 @@ func IgnoredAtStart(signal syscall.Signal) bool {
 }
 
 // CatchCrashes writes the first of signals that Go does not turn into a panic
-// to pipe, for ReadCrash. It also ends the job after Go's runtime has crashed.
-func CatchCrashes(signals []syscall.Signal, pipe uintptr, prefix string) {
+// to pipe, for ReadCrash. It also ends the job after Go's runtime has crashed,
+// with the first line that it has written to goOutput.
+func CatchCrashes(signals []syscall.Signal, pipe, goOutput uintptr, prefix string) {
 	var set C.uint32_t
 	for _, signal := range signals {
 		set |= 1 << signal
 	}
 	start, end := goText()
-	C.mpiguard_catch_crashes(set, C.int(pipe), C.uintptr_t(start), C.uintptr_t(end), cString(prefix))
+	C.mpiguard_catch_crashes(set, C.int(pipe), C.int(goOutput), C.uintptr_t(start), C.uintptr_t(end), cString(prefix))
 }
 
 // goText returns the bounds of the program's Go code, which is one block.
@@ -70,6 +71,7 @@ type CFrame struct {
 }
 
 // ReadCrash waits for a fatal signal, and returns it with the C frames that it hit.
+// Signal 0 says that the library is about to end the job by itself.
 func ReadCrash(pipe io.Reader) (syscall.Signal, []CFrame, error) {
 	var crash C.mpiguard_crash
 	if _, err := io.ReadFull(pipe, unsafe.Slice((*byte)(unsafe.Pointer(&crash)), unsafe.Sizeof(crash))); err != nil {

@@ -18,8 +18,9 @@ void mpiguard_save_handlers(mpiguard_handlers *saved);
 void mpiguard_restore_handlers(mpiguard_handlers *saved, int only_the_librarys);
 int mpiguard_ignored_at_start(int sig);
 
-void mpiguard_catch_crashes(uint32_t signals, int pipe, uintptr_t go_start, uintptr_t go_end, char *prefix);
+void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, uintptr_t go_start, uintptr_t go_end, char *prefix);
 void mpiguard_release_crashes(void);
 void mpiguard_die_alone(int on);
 void mpiguard_run_earlier_handler(void);
+void mpiguard_report_library_abort(void);
 uintptr_t mpiguard_locate(uintptr_t pc, const char **symbol, const char **file);

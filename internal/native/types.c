@@ -1,16 +1,16 @@
 #include "shim.h"
 
-// Both tables are in the order of types.go.
-
+// In the order of the codes in element.go.
 const MPI_Datatype mpiguard_types[] = {
 	MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T,
 	MPI_FLOAT, MPI_DOUBLE, MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_C_BOOL,
 };
 
-const MPI_Op mpiguard_ops[] = {
-	MPI_OP_NULL, MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_LAND, MPI_LOR, MPI_LXOR,
-	MPI_BAND, MPI_BOR, MPI_BXOR, MPI_REPLACE, MPI_NO_OP,
-};
+#define THEIRS(name, theirs, scalars) theirs,
+#define OUR_OWN(name, theirs, scalars) {#name, scalars},
+
+const MPI_Op mpiguard_ops[] = {MPI_OP_NULL, MPIGUARD_OPERATIONS(THEIRS)};
+const mpiguard_operation mpiguard_operations[] = {{""}, MPIGUARD_OPERATIONS(OUR_OWN)};
 
 // Open MPI has no large-count calls, so more than INT_MAX elements become one of a derived type.
 mpiguard_span mpiguard_long_span(int64_t count, MPI_Datatype element) {

@@ -5,7 +5,6 @@
 #define MPIX_Comm_is_revoked(...) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIX_Comm_shrink(...) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIX_Comm_agree(...) MPI_ERR_UNSUPPORTED_OPERATION
-#define MPIX_Comm_iagree(...) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIX_Comm_get_failed(...) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIX_Comm_ack_failed(...) MPI_ERR_UNSUPPORTED_OPERATION
 #endif
@@ -25,14 +24,7 @@ int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made) {
 	return OURS(MPI_Comm_set_errhandler(survivors, MPI_ERRORS_RETURN));
 }
 
-// Blocks if made is null.
-int mpiguard_agree(mpiguard_handle comm, int *flags, mpiguard_handle *made) {
-	if (!made) return OURS(MPIX_Comm_agree((MPI_Comm)comm, flags));
-	MPI_Request request = MPI_REQUEST_NULL;
-	TRY(MPIX_Comm_iagree((MPI_Comm)comm, flags, &request));
-	*made = (mpiguard_handle)request;
-	return MPI_SUCCESS;
-}
+int mpiguard_agree(mpiguard_handle comm, int *flags) { return OURS(MPIX_Comm_agree((MPI_Comm)comm, flags)); }
 
 // Counts the ranks known to be dead, and lists as many as there is room for.
 int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n) {

@@ -4,16 +4,21 @@ package native
 import "C"
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
+
+	"github.com/mpiguard/mpiguard/errhandler"
 )
+
+// HasULFM tells whether the library has fault tolerance.
+const HasULFM = C.MPIGUARD_ULFM == 1
 
 // ULFM tells whether the library has fault tolerance and the launcher switched it on.
 var ULFM = sync.OnceValue(func() bool {
-	on, _ := strconv.ParseBool(os.Getenv("OMPI_MCA_mpi_ft_enable"))
-	return C.MPIGUARD_ULFM == 1 && on
+	return HasULFM && isTrue(cmp.Or(os.Getenv(mcaPrefix+ftParameter), parameterFiles()[ftParameter]))
 })
 
 // Revoke is MPIX_Comm_revoke.
@@ -24,22 +29,10 @@ func Revoked(comm Handle) bool { return C.mpiguard_revoked(comm.c()) != 0 }
 
 // Shrink is MPIX_Comm_shrink.
 func Shrink(comm Handle) (Handle, error) {
+	defer beginAgreement()()
 	var made C.mpiguard_handle
 	err := check(C.mpiguard_shrink(comm.c(), &made))
 	return Handle(made), err
-}
-
-// Agree is MPIX_Comm_agree: the bitwise and of the live ranks' flags.
-func Agree(comm Handle, flags int32) (int32, error) {
-	err := check(C.mpiguard_agree(comm.c(), (*C.int)(&flags), nil))
-	return flags, err
-}
-
-// Iagree is MPIX_Comm_iagree. The caller keeps flags pinned until it is done.
-func Iagree(comm Handle, flags *int32) (Request, error) {
-	var handle C.mpiguard_handle
-	err := check(C.mpiguard_agree(comm.c(), (*C.int)(flags), &handle))
-	return Request{handle: handle}, err
 }
 
 // Failed is MPIX_Comm_get_failed, in order. Acknowledging the deaths lets
@@ -61,4 +54,29 @@ func Failed(comm Handle, acknowledge bool) ([]int, error) {
 		}
 		room = int(n)
 	}
+}
+
+// AgreeOnDead gives all live ranks of comm, which has the world's ranks, the same list of the dead.
+func AgreeOnDead(comm Handle) ([]int, error) {
+	survivors, err := Shrink(comm)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = KindComm.Free(survivors) }()
+	if err := AwaitShrunk(comm); err != nil && !errors.Is(err, errhandler.ErrProcFailed) {
+		return nil, err
+	}
+	_, size, _ := KindComm.Place(comm)
+	_, left, err := KindComm.Place(survivors)
+	if err != nil || left == size {
+		return nil, err
+	}
+	alive, err := KindComm.WorldRanks(survivors, left)
+	var dead []int
+	for rank := range size {
+		if _, found := slices.BinarySearch(alive, int32(rank)); !found {
+			dead = append(dead, rank)
+		}
+	}
+	return dead, err
 }

@@ -61,7 +61,7 @@ const (
 // Run starts the access. The caller keeps buf pinned until it is complete.
 func (a Access) Run(win Handle, buf Buffer, target, displacement int, op Op) error {
 	var code C.int
-	C.mpiguard_access(win.c(), C.int(a), buf.chars(), C.int64_t(buf.Len), C.int(buf.Type), C.int(target), C.int64_t(displacement), C.int(op), &code)
+	C.mpiguard_access(win.c(), C.int(a), buf.chars(), buf.count(), buf.code(), C.int(target), C.int64_t(displacement), C.int(op), &code)
 	return check(code)
 }
 

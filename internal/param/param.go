@@ -23,15 +23,21 @@ const (
 
 // Settings holds every setting, parsed.
 type Settings struct {
-	Errhandler   string
-	Peers        bool
-	Check        bool
-	HangReport   time.Duration
-	HangTimeout  time.Duration
-	ReportDir    string
-	FatalSignals []syscall.Signal
-	PollInterval time.Duration
-	Debug        bool
+	Errhandler string
+	Peers      bool
+	// Strict includes Check.
+	Check, Strict bool
+	Seed          int64
+	Recorder      bool
+	HangReport    time.Duration
+	HangTimeout   time.Duration
+	ReportDir     string
+	FatalSignals  []syscall.Signal
+	PollInterval  time.Duration
+	ValueLimit    int
+	Debug         bool
+	// Inject is for package inject to read.
+	Inject string
 
 	Values []Value
 }
@@ -61,18 +67,25 @@ type entry struct {
 var registry = []entry{
 	{"errhandler", "handler", "fatal", "Handler that communicators and windows start with: fatal, return or throw", inherited,
 		func(s *Settings, text string) (string, error) { return parseHandler(&s.Errhandler, text) }},
-	{"check", "switch", "off", "Compare every collective, message type and pending buffer before it is used", agreed,
-		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Check, text) }},
+	{"check", "switch", "off", "Compare every collective, message type and pending buffer before it is used; strict also finds what works only by luck", agreed, parseCheck},
+	{"seed", "integer", "0", "With check=strict, decides which sender a receive from any source takes", agreed,
+		func(s *Settings, text string) (string, error) { return parseInteger(&s.Seed, text) }},
 	{"hang_report", "duration", "60s", "Print who waits for whom when no rank has made progress for this long", agreed,
 		func(s *Settings, text string) (string, error) { return parseLimit(&s.HangReport, text) }},
 	{"hang_timeout", "duration", "off", "Report and abort with status 3 when no rank has made progress for this long", agreed,
 		func(s *Settings, text string) (string, error) { return parseLimit(&s.HangTimeout, text) }},
 	{"report_dir", "path", "", "Folder in which every report is also written as JSON", inherited,
-		func(s *Settings, text string) (string, error) { s.ReportDir = text; return text, nil }},
+		func(s *Settings, text string) (string, error) { return parseText(&s.ReportDir, text) }},
+	{"recorder", "switch", "on", "With report_dir, keep each rank's last calls there", inherited,
+		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Recorder, text) }},
 	{"fatal_signals", "signals", "ABRT,BUS,FPE,SEGV", "Signals that get a crash report, or none", inherited,
 		func(s *Settings, text string) (string, error) { return parseSignals(&s.FatalSignals, text) }},
 	{"poll_interval", "duration", "40ms", "How often an idle rank looks for events from other ranks", agreed,
 		func(s *Settings, text string) (string, error) { return parseInterval(&s.PollInterval, text) }},
+	{"value_limit", "size", "1GiB", "Largest encoded Go value that a rank accepts", inherited,
+		func(s *Settings, text string) (string, error) { return parseSize(&s.ValueLimit, text) }},
+	{"inject", "faults", "off", "Make a call fail, hang, panic or kill its rank, as in rank=1 call=Allreduce nth=3 do=kill", agreed,
+		func(s *Settings, text string) (string, error) { return parseText(&s.Inject, text) }},
 	{"peers", "switch", "on", "Off if some ranks are not mpiguard programs; must be equal on all ranks", local,
 		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Peers, text) }},
 	{"debug", "switch", "off", "Trace events and the poller through log/slog", inherited,
@@ -93,7 +106,7 @@ func Load(options []Option) (s *Settings, unknown []string, err error) {
 		key, text, _ := strings.Cut(variable, "=")
 		name, ours := strings.CutPrefix(strings.ToUpper(key), Prefix)
 		switch i := find(name); {
-		case !ours:
+		case !ours, key == RunVariable:
 		case i < 0:
 			unknown = append(unknown, key)
 		// An empty variable is an unset one, unless empty is a value.

@@ -2,6 +2,9 @@ package param
 
 import (
 	"errors"
+	"fmt"
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +28,34 @@ func parseSwitch(into *bool, text string) (string, error) {
 		return "off", nil
 	}
 	return "", errors.New("use on, true, yes or 1, or off, false, no or 0")
+}
+
+func parseCheck(s *Settings, text string) (string, error) {
+	if s.Strict = strings.EqualFold(text, "strict"); s.Strict {
+		s.Check = true
+		return "strict", nil
+	}
+	plain, err := parseSwitch(&s.Check, text)
+	if err != nil {
+		return "", fmt.Errorf("%w, or strict", err)
+	}
+	return plain, nil
+}
+
+func parseInteger(into *int64, text string) (_ string, err error) {
+	if *into, err = strconv.ParseInt(text, 10, 64); err != nil {
+		return "", errors.New("use a whole number")
+	}
+	return strconv.FormatInt(*into, 10), nil
+}
+
+// parseText stores off as "". A folder of such a name is written ./off.
+func parseText(into *string, text string) (string, error) {
+	if *into = text; isOff(text) {
+		*into = ""
+		return "off", nil
+	}
+	return text, nil
 }
 
 func parseHandler(into *string, text string) (string, error) {
@@ -66,6 +97,30 @@ func parseInterval(into *time.Duration, text string) (string, error) {
 	}
 	*into = interval
 	return interval.String(), nil
+}
+
+// parseSize takes K, M, G and T for powers of 1024, and KB, MB, GB and TB for powers of 1000.
+func parseSize(into *int, text string) (string, error) {
+	match := regexp.MustCompile(`^(\d+(?:\.\d+)?)(?:([kmgt])(b|i|ib)?|b|bytes)?$`).FindStringSubmatch(strings.NewReplacer(" ", "", "_", "").Replace(strings.ToLower(text)))
+	if match == nil {
+		return "", errors.New("use a number of bytes, with or without a unit, such as 65536, 64KiB or 1.5GB")
+	}
+	size, _ := strconv.ParseFloat(match[1], 64)
+	if base := 1024.0; match[2] != "" {
+		if match[3] == "b" {
+			base = 1000
+		}
+		size *= math.Pow(base, float64(strings.Index("kmgt", match[2])+1))
+	}
+	if size < 1 || size > 1<<50 {
+		return "", errors.New("use a size from 1 byte to 1024TiB")
+	}
+	*into = int(size)
+	n, units := *into, []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; n%1024 == 0 && len(units) > 1; n /= 1024 {
+		units = units[1:]
+	}
+	return strconv.Itoa(n) + units[0], nil
 }
 
 // crashSignals are those that mean a crash; others belong to events or to Go.

@@ -19,8 +19,9 @@ const (
 	Tag    = 1
 	fanOut = 32
 	// eagerFor is how long the poller stays quick after any traffic.
-	eagerFor      = 20 * time.Millisecond
-	eagerInterval = 500 * time.Microsecond
+	eagerFor        = 20 * time.Millisecond
+	eagerInterval   = 500 * time.Microsecond
+	hurriedInterval = 40 * time.Millisecond
 )
 
 // Config is what Start needs.
@@ -67,6 +68,7 @@ func (l *letter) delivered() bool { return l.request.Done() && !l.failed }
 // poller's fields belong to its goroutine.
 type poller struct {
 	Config
+	// patience is how long a rank may take to look at a message before it counts as silent.
 	patience time.Duration
 	commands chan func()
 	stop     chan struct{}
@@ -98,12 +100,21 @@ func Start(config Config) {
 // Running tells whether there is a poller.
 func Running() bool { return running.Load() != nil }
 
-// Patience is how long a rank may take to look at a message before it counts as silent.
-func Patience() time.Duration {
+// Nudge makes the poller look for messages now.
+func Nudge() {
 	if p := running.Load(); p != nil {
-		return p.patience
+		select {
+		case p.commands <- func() {}:
+		default:
+		}
 	}
-	return 0
+}
+
+// Hurry makes the poller quick from now on, whatever its interval.
+func Hurry() {
+	if p := running.Load(); p != nil {
+		p.do(func() { p.Interval = min(p.Interval, hurriedInterval) })
+	}
 }
 
 // Close waits until this rank has nothing on its way. From then on it passes
@@ -152,23 +163,30 @@ func (p *poller) run() {
 			p.flush()
 			return
 		}
-		if err := native.Drain(p.Comm, Tag, p.receive); err != nil {
-			p.Log.Debug("poller cannot receive", "error", err)
-		}
-		p.track()
-		if time.Since(p.active) < eagerFor {
+		if !native.BetweenAgreements(p.poll) {
+			timer.Reset(eagerInterval)
+		} else if time.Since(p.active) < eagerFor {
 			timer.Reset(min(eagerInterval, p.Interval))
+		} else if len(p.letters)+len(p.branches) > 0 {
+			timer.Reset(min(hurriedInterval, p.Interval))
 		} else {
 			timer.Reset(p.Interval)
 		}
 	}
 }
 
+func (p *poller) poll() {
+	if err := native.Drain(p.Comm, Tag, p.receive); err != nil {
+		p.Log.Debug("poller cannot receive", "error", err)
+	}
+	p.track()
+}
+
 // retired keeps the buffers of letters that the library never finished with.
 var retired atomic.Pointer[poller]
 
 func (p *poller) flush() {
-	for began := time.Now(); len(p.letters) > 0 && time.Since(began) < p.patience; Pause(began) {
+	for began := time.Now(); len(p.letters) > 0 && time.Since(began) < time.Second; Pause(began) {
 		p.track()
 	}
 	retired.Store(p)
@@ -196,8 +214,7 @@ func (p *poller) send(to int, m message) *letter {
 	p.active = l.sent
 	data := wire.Encode(m)
 	l.pinner.Pin(&data[0])
-	var err error
-	if l.request, err = native.Post(p.Comm, native.Issend, native.BufferOf(data), to, Tag); err != nil {
+	if l.request.Post(p.Comm, native.Synchronous, native.BufferOf(data), to, Tag) != nil {
 		l.pinner.Unpin()
 		l.failed = true
 		return l

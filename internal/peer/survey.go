@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"iter"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/wire"
@@ -91,12 +92,20 @@ func (w *wave) closeOne() {
 	}
 }
 
+// divide cuts the distances from first to last into at most fanOut ranges. The first of each answers for it.
+func divide(first, last int) iter.Seq2[int, int] {
+	return func(yield func(first, last int) bool) {
+		width := (last - first + fanOut) / fanOut
+		for at := first; at <= last && yield(at, min(at+width-1, last)); {
+			at += width
+		}
+	}
+}
+
 func (p *poller) cover(w *wave, first, last int) {
-	width := (last - first + fanOut) / fanOut
-	for ; first <= last; first += width {
-		m := w.question
-		m.First, m.Last = first, min(first+width-1, last)
-		child := (m.Origin + first) % p.Size
+	m := w.question
+	for m.First, m.Last = range divide(first, last) {
+		child := (m.Origin + m.First) % p.Size
 		if p.dead[child] || !surveys[m.Topic].durable && p.unreachable(child) {
 			p.bypass(w, child, m.First, m.Last)
 			continue

@@ -2,14 +2,15 @@ package watchdog
 
 import (
 	"reflect"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // goroutine is one that runs the user's code.
@@ -18,8 +19,15 @@ type goroutine struct {
 	// inner is the innermost function outside Go's runtime.
 	inner       string
 	innerIsOurs bool
-	frame       abort.Frame
-	awaiting    bool
+	frame       report.Frame
+	trail       report.Trail
+	// first says that it is the goroutine of main.
+	first bool
+	// panicked is where it panicked, if it is running deferred calls for that.
+	panicked report.Frame
+	// awaiting says that it waits for requests, and delegating for a call on a goroutine of ours.
+	awaiting, delegating bool
+	unreadable           bool
 	// ours lists the functions of this library that it is in, and arguments their words.
 	ours      string
 	arguments []string
@@ -37,18 +45,24 @@ var standardLibrary = sync.OnceValue(func() string {
 func parseGoroutines(dump string) []*goroutine {
 	var all []*goroutine
 	for text := range strings.SplitSeq(dump, "\n\n") {
-		if g := parseGoroutine(strings.Split(text, "\n")); g.frame.Function != "" && !strings.HasPrefix(g.inner, "testing.") {
+		if g := parseGoroutine(strings.Split(text, "\n")); g.unreadable || g.frame.Function != "" && !strings.HasPrefix(g.inner, "testing.") {
 			all = append(all, g)
 		}
 	}
 	return all
 }
 
+// header matches a stack's first line up to the end of its state, which a time, a lock or labels may follow.
+var header = regexp.MustCompile(`^goroutine \d+ [^[]*\[([^,\]]+?)(?: labels:|[,\]])`)
+
 func parseGoroutine(lines []string) *goroutine {
-	g := &goroutine{}
-	_, g.state, _ = strings.Cut(lines[0], "[")
-	g.state = g.state[:max(strings.IndexAny(g.state, ",]"), 0)]
-	var standard abort.Frame
+	g := &goroutine{first: strings.HasPrefix(lines[0], "goroutine 1 ")}
+	match := header.FindStringSubmatch(lines[0])
+	if g.unreadable = match == nil || len(lines) < 3; match != nil {
+		g.state = match[1]
+	}
+	var standard report.Frame
+	inPanic := false
 	for i := 1; i+1 < len(lines) && !strings.HasPrefix(lines[i], "created by "); i++ {
 		where, isFrame := strings.CutPrefix(lines[i+1], "\t")
 		if !isFrame {
@@ -60,20 +74,27 @@ func parseGoroutine(lines []string) *goroutine {
 		line, _ := strconv.Atoi(number)
 		isStandard := standardLibrary() != "" && strings.HasPrefix(where, standardLibrary())
 		if g.inner == "" && (!isStandard && !strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "testing.")) {
-			g.inner, g.innerIsOurs = function, abort.IsOurs(function, where[:colon])
+			g.inner, g.innerIsOurs = function, report.IsOurs(function, where[:colon])
+		}
+		if inPanic = inPanic || function == "panic"; inPanic && g.panicked.Function == "" && !isStandard && report.IsUsers(function, where[:colon]) {
+			g.panicked = report.NewFrame(function, where[:colon], line)
+		}
+		if !isStandard && report.IsUsers(function, where[:colon]) {
+			g.trail.Add(function, where[:colon], line)
 		}
 		switch {
 		case g.frame.Function != "":
-		case abort.IsOurs(function, where[:colon]):
+		case report.IsOurs(function, where[:colon]):
 			g.ours += function + " "
-			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.Await")
+			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.KeepWaiting")
+			g.delegating = g.delegating || strings.HasSuffix(function, "core.awaitOrGiveUp")
 			g.arguments = append(g.arguments, strings.FieldsFunc(lines[i][len(function):], func(r rune) bool { return strings.ContainsRune("(){}?, ", r) })...)
-			standard = abort.Frame{} // What we call is not the user's.
-		case !abort.IsUsers(function, where[:colon]):
+			standard = report.Frame{} // What we call is not the user's.
+		case !report.IsUsers(function, where[:colon]):
 		case !isStandard:
-			g.frame = abort.NewFrame(function, where[:colon], line)
+			g.frame = report.NewFrame(function, where[:colon], line)
 		case g.ours == "":
-			standard = abort.NewFrame(function, where[:colon], line)
+			standard = report.NewFrame(function, where[:colon], line)
 		}
 	}
 	if g.frame.Function == "" {
@@ -82,22 +103,51 @@ func parseGoroutine(lines []string) *goroutine {
 	return g
 }
 
-// parked tells whether only another goroutine, or a timer, can wake it.
+// The states in which only another goroutine can wake one, and those in which a
+// timer can too. Any state that we do not know may be a running one.
+var (
+	parkedStates = []string{
+		"chan send", "chan send (nil chan)", "chan receive (nil chan)", "select (no cases)", "semacquire", "coroutine",
+		"sync.Cond.Wait", "sync.Mutex.Lock", "sync.RWMutex.Lock", "sync.RWMutex.RLock", "sync.WaitGroup.Wait",
+	}
+	timedStates = []string{"chan receive", "select"}
+)
+
 func (g *goroutine) parked() bool {
-	return slices.ContainsFunc([]string{"chan ", "select", "sync.", "semacquire", "coroutine"}, func(state string) bool {
-		return strings.HasPrefix(g.state, state)
-	})
+	return !g.unreadable && (slices.Contains(parkedStates, g.state) || slices.Contains(timedStates, g.state))
 }
 
-// canAct tells whether it could call MPI without help from another goroutine.
-// A channel may be a timer's.
+// inLibrary tells whether a call of ours has taken it into C.
+func (g *goroutine) inLibrary() bool { return g.state == "syscall" && g.ours != "" }
+
+// works tells whether it could act, and is in no call of ours.
+func (g *goroutine) works() bool { return g.canAct() && !g.awaiting && !g.innerIsOurs }
+
+// canAct tells whether it is in MPI, or could call it without help from another goroutine.
 func (g *goroutine) canAct() bool {
-	timed := strings.HasPrefix(g.state, "chan receive") || g.state == "select"
-	return !g.parked() || timed && !g.innerIsOurs
+	return !g.parked() || g.delegating || slices.Contains(timedStates, g.state) && !g.innerIsOurs
+}
+
+func (g *goroutine) locate(a *hang.Activity) {
+	locate(a, g.trail)
+	a.Function, a.Place = g.frame.Function, g.frame.Place
+}
+
+func locate(a *hang.Activity, trail report.Trail) {
+	var callers []string
+	for i, frame := range trail.Frames {
+		if i == 0 {
+			a.Function, a.Place = frame.Function, frame.Place
+		} else {
+			callers = append(callers, frame.Function+" "+frame.Place)
+		}
+	}
+	a.Callers = strings.Join(callers, ", ")
 }
 
 func (g *goroutine) activity() hang.Activity {
-	a := hang.Activity{Kind: hang.Busy, Op: "computing", Function: g.frame.Function, Place: g.frame.Place}
+	a := hang.Activity{Kind: hang.Busy, Op: "computing"}
+	g.locate(&a)
 	switch {
 	case g.parked():
 		a.Kind, a.Op = hang.Idle, "waiting for another goroutine ("+g.state+")"

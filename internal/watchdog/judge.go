@@ -5,8 +5,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 const (
@@ -20,13 +22,16 @@ const (
 	demandEcho = 500 * time.Millisecond
 )
 
-// judge's fields belong to the watchdog's goroutine.
+// judge's fields belong to one goroutine.
 type judge struct {
 	Config
-	told, reported, refuted, demanded time.Time
+	reported, refuted, demanded time.Time
 	// proof has held since proven.
 	proof  string
 	proven time.Time
+	// stalledCycle is the last that was reported in a job that goes on.
+	stalledCycle   []int
+	stallsSurveyed time.Time
 }
 
 type evidence struct {
@@ -38,13 +43,21 @@ type evidence struct {
 func (j *judge) gather(stacks bool) evidence {
 	s, silent := survey.Ask(question{stacks})
 	s = hang.Merge([]hang.Snapshot{s})
-	return evidence{s, hang.Analyze(s, j.Size), hang.RanksOf(silent...)}
+	finding := hang.Analyze(s, j.Size)
+	if j.Strict && finding.Proof == "" {
+		finding.Proof = hang.Deadlock(s, j.Size, finding)
+	}
+	if j.Strict && finding.Proof != "" && hang.HasStandardSend(s) {
+		finding.Proof += "; if it ends without check=strict, the program relies on buffering"
+	}
+	return evidence{s, finding, hang.RanksOf(silent...)}
 }
 
 func (e evidence) report(headline string) string {
-	report := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
-	abort.Save("hang", report)
-	return report.String()
+	found := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
+	found.Dead, found.Time = hang.RanksOf(event.Dead()...), report.Now()
+	report.Save("hang", found)
+	return found.String()
 }
 
 func (j *judge) timedOut(e evidence) bool { return j.Timeout > 0 && e.Quiet >= j.Timeout }
@@ -68,10 +81,10 @@ func (j *judge) examine() {
 	headline := fmt.Sprint("no rank has made progress for ", rounded(e.Quiet))
 	switch {
 	case proofDue && e.Proof != "":
-		abort.Job(abort.StatusHang, e.report("the job can never end: "+e.Proof), "the proven hang")
+		ending.AbortTogether(ending.StatusHang, e.report("the job can never end: "+e.Proof), "the proven hang")
 	case j.timedOut(e):
 		e.Proof = ""
-		abort.Job(abort.StatusHang, e.report(headline), "hang_timeout")
+		ending.AbortTogether(ending.StatusHang, e.report(headline), "hang_timeout")
 	case j.reportDue(e) && (!e.Slow || e.Quiet >= slowFactor*j.Report):
 		e.Proof, j.reported = "", time.Now()
 		fmt.Fprint(os.Stderr, e.report(headline))

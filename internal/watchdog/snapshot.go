@@ -1,42 +1,58 @@
 package watchdog
 
 import (
+	"fmt"
+	"path"
 	"slices"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
-func describeRank(stacks bool) hang.Snapshot {
-	var s hang.Snapshot
-	rank := abort.Rank()
+func describeRank(stacks bool) (s hang.Snapshot) {
+	defer func() {
+		for i := range s.Groups {
+			s.Groups[i].Hosts = []string{report.Host()}
+		}
+	}()
+	rank := report.Rank()
 	for _, position := range core.Positions() {
 		s.Stand(rank, position)
 	}
 	seen := core.Observe()
+	for _, o := range core.InFlight() {
+		s.Add(rank, o.Activity, o.Peer, nil)
+	}
 	if finishing.Load() && len(seen) == 0 && !event.Dispatching() {
 		s.Add(rank, hang.Activity{Kind: hang.Finished, Op: "in Finalize"}, hang.Any, nil)
-		for _, o := range core.Dropped() {
-			s.Add(rank, o.Activity, o.Peer, nil)
-		}
 		return s
 	}
 
 	var others []*goroutine
-	alone := true
+	alone, still := true, true
 	if stacks {
 		others = parseGoroutines(event.Goroutines())
 		alone = len(slices.DeleteFunc(slices.Clone(others), func(g *goroutine) bool { return !g.canAct() })) <= 1
+		still = !slices.ContainsFunc(others, (*goroutine).works)
+	}
+	for _, g := range others {
+		if g.panicked.Function != "" && (g.parked() || g.innerIsOurs) {
+			s.Add(rank, hang.Activity{Kind: hang.Idle, Op: "panicking", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, hang.Any, nil)
+		}
 	}
 	for _, o := range seen {
+		locate(&o.Activity, report.TrailOf(o.Stack))
 		if i := bestMatch(others, o); i >= 0 {
-			o.Function, o.Place = others[i].frame.Function, others[i].frame.Place
+			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)
+		}
+		if o.Still = still; stacks {
+			o.Note = o.Mismatch()
 		}
 		// Another goroutine could cancel a receive that is a request.
 		o.Alone, o.Firm = alone, o.Firm && (alone || o.Clues != nil || o.Kind != hang.Receive)
@@ -73,4 +89,16 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 		}
 	}
 	return best
+}
+
+// CallsInLibrary gives a line to each goroutine that a call of ours has taken into C.
+// It takes no lock, since one of them may be stuck there.
+func CallsInLibrary() string {
+	var lines strings.Builder
+	for _, g := range parseGoroutines(event.Goroutines()) {
+		if ours := strings.Fields(g.ours); g.inLibrary() {
+			fmt.Fprintf(&lines, "    %s  %s  %s\n", strings.TrimSuffix(path.Base(ours[len(ours)-1]), "[...]"), g.frame.Function, g.frame.Place)
+		}
+	}
+	return lines.String()
 }

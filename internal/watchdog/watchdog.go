@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 const (
@@ -27,12 +27,16 @@ const (
 	stuckAfter   = time.Second
 	proofCadence = 600 * time.Millisecond
 	longestTick  = 200 * time.Millisecond
+	// suspension is a gap between two ticks that only a stopped process has.
+	suspension = 3 * longestTick
 )
 
 // Config is what Start needs. A limit of zero is off.
 type Config struct {
 	Size            int
 	Report, Timeout time.Duration
+	// Strict makes any deadlock a proof.
+	Strict bool
 }
 
 // limit returns the shortest time without progress that calls for anything.
@@ -61,20 +65,34 @@ func offer(to chan<- struct{}) {
 
 var clock struct {
 	sync.Mutex
-	progressed time.Time
+	progressed, read, resumed time.Time
 	// asked is the time of the last survey, and asker its origin.
 	asked time.Time
 	asker int
 }
 
-// quiet returns the time since this rank made progress.
+// quiet returns the time since this rank made progress, less any for which it was suspended.
 func quiet() time.Duration {
 	clock.Lock()
 	defer clock.Unlock()
-	if call.Progressed() || clock.progressed.IsZero() {
-		clock.progressed = time.Now()
+	now := time.Now()
+	if now.Sub(clock.read) > suspension {
+		clock.resumed = now
 	}
-	return time.Since(clock.progressed)
+	if call.Progressed() || clock.progressed.IsZero() {
+		clock.progressed = now
+	} else if gap := now.Sub(clock.read); gap > suspension {
+		clock.progressed = clock.progressed.Add(gap)
+	}
+	clock.read = now
+	return now.Sub(clock.progressed)
+}
+
+// awake returns the time since this rank was last suspended.
+func awake() time.Duration {
+	clock.Lock()
+	defer clock.Unlock()
+	return time.Since(clock.resumed)
 }
 
 func answer(origin int, q question) hang.Snapshot {
@@ -96,26 +114,40 @@ func answer(origin int, q question) hang.Snapshot {
 func Start(config Config) (stop func()) {
 	quiet()
 	j := &judge{Config: config}
-	done, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
+	done := make(chan struct{})
+	var running sync.WaitGroup
+	var told time.Time
+	stalls := stallWatch{limit: config.Report}
+	// The judge can be long at a survey, and the clock must be read meanwhile.
+	running.Go(func() {
 		ticker := time.NewTicker(min(max(config.limit()/10, 10*time.Millisecond), longestTick))
 		defer ticker.Stop()
 		for {
 			select {
 			case <-ticker.C:
 				audit.Review()
-				j.suspect()
+				config.suspect(&told)
+				stalls.tick()
+			case <-done:
+				return
+			}
+		}
+	})
+	running.Go(func() {
+		for {
+			select {
 			case <-suspected:
 				j.examine()
+			case <-stalled:
+				j.examineStalls()
 			case <-demanded:
 				j.reportOnDemand()
 			case <-done:
 				return
 			}
 		}
-	}()
-	return func() { close(done); <-stopped }
+	})
+	return func() { close(done); running.Wait() }
 }
 
 // Finish records that this rank has reached Finalize.
@@ -125,24 +157,31 @@ func Finish() {
 }
 
 // suspect asks for a survey if this rank has reason to, and nobody has just made one.
-func (j *judge) suspect() {
+func (c Config) suspect(told *time.Time) {
 	elapsed := quiet()
-	cadence := min(max(j.limit()/4, 250*time.Millisecond), 5*time.Second)
+	var waits []core.Observation
+	if elapsed >= stuckAfter {
+		waits = core.Observe()
+	}
+	if len(waits) > 0 || elapsed >= c.limit() {
+		peer.Nudge() // A long poll_interval must not delay the verdict.
+	}
+	cadence := min(max(c.limit()/4, 250*time.Millisecond), 5*time.Second)
 	switch closing := func(o core.Observation) bool { return o.Closing }; {
-	case elapsed >= stuckAfter && (finishing.Load() || slices.ContainsFunc(core.Observe(), closing)):
+	case elapsed >= stuckAfter && (finishing.Load() || slices.ContainsFunc(waits, closing) || c.Strict && len(waits) > 0):
 		cadence = min(cadence, proofCadence)
-	case elapsed < j.limit():
+	case elapsed < c.limit():
 		return
 	}
 	clock.Lock()
 	since, asker := time.Since(clock.asked), clock.asker
 	clock.Unlock()
 	// Where the last judge has the same reason, its own timer comes first.
-	if asker != abort.Rank() && !finishing.Load() {
+	if asker != report.Rank() && !finishing.Load() {
 		cadence += 2 * longestTick
 	}
-	if since >= cadence && time.Since(j.told) >= cadence {
-		j.told = time.Now()
+	if since >= cadence && time.Since(*told) >= cadence {
+		*told = time.Now()
 		suspicions.Tell(true)
 	}
 }
@@ -157,6 +196,6 @@ func Status() {
 	if recent := core.RecentCalls(); len(recent) > 0 {
 		text += `; last on "world": ` + strings.Join(recent[max(len(recent)-3, 0):], "; ")
 	}
-	fmt.Fprint(os.Stderr, abort.Report(text, nil))
+	fmt.Fprint(os.Stderr, report.Format(text, nil))
 	demands.Tell(true)
 }

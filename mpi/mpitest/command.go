@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -36,6 +37,11 @@ const defaultTimeout = 2 * time.Minute
 // killed at its deadline, which fails the test, and when the test ends. Local; no MPI call.
 func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 	t.Helper()
+	return Config{}.command(t, ranks, args)
+}
+
+func (c Config) command(t testing.TB, ranks int, args []string) *exec.Cmd {
+	t.Helper()
 	if ranks < 1 {
 		t.Fatalf("mpitest: a job needs at least one rank, not %d", ranks)
 	}
@@ -44,14 +50,15 @@ func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 	if err != nil {
 		t.Fatal(err)
 	}
-	limit := timeout(t)
+	limit := c.timeout(t)
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	cmd := exec.CommandContext(ctx, launcher(t), append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
 	cmd.Env = slices.Concat(localSettings(scratch), environ(), []string{jobVariable + "=" + scratch})
 	cmd.WaitDelay = 5 * time.Second
 	cmd.Cancel = func() error {
 		if ctx.Err() == context.DeadlineExceeded {
-			t.Errorf("mpitest: the job has not ended after %v; %s sets the limit", limit, timeoutVariable)
+			t.Errorf("mpitest: the job has not ended after %v; %s or Config.Timeout sets the limit", limit, timeoutVariable)
+			askForReport(scratch)
 		}
 		killJob(scratch)
 		return cmd.Process.Kill()
@@ -66,13 +73,14 @@ func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 
 // environ keeps the user's settings for the launcher, unless this process is a rank itself.
 func environ() []string {
-	if launched, _ := abort.LaunchedSize(); launched > 0 || native.Initialized() {
+	if launched, _ := report.LaunchedSize(); launched > 0 || native.Initialized() {
 		return mpi.Environ()
 	}
-	return os.Environ()
+	// Inside an allocation, the launcher would spread the job over its nodes.
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "SLURM_") })
 }
 
-func timeout(t testing.TB) time.Duration {
+func (c Config) timeout(t testing.TB) time.Duration {
 	limit := defaultTimeout
 	if text := strings.ToLower(strings.Join(strings.Fields(os.Getenv(timeoutVariable)), "")); text != "" {
 		var err error
@@ -80,10 +88,13 @@ func timeout(t testing.TB) time.Duration {
 			t.Fatalf("mpitest: %s is %q; use a duration with a unit, such as 90s", timeoutVariable, os.Getenv(timeoutVariable))
 		}
 	}
+	if c.Timeout > 0 {
+		limit = c.Timeout
+	}
 	// go test's own deadline would leave the ranks running.
 	if test, ok := t.(*testing.T); ok {
 		if deadline, has := test.Deadline(); has {
-			limit = min(limit, time.Until(deadline)*9/10)
+			limit = min(limit, time.Until(deadline)*9/10-min(reportTime, time.Until(deadline)/4))
 		}
 	}
 	return limit
@@ -110,7 +121,7 @@ func launcher(t testing.TB) string {
 // files on this machine. The user's own variables win.
 func localSettings(scratch string) []string {
 	sharedMemory := "sm"
-	if native.Linked().Major < 5 {
+	if native.Linked().Vendor == native.OpenMPI && native.Linked().Major < 5 {
 		sharedMemory = "vader"
 	}
 	return []string{
@@ -122,15 +133,34 @@ func localSettings(scratch string) []string {
 	}
 }
 
-// killJob finds the job's processes by their mark: launchers put ranks in
-// sessions of their own, and a launcher that hangs ignores TERM.
-func killJob(scratch string) {
+// eachProcess finds the job's processes by their mark: launchers put ranks in sessions of their own.
+func eachProcess(scratch string, visit func(pid int, environment []byte)) {
 	mark := []byte(jobVariable + "=" + scratch + "\x00")
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range processes {
 		if environment, _ := os.ReadFile(process + "/environ"); bytes.Contains(environment, mark) {
 			pid, _ := strconv.Atoi(filepath.Base(process))
-			_ = unix.Kill(pid, unix.SIGKILL)
+			visit(pid, environment)
 		}
 	}
+}
+
+// killJob does not ask first, since a launcher that hangs ignores TERM.
+func killJob(scratch string) {
+	eachProcess(scratch, func(pid int, _ []byte) { _ = unix.Kill(pid, unix.SIGKILL) })
+}
+
+var firstRank = regexp.MustCompile("\x00(PMI_RANK|PMIX_RANK)=0\x00")
+
+// reportTime lets a survey get past ranks that do not answer.
+const reportTime = 3 * time.Second
+
+// askForReport has a job that is about to be killed say where its ranks are.
+func askForReport(scratch string) {
+	eachProcess(scratch, func(pid int, environment []byte) {
+		if firstRank.Match(append([]byte{0}, environment...)) {
+			_ = unix.Kill(pid, unix.SIGUSR1)
+		}
+	})
+	time.Sleep(reportTime)
 }

@@ -18,11 +18,15 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // The variables that tell a rank what to do.
@@ -37,6 +41,8 @@ const (
 	failedFile  = "failed"
 	skippedFile = "skipped"
 	passedFile  = "passed"
+	// struckFile says that a fault which can end the rank has fired.
+	struckFile = "struck"
 )
 
 func reportPath(folder string, rank int, kind string) string {
@@ -47,51 +53,112 @@ func reportPath(folder string, rank int, kind string) string {
 // each rank's output under its number. A failure on one rank ends the job.
 //
 // The ranks are new processes of the test binary. Each runs the test again from
-// its start up to this call, so use t.Setenv before it for settings, and let
-// rank 0 make any file that the ranks share. The code after it runs only in the
+// its start up to this call, so use t.Setenv before it for settings, and
+// [TempDir] for files that the ranks share. The code after it runs only in the
 // test's own process. Local; the ranks call MPI_Init_thread and MPI_Finalize.
 func Run(t *testing.T, ranks int, fn func(t *testing.T, world *comm.Comm)) {
 	t.Helper()
-	call := fmt.Sprintf("%d %q", nextCall(t), t.Name())
-	if wanted, isRank := os.LookupEnv(callVariable); isRank {
-		if wanted == call {
-			runRank(t, fn)
-		}
+	Config{}.Run(t, ranks, fn)
+}
+
+// Config is the options of [Run].
+type Config struct {
+	// ULFM starts the job with fault tolerance, and skips the test where the library has none.
+	// The ranks that Inject kills must then die, and their deaths are forgiven.
+	ULFM bool
+	// Inject is the setting inject, such as "rank=1 call=Allreduce nth=3 do=kill".
+	Inject string
+	// Timeout is the job's deadline, in place of MPITEST_TIMEOUT.
+	Timeout time.Duration
+}
+
+// Run is [Run] with the options. Local; the ranks call MPI_Init_thread and MPI_Finalize.
+func (c Config) Run(t *testing.T, ranks int, fn func(t *testing.T, world *comm.Comm)) {
+	t.Helper()
+	faults, err := inject.Parse(c.Inject)
+	if err != nil {
+		t.Fatalf("mpitest: Inject: %v", err)
+	}
+	call, isRank, isChosen := nextCall(t)
+	if isChosen {
+		c.runRank(t, faults, fn)
+	}
+	if isRank {
 		return
 	}
+	if c.ULFM && !native.HasULFM {
+		t.Skip("mpitest: this library lacks ULFM")
+	}
+	j := c.launch(t, ranks, call)
+	j.showRanks(t)
+	failed, skipped, passed, dead := j.ranksWith(failedFile), j.ranksWith(skippedFile), j.ranksWith(passedFile), j.ranksWith(struckFile)
+	dead = slices.DeleteFunc(dead, func(rank int) bool { return !c.ULFM || slices.Contains(passed, rank) || slices.Contains(skipped, rank) })
+	switch {
+	case failed != nil:
+		for _, rank := range failed {
+			t.Errorf("mpitest: rank %d failed", rank)
+		}
+	case j.err != nil:
+		show(t, "launcher", j.output)
+		t.Errorf("mpitest: the job failed: %v", j.err)
+	case len(skipped) == ranks:
+		t.Skip("mpitest: every rank skipped the test")
+	case len(skipped)+len(passed)+len(dead) < ranks:
+		show(t, "launcher", j.output)
+		t.Errorf("mpitest: only the ranks %v got through this call of Run", passed)
+	}
+	for _, f := range faults {
+		if f.Do == inject.Kill && !t.Failed() && !slices.ContainsFunc(dead, f.Aims) {
+			t.Errorf("mpitest: no rank has died of %q", f.Text)
+		}
+	}
+}
 
+// job is one that has ended.
+type job struct {
+	ranks   int
+	reports string
+	// output is the launcher's own.
+	output []byte
+	err    error
+}
+
+// launch runs one call of this package in new processes of the test binary.
+func (c Config) launch(t *testing.T, ranks int, call string, env ...string) job {
+	t.Helper()
 	binary, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	reports := t.TempDir()
-	cmd := Command(t, ranks, append([]string{binary}, testFlags(t)...)...)
-	cmd.Env = append(cmd.Env, callVariable+"="+call, reportsVariable+"="+reports)
-	output, err := cmd.CombinedOutput()
-
-	outcomes := map[string][]int{}
-	for rank := range ranks {
-		for _, outcome := range []string{failedFile, skippedFile, passedFile} {
-			if _, err := os.Stat(reportPath(reports, rank, outcome)); err == nil {
-				outcomes[outcome] = append(outcomes[outcome], rank)
-			}
-		}
-		log, _ := os.ReadFile(reportPath(reports, rank, logFile))
-		show(t, fmt.Sprint("rank ", rank), log)
+	j, args := job{ranks: ranks, reports: t.TempDir()}, append([]string{binary}, testFlags(t)...)
+	if c.ULFM {
+		args = append([]string{"--with-ft", "ulfm"}, args...)
 	}
-	switch {
-	case outcomes[failedFile] != nil:
-		for _, rank := range outcomes[failedFile] {
-			t.Errorf("mpitest: rank %d failed", rank)
+	removeFoldersAfter(t)
+	cmd := c.command(t, ranks, args)
+	cmd.Env = slices.Concat(cmd.Env, env, []string{callVariable + "=" + call, reportsVariable + "=" + j.reports, foldersVariable + "=" + folders()})
+	j.output, j.err = cmd.CombinedOutput()
+	return j
+}
+
+func (j job) read(rank int, kind string) (text []byte, there bool) {
+	text, err := os.ReadFile(reportPath(j.reports, rank, kind))
+	return text, err == nil
+}
+
+func (j job) ranksWith(kind string) (ranks []int) {
+	for rank := range j.ranks {
+		if _, there := j.read(rank, kind); there {
+			ranks = append(ranks, rank)
 		}
-	case err != nil:
-		show(t, "launcher", output)
-		t.Errorf("mpitest: the job failed: %v", err)
-	case len(outcomes[skippedFile]) == ranks:
-		t.Skip("mpitest: every rank skipped the test")
-	case len(outcomes[skippedFile])+len(outcomes[passedFile]) < ranks:
-		show(t, "launcher", output)
-		t.Errorf("mpitest: only the ranks %v got through this call of Run", outcomes[passedFile])
+	}
+	return ranks
+}
+
+func (j job) showRanks(t *testing.T) {
+	for rank := range j.ranks {
+		log, _ := j.read(rank, logFile)
+		show(t, fmt.Sprint("rank ", rank), log)
 	}
 }
 
@@ -100,12 +167,14 @@ var calls = struct {
 	made map[*testing.T]int
 }{made: map[*testing.T]int{}}
 
-// nextCall tells apart the calls of Run in one test.
-func nextCall(t *testing.T) int {
+// nextCall names a call of Run or Sweep, and tells whether this process is a rank, and one of that call.
+func nextCall(t *testing.T) (call string, isRank, isChosen bool) {
 	calls.Lock()
 	defer calls.Unlock()
 	calls.made[t]++
-	return calls.made[t]
+	call = fmt.Sprintf("%d %q", calls.made[t], t.Name())
+	wanted, isRank := os.LookupEnv(callVariable)
+	return call, isRank, wanted == call
 }
 
 // testFlags selects t alone, and passes on the flags that matter inside it.

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/mpiguard/mpiguard/internal/abort"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // TaskError is the first failure among the tasks of one Run.
@@ -66,12 +67,12 @@ func (b *batch) runTask(task int) (err error) {
 			return
 		}
 		switch value := recover().(type) {
-		case abort.Thrown:
+		case ending.Thrown:
 			err = value.Err
 		case nil:
-			event.Crash(abort.Report(fmt.Sprintf("runtime.Goexit ended task %d early", task), abort.Stack()), "the pool")
+			event.Crash(ending.StatusPanic, report.Format(fmt.Sprintf("runtime.Goexit ended task %d early", task), report.Stack()), "the pool")
 		default:
-			event.Crash(abort.PanicReport(fmt.Sprint(" in task ", task), value), "the pool")
+			event.Crash(ending.StatusPanic, report.Panic(fmt.Sprint(" in task ", task), value), "the pool")
 		}
 	}()
 	err = b.tasks[task](b.ctx)

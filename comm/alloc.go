@@ -1,0 +1,139 @@
+package comm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opGatherAlloc    = call.Define("GatherAlloc", call.Collective)
+	opAllgatherAlloc = call.Define("AllgatherAlloc", call.Collective)
+	opAlltoallAlloc  = call.Define("AlltoallAlloc", call.Collective).Agreeing()
+)
+
+// AllgatherAlloc returns every rank's send, of any length, by rank. The parts
+// follow each other in one new array. A total of 2^31 elements or more is ErrCount
+// on all ranks. Collective; MPI_Allgather and MPI_Allgatherv.
+func AllgatherAlloc[T any](c *Comm, send []T) ([][]T, error) {
+	return gatherAlloc(c, opAllgatherAlloc, allgatherv, send, 0)
+}
+
+// GatherAlloc is [AllgatherAlloc] with the result on the root alone. Other ranks
+// get nil. Collective; MPI_Allgather and MPI_Gatherv.
+func GatherAlloc[T any](c *Comm, send []T, root int) ([][]T, error) {
+	return gatherAlloc(c, opGatherAlloc, gatherv, send, root)
+}
+
+func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts [][]T, err error) {
+	buf := native.BufferOf(send)
+	err = c.compose(&audit.Signature{Op: op, Root: root, Type: buf.Type}, buf, func(b *core.Base) error {
+		lengths, err := native.GatherAll(b.Handle, b.Size, lengthOf(buf))
+		if err != nil {
+			return err
+		}
+		counts, err := countsOf(b, lengths, lengths[0].element)
+		if err == nil {
+			parts, err = gatherCounted(b, r, send, counts, root)
+		}
+		return err
+	})
+	return parts, err
+}
+
+// AlltoallAlloc gives parts[i], of any length, to rank i, and returns what each rank
+// has given this one. The result lies in one new array. If any rank sends or gets
+// 2^31 elements or more, that is ErrCount on all. Collective; MPI_Alltoall and MPI_Alltoallv.
+func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
+	send := native.BufferOf(slices.Concat(parts...))
+	err = c.compose(&audit.Signature{Op: opAlltoallAlloc, Type: send.Type}, send, func(b *core.Base) error {
+		local := checkNarrow("parts", send.Len)
+		if len(parts) != b.Size {
+			local = core.Refuse(errhandler.ErrCount, "there are %d parts for %d ranks", len(parts), b.Size)
+		}
+		sendCounts, lengths := make([]int, b.Size), make([]length, b.Size)
+		for to, part := range parts[:min(len(parts), b.Size)] {
+			sendCounts[to], lengths[to] = len(part), lengthOf(native.BufferLike(send, part))
+		}
+		if err := native.Transpose(b.Handle, b.Size, lengths); err != nil {
+			return err
+		}
+		counts, err := countsOf(b, lengths, send.Type.Hash())
+		if err = b.ShareError(b.Handle, cmp.Or(local, err)); err != nil {
+			return err
+		}
+		whole := make([]T, sum(counts))
+		if err = alltoallv.launch(b, &native.Collective{Send: send, SendCounts: sendCounts, Recv: native.BufferOf(whole), RecvCounts: counts}); err == nil {
+			got = cut(whole, counts)
+		}
+		return err
+	})
+	return got, err
+}
+
+// compose runs a collective that is made of several of the library's, and that reads send.
+func (c *Comm) compose(s *audit.Signature, send native.Buffer, work func(*core.Base) error) error {
+	// Go code runs between its steps, so it may be long whatever its length.
+	return c.object().Move(s.Op.Over(call.LongCollective), send.Size(), func(b *core.Base) error {
+		if err := cmp.Or(send.Type.Check(), b.CheckRank(errhandler.ErrRoot, "root", s.Root), checkUse(audit.Use{Reads: send})); err != nil {
+			return err
+		}
+		if err := b.Announce(s); err != nil {
+			return err
+		}
+		return work(b)
+	})
+}
+
+// launch makes one step of a composed collective.
+func (r *row) launch(b *core.Base, k *native.Collective) error {
+	k.Pattern = r.pattern
+	return k.Launch(b.Handle, native.Blocking, b.Lists(), new(native.Request))
+}
+
+// length is what a rank says of a part that it is about to send.
+type length struct {
+	count   int
+	element uint32
+}
+
+func lengthOf(buf native.Buffer) length { return length{buf.Len, buf.Type.Hash()} }
+
+// countsOf refuses parts of another type, or too many elements.
+func countsOf(b *core.Base, lengths []length, element uint32) ([]int, error) {
+	counts := make([]int, len(lengths))
+	for from, part := range lengths {
+		if counts[from] = part.count; part.element != element {
+			return nil, core.Refuse(errhandler.ErrNotSame, "the type is %s on rank %d, and %s elsewhere", native.NameOfHash(part.element), b.Members[from], native.NameOfHash(element))
+		}
+	}
+	return counts, checkNarrow("the result", sum(counts))
+}
+
+// gatherCounted is a Gatherv or Allgatherv into a new array.
+func gatherCounted[T any](b *core.Base, r *row, send []T, counts []int, root int) ([][]T, error) {
+	var whole []T
+	gets := r.root == noRoot || b.Rank == root
+	if gets {
+		whole = make([]T, sum(counts))
+	}
+	err := r.launch(b, &native.Collective{Send: native.BufferOf(send), Count: len(send), Recv: native.BufferOf(whole), RecvCounts: counts, Root: root})
+	if err != nil || !gets {
+		return nil, err
+	}
+	return cut(whole, counts), nil
+}
+
+// cut limits each part's capacity, so that appending to one spares the next.
+func cut[T any](whole []T, counts []int) [][]T {
+	parts := make([][]T, len(counts))
+	for i, count := range counts {
+		parts[i], whole = whole[:count:count], whole[count:]
+	}
+	return parts
+}

@@ -1,0 +1,124 @@
+package comm
+
+import (
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/caller"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
+)
+
+// drive takes a collective of any form through its checks and the ranks' comparison.
+// Launch then makes the call. It is a closure, so that only the forms that keep
+// their buffers move them to the heap.
+func (r *row) drive(c *Comm, k *native.Collective, form native.Form, launch func(*core.Base, *audit.Comparison) error) error {
+	op, longest := r.ops[form], max(k.Send.Len, k.Recv.Len)
+	return c.object().Move(op.Over(longest), longest*k.Recv.Type.Size(), func(b *core.Base) error {
+		err := r.plan(b, k, form)
+		if err == nil && core.Checking() && form != native.Repeated {
+			err = r.use(b, k).Check()
+		}
+		if err != nil {
+			return err
+		}
+		signature := audit.Signature{Op: op, Root: k.Root, Reduction: k.Op}
+		if !r.isCounted() {
+			signature.Count = k.Count
+		} else if r.sharesCounts() && k.Send.Len+k.Recv.Len > 0 {
+			signature.Count = audit.HashOf(k.SendCounts) ^ audit.HashOf(k.RecvCounts) ^ audit.HashOf(nil)
+		}
+		if signature.Count != 0 { // MPI does not compare the types of nothing.
+			signature.Type = k.Recv.Type
+		}
+		var flows *audit.Flows
+		own := [1]int{k.Count}
+		if r.isCounted() && !r.sharesCounts() {
+			sends, expects := audit.Counts{Each: k.SendCounts}, audit.Counts{Each: k.RecvCounts}
+			if r.send == block {
+				sends = audit.Counts{First: k.Root, Each: own[:]}
+			} else if r.recv == block {
+				expects = audit.Counts{First: k.Root, Each: own[:]}
+			}
+			flows = &audit.Flows{Type: k.Recv.Type, Sends: sends, Expects: expects}
+		}
+		var comparison *audit.Comparison
+		if form == native.Nonblocking {
+			comparison = b.AnnounceLater(&signature, flows)
+		} else if err = b.Announce(&signature); err == nil && flows != nil {
+			err = b.Balance(flows)
+		}
+		if err != nil {
+			return err
+		}
+		k.Pattern = r.pattern
+		return launch(b, comparison)
+	})
+}
+
+// use tells which of a planned collective's buffers this rank reads, and which it writes.
+func (r *row) use(b *core.Base, k *native.Collective) audit.Use {
+	switch {
+	case r.send == unused && k.Root == b.Rank:
+		return audit.Use{Reads: k.Recv}
+	case k.Placement == native.RecvInPlace:
+		return audit.Use{Reads: k.Send}
+	}
+	return audit.Use{Reads: k.Send, Writes: k.Recv}
+}
+
+// run is the blocking form.
+func (r *row) run(c *Comm, k *native.Collective) error {
+	return r.drive(c, k, native.Blocking, func(b *core.Base, _ *audit.Comparison) error {
+		var lists []int32
+		if r.isCounted() {
+			lists = b.Lists()
+		}
+		op := k.Op
+		k.Op = b.Operation(op, k.Recv.Type)
+		err := k.Launch(b.Handle, native.Blocking, lists, new(native.Request))
+		if err == nil && r.exclusive && b.Rank == 0 {
+			op.FillIdentity(k.Recv)
+		}
+		return err
+	})
+}
+
+// start is the nonblocking form, or the persistent one.
+//
+//go:noinline
+func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, error) {
+	request := newWithExtras(form == native.Repeated)
+	caller.Read(&request.pending.Made)
+	err := r.drive(c, k, form, func(b *core.Base, comparison *audit.Comparison) (err error) {
+		p, x := &request.pending, request.extras
+		p.Base, p.Len, p.Type = b, max(k.Send.Len, k.Recv.Len), k.Recv.Type
+		p.Call, x.use, x.comparison = r.ops[form].Over(p.Len), r.use(b, k), comparison
+		if r.exclusive && b.Rank == 0 {
+			x.identityOf = k.Op
+		}
+		var lists []int32
+		if r.isCounted() {
+			lists = make([]int32, native.ListsPerRank*b.Size)
+		}
+		if core.Strict() {
+			var standIn native.Buffer
+			if x.watch, standIn = audit.NewWatch(x.use); standIn.Len > 0 {
+				k.Recv = standIn
+			}
+		}
+		request.pin, x.pins = k.Recv.Pin(), [...]*pin.Pin{k.Send.Pin(), native.ScalarsOf(lists).Pin()}
+		if k.Op = b.Operation(k.Op, k.Recv.Type); form == native.Repeated {
+			x.turn = hang.Position{ID: b.ChildID(^b.Entered())}
+			err = request.initCollective(k)
+		} else {
+			x.turn = hang.Position{ID: b.ID, Entered: b.Entered()}
+			err = k.Launch(b.Handle, form, lists, &request.own)
+		}
+		return request.enlist(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return request, nil
+}

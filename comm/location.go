@@ -1,0 +1,93 @@
+package comm
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opMinLoc = call.Define("MinLoc", call.Collective)
+	opMaxLoc = call.Define("MaxLoc", call.Collective)
+)
+
+// MinLoc returns the least of the ranks' integers or floats, and the lowest rank
+// that has it. As with [Min], a NaN wins. Collective; MPI_Allreduce with MPI_MINLOC.
+func MinLoc[T Elem](c *Comm, v T) (least T, rank int, err error) {
+	rank, err = c.locate(opMinLoc, native.Min, native.ScalarOf[T](), unsafe.Pointer(&v))
+	return v, rank, err
+}
+
+// MaxLoc is [MinLoc] for the greatest. Collective; stands for MPI_Allreduce with MPI_MAXLOC.
+func MaxLoc[T Elem](c *Comm, v T) (greatest T, rank int, err error) {
+	rank, err = c.locate(opMaxLoc, native.Max, native.ScalarOf[T](), unsafe.Pointer(&v))
+	return v, rank, err
+}
+
+// locate replaces the value. The library has no MINLOC for most types, and loses a
+// NaN, so every value travels as an integer that sorts as it does.
+func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value unsafe.Pointer) (rank int, err error) {
+	rank = Undefined
+	err = c.object().Move(op.Plain(), element.Size(), func(b *core.Base) error {
+		if !extreme.Reduces(element) {
+			return core.RefuseReduction(extreme, element)
+		}
+		if err := b.Announce(&audit.Signature{Op: op, Type: element}); err != nil {
+			return err
+		}
+		var flip int64
+		if extreme == native.Max {
+			flip = -1
+		}
+		key, isNaN := keyOf(element, value)
+		if key ^= flip; isNaN {
+			key = math.MinInt64
+		}
+		key, holder, err := native.LocateLeast(b.Handle, key, b.Rank)
+		if err == nil {
+			rank = holder
+			storeKey(element, value, key^flip)
+		}
+		return err
+	})
+	return rank, err
+}
+
+// sorting turns a float's bits into an integer of the same order, and back. The extremes become NaN.
+func sorting(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
+
+func keyOf(element native.Type, value unsafe.Pointer) (key int64, isNaN bool) {
+	switch element {
+	case native.Float32:
+		x := float64(*(*float32)(value))
+		return sorting(int64(math.Float64bits(x))), math.IsNaN(x)
+	case native.Float64:
+		return sorting(*(*int64)(value)), math.IsNaN(*(*float64)(value))
+	}
+	// An integer goes to the top of the word, where its sign then counts.
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():], unsafe.Slice((*byte)(value), element.Size()))
+	return key ^ biasOf(element), false
+}
+
+func storeKey(element native.Type, value unsafe.Pointer, key int64) {
+	switch element {
+	case native.Float32:
+		*(*float32)(value) = float32(math.Float64frombits(uint64(sorting(key))))
+	case native.Float64:
+		*(*int64)(value) = sorting(key)
+	default:
+		key ^= biasOf(element)
+		copy(unsafe.Slice((*byte)(value), element.Size()), unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():])
+	}
+}
+
+func biasOf(element native.Type) int64 {
+	if element.IsUnsigned() {
+		return math.MinInt64
+	}
+	return 0
+}

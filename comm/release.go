@@ -1,0 +1,140 @@
+package comm
+
+import (
+	"sync"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var opRequestFree = call.Define("Free", call.Local)
+
+// Free ends a request. A send that is in progress goes on, and keeps its buffer
+// until its message is received. Any other request must have been waited for. One
+// that is not persistent needs no Free. Local; MPI_Request_free.
+func (r *Request) Free() error {
+	var inProgress bool
+	err := r.do(opRequestFree, func() error {
+		switch state := r.state.Load(); {
+		case state == active && (r.pending.Call.Op().Role == call.Sends || r.pending.Base.Lost()):
+			inProgress = true
+			r.deactivate(detached) // The program learns by other means when the buffer is free again.
+		case state == active, state == failed && !core.IsLoss(r.failure()):
+			return r.errNotWaitedFor()
+		case !r.native().Done(): // A collective that the ranks disagree on may never end.
+			r.state.Store(freed)
+		default:
+			return r.release()
+		}
+		return nil
+	})
+	if inProgress {
+		r.detach()
+	}
+	return err
+}
+
+// release lets go of a request that the library is done with.
+func (r *Request) release() error {
+	r.state.Store(freed)
+	r.unpin()
+	if r.extras != nil {
+		r.extras.restart.end()
+	}
+	return r.native().Free()
+}
+
+// unattended holds the detached requests, oldest first.
+var unattended struct {
+	sync.Mutex
+	requests []*Request
+}
+
+// detach tests two requests for each one added, which keeps the list within twice the incomplete ones.
+func (r *Request) detach() {
+	unattended.Lock()
+	defer unattended.Unlock()
+	unattended.requests = append(unattended.requests, r)
+	_ = core.UseMPI(func() error {
+		for range min(2, len(unattended.requests)) {
+			oldest := unattended.requests[0]
+			unattended.requests[0], unattended.requests = nil, unattended.requests[1:]
+			if !oldest.step(native.Test) {
+				unattended.requests = append(unattended.requests, oldest)
+			}
+		}
+		return nil
+	})
+}
+
+// tracked is a request as hang reports and Finalize see it.
+type tracked Request
+
+func (t *tracked) Describe() *core.Pending { return &t.pending }
+
+func (t *tracked) Freed() bool { return t.state.Load() >= detached }
+
+func (t *tracked) Over() bool {
+	state := t.state.Load()
+	return state == freed || !t.persistent && (state == resting || state == complete)
+}
+
+func (t *tracked) Turn() hang.Position {
+	if !t.pending.Call.IsCollective() {
+		return hang.Position{ID: t.pending.Base.ID}
+	}
+	defer (*Request)(t).hold().Unlock()
+	return t.extras.turn
+}
+
+func (t *tracked) InFlight(ask bool) bool {
+	r := (*Request)(t)
+	defer r.hold().Unlock()
+	if ask && r.inProgress() && !r.native().Done() {
+		_ = core.UseMPI(func() error { r.native().Advance(native.Test); return nil })
+	}
+	return r.inProgress() && !r.native().Done()
+}
+
+// arrivalLimit is how long Finalize waits for a message that it was too late to withdraw from.
+const arrivalLimit = 10 * time.Second
+
+func (t *tracked) End() error {
+	r := (*Request)(t)
+	lock := r.hold()
+	if !r.advance(native.Test) && r.receives() {
+		_ = r.cancel()
+		for began := time.Now(); !r.advance(native.Test|native.Spin) && time.Since(began) < arrivalLimit; {
+			native.Yield()
+		}
+	}
+	if r.state.Load() == detached && r.failure() != nil {
+		r.state.Store(failed)
+	}
+	unheard := r.state.Load() == failed
+	lock.Unlock()
+	if !unheard {
+		return nil
+	}
+	_, err := r.report(0, 1)
+	return err
+}
+
+func (t *tracked) Abandon() {
+	r := (*Request)(t)
+	defer r.hold().Unlock()
+	n := r.native()
+	if !n.Done() && !n.Advance(native.Test) {
+		if r.pending.Call.IsCollective() {
+			return // MPI has no way to give one up.
+		}
+		if r.receives() && !n.Cancelled() {
+			_ = n.Cancel()
+			n.Advance(native.Test)
+		}
+	}
+	_ = n.Free()
+}

@@ -1,0 +1,57 @@
+package ulfm
+
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// An attempt's scope is its communicator and all that is made from it, which one
+// rank may abandon in the middle of their work.
+
+func objectsIn(s *group.Scope) []*core.Base {
+	return slices.DeleteFunc(core.Objects(), func(b *core.Base) bool { return b.Scope != s })
+}
+
+// revokeAll interrupts the calls on every object of the scope.
+func revokeAll(s *group.Scope) {
+	s.Freeing.Lock()
+	defer s.Freeing.Unlock()
+	_ = core.UseMPI(func() error {
+		for _, b := range objectsIn(s) {
+			_ = revoke(b) // That fails only if it has been done already.
+		}
+		return nil
+	})
+}
+
+// revoke reaches a window or file through its Line alone.
+func revoke(b *core.Base) error {
+	if line := b.Line(); line != 0 {
+		_ = native.Revoke(line)
+	}
+	if b.Kind() != native.KindComm {
+		return nil
+	}
+	return native.Revoke(b.Handle)
+}
+
+// isRevoked tells whether any rank has revoked b, a communicator in a scope.
+func isRevoked(b *core.Base) (revoked bool) {
+	if core.Serial() { // Another goroutine's call would be refused meanwhile.
+		return false
+	}
+	b.Scope.Freeing.Lock()
+	defer b.Scope.Freeing.Unlock()
+	_ = core.UseMPI(func() error { revoked = b.CheckNotRevoked() != nil; return nil })
+	return revoked
+}
+
+// abandon keeps the scope's objects out of the comparisons and the list of leaks.
+func abandon(s *group.Scope) {
+	for _, b := range objectsIn(s) {
+		b.Break()
+	}
+}

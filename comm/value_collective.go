@@ -1,0 +1,149 @@
+package comm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+var (
+	opBcastValue     = call.Define("BcastValue", call.Collective).Agreeing()
+	opGatherValue    = call.Define("GatherValue", call.Collective).Agreeing()
+	opAllgatherValue = call.Define("AllgatherValue", call.Collective).Agreeing()
+	opScatterValue   = call.Define("ScatterValue", call.Collective).Agreeing()
+)
+
+// BcastValue replaces every other rank's *v with the root's. In all the collectives
+// of values, one that cannot be encoded or decoded, or that is beyond value_limit,
+// is an error on all ranks. Collective; MPI_Bcast.
+func BcastValue[T any](c *Comm, v *T, root int) error {
+	return c.compose(&audit.Signature{Op: opBcastValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
+		var data []byte
+		var local error
+		if v == nil {
+			local = core.Refuse(errhandler.ErrArg, "the pointer is nil")
+		} else if b.Rank == root {
+			data, local = codec.Encode(*v)
+		}
+		bytes := []int{len(data)}
+		if err := native.Broadcast(b.Handle, bytes, root); err != nil {
+			return err
+		}
+		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(bytes[0]))); err != nil {
+			return err
+		}
+		if b.Rank != root {
+			data = make([]byte, bytes[0])
+		}
+		if err := native.Broadcast(b.Handle, data, root); err != nil {
+			return err
+		}
+		if b.Rank == root {
+			return b.ShareError(b.Handle, nil)
+		}
+		values, err := decodeAll[T](b, [][]byte{data})
+		if err == nil {
+			*v = values[0]
+		}
+		return err
+	})
+}
+
+// AllgatherValue returns a copy of every rank's v, by rank. Together they must
+// take fewer than 2^31 bytes (ErrCount). Collective; MPI_Allgather and MPI_Allgatherv.
+func AllgatherValue[T any](c *Comm, v T) ([]T, error) {
+	return gatherValue(c, opAllgatherValue, allgatherv, v, 0)
+}
+
+// GatherValue is [AllgatherValue] with the result on the root alone. Other ranks
+// get nil. Collective; MPI_Allgather and MPI_Gatherv.
+func GatherValue[T any](c *Comm, v T, root int) ([]T, error) {
+	return gatherValue(c, opGatherValue, gatherv, v, root)
+}
+
+func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T, err error) {
+	err = c.compose(&audit.Signature{Op: op, Root: root}, native.Buffer{}, func(b *core.Base) error {
+		data, local := codec.Encode(v)
+		counts, err := native.GatherAll(b.Handle, b.Size, len(data))
+		if err != nil {
+			return err
+		}
+		if r.root == noRoot || b.Rank == root {
+			local = cmp.Or(local, core.CheckValueLimit(slices.Max(counts)), checkNarrow("the encoding of the values", sum(counts)))
+		}
+		if err := b.ShareError(b.Handle, local); err != nil {
+			return err
+		}
+		parts, err := gatherCounted(b, r, data, counts, root)
+		if err == nil {
+			values, err = decodeAll[T](b, parts)
+		}
+		return err
+	})
+	return values, err
+}
+
+// ScatterValue gives rank i a copy of the root's values[i]. Other ranks' values
+// are ignored. Collective; MPI_Bcast and MPI_Scatterv.
+func ScatterValue[T any](c *Comm, values []T, root int) (mine T, err error) {
+	err = c.compose(&audit.Signature{Op: opScatterValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
+		var whole []byte
+		var local error
+		counts := make([]int, b.Size)
+		if b.Rank == root {
+			whole, local = encodeAll(values, counts)
+		}
+		if err := native.Broadcast(b.Handle, counts, root); err != nil {
+			return err
+		}
+		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(counts[b.Rank]))); err != nil {
+			return err
+		}
+		data := make([]byte, counts[b.Rank])
+		k := native.Collective{Send: native.ScalarsOf(whole), SendCounts: counts, Recv: native.ScalarsOf(data), Count: len(data), Root: root}
+		if err := scatterv.launch(b, &k); err != nil {
+			return err
+		}
+		decoded, err := decodeAll[T](b, [][]byte{data})
+		if err == nil {
+			mine = decoded[0]
+		}
+		return err
+	})
+	return mine, err
+}
+
+// encodeAll fills in the counts.
+func encodeAll[T any](values []T, counts []int) (whole []byte, err error) {
+	if len(values) != len(counts) {
+		return nil, core.Refuse(errhandler.ErrCount, "there are %d values for %d ranks", len(values), len(counts))
+	}
+	for i, v := range values {
+		data, err := codec.Encode(v)
+		if err != nil {
+			return nil, fmt.Errorf("value %d: %w", i, err)
+		}
+		whole, counts[i] = append(whole, data...), len(data)
+	}
+	return whole, checkNarrow("the encoding of the values", len(whole))
+}
+
+// decodeAll is collective, so that a failure is one on all ranks.
+func decodeAll[T any](b *core.Base, parts [][]byte) (values []T, err error) {
+	for i := 0; i < len(parts) && err == nil; i++ {
+		var v T
+		v, err = codec.Decode[T](parts[i])
+		values = append(values, v)
+	}
+	if err = b.ShareError(b.Handle, err); err != nil {
+		return nil, err
+	}
+	return values, nil
+}

@@ -1,0 +1,66 @@
+package checkpoint
+
+import (
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/internal/block"
+	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/item"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// Item is something to save or load. All ranks list the same items in the same
+// order. Except in an [Encoded], the elements are of any type without pointers.
+type Item struct{ spec *item.Spec }
+
+// Array is this rank's part of an array, which is all ranks' parts in rank order. Local; no MPI call.
+func Array[T any](name string, part []T) Item {
+	return Item{item.Of(name, item.Array, func() []T { return part })}
+}
+
+// Value is one value, such as the step. Rank 0's is saved, and every rank loads it. Local; no MPI call.
+func Value[T any](name string, value *T) Item {
+	spec := item.Of(name, item.Value, func() []T { return unsafe.Slice(value, 1) })
+	spec.Nil = value == nil
+	return Item{spec}
+}
+
+// Block is this rank's box of an array of any number of dimensions, which part holds
+// with the last one varying fastest. It is stored in the whole array's order, so it
+// loads on any other decomposition. The ranks' boxes must neither overlap nor leave
+// a gap (ErrDims). Local; no MPI call.
+func Block[T any](name string, part []T, b file.Block) Item {
+	spec := item.Of(name, item.Block, func() []T { return part })
+	spec.Block = block.Block{Element: int64(spec.Type.Size()), Shape: slices.Clone(b.Shape), Start: slices.Clone(b.Start), Count: slices.Clone(b.Count)}
+	return Item{spec}
+}
+
+// Share is an [Array] whose length changes, such as particles. [Save] takes *part as
+// it is then, and [Load] sets it to an even share of the whole. Local; no MPI call.
+func Share[T any](name string, part *[]T) Item {
+	spec := item.Of(name, item.Share, func() []T { return *part })
+	spec.Nil = part == nil
+	spec.Resize = func(elements int) (native.Buffer, func()) {
+		room := *part
+		if len(room) != elements { // What lies beyond its length may be another slice's.
+			room = make([]T, elements)
+		}
+		return native.BufferOf(room), func() { *part = room }
+	}
+	return Item{spec}
+}
+
+// Encoded is a [Value] of any type that encoding/gob takes, up to the value_limit
+// setting. [Load] replaces all of *v. Local; no MPI call.
+func Encoded[T any](name string, v *T) Item {
+	spec := &item.Spec{Name: name, Form: item.Encoded, GoType: reflect.TypeFor[T](), Type: native.Uint8, Nil: v == nil}
+	spec.Encode = func() ([]byte, error) { return codec.Encode(*v) }
+	spec.Decode = func(data []byte) (func(), error) {
+		value, err := codec.Decode[T](data)
+		return func() { *v = value }, err
+	}
+	return Item{spec}
+}

@@ -1,0 +1,180 @@
+package checkpoint
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+const partialSuffix = ".partial"
+
+// openPartial has rank 0 make a new file and mark it, so that the other ranks
+// know that they have opened the same one.
+func (s *session) openPartial() (target string, partial *os.File, err error) {
+	target = follow(s.path)
+	var news []byte // the mark, and the end of the file's name
+	if s.Rank == 0 {
+		news = []byte(rand.Text()[:preambleBytes])
+		if partial, err = createPartial(target, news); err == nil {
+			news = append(news, partial.Name()[len(target):]...)
+		}
+	}
+	if err = s.shareError(err); err != nil {
+		return target, partial, err
+	}
+	if news, err = native.BroadcastBytes(s.Handle, news, 0); err == nil && s.Rank != 0 {
+		partial, err = openMarked(target+string(news[preambleBytes:]), news[:preambleBytes])
+	}
+	return target, partial, s.shareError(err)
+}
+
+// follow returns the file that a link leads to, which need not be there yet.
+func follow(path string) string {
+	const kernelsLimit = 40
+	for range kernelsLimit {
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if folder, _ := filepath.Split(path); !filepath.IsAbs(next) {
+			next = folder + next // Cleaning it would get .. wrong behind another link.
+		}
+		path = next
+	}
+	return path
+}
+
+func folderOf(path string) string {
+	folder, _ := filepath.Split(path)
+	return folder + "."
+}
+
+func onNFS(path string) bool {
+	var disk unix.Statfs_t
+	return unix.Statfs(folderOf(path), &disk) == nil && disk.Type == unix.NFS_SUPER_MAGIC
+}
+
+// writeFlags keeps an NFS client from widening a write to whole pages, over another host's bytes.
+func writeFlags(path string) int {
+	if onNFS(path) {
+		return os.O_RDWR | unix.O_DSYNC
+	}
+	return os.O_RDWR
+}
+
+// claim tells whether no other Save is using the file, and keeps others from it until it is closed.
+func claim(partial *os.File) bool {
+	err := unix.FcntlFlock(partial.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1})
+	// A file system without locks leaves only the check before the rename.
+	return !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) && hasItsName(partial)
+}
+
+func hasItsName(partial *os.File) bool {
+	open, err := partial.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Lstat(partial.Name())
+	return err == nil && os.SameFile(open, named)
+}
+
+func createPartial(target string, mark []byte) (*os.File, error) {
+	mode := fs.FileMode(0o666)
+	switch previous, err := os.Stat(target); {
+	case target == "":
+		return nil, core.Refuse(errhandler.ErrBadFile, "the path is empty")
+	case errors.Is(err, unix.ELOOP):
+		return nil, err
+	case err == nil && !previous.Mode().IsRegular():
+		return nil, core.Refuse(errhandler.ErrBadFile, "it is there, and is not a regular file")
+	case err == nil:
+		mode = previous.Mode().Perm() | 0o600
+	}
+	name := target + partialSuffix
+	removeLeftover(name)
+	partial, err := os.OpenFile(name, writeFlags(name)|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) || err == nil && !claim(partial) { // Another job is saving there.
+		_ = partial.Close()
+		partial, err = os.OpenFile(name+"-"+string(mark), writeFlags(name)|os.O_CREATE|os.O_EXCL, mode)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err = partial.Write(mark); err != nil {
+		return partial, err
+	}
+	return partial, partial.Sync()
+}
+
+// removeLeftover does not use the file again: a rank of an interrupted Save may still be writing to it.
+func removeLeftover(name string) {
+	if leftover, err := os.OpenFile(name, os.O_RDWR|unix.O_NOFOLLOW, 0); err == nil {
+		if claim(leftover) {
+			_ = unix.Unlink(name)
+		}
+		_ = leftover.Close()
+	}
+}
+
+// openAnew is os.OpenFile for a name that another host has just made. NFS
+// remembers that a name is missing until it next looks at the folder.
+func openAnew(name string, flags int) (*os.File, error) {
+	file, err := os.OpenFile(name, flags, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if folder, err := os.Open(folderOf(name)); err == nil {
+			_ = folder.Close()
+		}
+		file, err = os.OpenFile(name, flags, 0)
+	}
+	return file, err
+}
+
+func openMarked(name string, mark []byte) (*os.File, error) {
+	partial, err := openAnew(name, writeFlags(name))
+	found := make([]byte, len(mark))
+	if err == nil {
+		_, err = partial.ReadAt(found, 0)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || err == nil && !bytes.Equal(found, mark) {
+		err = core.Refuse(errhandler.ErrNotSame, "%q is not the file that the first rank made; all ranks need one path on a shared file system", name)
+	}
+	return partial, err
+}
+
+func commit(partial *os.File, header []byte, target string) error {
+	if _, err := partial.WriteAt(header, 0); err != nil {
+		return err
+	}
+	if err := partial.Sync(); err != nil {
+		return err
+	}
+	// The last close of the old file frees its blocks, which need not hold up the
+	// job. But NFS would first move an open file aside, and leave the name empty for a moment.
+	if !onNFS(target) {
+		if old, err := os.Open(target); err == nil {
+			defer func() { go func() { _ = old.Close() }() }()
+		}
+	}
+	if !hasItsName(partial) {
+		return core.Refuse(errhandler.ErrFileInUse, "another Save has replaced %q", partial.Name())
+	}
+	if err := os.Rename(partial.Name(), target); err != nil {
+		return err
+	}
+	folder, err := os.Open(folderOf(target))
+	if err != nil {
+		return err
+	}
+	return cmp.Or(folder.Sync(), folder.Close())
+}

@@ -1,0 +1,17 @@
+// Package caller finds where a call was made, at the cost of a few loads.
+package caller
+
+const depth, deepDepth = 3, 16
+
+// Deep is a longer Site. Zeros follow its last address.
+type Deep [deepDepth]uintptr
+
+// Site is the innermost return addresses of a stack. They are enough to get past
+// the frames of one public call.
+type Site [depth]uintptr
+
+// Stack returns the site in the form of runtime.Callers.
+func (s Site) Stack() []uintptr {
+	// runtime.CallersFrames adds the functions around an inlined one only if another address follows.
+	return append(s[:], 0)
+}

@@ -1,0 +1,39 @@
+#include "go_asm.h"
+#include "textflag.h"
+
+// A frame pointer points to the previous one, and the return address follows it.
+TEXT ·Read(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ s+0(FP), DI
+	MOVQ BP, SI
+	MOVQ $const_depth, CX
+next:
+	TESTQ SI, SI
+	JZ done
+	MOVQ 8(SI), AX
+	MOVQ AX, (DI)
+	MOVQ (SI), SI
+	ADDQ $8, DI
+	DECQ CX
+	JNZ next
+done:
+	RET
+
+// Unlike Read, it may come to the frames of C code that has called Go. Those lie on another stack.
+TEXT ·ReadDeep(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ d+0(FP), DI
+	MOVQ BP, SI
+	MOVQ $const_deepDepth, CX
+next:
+	MOVQ 8(SI), AX
+	MOVQ AX, (DI)
+	MOVQ (SI), DX
+	MOVQ DX, AX
+	SUBQ SI, AX
+	CMPQ AX, $const_largestFrame
+	JHI done
+	MOVQ DX, SI
+	ADDQ $8, DI
+	DECQ CX
+	JNZ next
+done:
+	RET

@@ -1,0 +1,38 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// AbortWith ends the job because of err. It prefers the stack of the failed call in err to the given one.
+func AbortWith(status int, err error, stack []uintptr, actor string) {
+	text := err.Error()
+	var failure *errhandler.Error
+	if errors.As(err, &failure) {
+		if failure.Stack != nil && (group.IsAftermath(err) || !group.IsAftermath(failure)) {
+			stack = failure.Stack
+		}
+		if bare := *failure; failure.Error() == text {
+			bare.Stack = nil
+			text = bare.Error()
+		}
+	} else if wait, at := explainCutShort(err); at != nil {
+		text, stack = text+wait, at
+	}
+	ending.NoteUnwinding(false)
+	ending.Verdict{Status: status, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.CarryOut()
+}
+
+// Conclude takes what a user's function has returned. On a rank that is aborting
+// it never returns, and reports err if that is the first cause.
+func Conclude(err error, stack []uintptr, actor string) {
+	if err != nil && Aborting() && !group.IsAftermath(err) {
+		AbortWith(ending.StatusError, err, stack, actor)
+	}
+	ending.Conclude()
+}

@@ -1,0 +1,149 @@
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// Observation is something that this rank waits for.
+type Observation struct {
+	hang.Activity
+	// Peer is a world rank, or hang.Any.
+	Peer   int
+	Recent []string
+	// Clues are the arguments by which a blocking call's goroutine can be found in
+	// a stack dump. A request has none: it knows its Go line.
+	Clues []string
+	// Age is at most how long the wait has lasted.
+	Age time.Duration
+	// Stack is that of a wait for requests.
+	Stack []uintptr
+
+	base *Base
+	call call.Call
+}
+
+// Mismatch words a message that is there, and that a waiting receive does not take. It may be empty.
+func (o *Observation) Mismatch() (text string) {
+	b := o.base
+	if o.Kind != hang.Receive || o.Shared || !isOpen() {
+		return ""
+	}
+	b.peeking.Lock()
+	defer b.peeking.Unlock()
+	_ = UseMPI(func() error {
+		for _, source := range []int{o.call.Peer(), native.AnySource} {
+			if b.state.Load() != live || text != "" {
+				break
+			}
+			if got, there := native.Peek(b.Handle, source, native.AnyTag); there && (source == o.call.Peer() || got.Tag == o.call.Tag()) {
+				text = fmt.Sprintf("a message with tag %d is there", got.Tag)
+				if source != o.call.Peer() {
+					text = "a message with that tag is there from another rank"
+				}
+			}
+		}
+		return nil
+	})
+	return text
+}
+
+func (b *Base) observe(c call.Call, sequence uint64) Observation {
+	activity, peer := c.Activity()
+	activity.Object, activity.ID, activity.Size, activity.Firm = b.Name(), b.ID, b.Size, true
+	if activity.Shared = b.Shared(); c.IsCollective() {
+		activity.Sequence = sequence
+		activity.Long = activity.Long || b.kind != native.KindComm
+	}
+	if peer != hang.Any && peer < b.Size {
+		peer = int(b.Members[peer])
+	}
+	return Observation{Activity: activity, Peer: peer, Recent: b.calls.Recent(), base: b, call: c}
+}
+
+// NoteStranding tells hang reports that this rank has left the library's collective
+// with err, which the other ranks may never do. Nil ends that.
+func (b *Base) NoteStranding(err error) {
+	if err == nil {
+		b.stranding.Store(nil)
+		return
+	}
+	b.stranding.Store(new("has failed inside the library, which leaves the others waiting: " + report.OneLine(err.Error())))
+}
+
+// reached counts the collectives entered, with one in progress.
+func (b *Base) reached() uint64 { return (b.turn.Load() + 1) >> 1 }
+
+// Observe lists this rank's calls in progress, and the requests that it waits for.
+func Observe() []Observation {
+	var seen []Observation
+	for _, b := range Objects() {
+		if failure := b.stranding.Load(); failure != nil {
+			seen = append(seen, Observation{Activity: hang.Activity{Kind: hang.Idle, Op: *failure, Failing: true}, Peer: hang.Any})
+		}
+		for c, age := range b.calls.Ages() {
+			if role := c.Op().Role; role != call.Local && (c.Peer() != native.ProcNull || role > call.Receives) {
+				o := b.observe(c, b.reached())
+				o.Age, o.Clues = age, []string{fmt.Sprintf("%p", b), fmt.Sprintf("%#x", uint64(c))}
+				seen = append(seen, o)
+			}
+		}
+	}
+	for _, w := range waits.Values() {
+		for _, o := range observeRequests(w.requests, w.firm(), false) {
+			o.Age, o.Stack = time.Since(w.began), w.stack
+			seen = append(seen, o)
+		}
+	}
+	return seen
+}
+
+// InFlight lists the requests that the library is working on, whether or not anybody waits for them.
+func InFlight() []Observation {
+	return observeRequests(Requests(), false, true)
+}
+
+func observeRequests[R Awaitable](requests []R, firm, background bool) []Observation {
+	var seen []Observation
+	for _, r := range requests {
+		if p := r.Describe(); r.InFlight(background && isOpen()) {
+			turn := r.Turn()
+			o := p.Base.observe(p.Call, turn.Entered)
+			o.ID, o.Firm, o.Background = turn.ID, firm, background
+			seen = append(seen, o)
+		}
+	}
+	return seen
+}
+
+// Positions tells how far this rank is in each object's collectives.
+func Positions() []hang.Position {
+	var positions []hang.Position
+	for _, r := range Requests() {
+		if p := r.Describe(); p.Call.IsCollective() && p.Base.Agreed() && r.Turn().ID != p.Base.ID {
+			positions = append(positions, r.Turn())
+		}
+	}
+	registry.Lock()
+	defer registry.Unlock()
+	positions = append(positions, registry.lastFreed[:min(registry.frees, len(registry.lastFreed))]...)
+	for b := range registry.objects {
+		if b.Agreed() && b.Size > 1 {
+			positions = append(positions, hang.Position{ID: b.ID, Entered: b.reached()})
+		}
+	}
+	return positions
+}
+
+// RecentCalls returns the last calls on the world.
+func RecentCalls() []string {
+	if world := lookup(native.KindComm, native.World()); world != nil {
+		return world.calls.Recent()
+	}
+	return nil
+}

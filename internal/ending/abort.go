@@ -1,0 +1,170 @@
+package ending
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+const (
+	drainLimit = 500 * time.Millisecond
+	// launcherLimit is how long the launcher gets to kill us after MPI_Abort.
+	launcherLimit = 5 * time.Second
+	// relayLimit is how long another rank gets to give a shared report.
+	relayLimit = 6 * time.Second
+)
+
+// Verdict is why a job ends, and with which status.
+type Verdict struct {
+	Status        int
+	Report, Actor string
+	// Shared says that many ranks see the failure, or that it may only follow from
+	// another. One rank reports it, once no rank has a first cause to tell.
+	Shared bool
+}
+
+// Means is how a rank reaches the others. Any of its functions may be nil.
+type Means struct {
+	// EndJob ends every rank.
+	EndJob func(status int)
+	// Relay passes a shared verdict on to the rank that reports, and tells whether there is one.
+	Relay func(Verdict) bool
+}
+
+var (
+	means    atomic.Pointer[Means]
+	lastWord sync.Mutex
+)
+
+func init() { means.Store(&Means{}) }
+
+// A Witness records how this rank ends.
+type Witness struct {
+	// Hear is told each verdict, and whether it ends the rank alone.
+	Hear func(v Verdict, alone bool)
+	// Stay is how long the other ranks live on after a report, to show that they did not die before it.
+	Stay time.Duration
+}
+
+var witness atomic.Pointer[Witness]
+
+// Summon makes w this rank's witness.
+func Summon(w Witness) { witness.Store(&w) }
+
+func (v Verdict) show(alone bool) {
+	if w := witness.Load(); w != nil {
+		w.Hear(v, alone)
+	}
+}
+
+// Use gives aborts their means.
+func Use(m Means) { means.Store(&m) }
+
+// Abort prints text, says that actor is aborting, and ends the job. It never
+// returns, and only the first caller is heard.
+func Abort(status int, text, actor string) { Verdict{status, text, actor, false}.CarryOut() }
+
+// AbortTogether is Abort for a [Verdict] that is Shared.
+func AbortTogether(status int, text, actor string) { Verdict{status, text, actor, true}.CarryOut() }
+
+// CarryOut ends the job, and never returns.
+func (v Verdict) CarryOut() {
+	rank.Lock()
+	enterAborting()
+	rank.Unlock()
+	v.show(false)
+	if relay := means.Load().Relay; v.Shared && relay != nil && relay(v) {
+		time.Sleep(relayLimit)
+	}
+	v.Pronounce()
+}
+
+// Pronounce is CarryOut by the rank that gives the report.
+func (v Verdict) Pronounce() {
+	rank.Lock()
+	enterAborting()
+	rank.Unlock()
+	v.show(false)
+	status := v.Status
+	if status < 1 || status > 255 {
+		status = StatusError // The system keeps 8 bits, so 256 would read as success.
+	}
+	speak()
+	report.Save("abort", struct {
+		Status int    `json:"status"`
+		Text   string `json:"text"`
+		Time   string `json:"time"`
+		Host   string `json:"host"`
+	}{status, v.Report, report.Now(), report.Host()})
+	if v.Report == printedEarly() {
+		v.Report = ""
+	}
+	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
+	if endJob := means.Load().EndJob; endJob != nil {
+		drainOutput()
+		if w := witness.Load(); w != nil {
+			time.Sleep(w.Stay)
+		}
+		time.AfterFunc(launcherLimit, func() { os.Exit(status) })
+		endJob(status)
+		time.Sleep(launcherLimit) // MPI_Abort can return.
+	}
+	os.Exit(status)
+}
+
+// Die prints text and ends this rank through die, for the others to go on. A rank
+// that is Aborting already ends the job instead.
+func Die(status int, text, actor string, die func(status int)) {
+	if Current() == Aborting {
+		Abort(status, text, actor)
+	}
+	rank.Lock()
+	enterAborting()
+	rank.Unlock()
+	Verdict{status, text, actor, false}.show(true)
+	speak()
+	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())
+	drainOutput()
+	die(status)
+}
+
+// Warn prints text before an abort that is not ours.
+func Warn(text string) {
+	fmt.Fprint(os.Stderr, text)
+	drainOutput()
+}
+
+// speak returns to its first caller only.
+func speak() {
+	lastWord.Lock()
+	rank.Lock()
+	defer rank.Unlock()
+	rank.speaking = true
+}
+
+// drainOutput waits for the launcher to read our pipes: it drops what is still
+// in them when the job aborts.
+func drainOutput() {
+	deadline := time.Now().Add(drainLimit)
+	for _, fd := range []int{unix.Stdout, unix.Stderr} {
+		for unread(fd) && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	time.Sleep(20 * time.Millisecond) // The launcher's proxy still has to pass it on.
+}
+
+func unread(fd int) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFIFO {
+		return false
+	}
+	n, err := unix.IoctlGetUint32(fd, unix.TIOCINQ)
+	return err == nil && n > 0
+}

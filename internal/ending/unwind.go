@@ -1,0 +1,138 @@
+package ending
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// A deferred call cannot see the error that its function is returning. So cleanup
+// that fails, or that waits in vain, lets the function return first. This file is
+// that leeway.
+
+const (
+	// Grace is how long a function gets to return its error once the job is lost.
+	Grace = 2 * time.Second
+	// Patience is how long a rank that has a failure in hand waits for the others
+	// without a proof that they will never come.
+	Patience = 8 * time.Second
+)
+
+// Thrown is the panic value of the Throw handler.
+type Thrown struct{ Err error }
+
+func (t Thrown) Error() string { return report.Prefix() + ": uncaught throw: " + t.Err.Error() }
+
+// Aftermath marks a failure that may only follow from a first cause.
+type Aftermath struct {
+	error
+	// InCleanup says that the failed call may be a deferred one of that cause.
+	InCleanup bool
+}
+
+// AftermathOf marks cause.
+func AftermathOf(cause error, inCleanup bool) error { return &Aftermath{cause, inCleanup} }
+
+func (a *Aftermath) Unwrap() error { return a.error }
+
+var printed atomic.Pointer[string]
+
+func printedEarly() string {
+	if text := printed.Load(); text != nil {
+		return *text
+	}
+	return ""
+}
+
+// Postpone makes the rank Aborting, and returns. Unless a first cause comes
+// before, the verdict is carried out by Conclude or after Grace. One that is not
+// Shared is printed now, in case the program exits.
+func (v Verdict) Postpone() {
+	rank.Lock()
+	first := rank.postponed == nil && !rank.speaking
+	if first {
+		enterAborting()
+		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(Grace)
+		time.AfterFunc(Grace, Conclude)
+	}
+	rank.Unlock()
+	if first && !v.Shared {
+		PrintPostponed()
+	}
+}
+
+// PrintPostponed prints the postponed report once, and tells whether there is one.
+func PrintPostponed() bool {
+	rank.Lock()
+	v, speaking := rank.postponed, rank.speaking
+	rank.Unlock()
+	if v == nil || speaking {
+		return false
+	}
+	if printed.Swap(&v.Report) == nil {
+		fmt.Fprint(os.Stderr, v.Report)
+	}
+	return true
+}
+
+// Conclude says that no first cause will come from the caller. It returns only
+// if the rank is not Aborting.
+func Conclude() {
+	rank.Lock()
+	state, v := rank.state, rank.postponed
+	rank.postponed = nil
+	if state == Aborting {
+		rank.unwindingUntil = time.Time{}
+	}
+	rank.Unlock()
+	if v != nil {
+		v.CarryOut()
+	}
+	if state == Aborting {
+		AwaitAbort()
+	}
+}
+
+// AwaitAbort parks a goroutine of a rank that is Aborting.
+func AwaitAbort() { time.Sleep(1 << 62) }
+
+// NoteUnwinding records whether a function may be about to return a first cause.
+func NoteUnwinding(unwinding bool) {
+	rank.Lock()
+	defer rank.Unlock()
+	if rank.unwindingUntil = (time.Time{}); unwinding {
+		rank.unwindingUntil = time.Now().Add(Grace)
+	}
+}
+
+// HasMoreToSay tells whether a shared report should wait for this rank's own.
+func HasMoreToSay() bool {
+	rank.Lock()
+	defer rank.Unlock()
+	return rank.speaking || time.Now().Before(rank.unwindingUntil)
+}
+
+var (
+	cleanupWaits atomic.Int32
+	givenUp      = make(chan struct{})
+	giveUp       = sync.OnceFunc(func() { close(givenUp) })
+)
+
+// WaitInCleanup records a wait that may hold up a first cause, until done is
+// called. The wait must end when the channel closes; the rank is Aborting then.
+func WaitInCleanup() (inVain <-chan struct{}, done func()) {
+	cleanupWaits.Add(1)
+	return givenUp, func() { cleanupWaits.Add(-1) }
+}
+
+// EndCleanupWaits postpones v on a rank that has such waits, and ends them.
+func (v Verdict) EndCleanupWaits() {
+	if cleanupWaits.Load() > 0 {
+		v.Postpone()
+		giveUp()
+	}
+}

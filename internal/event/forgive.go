@@ -1,0 +1,103 @@
+package event
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// One rank's forgiveness counts for the whole job. The lowest live rank asks for
+// it as the job runs, so that a lost job ends at once, and Finalize settles it.
+
+// plea asks about a death, or spreads that it is forgiven: the rank that knows may die next.
+type plea struct {
+	Rank     int
+	Forgiven bool
+}
+
+var pleas = peer.NewSurvey("death", false, func(_ int, p plea) standing {
+	if p.Forgiven {
+		Forgive(p.Rank)
+	}
+	return standingOf(p.Rank)
+}, slices.Max[[]standing])
+
+// judged holds the deaths that this rank has taken up.
+var judged sync.Map
+
+func startJudge() {
+	dead := Dead()
+	if below, _ := slices.BinarySearch(dead, report.Rank()); below < report.Rank() {
+		return
+	}
+	for _, rank := range dead {
+		if _, taken := judged.LoadOrStore(rank, true); !taken {
+			go judge(rank)
+		}
+	}
+}
+
+func judge(rank int) {
+	for began := time.Now(); peer.Running(); time.Sleep(min(time.Since(began)/4, time.Second)) {
+		switch answer, silent := pleas.Ask(plea{Rank: rank}); {
+		case answer == forgiven:
+			pleas.Ask(plea{rank, true})
+			return
+		case answer == unwanted && len(silent) == 0 && peer.Running():
+			abortFor(rank)
+		}
+	}
+}
+
+func abortFor(rank int) {
+	cause := fmt.Sprintf("unhandled event: %v: rank %d; no ulfm.Run has repaired that, and no handler of mpi.OnEvent has answered it", errhandler.ErrProcFailed, rank)
+	ending.AbortTogether(native.Fate(rank), report.Format(cause, nil), defaultHandler())
+}
+
+// JudgeDeaths aborts the job if a rank has died unforgiven. It is collective over the live ranks of private.
+func JudgeDeaths(private native.Handle) error {
+	dead, err := native.AgreeOnDead(private)
+	if err != nil {
+		return err
+	}
+	for _, rank := range dead {
+		announce(rank)
+	}
+	AwaitCalm()
+	for _, rank := range dead {
+		nobodyForgives, err := peer.Vote(private, standingOf(rank) != forgiven)
+		if err != nil {
+			return err
+		}
+		if nobodyForgives {
+			abortFor(rank)
+		}
+		Forgive(rank)
+	}
+	return nil
+}
+
+// JudgeDeathsAlone is JudgeDeaths with peers=off, for the deaths that this rank
+// knows of. Where groups recover by themselves, it cannot tell what the others have repaired.
+func JudgeDeathsAlone() {
+	dead, _ := native.Failed(native.World(), false)
+	for _, rank := range dead {
+		announce(rank)
+	}
+	AwaitCalm()
+	deaths.Lock()
+	inGroups := deaths.inGroups
+	deaths.Unlock()
+	for _, rank := range dead {
+		if standingOf(rank) != forgiven && !inGroups {
+			abortFor(rank)
+		}
+	}
+}

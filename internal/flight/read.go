@@ -1,0 +1,195 @@
+package flight
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Job is the files of one job in a folder.
+type Job struct {
+	Name string
+	// stems are its hosts' paths, without a suffix.
+	stems []string
+}
+
+// Jobs lists the jobs that have recorded in dir, oldest first.
+func Jobs(dir string) ([]Job, error) {
+	entries, err := os.ReadDir(dir)
+	var jobs []Job
+	for _, entry := range entries {
+		stem, ours := strings.CutSuffix(entry.Name(), CallsSuffix)
+		name, _, named := strings.Cut(strings.TrimPrefix(stem, prefix), "-")
+		if !ours || !named || !strings.HasPrefix(stem, prefix) {
+			continue
+		}
+		if len(jobs) == 0 || jobs[len(jobs)-1].Name != name {
+			jobs = append(jobs, Job{Name: name})
+		}
+		last := &jobs[len(jobs)-1]
+		last.stems = append(last.stems, filepath.Join(dir, stem))
+	}
+	return jobs, err
+}
+
+const (
+	// largestJob is beyond any machine, and bounds what a damaged header can make us allocate.
+	largestJob = 1 << 22
+	// latest bounds every time, so that sums of them cannot overflow. It is in the year 2116.
+	latest = 1 << 62
+)
+
+// visitor gets a rank's region, whose calls are in order, and its start by rank 0's clock. It must not keep them.
+type visitor func(r *Region, calls []Call, started int64)
+
+// each reads one region at a time, and returns what was wrong with the files.
+func (j Job) each(visit visitor) (faults []string) {
+	region, calls := new(Region), make([]Call, 0, Calls)
+	for _, stem := range j.stems {
+		err := eachOfHost(stem+CallsSuffix, region, func(skew int64) {
+			calls = region.appendCalls(calls[:0])
+			visit(region, calls, region.Started+skew)
+		})
+		if err != nil {
+			faults = append(faults, err.Error())
+		}
+	}
+	return faults
+}
+
+func eachOfHost(path string, region *Region, visit func(skew int64)) (fault error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	memory := unsafe.Slice((*byte)(unsafe.Pointer(region)), RegionBytes)
+	read := func(at int64, length int) bool {
+		n, err := file.ReadAt(memory[:length], at)
+		if clear(memory[n:length]); errors.Is(err, io.EOF) {
+			err = errors.New("it is cut short")
+		}
+		invalid := region.check()
+		if err = cmp.Or(err, invalid); err != nil && fault == nil {
+			fault = fmt.Errorf("%q: %w", filepath.Base(path), err)
+		}
+		return invalid == nil
+	}
+	// Each rank has heard rank 0's clock a little late, so the highest skew is the truest.
+	skew := int64(-latest)
+	for at := int64(0); at < info.Size(); at += RegionBytes {
+		if read(at, headerBytes) {
+			skew = max(skew, region.Skew)
+		}
+	}
+	for at := int64(0); at < info.Size(); at += RegionBytes {
+		if read(at, RegionBytes) {
+			visit(skew)
+		}
+	}
+	return fault
+}
+
+func (h *Header) check() error {
+	switch {
+	case string(h.Magic[:]) != Magic:
+		return errors.New("a rank's part is empty, or of another kind of file")
+	case h.Version != Version:
+		return fmt.Errorf("it has format version %d, and this program reads %d", h.Version, Version)
+	case h.Rank < 0 || h.Rank >= h.Size || h.Size > largestJob || h.State > Dying,
+		min(h.Started, h.Alive, h.Ended) < 0 || max(h.Started, h.Alive, h.Ended, h.Skew) > latest/2 || h.Skew < -latest/2:
+		return errors.New("a rank's part is damaged")
+	}
+	return nil
+}
+
+// appendCalls leaves out the entries that are unused, torn or damaged.
+func (r *Region) appendCalls(calls []Call) []Call {
+	newest := 0
+	for i := range r.Ring {
+		if r.Ring[i].Number > r.Ring[newest].Number {
+			newest = i
+		}
+	}
+	for n := range Calls {
+		i := (newest + 1 + n) % Calls
+		if c := &r.Ring[i]; c.Number != 0 && c.Number%Calls == uint64(i) && uint64(c.Start) < latest/2 && uint64(c.End) < latest/2 && (c.End == 0 || c.End >= c.Start) {
+			calls = append(calls, *c)
+		}
+	}
+	return calls
+}
+
+// end is a line of a host's list: a rank that has ended without Finalize.
+type end struct {
+	rank, status int
+	// how is "aborted" if it meant to, "crashed" after a panic that Go's runtime has reported,
+	// "exited" if its process has ended by itself, "collected" if only the launcher knows, and else "vanished".
+	how string
+}
+
+// ends returns each host's list, in the order in which its ranks ended.
+func (j Job) ends() (lists [][]end) {
+	for _, stem := range j.stems {
+		lists = append(lists, readEnds(stem+EndsSuffix))
+	}
+	return lists
+}
+
+func readEnds(path string) (list []end) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	for lines := bufio.NewScanner(file); lines.Scan(); {
+		var e end
+		if _, err := fmt.Sscan(lines.Text(), &e.rank, &e.status, &e.how); err == nil {
+			list = append(list, e)
+		}
+	}
+	return list
+}
+
+// DiedInInit tells whether an EarlyList shows a death. An exit there is the library's, which has lost a rank.
+func DiedInInit(dir, run string) (died bool) {
+	for _, e := range readEnds(EarlyList(dir, run)) {
+		if e.how == "aborted" || e.status == SignalStatus+int(unix.SIGINT) {
+			return died
+		}
+		died = died || e.how != "collected" && e.status != SignalStatus+int(unix.SIGTERM)
+	}
+	return died
+}
+
+// Doomed tells whether the job can no longer end well. It reads little, so it can be asked often.
+func (j Job) Doomed() bool {
+	ends := slices.Concat(j.ends()...)
+	if len(ends) == 0 {
+		return false
+	}
+	if slices.ContainsFunc(ends, func(e end) bool { return e.how == "aborted" }) {
+		return true
+	}
+	file, err := os.OpenFile(j.stems[0]+CallsSuffix, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	var h Header
+	return binary.Read(file, binary.LittleEndian, &h) == nil && h.check() == nil && (h.Flags&Tolerant == 0 || len(ends) >= int(h.Size))
+}

@@ -1,0 +1,222 @@
+package flight
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// Outcome is how a job has ended.
+type Outcome string
+
+// The outcomes.
+const (
+	StillRunning Outcome = "running"
+	Succeeded    Outcome = "finished"
+	Error        Outcome = "error" // the program has reported an error or a panic
+	Hang         Outcome = "hang"
+	Stopped      Outcome = "signal" // it was asked to stop
+	Death        Outcome = "death"  // a rank has crashed, been killed, or exited without Finalize
+	Silence      Outcome = "silence"
+)
+
+// Summary is what became of a job.
+type Summary struct {
+	Version int     `json:"version"`
+	Job     string  `json:"job"`
+	Size    int     `json:"size"`
+	Outcome Outcome `json:"outcome"`
+	// First is the rank that failed or fell silent first, if any has.
+	First *Culprit `json:"first,omitempty"`
+	// Groups is where the other ranks were.
+	Groups    []Group    `json:"groups"`
+	WaitedFor []Delay    `json:"waited_for,omitempty"`
+	Dead      hang.Ranks `json:"dead,omitempty"`
+	Missing   hang.Ranks `json:"missing,omitempty"`
+	Faults    []string   `json:"faults,omitempty"`
+	// Repaired says that the job has got over all its deaths, and Alive that some rank still shows signs of life.
+	Repaired bool `json:"repaired"`
+	Alive    bool `json:"alive"`
+	// Finished counts the ranks that have passed Finalize.
+	Finished int `json:"finished"`
+}
+
+// Culprit is the rank with which a failure began.
+type Culprit struct {
+	Rank int    `json:"rank"`
+	Host string `json:"host"`
+	// Time is by rank 0's clock. For a rank that has not said why, it is its last sign of life.
+	Time     time.Time `json:"time"`
+	Status   int       `json:"status,omitempty"`
+	Cause    string    `json:"cause,omitempty"`
+	LastCall string    `json:"last_call"`
+	// End is how its host has listed its end, if it has: aborted, crashed, exited, collected or vanished.
+	End string `json:"end,omitempty"`
+}
+
+// InCall tells whether its last call has not returned.
+func (c *Culprit) InCall() bool { return strings.HasPrefix(c.LastCall, "in ") }
+
+// Group is ranks that were in the same place.
+type Group struct {
+	Ranks hang.Ranks `json:"ranks"`
+	Where string     `json:"where"`
+}
+
+// Delay is how long others have waited for a rank, in their recorded calls.
+type Delay struct {
+	Rank    int     `json:"rank"`
+	Seconds float64 `json:"seconds"`
+}
+
+// rank is what is kept of a region.
+type rank struct {
+	Culprit
+	state State
+	flags Flags
+	pid   int
+	// alive is its last heartbeat, by its own clock.
+	alive time.Time
+}
+
+// arrivals is the ranks' starts of one collective.
+type arrivals struct {
+	latest, firstEnd int64
+	last, count      int32
+	// waited is the seconds from each start to the latest, summed.
+	waited float64
+}
+
+type turn struct {
+	id     uint64
+	number uint32
+}
+
+type reader struct {
+	ranks    map[int]*rank
+	size     int
+	forgiven int
+	waited   map[int]float64
+	turns    map[turn]*arrivals
+}
+
+// Summarize reads the job's files. They may be growing, cut short or missing.
+func (j Job) Summarize() Summary { return j.summarize(lifeTest()) }
+
+// SummarizeEnded is Summarize for a job of which no rank is left.
+func (j Job) SummarizeEnded() Summary { return j.summarize(func(*rank) bool { return false }) }
+
+func (j Job) summarize(isAlive func(*rank) bool) Summary {
+	r := reader{ranks: map[int]*rank{}, waited: map[int]float64{}, turns: map[turn]*arrivals{}}
+	s := Summary{Version: Version, Job: j.Name}
+	s.Faults = j.each(r.add)
+	s.Size, s.WaitedFor = r.size, r.delays()
+	r.judge(&s, j.ends(), isAlive)
+
+	places := map[string][]int{}
+	var missing []int
+	for number := range r.size {
+		switch k := r.ranks[number]; {
+		case k == nil:
+			missing = append(missing, number)
+		case k.state == Finished:
+			places["finished"] = append(places["finished"], number)
+			s.Finished++
+		case s.First == nil || number != s.First.Rank:
+			places[k.LastCall] = append(places[k.LastCall], number)
+		}
+	}
+	s.Missing = hang.RanksOf(missing...)
+	for _, where := range slices.SortedFunc(maps.Keys(places), func(a, b string) int {
+		return cmp.Or(len(places[b])-len(places[a]), places[a][0]-places[b][0])
+	}) {
+		s.Groups = append(s.Groups, Group{hang.RanksOf(places[where]...), where})
+	}
+	return s
+}
+
+func (r *reader) add(region *Region, calls []Call, started int64) {
+	k := &rank{state: region.State, flags: region.Flags, pid: int(max(region.PID, 1)), alive: time.Unix(0, region.Started+region.Alive)}
+	k.Culprit = Culprit{int(region.Rank), report.OneLine(beforeZero(region.Host[:])), time.Time{}, int(region.Status), beforeZero(region.Cause[:]), "had made no call", ""}
+	lastSign := region.Alive
+	var last *Call
+	for i := range calls {
+		c := &calls[i]
+		if lastSign = max(lastSign, c.Start, c.End); last == nil || last.End != 0 || c.End == 0 {
+			last = c
+		}
+		r.addWait(k.Rank, c, started, cmp.Or(c.End, max(region.Alive, c.Start)))
+	}
+	if last != nil {
+		if k.LastCall = "in " + region.describe(last); last.End != 0 {
+			k.LastCall = "after " + region.describe(last)
+		}
+	}
+	if region.State != Running {
+		lastSign = region.Ended
+	}
+	k.Time = time.Unix(0, started+lastSign)
+	r.ranks[k.Rank], r.size, r.forgiven = k, max(r.size, int(region.Size)), max(r.forgiven, int(region.Forgiven))
+}
+
+// addWait charges a message's time to its peer, and a collective's to the rank that came last.
+func (r *reader) addWait(rank int, c *Call, started, end int64) {
+	if c.Kind != Collective {
+		if c.Peer >= 0 && int(c.Peer) != rank {
+			r.waited[int(c.Peer)] += float64(end-c.Start) / 1e9
+		}
+		return
+	}
+	start := started + c.Start
+	a := r.turns[turn{c.ID, c.Turn}]
+	if a == nil {
+		a = &arrivals{latest: start, firstEnd: math.MaxInt64, last: int32(rank)}
+		r.turns[turn{c.ID, c.Turn}] = a
+	}
+	if gap := float64(start-a.latest) / 1e9; gap > 0 {
+		a.waited, a.latest, a.last = a.waited+gap*float64(a.count), start, int32(rank)
+	} else {
+		a.waited += min(-gap, float64(end-c.Start)/1e9)
+	}
+	if a.count++; c.End != 0 {
+		a.firstEnd = min(a.firstEnd, started+c.End)
+	}
+}
+
+const delaysShown = 3
+
+func (r *reader) delays() (delays []Delay) {
+	for _, a := range r.turns {
+		if a.latest <= a.firstEnd { // Otherwise the others did not need that rank.
+			r.waited[int(a.last)] += a.waited
+		}
+	}
+	for rank, seconds := range r.waited {
+		if seconds > 0 {
+			delays = append(delays, Delay{rank, seconds})
+		}
+	}
+	slices.SortFunc(delays, func(a, b Delay) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), a.Rank-b.Rank) })
+	return delays[:min(len(delays), delaysShown)]
+}
+
+func (r *Region) describe(c *Call) string {
+	text := report.OneLine(r.Text(c.Name))
+	switch {
+	case c.Peer == AnyPeer:
+		text += " with any rank"
+	case c.Peer >= 0:
+		text += fmt.Sprint(" with ", c.Peer)
+	}
+	if c.Kind != Other && c.Peer != NoPeer && c.Tag != AnyTag {
+		text += fmt.Sprint(", tag ", c.Tag)
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s on %q  %s", text, r.Text(c.Object), report.OneLine(r.Text(c.Line))))
+}

@@ -1,0 +1,66 @@
+package flight
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// The limits that keep a summary on one screen.
+const (
+	groupsShown     = 8
+	causeLinesShown = 6
+	faultsShown     = 2
+)
+
+var headlines = map[Outcome]string{
+	StillRunning: "is running", Succeeded: "has finished", Error: "has ended with an error", Hang: "has ended in a hang",
+	Stopped: "was stopped by a signal", Death: "has lost a rank", Silence: "has fallen silent: it was killed, is suspended, or its hosts are gone",
+}
+
+func (s Summary) String() string {
+	var text strings.Builder
+	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
+	line("Job %s, of %d ranks, %s.", report.OneLine(s.Job), s.Size, headlines[s.Outcome])
+	if k := s.First; k != nil {
+		what, status := "fell silent", ""
+		if k.Cause != "" {
+			what = "failed"
+		} else if s.Outcome == Death || s.Outcome == Error {
+			what = "died"
+		}
+		if k.Status != 0 {
+			status = fmt.Sprint(", with status ", k.Status)
+		}
+		line("Rank %d (%s) %s first, at %s%s.", k.Rank, k.Host, what, k.Time.Format(report.TimeLayout), status)
+		line("    %s", k.LastCall)
+		cause := strings.FieldsFunc(k.Cause, func(r rune) bool { return r == '\n' })
+		for _, part := range cause[:min(len(cause), causeLinesShown)] {
+			line("    | %s", report.OneLine(part))
+		}
+	}
+	if s.Repaired {
+		line("It has got over the death of %v.", s.Dead)
+	}
+	for _, g := range s.Groups[:min(len(s.Groups), groupsShown)] {
+		line("%v: %s", g.Ranks, g.Where)
+	}
+	if hidden := len(s.Groups) - groupsShown; hidden > 0 {
+		line("and %d more places, which -json lists", hidden)
+	}
+	var delays []string
+	for _, d := range s.WaitedFor {
+		delays = append(delays, fmt.Sprintf("rank %d (%.3g s)", d.Rank, d.Seconds))
+	}
+	if delays != nil {
+		line("In their last calls, the ranks waited most for %s.", strings.Join(delays, ", "))
+	}
+	if len(s.Missing) > 0 {
+		line("There is no record of %v.", s.Missing)
+	}
+	for _, fault := range s.Faults[:min(len(s.Faults), faultsShown)] {
+		line("Warning: %s", report.OneLine(fault))
+	}
+	return text.String()
+}

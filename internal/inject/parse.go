@@ -1,0 +1,179 @@
+package inject
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// Every stands for all ranks, or all attempts.
+const Every = -1
+
+// The actions beside a class.
+const (
+	Kill  = "kill"
+	Hang  = "hang"
+	Panic = "panic"
+)
+
+// Init and Finalize are named like calls, but belong to no object.
+var (
+	Init     = &call.Op{Name: "Init"}
+	Finalize = &call.Op{Name: "Finalize"}
+)
+
+// Fault is one entry of the setting.
+type Fault struct {
+	// Text is as the user gave it.
+	Text string
+	// Rank is a world rank.
+	Rank, Attempt, Nth int
+	// Do is an action, or else empty for a failure with Class.
+	Do    string
+	Class errhandler.Class
+
+	// ops is nil for any call that communicates. If kind is set, only that kind of object counts.
+	ops  []*call.Op
+	kind *native.Kind
+}
+
+const (
+	longestSetting = 16 << 10
+	example        = `as in "rank=1 call=Allreduce nth=3 do=kill"`
+)
+
+var equals = regexp.MustCompile(`\s*[=:]\s*["']?`)
+
+// Parse reads the setting.
+func Parse(setting string) (faults []*Fault, err error) {
+	if len(setting) > longestSetting {
+		return nil, fmt.Errorf("it has more than %d bytes", longestSetting)
+	}
+	for _, text := range strings.FieldsFunc(setting, func(r rune) bool { return r == ';' || r == '\n' }) {
+		pairs := strings.FieldsFunc(equals.ReplaceAllString(text, "="), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'`, r) })
+		if len(pairs) == 0 {
+			continue
+		}
+		f := &Fault{Text: strings.Join(pairs, " "), Rank: Every, Attempt: 1, Nth: 1}
+		if err := f.setAll(pairs); err != nil {
+			return nil, fmt.Errorf("in %q: %w", f.Text, err)
+		}
+		faults = append(faults, f)
+	}
+	return faults, nil
+}
+
+func (f *Fault) setAll(pairs []string) error {
+	given := map[string]bool{}
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		switch key = plain(key); {
+		case value == "":
+			return fmt.Errorf("%q has no value; write key=value, %s", pair, example)
+		case given[key]:
+			return fmt.Errorf("%s is given twice; put ; between two faults", key)
+		}
+		if err := f.set(key, value); err != nil {
+			return err
+		}
+		given[key] = true
+	}
+	if !given["do"] {
+		return errors.New("do is missing, " + example)
+	}
+	return nil
+}
+
+func (f *Fault) set(key, value string) (err error) {
+	every := slices.Contains([]string{"all", "any", "every", "*"}, plain(value))
+	number := func(least int) (int, error) {
+		if every && key != "nth" {
+			return Every, nil
+		}
+		n, err := strconv.Atoi(value)
+		if err != nil || n < least {
+			return 0, fmt.Errorf("%s is %q; use a whole number from %d on", key, value, least)
+		}
+		return n, nil
+	}
+	switch key {
+	case "rank":
+		f.Rank, err = number(0)
+	case "nth":
+		f.Nth, err = number(1)
+	case "attempt":
+		f.Attempt, err = number(1)
+	case "do":
+		err = f.setAction(value)
+	case "call":
+		if !every {
+			err = f.setCall(value)
+		}
+	default:
+		err = fmt.Errorf("there is no key %q; the keys are rank, call, nth, do and attempt", key)
+	}
+	return err
+}
+
+// plain drops what differs between the spellings of Go, C and Fortran.
+func plain(name string) string {
+	name = strings.NewReplacer("_", "", "-", "", ".", "", "()", "").Replace(strings.ToLower(name))
+	return strings.TrimPrefix(strings.TrimPrefix(name, "mpix"), "mpi")
+}
+
+func (f *Fault) setAction(value string) error {
+	action := plain(strings.TrimPrefix(strings.ToLower(value), "errhandler."))
+	if action == Kill || action == Hang || action == Panic {
+		f.Do = action
+		return nil
+	}
+	if f.Class = max(classes[action], classes[strings.TrimPrefix(action, "err")]); f.Class == 0 {
+		return fmt.Errorf("do is %q; use kill, hang, panic, or a class such as ErrIO", value)
+	}
+	return nil
+}
+
+var packages = map[string]native.Kind{"comm": native.KindComm, "win": native.KindWin, "file": native.KindFile}
+
+// setCall takes a name with or without its package. That matters only where several have the name.
+func (f *Fault) setCall(value string) error {
+	name := plain(value)
+	if f.ops = opsNamed(name); f.ops != nil {
+		return nil
+	}
+	for _, prefix := range append(slices.Collect(maps.Keys(packages)), "grid", "field", "ulfm", "request", "batch") {
+		if rest, has := strings.CutPrefix(name, prefix); has && opsNamed(rest) != nil {
+			f.ops = opsNamed(rest)
+			if kind, isObject := packages[prefix]; isObject && len(f.ops) > 1 {
+				f.kind = &kind
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("this program has no call %q; use a name such as Allreduce, WriteAt, checkpoint.Save or Finalize, or any", value)
+}
+
+// opsNamed prefers a full name to the part behind a package's.
+func opsNamed(name string) (ops []*call.Op) {
+	var inPackages []*call.Op
+	for _, op := range append(call.Defined(), Init, Finalize) {
+		if _, short, _ := strings.Cut(op.Name, "."); plain(op.Name) == name {
+			ops = append(ops, op)
+		} else if short != "" && plain(short) == name {
+			inPackages = append(inPackages, op)
+		}
+	}
+	if ops == nil {
+		return inPackages
+	}
+	return ops
+}

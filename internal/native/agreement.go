@@ -1,0 +1,66 @@
+package native
+
+// #include "ulfm.h"
+import "C"
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+)
+
+// If one thread takes in a message of an agreement while another is starting it, Open MPI
+// puts the message aside, and overwrites its flags and its list of the dead with pointers.
+
+const (
+	// agreementAlone is no longer than the ranks may take to answer a survey.
+	agreementAlone = 600 * time.Millisecond
+	// pollPatience bounds the wait for a poll, which may itself be waiting for the agreeing goroutine.
+	pollPatience = 200 * time.Millisecond
+)
+
+var (
+	// agreementBegan is when the latest began, while any is under way.
+	agreementBegan atomic.Pointer[time.Time]
+	polls          atomic.Int32
+)
+
+func beginAgreement() (end func()) {
+	began := new(time.Now())
+	for agreementBegan.Store(began); polls.Load() > 0 && time.Since(*began) < pollPatience; {
+		time.Sleep(10 * time.Microsecond)
+	}
+	return func() { agreementBegan.CompareAndSwap(began, nil) }
+}
+
+// BetweenAgreements runs a background poll of the library, unless an agreement has just begun.
+// It tells whether it did.
+func BetweenAgreements(poll func()) bool {
+	polls.Add(1)
+	defer polls.Add(-1)
+	if began := agreementBegan.Load(); began != nil && time.Since(*began) < agreementAlone {
+		return false
+	}
+	poll()
+	return true
+}
+
+// AgreePlainly is MPIX_Comm_agree: the bitwise and of the live ranks' flags.
+func AgreePlainly(comm Handle, flags int32) (int32, error) {
+	defer beginAgreement()()
+	err := check(C.mpiguard_agree(comm.c(), (*C.int)(&flags)))
+	return flags, err
+}
+
+// Agree is AgreePlainly on 30 flags, for ranks that all call it. The two lowest bits
+// are always set, as they are in no pointer.
+func Agree(comm Handle, flags int32) (int32, error) {
+	const canaryBits, canary = 2, 3
+	agreed, err := AgreePlainly(comm, flags<<canaryBits|canary)
+	if agreed&canary != canary {
+		return 0, &errhandler.Error{Class: errhandler.ErrIntern, Err: errors.New("the library has corrupted an agreement, as it can if another goroutine is in MPI meanwhile")}
+	}
+	return int32(uint32(agreed) >> canaryBits), err
+}

@@ -1,0 +1,140 @@
+// Under ULFM, Open MPI's launcher lets the job go on whatever becomes of a rank,
+// and MPI_Abort does not end it either. It does tell every rank through PMIx,
+// which works without Go, without the library's locks, and with peers=off.
+#define _GNU_SOURCE
+#include "launcher.h"
+
+#include "lifecycle.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// The PMIx standard's layouts and numbers. Open MPI's packages often lack its headers.
+typedef struct {
+	char namespace[256];
+	uint32_t rank;
+} process;
+
+typedef struct {
+	char key[512];
+	uint32_t flags;
+	struct {
+		uint16_t type;
+		union {
+			int integer;
+			process *process;
+			void *widest[3];
+		};
+	} value;
+} info;
+
+enum { EXITED_EARLY = -200, KILLED = -402, EXITED_NONZERO = -404, PASS_ON = -331, HANDLED = -334, INTEGER = 6, WHOLE_JOB = 3 };
+
+// Our own events: DYING less the status that the death stands for.
+enum { DYING = -5000, LAST_STATUS = 128 + 31 };
+
+enum { ANNOUNCEMENT_MICROSECONDS = 300000, LINGER_MICROSECONDS = 50000 };
+
+typedef void answer(int status, info *results, size_t count, void *release, void *data, void *state);
+typedef void handler(size_t id, int code, const process *source, info *facts, size_t count, info *results, size_t result_count, answer *, void *state);
+
+static int (*notify)(int code, const process *source, uint8_t range, const info *facts, size_t count, void (*done)(int, void *), void *state);
+static int (*control)(const process *targets, size_t target_count, const info *directives, size_t count, void *done, void *state);
+
+static int rank, size, following, announced;
+
+// The status with which each rank is dying or has died, or zero.
+static unsigned char *fates;
+
+static int fate_of(int other) { return __atomic_load_n(&fates[other], __ATOMIC_ACQUIRE); }
+
+static int lowest_alive(void) {
+	int other = 0;
+	while (other < size && fate_of(other)) other++;
+	return other;
+}
+
+static void follow(int leaver, int status) {
+	if (!__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL)) return;
+	__atomic_store_n(&fates[leaver], 1, __ATOMIC_RELEASE);
+	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", leaver, status);
+	usleep(LINGER_MICROSECONDS); // The launcher drops what it has not read when a rank fails.
+	mpiguard_abort(status ? status : 1);
+}
+
+// The launcher sometimes tells of a killed rank as of an early exit too.
+static void *follow_unless_killed(void *leaver) {
+	usleep(ANNOUNCEMENT_MICROSECONDS);
+	if (!fate_of((intptr_t)leaver)) follow((intptr_t)leaver, 0);
+	return NULL;
+}
+
+static void on_event(size_t id, int code, const process *source, info *facts, size_t count, info *results, size_t result_count, answer *reply, void *state) {
+	uint32_t who = source->rank;
+	int status = code < DYING ? DYING - code : 0;
+	for (info *fact = facts; fact < facts + count; fact++) {
+		if (!strcmp(fact->key, "pmix.evproc")) who = fact->value.process->rank;
+		if (!strcmp(fact->key, "pmix.exit.code") && code == EXITED_NONZERO) status = fact->value.integer;
+	}
+	pthread_t thread;
+	if (who < (uint32_t)size && code == EXITED_EARLY) {
+		if (pthread_create(&thread, NULL, follow_unless_killed, (void *)(intptr_t)who) == 0) pthread_detach(thread);
+	} else if (who < (uint32_t)size) {
+		if (!fate_of(who)) __atomic_store_n(&fates[who], status ? status : 1, __ATOMIC_RELEASE);
+		if (code == EXITED_NONZERO) follow(who, status);
+	}
+	reply(code == KILLED ? PASS_ON : HANDLED, NULL, 0, NULL, NULL, state); // Open MPI aborts on an event that it does not know.
+}
+
+void mpiguard_follow_exits(int own_rank, int ranks) {
+	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
+	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
+	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
+	if (!subscribe || !notify || !control || !(fates = calloc(ranks, 1))) return;
+	rank = own_rank;
+	size = ranks;
+	static int killed = KILLED, others[2 + LAST_STATUS] = {EXITED_EARLY, EXITED_NONZERO};
+	for (int status = 1; status <= LAST_STATUS; status++) others[1 + status] = DYING - status;
+	__atomic_store_n(&following, 1, __ATOMIC_RELEASE);
+	subscribe(&killed, 1, NULL, 0, on_event, NULL, NULL); // A handler of one code comes before Open MPI's own.
+	subscribe(others, 2 + LAST_STATUS, NULL, 0, on_event, NULL, NULL);
+}
+
+void mpiguard_ignore_exits(void) { __atomic_store_n(&following, 0, __ATOMIC_RELEASE); }
+
+int mpiguard_fate(int other) { return fates ? fate_of(other) : 0; }
+
+int mpiguard_exit_ends_job(void) {
+	if (!fates) return 0;
+	// A rank that is stopped would never follow.
+	static const info resume = {"pmix.jctrl.sig", .value = {INTEGER, .integer = SIGCONT}};
+	static process everyone = {.rank = UINT32_MAX - 1};
+	if (__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL) && getenv("PMIX_NAMESPACE")) {
+		snprintf(everyone.namespace, sizeof everyone.namespace, "%s", getenv("PMIX_NAMESPACE"));
+		control(&everyone, 1, &resume, 1, NULL, NULL);
+		usleep(LINGER_MICROSECONDS);
+	}
+	return 1;
+}
+
+static void on_announced(int status, void *state) { __atomic_store_n(&announced, 1, __ATOMIC_RELEASE); }
+
+// Only a signal makes a death that the others can repair, but the launcher returns 0
+// if all die that way. So each says that it is dying, and the last ones abort instead.
+void mpiguard_die(int status) {
+	if (fates) {
+		mpiguard_tell_sentinel("dies\n");
+		__atomic_store_n(&fates[rank], status, __ATOMIC_RELEASE);
+		if (notify(DYING - status, NULL, WHOLE_JOB, NULL, 0, on_announced, NULL) == 0) mpiguard_await(&announced, 2000);
+		usleep(ANNOUNCEMENT_MICROSECONDS);
+		if (lowest_alive() == size) {
+			dprintf(STDERR_FILENO, "mpiguard: no rank is left to go on, so rank %d is aborting the job (status %d)\n", rank, status);
+			mpiguard_abort(status);
+		}
+	}
+	kill(getpid(), SIGKILL);
+}

@@ -1,0 +1,155 @@
+package native
+
+// #include "lifecycle.h"
+import "C"
+
+import (
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// This file has the cures that are variables, which a library reads as it starts.
+
+const mcaPrefix = "OMPI_MCA_"
+
+// The cures go in as the program loads, so that they also reach an MPI_Init made
+// by another package.
+func init() {
+	C.mpiguard_quirks = C.uint32_t(faults())
+	// In a library this runs beside the C main program, which may be in MPI_Init.
+	if info, ok := debug.ReadBuildInfo(); ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return s.Key == "-buildmode" && strings.HasPrefix(s.Value, "c-")
+	}) {
+		return
+	}
+	if !Initialized() {
+		applyCures()
+	}
+}
+
+// applyCures adds to a list of components that the user or the site excludes, and leaves any other value of theirs alone.
+func applyCures() {
+	for _, q := range Quirks() {
+		if q.Variable == "" {
+			continue
+		}
+		switch theirs := configured(q.Variable); {
+		case theirs == "":
+			_ = os.Setenv(q.Variable, q.Value)
+		case theirs[0] == '^' && q.Value[0] == '^':
+			missing := slices.DeleteFunc(words(q.Value), func(word string) bool { return slices.Contains(words(theirs), word) })
+			_ = os.Setenv(q.Variable, "^"+strings.Join(append(words(theirs), missing...), ","))
+		}
+	}
+}
+
+func words(list string) []string {
+	return strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return strings.ContainsRune("^, \t", r) })
+}
+
+// InForce returns the value that the library has for the quirk's variable, or will have.
+func (q Quirk) InForce() string {
+	// Open MPI's override file, and a value from before this program loaded, show only here.
+	if name, is := strings.CutPrefix(q.Variable, mcaPrefix); is && q.Value[0] == '^' && Initialized() && !Finalized() {
+		if value := C.mpiguard_open_mpi_text(cString(name)); value != nil {
+			return C.GoString(value)
+		}
+	}
+	return configured(q.Variable)
+}
+
+// Cured tells whether the quirk's cure is in force.
+func (q Quirk) Cured() bool {
+	if q.Variable == "" {
+		return true
+	}
+	value := q.InForce()
+	theirs := words(value)
+	has := func(word string) bool { return slices.Contains(theirs, word) }
+	switch {
+	case len(theirs) == 0:
+		return false
+	case q.Value[0] == '^' && value[0] == '^':
+		return has(words(q.Value)[0]) // The others are seldom built.
+	case q.Value[0] == '^':
+		return !slices.ContainsFunc(words(q.Value), has)
+	}
+	safe := slices.Concat(words(q.Value), q.alike)
+	return !slices.ContainsFunc(theirs, func(word string) bool { return !slices.Contains(safe, word) })
+}
+
+// configured returns a variable's value, which for Open MPI may come from a file.
+func configured(variable string) string {
+	value := strings.TrimSpace(os.Getenv(variable))
+	name, isParameter := strings.CutPrefix(variable, mcaPrefix)
+	if value != "" || !isParameter {
+		return value
+	}
+	if ULFM() {
+		if value = ulfmProfile()[name]; value != "" {
+			return value
+		}
+	}
+	return parameterFiles()[name]
+}
+
+const ftParameter = "mpi_ft_enable"
+
+func isTrue(value string) bool {
+	n, err := strconv.Atoi(value)
+	return err == nil && n != 0 || slices.Contains([]string{"true", "t", "enabled", "yes", "y"}, strings.ToLower(value))
+}
+
+// installed lists where a file of Open MPI's may be, most specific first.
+func installed(variable, folder, debians, name string) []string {
+	var paths []string
+	if given := os.Getenv(variable); given != "" {
+		paths = append(paths, filepath.Join(given, name))
+	}
+	for _, prefix := range []string{os.Getenv("OPAL_PREFIX"), filepath.Join(filepath.Dir(Linked().Path), "..")} {
+		if prefix != "" {
+			paths = append(paths, filepath.Join(prefix, folder, name))
+		}
+	}
+	paths = append(paths, filepath.Join(debians, name))
+	if i := slices.IndexFunc(paths, func(path string) bool { _, err := os.Stat(path); return err == nil }); i >= 0 {
+		return paths[i : i+1]
+	}
+	return nil
+}
+
+// Asking through MPI_T would load every component, and fix the values before the cures are in.
+var parameterFiles = sync.OnceValue(func() map[string]string {
+	if Linked().Vendor != OpenMPI {
+		return nil
+	}
+	if list := os.Getenv(mcaPrefix + "mca_base_param_files"); list != "" {
+		return readParameters(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ':' }))
+	}
+	users := filepath.Join(os.Getenv("HOME"), ".openmpi/mca-params.conf")
+	return readParameters(append([]string{users}, installed("OPAL_SYSCONFDIR", "etc", "/etc/openmpi", "openmpi-mca-params.conf")...))
+})
+
+var ulfmProfile = sync.OnceValue(func() map[string]string {
+	return readParameters(installed("OPAL_PKGDATADIR", "share/openmpi", "/usr/share/openmpi", "amca-param-sets/ft-mpi"))
+})
+
+// readParameters lets an earlier file win, and within a file a later line, as Open MPI does.
+func readParameters(paths []string) map[string]string {
+	values := map[string]string{}
+	for _, path := range slices.Backward(paths) {
+		text, _ := os.ReadFile(path)
+		for line := range strings.Lines(string(text)) {
+			line, _, _ = strings.Cut(line, "#")
+			if name, value, found := strings.Cut(line, "="); found {
+				values[strings.TrimSpace(name)] = strings.Trim(value, " \t\r\n\"")
+			}
+		}
+	}
+	return values
+}

@@ -1,0 +1,138 @@
+// Package report words what a rank says when something is wrong: who it is, the
+// cause, and the frames of the user.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+)
+
+type identity struct{ rank, size int }
+
+var (
+	self      atomic.Pointer[identity]
+	reportDir atomic.Pointer[string]
+)
+
+func init() {
+	// Until Init, only the launcher knows who we are.
+	size, _ := LaunchedSize()
+	rank, _ := launcherNumber("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+	Identify(rank, max(size, rank+1))
+}
+
+// LaunchedSize returns the number of ranks that the launcher says it started,
+// and the variable in which it says so. It returns 0 without a launcher.
+func LaunchedSize() (size int, variable string) {
+	return launcherNumber("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+}
+
+// SlurmStep returns the job step, as scancel names it, if srun itself has started this rank.
+func SlurmStep() string {
+	underMpirun := os.Getenv("OMPI_COMM_WORLD_SIZE") != "" || os.Getenv("MPI_LOCALNRANKS") != ""
+	if underMpirun || os.Getenv("SLURM_STEP_NUM_TASKS") == "" {
+		return ""
+	}
+	return os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID")
+}
+
+func launcherNumber(variables ...string) (int, string) {
+	for _, variable := range variables {
+		if n, err := strconv.Atoi(os.Getenv(variable)); err == nil {
+			return n, variable
+		}
+	}
+	return 0, ""
+}
+
+// Identify records this process's place in the world.
+func Identify(rank, size int) { self.Store(&identity{rank, size}) }
+
+// Rank returns this process's world rank.
+func Rank() int { return self.Load().rank }
+
+// Prefix starts every report of this rank.
+func Prefix() string {
+	id := self.Load()
+	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", id.rank, id.size, Host())
+}
+
+// Host returns this host's name.
+func Host() string {
+	host, _ := os.Hostname()
+	return OneLine(host)
+}
+
+// TimeLayout is how reports give a time.
+const TimeLayout = "2006-01-02T15:04:05.000Z07:00"
+
+// Now returns the time for a report.
+func Now() string { return time.Now().Format(TimeLayout) }
+
+// Format words a cause and the user's frames of stack.
+func Format(cause string, stack []uintptr) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s\n", Prefix(), OneLine(cause))
+	frames, width := UserFrames(stack), 0
+	for _, frame := range frames {
+		width = max(width, len(frame.Function))
+	}
+	for _, frame := range frames {
+		fmt.Fprintf(&text, "    %-*s  %s\n", width, frame.Function, frame.Place)
+	}
+	return text.String()
+}
+
+// Panic words a recovered value. Call it from the deferred function,
+// while the frames that panicked are still on the stack.
+func Panic[V any](where string, value V) string {
+	return Format(fmt.Sprintf("panic%s: %v", where, value), Stack())
+}
+
+// Warn prints one line under this rank's prefix.
+func Warn(text string) { fmt.Fprint(os.Stderr, Format("warning: "+text, nil)) }
+
+// OneLine keeps text from forging a line of a report or driving a terminal.
+func OneLine(text string) string {
+	if !strings.ContainsFunc(text, unicode.IsControl) {
+		return text
+	}
+	var line strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return line.String()
+}
+
+// SaveTo makes Save write to dir. With "", Save does nothing.
+func SaveTo(dir string) { reportDir.Store(&dir) }
+
+// Save writes a report as a JSON file, since a launcher can lose the last output.
+func Save[R any](kind string, report R) {
+	dir := reportDir.Load()
+	if dir == nil || *dir == "" {
+		return
+	}
+	name := fmt.Sprintf("%s-%s-rank%d.json", kind, time.Now().UTC().Format("20060102T150405.000000"), Rank())
+	data, err := json.MarshalIndent(report, "", "  ")
+	if err == nil {
+		err = os.MkdirAll(*dir, 0o777)
+	}
+	if err == nil {
+		err = os.WriteFile(filepath.Join(*dir, name), append(data, '\n'), 0o666)
+	}
+	if err != nil {
+		Warn("cannot save the report: " + err.Error())
+	}
+}

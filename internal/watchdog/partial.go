@@ -1,0 +1,105 @@
+package watchdog
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// Some ranks can deadlock while others go on, or while their own other goroutines do. Such
+// a cycle is made of waits that have each lasted for hang_report. It is reported once, and aborts nothing.
+
+type stallQuestion struct {
+	Stacks bool
+	Limit  time.Duration
+}
+
+var (
+	stallSurvey = peer.NewSurvey("stalls", false, describeStalls, hang.Merge)
+	stallNotice = peer.NewNotice("stall", false, func(bool) { offer(stalled) })
+	stalled     = make(chan struct{}, 1)
+)
+
+func stalledWaits(limit time.Duration) []core.Observation {
+	return slices.DeleteFunc(core.Observe(), func(o core.Observation) bool { return o.Age < limit })
+}
+
+// stallWatch looks at the waits four times within the limit, which is also what gives them their age.
+type stallWatch struct {
+	limit  time.Duration
+	looked time.Time
+}
+
+func (w *stallWatch) tick() {
+	if w.limit == 0 || time.Since(w.looked) < w.limit/4 {
+		return
+	}
+	// A rank that has only just been resumed has not been waiting.
+	if w.looked = time.Now(); len(stalledWaits(w.limit)) > 0 && awake() >= w.limit {
+		stallNotice.Tell(true)
+	}
+}
+
+// describeStalls leaves out the waits that may be a listener's, or that the rank may yet end by itself.
+func describeStalls(_ int, q stallQuestion) hang.Snapshot {
+	s, rank, waits := hang.Snapshot{Quiet: quiet()}, report.Rank(), stalledWaits(q.Limit)
+	for _, position := range core.Positions() {
+		s.Stand(rank, position)
+	}
+	if len(waits) == 0 {
+		return s
+	}
+	for _, o := range core.InFlight() {
+		s.Add(rank, o.Activity, o.Peer, nil)
+	}
+	var goroutines []*goroutine
+	if q.Stacks {
+		goroutines = parseGoroutines(event.Goroutines())
+	}
+	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
+	for _, o := range waits {
+		locate(&o.Activity, report.TrailOf(o.Stack))
+		inMain := slices.ContainsFunc(goroutines, func(g *goroutine) bool { return g.first && g.awaiting && g.frame.Place == o.Place })
+		if i := bestMatch(goroutines, o); i >= 0 {
+			goroutines[i].locate(&o.Activity)
+			inMain = goroutines[i].first
+		}
+		if q.Stacks {
+			o.Note = o.Mismatch()
+		}
+		// Beside goroutines that work, only main's wait counts, and only after a longer time.
+		if !q.Stacks || idle || inMain && o.Age >= slowFactor*q.Limit {
+			s.Add(rank, o.Activity, o.Peer, o.Recent)
+			s.Groups[len(s.Groups)-1].Hosts = []string{report.Host()}
+		}
+	}
+	return s
+}
+
+func (j *judge) examineStalls() {
+	if time.Since(j.stallsSurveyed) < j.Report/2 {
+		return
+	}
+	j.stallsSurveyed = time.Now()
+	var e evidence
+	for _, stacks := range []bool{false, true} {
+		s, _ := stallSurvey.Ask(stallQuestion{stacks, j.Report})
+		e.Snapshot = hang.Merge([]hang.Snapshot{s})
+		if e.Cycle = hang.Analyze(e.Snapshot, j.Size).Cycle; e.Cycle == nil && !stacks {
+			j.stalledCycle = nil
+		}
+		// Once all ranks are quiet, the report on the whole job is due.
+		if e.Cycle == nil || e.Quiet >= j.Report/2 || slices.Equal(e.Cycle, j.stalledCycle) {
+			return
+		}
+	}
+	j.stalledCycle = e.Cycle
+	fmt.Fprint(os.Stderr, e.report(fmt.Sprintf("some ranks have waited for each other for %v or more, while the job goes on", j.Report)))
+}

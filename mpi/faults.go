@@ -1,0 +1,49 @@
+package mpi
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+func (j *job) readFaults() (err error) {
+	if j.faults, err = inject.Parse(j.Inject); err != nil {
+		return core.Refuse(errhandler.ErrArg, "setting inject (MPIGUARD_INJECT): %w", err)
+	}
+	return nil
+}
+
+// armFaults reads them again, since they are now rank 0's.
+func (j *job) armFaults() error {
+	if err := j.readFaults(); err != nil {
+		return err
+	}
+	inject.Arm(j.faults, j.run.Attempt())
+	return inject.Strike(inject.Init)
+}
+
+// warnOfIdleFaults tells of those that were for this attempt or a later one, and that no rank has come to.
+func (j *job) warnOfIdleFaults() error {
+	dead, speaker := event.Dead(), 0
+	for slices.Contains(dead, speaker) {
+		speaker++
+	}
+	for _, f := range j.faults {
+		idle, err := j.vote(!f.Reached() && !slices.ContainsFunc(dead, f.Aims))
+		if err != nil {
+			return err
+		}
+		if !j.Peers { // Only its own rank knows.
+			speaker = max(f.Rank, 0)
+		}
+		if idle && report.Rank() == speaker && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt()) {
+			report.Warn(fmt.Sprintf("the fault %q of the setting inject never fired", f.Text))
+		}
+	}
+	return nil
+}

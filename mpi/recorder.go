@@ -1,0 +1,42 @@
+package mpi
+
+import (
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/recorder"
+)
+
+// startRecorder gives nil if there is to be none. A failure waits for the poller, by which all ranks give one warning.
+func (j *job) startRecorder(rank, size int) core.Observer {
+	if j.ReportDir == "" || !j.Recorder || !j.Peers {
+		return nil
+	}
+	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, Skew: j.skew, Forgiven: event.Forgiven, Flags: flagsOfRank})
+	if j.recorderFailure = err; err != nil {
+		return nil
+	}
+	ending.At(ending.CloseRecorder, r.Close)
+	ending.Summon(ending.Witness{Stay: flight.Stay, Hear: func(v ending.Verdict, alone bool) {
+		state := flight.Failed
+		if alone {
+			state = flight.Dying
+		} else if v.Shared {
+			state = flight.Joining
+		}
+		r.Mark(state, v.Status, v.Actor+"\n"+v.Report)
+	}})
+	return r
+}
+
+func flagsOfRank() (flags flight.Flags) {
+	if native.ULFM() {
+		flags |= flight.Tolerant
+	}
+	if event.AskedToStop() {
+		flags |= flight.AskedToStop
+	}
+	return flags
+}

@@ -1,0 +1,85 @@
+package win
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/wire"
+)
+
+// footprint is what an access does to its target's elements, from Start up to End.
+type footprint struct {
+	Name, Place string
+	Access      native.Access
+	Op          native.Op
+	Start, End  int
+	Origin      int
+}
+
+func (f footprint) String() string {
+	if f.Access == native.Accumulate {
+		return fmt.Sprintf("the %s (%v) of rank %d at %s", f.Name, f.Op, f.Origin, f.Place)
+	}
+	return fmt.Sprintf("the %s of rank %d at %s", f.Name, f.Origin, f.Place)
+}
+
+// findConflicts ends a fence's epoch under check=strict: every rank looks at what is
+// about to be done to its memory. It is collective, and gives all the same answer.
+func (w *Win) findConflicts(b *core.Base, accesses []heldAccess) (conflict, err error) {
+	byTarget, parts := make([][]footprint, b.Size), make([][]byte, b.Size)
+	for _, a := range accesses {
+		if a.inFenceEpoch {
+			byTarget[a.target] = append(byTarget[a.target], a.footprint)
+		}
+	}
+	for target, footprints := range byTarget {
+		if footprints != nil {
+			parts[target] = wire.Encode(footprints)
+		}
+	}
+	if parts, err = native.TransposeBytes(b.Line(), parts); err != nil {
+		return nil, err
+	}
+	var incoming []footprint
+	for _, part := range parts {
+		if len(part) > 0 {
+			footprints, _ := wire.Decode[[]footprint](part)
+			incoming = append(incoming, footprints...)
+		}
+	}
+	return b.Agree(b.Line(), cmp.Or(conflictAmong(incoming), w.conflictWithStores(incoming)))
+}
+
+// conflictAmong allows Gets to overlap, and Accumulates of one operation.
+func conflictAmong(footprints []footprint) error {
+	slices.SortStableFunc(footprints, func(a, b footprint) int { return cmp.Compare(a.Start, b.Start) })
+	// Those that reach into the next one do not conflict, so the farthest stands for all.
+	var farthest footprint
+	for _, f := range footprints {
+		if f.Start < farthest.End && (f.Access == native.Put || f.Access != farthest.Access || f.Op != farthest.Op) {
+			return core.Refuse(errhandler.ErrRMAConflict, "%v and %v both use this rank's element %d between two fences", farthest, f, f.Start)
+		}
+		if f.End > farthest.End {
+			farthest = f
+		}
+	}
+	return nil
+}
+
+func (w *Win) conflictWithStores(footprints []footprint) error {
+	size, now := w.element.Size(), w.ownBytes()
+	for _, f := range footprints {
+		if !bytes.Equal(now[f.Start*size:f.End*size], w.atFence[f.Start*size:f.End*size]) {
+			return core.Refuse(errhandler.ErrRMAConflict, "%v uses elements %d to %d, to which this rank has stored since its last Fence", f, f.Start, f.End-1)
+		}
+	}
+	return nil
+}
+
+func (w *Win) ownBytes() []byte { return unsafe.Slice((*byte)(w.own.Base), w.length*w.element.Size()) }

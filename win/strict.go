@@ -1,0 +1,68 @@
+package win
+
+import (
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// With check=strict an access is held back until the call that completes it, as MPI
+// allows. Until then only the program can change its buffer, or the window's memory.
+
+// heldAccess is an access that the library has not been given yet.
+type heldAccess struct {
+	footprint
+	buf          native.Buffer
+	seal         audit.Seal
+	target, at   int
+	inFenceEpoch bool
+}
+
+func (a *heldAccess) use() audit.Use {
+	if a.Access == native.Get {
+		return audit.Use{Writes: a.buf}
+	}
+	return audit.Use{Reads: a.buf}
+}
+
+// holdsBack tells whether the window is under check=strict. Foreign code could complete accesses unseen.
+func holdsBack(b *core.Base) bool { return core.Strict() && !b.Shared() }
+
+// holdBack needs the lock.
+func (e *epochs) holdBack(a heldAccess) error {
+	if err := a.use().Check(); err != nil {
+		return err
+	}
+	a.use().Claim()
+	a.seal, a.Place, a.inFenceEpoch = audit.SealOf(a.buf), report.Caller(report.Stack()).Place, e.fence == held
+	t := e.at(a.target)
+	t.heldBack = append(t.heldBack, a)
+	return nil
+}
+
+// takeHeldBack needs the lock.
+func (e *epochs) takeHeldBack(rank int) (taken []heldAccess) {
+	for i := range e.targets {
+		if t := &e.targets[i]; rank == everyone || rank == i {
+			taken, t.heldBack = append(taken, t.heldBack...), nil
+		}
+	}
+	return taken
+}
+
+// issue hands the accesses to the library. A mistake does not stop that, and a failure does.
+func issue(win native.Handle, accesses []heldAccess) (mistake, failure error) {
+	for _, a := range accesses {
+		if a.use().Release(); mistake == nil && a.seal.Verify() != nil {
+			mistake = core.Refuse(errhandler.ErrBuffer, "the buffer of the %s at %s was written before the access was complete", a.Name, a.Place)
+		}
+	}
+	for _, a := range accesses {
+		if err := a.Access.Run(win, a.buf, a.target, a.at, a.Op); err != nil {
+			return mistake, err
+		}
+	}
+	return mistake, nil
+}
