@@ -1,0 +1,110 @@
+// Package tasks hands independent pieces of work to ranks as they fall free.
+//
+// Rank 0 deals out the inputs and collects the results, and the other ranks work.
+// A task that fails, panics or overruns has that as its result, and the job goes on.
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+)
+
+var opMap = call.Define("tasks.Map", call.Collective)
+
+// Result is what became of one input.
+type Result[Out any] struct {
+	// Value is zero if Err is not nil.
+	Value Out
+	// Err has the text and the [errhandler.Class] of the task's error, or the value and stack
+	// of its panic. After a timeout it is context.DeadlineExceeded, after too many deaths
+	// ErrProcFailed, and for a task that a cancellation has left undone, the context's error.
+	Err error
+	// Rank is where the task last ran, and Tries how often it was handed out. They are -1 and 0 if it never was.
+	Rank, Tries int
+}
+
+// Option is an argument of [Map]. Only rank 0's count.
+type Option struct{ apply func(*options) }
+
+type options struct {
+	timeout time.Duration
+	retries int
+	journal string
+}
+
+const defaultRetries = 2
+
+// WithTimeout ends each task's context after d. A task that ignores that is left
+// running on its goroutine, while its rank takes the next. Zero is no limit. Local; no MPI call.
+func WithTimeout(d time.Duration) Option { return Option{func(o *options) { o.timeout = d }} }
+
+// WithRetries sets how often a task is handed out again after its rank has died, which
+// is twice by default. An error is never tried again. Local; no MPI call.
+func WithRetries(n int) Option { return Option{func(o *options) { o.retries = n }} }
+
+// WithJournal has rank 0 add each success to the file at path, and skip the tasks that are there
+// already. A journal of other inputs is ErrNotSame. An empty path is no journal. Local; no MPI call.
+func WithJournal(path string) Option { return Option{func(o *options) { o.journal = path }} }
+
+// Map calls fn on each of rank 0's inputs, and gives rank 0 the results in the same order.
+// The other ranks get nil. Inputs and values are anything that encoding/gob takes.
+// Rank 0 works only when it is alone. Under ULFM a dead rank's task goes to another, and the death is forgiven.
+//
+// A task's failure is no error of Map. If ctx ends on a rank, all return its error, and
+// rank 0 what is finished. A failure of the journal is returned on all ranks, through the
+// default handler of files. Collective; MPI_Comm_dup or MPIX_Comm_shrink, MPI_Send and MPI_Improbe.
+func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(context.Context, In) (Out, error), opts ...Option) ([]Result[Out], error) {
+	o := options{retries: defaultRetries}
+	for _, option := range opts {
+		if option.apply != nil {
+			option.apply(&o)
+		}
+	}
+	l, err := openLine(c, func() error { return o.check(ctx == nil || fn == nil) })
+	if err != nil {
+		return nil, err
+	}
+	defer l.endRecovery()
+
+	w := worker[In, Out]{ctx, fn, l}
+	var results []Result[Out]
+	var end *ending
+	if l.ranks[l.Rank()] == 0 {
+		d := newDealer(w, inputs, o)
+		end, err = d.run()
+		results = d.results
+	} else {
+		end, err = w.serve()
+	}
+	if err := cmp.Or(err, l.close(err != nil)); err != nil {
+		return results, objectOf(c).Fail(opMap.Name, err)
+	}
+	return results, end.err(ctx)
+}
+
+func (o options) check(lacksArgument bool) error {
+	switch {
+	case lacksArgument:
+		return core.Refuse(errhandler.ErrArg, "the context or the function is nil")
+	case o.timeout < 0 || o.retries < 0:
+		return core.Refuse(errhandler.ErrArg, "the timeout of %v or the %d retries are negative", o.timeout, o.retries)
+	}
+	return nil
+}
+
+func (e *ending) err(ctx context.Context) error {
+	switch {
+	case e.Journal != nil:
+		return core.FamilyOf[*file.File]().Fail(opMap.Name, e.Path, &errhandler.Error{Class: e.Journal.Class(), Err: e.Journal})
+	case e.Stop == running:
+		return nil
+	}
+	return cmp.Or(ctx.Err(), e.Stop.err())
+}
