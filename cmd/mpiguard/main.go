@@ -1,0 +1,75 @@
+// Command mpiguard runs a job and starts it again after a death or a hang, and explains
+// what became of one from the files of its flight recorder. It needs no MPI library.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+const usage = `Usage:
+  mpiguard run [-restarts N] -- LAUNCHER... run a job, and again after a death or a hang (N is 3)
+  mpiguard report [-json] [-job NAME] DIR   how the job whose report_dir that was has ended
+  mpiguard trace [-job NAME] DIR            its last calls as Chrome trace JSON, for Perfetto
+If several jobs have used DIR, the latest counts.
+`
+
+// usageStatus is for a mistake on the command line.
+const usageStatus = 2
+
+type usageError struct{ error }
+
+func main() {
+	status, err := dispatch(os.Args[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+	case errors.As(err, new(usageError)):
+		say("%v", err)
+		fmt.Fprint(os.Stderr, usage)
+		status = usageStatus
+	case err != nil:
+		say("%v", err)
+		status = max(status, 1)
+	}
+	os.Exit(status)
+}
+
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "mpiguard:", report.OneLine(fmt.Sprintf(format, args...)))
+}
+
+func dispatch(args []string) (status int, err error) {
+	if len(args) == 0 {
+		return 0, usageError{errors.New("name a command")}
+	}
+	switch command := strings.ToLower(strings.TrimSpace(args[0])); command {
+	case "run":
+		return run(args[1:])
+	case "report", "trace":
+		return 0, read(command, args[1:])
+	case "help", "-h", "-help", "--help":
+		return 0, flag.ErrHelp
+	}
+	return 0, usageError{fmt.Errorf("there is no command %q", args[0])}
+}
+
+func newFlags() *flag.FlagSet {
+	flags := flag.NewFlagSet("mpiguard", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	return flags
+}
+
+func parse(flags *flag.FlagSet, args []string) error {
+	err := flags.Parse(args)
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		return usageError{err}
+	}
+	return err
+}
