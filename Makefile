@@ -1,43 +1,78 @@
-# MPI is default, openmpi4, openmpi5, mpich4 or mpich5. A missing one is installed.
+# MPI is default, openmpi4, openmpi5, mpich4, mpich43, mpich5, mvapich, abi or intel. A missing one is installed.
+SHELL = bash
 MPI ?= default
 RANKS ?= 4
 JOBS ?= 3
 SEED ?= 1
+PROGRAMS ?= 125
+SOAK_FOR ?= 20m
 WITH = scripts/with-mpi $(MPI)
+QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
+# Many jobs mostly wait, so more run at once than there are cores. "make lint" vets.
+TEST = go test -count=1 -vet=off -timeout=20m -parallel=6
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
 # FULL=1 adds the tests that need root, gigabytes, gfortran or HDF5.
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
-.PHONY: demo test bench faults lint api
+.PHONY: demo test test-short test-race test-intel test-slurm bench campaign faults soak lint api
 
 demo:
 	$(WITH) go build -o build/mpirun-demo ./cmd/mpirun-demo
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo heat -png build/heat.png
 
-# Many jobs mostly wait, so more run at once than there are cores.
 test:
 	$(if $(FULL),scripts/install openmpi4 mpich4 clients)
-	$(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) ./...
+	$(WITH) $(TEST) $(TESTFLAGS) ./...
+
+# Every quirk's test, the demo's failures, and the endings.
+SHORT = EveryKind|ExitWithout|AfterFinalize|AbortBeats|PanicOnOne|UnhandledSignal|CrashReports|KeepsItsSignal|TruncationStays|EveryOperation|KeepNaN|TestCollectives|Leaks|WindowsOfUnequal|WindowOverASlice|AtomicsOnEvery|FileNames|ReadAndWrite|SizeLimit|ForeignFailure|OwnersFinalize|Derived|ListsTheQuirks|OneOfThree|TruncatedCollectives|ManyPending|EveryRow|DoNotCross
+
+test-short:
+	$(WITH) $(TEST) $(TESTFLAGS) -run '$(SHORT)' ./tests ./comm
+
+# The tests in which goroutines share something, under the race detector. cgo also checks every pointer that C can see.
+SHARING = Race|Request|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table
+
+test-race:
+	GOEXPERIMENT=cgocheck2 $(WITH) go test -race -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) -run '$(SHARING)' ./tests ./comm ./mpi/pool ./f2c ./errhandler
+
+test-intel:
+	$(MAKE) test MPI=intel
+
+# It needs root. The cluster has no way out, so everything is fetched first.
+test-slurm:
+	scripts/install $(MPI)
+	go mod download
+	TAGS=slurm scripts/with-slurm $(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) -run Slurm ./tests
 
 bench:
 	scripts/install mpi4py
 	$(WITH) go build -o build/bench ./tests/bench
 	$(WITH) build/bench -jobs $(JOBS) -plot build/latency.svg
-	go test -run '^$$' -bench . ./internal/hang
+	go test -run '^$$' -bench . -benchtime 1x ./internal/hang ./internal/flight
 
+# Each program gives four jobs: two correct ones, and two with a failure.
+campaign:
+	$(WITH) go test -count=1 -v -timeout=0 -parallel=4 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
+
+# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library.
+FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests -seed $(SEED)
 faults:
-	TAGS=full scripts/with-mpi openmpi5 go test -count=1 -v -timeout=30m ./tests -run FaultsUnderULFM -faults 100 -seed $(SEED)
+	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
-		TAGS=full scripts/with-mpi $$mpi go test -count=1 -v -timeout=30m ./tests -run FaultsWithRestart -faults 25 -seed $(SEED) || exit; \
+		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsWithRestart -kills 100 | $(QUIET)) || exit; \
 	done
+
+soak:
+	SOAK_FOR=$(SOAK_FOR) TAGS=soak $(WITH) go test -count=1 -v -timeout=0 -run Soak ./tests/campaign
 
 lint:
 	scripts/install lint
-	TAGS=full,install $(WITH) go vet ./...
-	TAGS=full,install $(WITH) $(LINT) run
+	TAGS=full,install,slurm,soak $(WITH) go vet ./...
+	TAGS=full,install,slurm,soak $(WITH) $(LINT) run
 
 api:
 	$(WITH) go test ./tests -run TestPublicAPI -update

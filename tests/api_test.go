@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"go/ast"
 	"go/doc"
+	"go/importer"
 	"go/parser"
 	"go/printer"
 	"go/token"
+	"go/types"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,19 +25,23 @@ import (
 
 const module = "github.com/mpiguard/mpiguard"
 
-// layers lists the packages from the top. One imports only those on later lines;
-// internal ones also those beside them.
+// layers lists the packages from the top. One imports only those on later lines.
 var layers = []string{
-	"cmd/mpirun-demo tests tests/bench tests/foreign tests/gompi",
-	"mpi/mpitest",
-	"mpi",
+	"examples/dynamics examples/gradients examples/sort examples/sweep cmd/mpirun-demo tests tests/bench tests/campaign tests/foreign tests/gompi",
+	"mpi/mpitest cmd/mpiguard",
+	"mpi mpi/grid",
+	"mpi/tasks",
 	"mpi/pool comm/ulfm file/checkpoint",
 	"win file",
 	"comm",
-	"internal/core internal/watchdog internal/event internal/audit internal/peer internal/call internal/hang internal/wire",
-	"internal/native",
+	"internal/watchdog internal/leak internal/recorder",
+	"internal/core",
+	"internal/audit internal/event internal/item internal/inject",
+	"internal/group internal/call internal/peer",
+	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
-	"f2c internal/abort internal/param",
+	"internal/ending internal/flight",
+	"f2c internal/report internal/param internal/hang internal/pin internal/caller",
 }
 
 func layerOf(pkg string) int {
@@ -45,12 +53,12 @@ func TestImportOrder(t *testing.T) {
 	listing := get(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/...").Output())
 	for line := range strings.Lines(strings.ReplaceAll(string(listing), module+"/", "./")) {
 		pkg, imports := strings.Fields(line)[0][2:], strings.Fields(line)[1:]
-		layer, isInternal := layerOf(pkg), strings.HasPrefix(pkg, "internal/")
+		layer := layerOf(pkg)
 		require.NotEqual(t, -1, layer, "%s has no layer", pkg)
-		assert.Equal(t, slices.Contains(imports, "C"), pkg == "internal/native" || strings.HasPrefix(pkg, "tests/"), "cgo in %s", pkg)
+		assert.Equal(t, slices.Contains(imports, "C"), pkg == "internal/native" || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
 		for _, path := range imports {
 			if imported, ours := strings.CutPrefix(path, "./"); ours {
-				assert.True(t, layerOf(imported) > layer || isInternal && layerOf(imported) == layer, "%s imports %s", pkg, imported)
+				assert.Greater(t, layerOf(imported), layer, "%s imports %s", pkg, imported)
 				assert.False(t, layer == 0 && strings.HasPrefix(imported, "internal/"), "%s imports %s", pkg, imported)
 			}
 		}
@@ -68,7 +76,7 @@ func TestBuildWithoutCgo(t *testing.T) {
 
 var update = flag.Bool("update", false, "rewrite api.txt")
 
-var publicPackages = []string{"f2c", "errhandler", "comm", "comm/ulfm", "win", "file", "file/checkpoint", "mpi", "mpi/pool", "mpi/mpitest"}
+var publicPackages = []string{"f2c", "errhandler", "comm", "comm/ulfm", "win", "file", "file/checkpoint", "mpi", "mpi/grid", "mpi/pool", "mpi/tasks", "mpi/mpitest"}
 
 func documentation(pkg string) (*doc.Package, []*doc.Func, []*doc.Value) {
 	fset := token.NewFileSet()
@@ -99,17 +107,39 @@ func oneLine(node ast.Node) string {
 // standardMethods implement interfaces of the standard library.
 var standardMethods = []string{"Error", "Unwrap", "Is", "As", "LogValue", "MarshalText", "UnmarshalText", "String"}
 
-func TestPublicAPI(t *testing.T) {
-	var lines []string
+// typesOf checks the public packages as the compiler does, which gives constants their values.
+func typesOf() map[string]*types.Package {
+	exports := map[string]string{}
+	for line := range strings.Lines(string(get(exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"/mpi/mpitest", module+"/...").Output()))) {
+		path, export, _ := strings.Cut(strings.TrimSpace(line), " ")
+		exports[path] = export
+	}
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	packages := map[string]*types.Package{}
 	for _, pkg := range publicPackages {
+		packages[pkg] = get(compiled.Import(module + "/" + pkg))
+	}
+	return packages
+}
+
+func listAPI(t *testing.T) []string {
+	var lines []string
+	for pkg, checked := range typesOf() {
 		p, funcs, values := documentation(pkg)
 		assert.NotEmpty(t, p.Examples, "%s needs an example", pkg)
 		for _, named := range p.Types {
 			lines = append(lines, fmt.Sprintf("%s: type %s", pkg, oneLine(named.Decl.Specs[0])))
+			if types.Comparable(checked.Scope().Lookup(named.Name).Type()) {
+				lines = append(lines, fmt.Sprintf("%s: comparable %s", pkg, named.Name))
+			}
 		}
 		for _, value := range values {
 			for _, name := range value.Names {
-				lines = append(lines, fmt.Sprintf("%s: %v %s", pkg, value.Decl.Tok, name))
+				line := fmt.Sprintf("%s: %v %s", pkg, value.Decl.Tok, name)
+				if constant, is := checked.Scope().Lookup(name).(*types.Const); is {
+					line += " = " + constant.Val().ExactString()
+				}
+				lines = append(lines, line)
 			}
 		}
 		for _, f := range funcs {
@@ -119,9 +149,37 @@ func TestPublicAPI(t *testing.T) {
 		}
 	}
 	slices.Sort(lines)
+	return lines
+}
+
+// released is api.txt as of the last release. "make api" never touches it.
+const released = "testdata/released/api.txt"
+
+// relaxed is the one change that a released line may undergo.
+var relaxed = strings.NewReplacer("[T Elem]", "[T any]", "[T comm.Elem]", "[T any]")
+
+func TestPublicAPI(t *testing.T) {
+	t.Parallel()
+	lines := listAPI(t)
+	for line := range strings.Lines(textOf(released)) {
+		line = strings.TrimSpace(line)
+		require.True(t, slices.Contains(lines, line) || slices.Contains(lines, relaxed.Replace(line)), "this is released, and kept for good: %s", line)
+	}
 	listing := strings.Join(lines, "\n") + "\n"
 	if *update {
 		require.NoError(t, os.WriteFile("../api.txt", []byte(listing), 0o666))
 	}
-	assert.Equal(t, string(get(os.ReadFile("../api.txt"))), listing, `a released name is kept for good; after adding one, run "make api"`)
+	assert.Equal(t, textOf("../api.txt"), listing, `after adding a name, run "make api"`)
+}
+
+// The frozen program gives every released name its type, which also catches what the list cannot show.
+func TestReleasedProgram(t *testing.T) {
+	t.Parallel()
+	source := textOf("testdata/released/main.go")
+	for _, name := range regexp.MustCompile(`(?m)^\S+ (?:const|var|type|func(?: \(.*?\))?) (\w+)`).FindAllStringSubmatch(textOf(released), -1) {
+		assert.Regexp(t, `\.`+name[1]+`\b`, source)
+	}
+	binary := t.TempDir() + "/released"
+	execute(t, ".", nil, "go", "build", "-o", binary, "./testdata/released")
+	launch(t, 2, program{binary}).succeeds().times(2, "the sum is 1")
 }

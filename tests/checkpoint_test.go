@@ -2,9 +2,11 @@ package tests
 
 import (
 	"bytes"
+	"errors"
 	"io/fs"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -15,6 +17,8 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/win"
 )
 
 // versionOne must load in every release.
@@ -82,7 +86,7 @@ func TestEveryDamageIsRefused(t *testing.T) {
 		}
 		refused(append(slices.Clone(good), 0), "after its end")
 		refused(bytes.Repeat([]byte("text"), 50), "another kind")
-		refused(slices.Concat(good[:8], []byte{2}, good[9:]), "version 2, which is newer")
+		refused(slices.Concat(good[:8], []byte{3}, good[9:]), "version 3, which is newer")
 	})
 }
 
@@ -114,5 +118,79 @@ func TestCheckpointMistakes(t *testing.T) {
 			assert.ErrorIs(t, c.err, c.want, "case %d", i)
 		}
 		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(path)), "the last good one is whole")
+	})
+}
+
+func TestRanksThatSeeDifferentCheckpoints(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		require.NoError(t, os.Chdir(t.TempDir()))
+		step := []int{10, 10, 20}[world.Rank()]
+		require.NoError(t, checkpoint.Save(mpi.Self(), "state", checkpoint.Value("step", &step)))
+		assert.ErrorIs(t, checkpoint.Load(world, "state", checkpoint.Value("step", &step)), errhandler.ErrNotSame)
+
+		// One rank's copy has the same header, and other data.
+		step = 10
+		require.NoError(t, checkpoint.Save(mpi.Self(), "state", checkpoint.Value("step", &step)))
+		data := get(os.ReadFile("state"))
+		data[len(data)-1] ^= byte(world.Rank() / 2)
+		require.NoError(t, os.WriteFile("state", data, 0o666))
+		assert.ErrorIs(t, checkpoint.Load(world, "state", checkpoint.Value("step", &step)), checkpoint.ErrDamaged)
+		assert.Equal(t, 10, step)
+	})
+}
+
+// Another process changes the memory, so that the race detector has no say.
+func TestSaveOfMemoryThatIsChanging(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		path := sharedDir(t, world) + "/state"
+		w, _, err := win.AllocateShared[byte](world, (1-world.Rank())*4<<20)
+		require.NoError(t, err)
+		cells := get(win.Shared[byte](w, 0))
+		for i := 0; i < 10 && world.Rank() == 0; i++ {
+			require.NoError(t, checkpoint.Save(mpi.Self(), path, checkpoint.Array("cells", cells)))
+			require.NoError(t, checkpoint.Load(mpi.Self(), path, checkpoint.Array("cells", make([]byte, len(cells)))))
+		}
+		for done, i := get(world.Ibarrier()), 0; ; i++ {
+			if _, over, _ := done.Test(); over {
+				break
+			}
+			cells[i*4099%len(cells)]++
+		}
+		require.NoError(t, w.Free())
+	})
+}
+
+func TestGroupsThatShareOnePath(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 4, func(t *testing.T, world *comm.Comm) {
+		path, group := sharedDir(t, world)+"/state", get(world.Split(world.Rank()/2, 0))
+		for round := range 15 {
+			step := 100*(world.Rank()/2) + round
+			cells := slices.Repeat([]int{step}, 20_000)
+			items := []checkpoint.Item{checkpoint.Value("step", &step), checkpoint.Array("cells", cells)}
+			require.NoError(t, checkpoint.Save(group, path, items...))
+			require.NoError(t, checkpoint.Load(group, path, items...))
+			require.Equal(t, []int{step, step}, []int{slices.Min(cells), slices.Max(cells)})
+		}
+		require.NoError(t, errors.Join(group.Free(), world.Barrier()))
+		assert.Empty(t, get(filepath.Glob(path+".partial*")))
+	})
+}
+
+func TestSaveFollowsALinkToNothing(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		dir := sharedDir(t, world)
+		if world.Rank() == 0 {
+			require.NoError(t, errors.Join(os.Mkdir(dir+"/scratch", 0o777), os.Symlink("scratch/state", dir+"/inner"), os.Symlink(dir+"/inner", dir+"/link")))
+			require.NoError(t, os.WriteFile(dir+"/scratch/state.partial", []byte("left over"), 0o666))
+		}
+		require.NoError(t, world.Barrier())
+		require.NoError(t, checkpoint.Save(world, dir+"/link", savedState(world).items()...))
+		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(dir+"/scratch/state")))
+		assert.Equal(t, dir+"/inner", get(os.Readlink(dir+"/link")))
+		assert.Empty(t, get(filepath.Glob(dir+"/scratch/state.partial*")))
 	})
 }

@@ -3,6 +3,7 @@ package tests
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -272,5 +273,42 @@ func TestAgree(t *testing.T) {
 		assert.Equal(t, []int{2, 2, 0}, append([]int{failure.Rank}, failure.Ranks...))
 		assert.True(t, strings.Contains(failure.Err.Error(), text))
 		require.NoError(t, c.Free())
+	})
+}
+
+func checkNaN[T float32 | float64](t *testing.T, c *comm.Comm) {
+	nan, rank := T(math.NaN()), c.Rank()
+	// In turn each rank has the NaN, the negative zero, and the extreme, in the vector code and behind it.
+	value := func(rank, i int) T {
+		if i/4%c.Size() == rank {
+			return []T{nan, T(math.Copysign(0, -1)), T(math.Inf(1)), -7}[i%4]
+		}
+		return []T{T(rank), 0, -1, T(rank)}[i%4]
+	}
+	for _, length := range []int{1, 19, 5003} {
+		mine := sequence(length, func(i int) T { return value(rank, i) })
+		for _, op := range []comm.Op{comm.Min, comm.Max} {
+			check := func(name string, ranks int, call func(got []T) error) {
+				got := make([]T, length)
+				require.NoError(t, call(got))
+				for i := 0; i < length && ranks > 0; i++ {
+					column := sequence(ranks, func(rank int) T { return value(rank, i) })
+					want := map[comm.Op]T{comm.Min: slices.Min(column), comm.Max: slices.Max(column)}[op]
+					require.Equal(t, fmt.Sprint(want), fmt.Sprint(got[i]), "%s %v of %v", name, op, column)
+				}
+			}
+			check("Allreduce", c.Size(), func(got []T) error { return comm.Allreduce(c, mine, got, op) })
+			check("Iallreduce", c.Size(), func(got []T) error { return second(get(comm.Iallreduce(c, mine, got, op)).Wait(background)) })
+			check("Reduce", c.Size()*truth[int](rank == 0), func(got []T) error { return comm.Reduce(c, mine, got, op, 0) })
+			check("Scan", rank+1, func(got []T) error { return comm.Scan(c, mine, got, op) })
+			check("Exscan", rank, func(got []T) error { return comm.Exscan(c, mine, got, op) })
+		}
+	}
+}
+
+func TestMinAndMaxKeepNaN(t *testing.T) {
+	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
+		checkNaN[float32](t, world)
+		checkNaN[float64](t, world)
 	})
 }

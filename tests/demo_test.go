@@ -28,7 +28,7 @@ func TestCommandLine(t *testing.T) {
 		"-h": {0, "Usage:"}, "HEAT --help": {0, "-checkpoint FILE"}, "fail": {0, "deadlock +all receive first"}, "params": {0, `hang_report +duration +60s`},
 		"heat -sise 3": {2, "not defined: -sise"}, "heat -size 0": {2, "from 1 to 32768"}, "heat -kill 2@1": {2, "outside the ranks"}, "cool": {2, `no command "cool"`},
 		"heat -png /no/such/folder.png": {1, "cannot write"},
-		"doctor /no/such/folder":        {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*quirk.*file +ok`},
+		"doctor /no/such/folder":        {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*quirk.*truncation +ok.*file +ok`},
 	} {
 		t.Run(args, func(t *testing.T) {
 			t.Parallel()
@@ -37,17 +37,28 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
-func TestEveryKindOfFailure(t *testing.T) {
-	t.Parallel()
+// demoFailures returns the status of each kind of failure that the demo lists.
+func demoFailures(t *testing.T) map[string]int {
 	statuses := map[string]int{
-		"panic": 2, "goroutine": 2, "worker": 2, "abort": 7, "signal": 143, "crash": 139, "early": 3, "deadlock": 3, "send-first": 3, "collective": 3,
+		"panic": 2, "goroutine": 2, "worker": 2, "abort": 7, "signal": 143, "crash": 139, "early": 3, "deadlock": 3, "send-first": 3, "collective": 3, "buffering": 3,
 	}
 	kinds := regexp.MustCompile(`(?m)^  (\S+)`).FindAllStringSubmatch(launch(t, 1, demo(t, "fail")).text, -1)
 	require.Greater(t, len(kinds), len(statuses))
 	for _, kind := range kinds {
-		t.Run(kind[1], func(t *testing.T) {
+		statuses[kind[1]] = max(statuses[kind[1]], 1)
+	}
+	delete(statuses, "killed") // Its status is the launcher's.
+	return statuses
+}
+
+const failureReport = `(?m)^mpiguard: (rank \d of 2|no rank has|the job can never)`
+
+func TestEveryKindOfFailure(t *testing.T) {
+	t.Parallel()
+	for kind, status := range demoFailures(t) {
+		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			launch(t, 2, demo(t, "fail", kind[1])).exits(max(statuses[kind[1]], 1)).says(`(?m)^mpiguard: (rank \d of 2|no rank has|the job can never)`)
+			launch(t, 2, demo(t, "fail", kind)).exits(status).says(failureReport)
 		})
 	}
 }
@@ -131,7 +142,7 @@ func TestHeatUnderULFM(t *testing.T) {
 	plain := demo(t, "heat", "-size", "50", "-steps", "40")
 	want := checksumOf(launch(t, 1, plain.with("-out", dir+"/want")))
 	saving := plain.with("-checkpoint", dir+"/state", "-every", "10", "-kill", "0@5", "-kill", "2@25", "-out", dir+"/got")
-	assert.Equal(t, want, checksumOf(launch(t, 4, tolerant(saving)).times(1, "resumed at step 20").times(1, "checksum").times(0, "mpiguard:")))
+	assert.Equal(t, want, checksumOf(launch(t, 4, tolerant(saving)).times(1, "resumed at step 20").times(1, "checksum").recovers().times(2, `has recovered, .* at \d{4}-`)))
 	assert.Equal(t, get(os.ReadFile(dir+"/want")), get(os.ReadFile(dir+"/got")))
 }
 

@@ -113,3 +113,39 @@ func TestCheckOfMessages(t *testing.T) {
 		require.NoError(t, comm.Bcast(world, floats, 0))
 	})
 }
+
+// Among many pending receives, labels take another way on some libraries. Cancelled receives leave theirs waiting.
+func TestCheckOfManyPendingMessages(t *testing.T) {
+	t.Setenv("MPIGUARD_CHECK", "on")
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		const posted, sent, mistyped = 1000, 800, 700
+		next, previous := (world.Rank()+1)%3, (world.Rank()+2)%3
+		for _, source := range []int{previous, comm.AnySource} {
+			cells, receives := make([]int64, posted), make([]*comm.Request, posted)
+			for i := range receives {
+				receives[i] = get(comm.Irecv(world, cells[i:i+1], source, i))
+			}
+			require.NoError(t, world.Barrier())
+			for i := range sent {
+				if i == mistyped {
+					require.NoError(t, comm.Send(world, []float64{1}, next, i))
+				} else {
+					require.NoError(t, comm.Send(world, []int64{int64(i)}, next, i))
+				}
+			}
+			for i, r := range receives[:sent] {
+				if _, err := r.Wait(background); i == mistyped {
+					assert.ErrorIs(t, err, errhandler.ErrType)
+				} else {
+					require.NoError(t, err)
+					assert.EqualValues(t, i, cells[i])
+				}
+			}
+			for _, r := range receives[sent:] {
+				require.NoError(t, r.Cancel())
+			}
+			require.NoError(t, comm.WaitAll(background, receives[sent:]...))
+			require.NoError(t, world.Barrier())
+		}
+	})
+}

@@ -17,6 +17,14 @@ func pages() []string { return append([]string{"../README.md"}, get(filepath.Glo
 
 func textOf(page string) string { return string(get(os.ReadFile(page))) }
 
+func blocks(page, language string) []string {
+	var code []string
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(textOf(page), -1) {
+		code = append(code, match[1])
+	}
+	return code
+}
+
 func TestManualListsTheSettings(t *testing.T) {
 	table := "| Name | Type | Default | Meaning |\n|---|---|---|---|\n"
 	for _, p := range mpi.Params() {
@@ -37,7 +45,7 @@ func TestLinksOfTheManual(t *testing.T) {
 	for _, page := range pages() {
 		assert.True(t, page == "../README.md" || strings.Contains(textOf("../README.md"), "docs/"+filepath.Base(page)), "the README lists %s", page)
 		for _, link := range regexp.MustCompile(`\]\(([^):# ]+)[)#]`).FindAllStringSubmatch(textOf(page), -1) {
-			assert.FileExists(t, filepath.Join(filepath.Dir(page), link[1]), "a link of %s", page)
+			assert.NoError(t, second(os.Stat(filepath.Join(filepath.Dir(page), link[1]))), "a link of %s", page)
 		}
 	}
 }

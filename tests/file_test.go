@@ -1,7 +1,10 @@
 package tests
 
 import (
+	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
@@ -9,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -144,6 +148,10 @@ func TestFileNamesAndHints(t *testing.T) {
 			assert.Equal(t, "ab", string(get(os.ReadFile(name))), name)
 		}
 
+		hinted := get(file.Hints{"cb_buffer_size": "65536"}.Open(world, "new:1", file.ReadWrite|file.Create))
+		require.NoError(t, hinted.Close())
+		assert.FileExists(t, "new:1")
+
 		f := get(file.Hints{"cb_buffer_size": "65536"}.Open(world, "hinted", file.ReadWrite|file.Create|file.Excl|file.DeleteOnClose))
 		assert.Equal(t, "65536", get(f.Hints())["cb_buffer_size"])
 		require.NoError(t, f.Close())
@@ -158,30 +166,90 @@ func TestFileNamesAndHints(t *testing.T) {
 
 // checkFullDisk takes a file that has room for half a MiB.
 func checkFullDisk(t *testing.T, world *comm.Comm, f *file.File, classes ...errhandler.Class) {
-	big := make([]byte, 1<<20)
+	rank, size := world.Rank(), world.Size()
+	big := make([]byte, 40<<20) // More than a collective writes in one round.
 	refused := func(n int, err error) {
 		t.Helper()
 		assert.Contains(t, classes, failureOf(t, err).Class)
 		assert.LessOrEqual(t, n, len(big))
 		require.NoError(t, f.Truncate(0))
 	}
-	refused(file.WriteAt(f, big, 0))
-	for culprit := range world.Size() {
-		refused(file.WriteAtAll(f, big[:max(truth[int](world.Rank() == culprit)*len(big), 8)], int64(8*truth[int](world.Rank() == culprit))))
+	refused(file.WriteAt(f, big[:1<<20], 0))
+	for culprit := range size {
+		refused(file.WriteAtAll(f, big[:max(truth[int](rank == culprit)<<20, 8)], int64(8*truth[int](rank == culprit))))
 	}
-	refused(file.WriteAtAll(f, big, int64(world.Rank()*len(big))))
-	columns := file.Block{Shape: []int{1024, 1024 * world.Size()}, Start: []int{0, 1024 * world.Rank()}, Count: []int{1024, 1024}}
-	require.NoError(t, file.SetView[byte](f, 0, columns))
-	refused(file.WriteAtAll(f, big, 0))
+	for _, length := range []int{(600 << 10) / size, 1 << 20, len(big)} {
+		require.NoError(t, file.SetView[byte](f, 0, file.Block{}))
+		refused(file.WriteAtAll(f, big[:length], int64(rank*length)))
+		for _, width := range []int{8, 1024} {
+			rows := length / width
+			require.NoError(t, file.SetView[byte](f, 0, file.Block{Shape: []int{rows, width * size}, Start: []int{0, width * rank}, Count: []int{rows, width}}))
+			if width > 8 || length < len(big) {
+				refused(file.WriteAtAll(f, big[:rows*width], 0))
+			}
+		}
+	}
+
+	// What fits is written, all of it.
+	mine := bytes.Repeat([]byte{byte('a' + rank)}, 64*1024)
+	require.NoError(t, file.SetView[byte](f, 0, file.Block{Shape: []int{64, 1024 * size}, Start: []int{0, 1024 * rank}, Count: []int{64, 1024}}))
+	get(file.WriteAtAll(f, mine, 0))
 	require.NoError(t, f.Close())
+	assert.Equal(t, len(mine), bytes.Count(get(os.ReadFile(f.Name())), mine[:1]))
+}
+
+func onOneToFiveRanks(t *testing.T, fn func(*testing.T, *comm.Comm)) {
+	for ranks := 1; ranks <= 5; ranks++ {
+		t.Run(fmt.Sprint(ranks), func(t *testing.T) { onRanks(t, ranks, fn) })
+	}
 }
 
 func TestWriteBeyondTheFileSizeLimit(t *testing.T) {
 	t.Parallel()
-	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+	onOneToFiveRanks(t, func(t *testing.T, world *comm.Comm) {
 		f := create(t, world)
 		signal.Ignore(unix.SIGXFSZ)
 		require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 512 << 10, Max: unix.RLIM_INFINITY}))
 		checkFullDisk(t, world, f, errhandler.ErrIO, errhandler.ErrNoSpace)
 	})
+}
+
+// breakDescriptors makes every descriptor of the file fail at its next read or write.
+func breakDescriptors(name string) {
+	useless := get(unix.Open(name, unix.O_PATH, 0))
+	for _, link := range get(filepath.Glob("/proc/self/fd/*")) {
+		if target, _ := os.Readlink(link); target == name && filepath.Base(link) != fmt.Sprint(useless) {
+			must(unix.Dup2(useless, get(strconv.Atoi(filepath.Base(link)))))
+		}
+	}
+}
+
+var losesADescriptor = defineRun(func(_ context.Context, world *comm.Comm) error {
+	rank, buf := world.Rank(), make([]byte, 1<<20)
+	f, offset := get(file.Open(world, arg(0), file.ReadWrite|file.Create)), int64(rank<<20)
+	if arg(2) == "view" {
+		must(file.SetView[byte](f, 0, file.Block{Shape: []int{1024, 1024 * world.Size()}, Start: []int{0, 1024 * rank}, Count: []int{1024, 1024}}))
+		offset = 0
+	}
+	if get(file.WriteAtAll(f, buf, offset)); rank == 0 {
+		breakDescriptors(arg(0))
+	}
+	_, err := map[string]func(*file.File, []byte, int64) (int, error){"read": file.ReadAtAll[byte], "write": file.WriteAtAll[byte]}[arg(1)](f, buf, offset)
+	fmt.Println("failed:", err != nil && !errors.Is(err, io.EOF))
+	must(world.Barrier())
+	return errDiverged
+})
+
+func TestOneRanksDescriptorFails(t *testing.T) {
+	for _, args := range [][]string{{"read", "plain"}, {"write", "plain"}, {"read", "view"}, {"write", "view"}} {
+		t.Run(fmt.Sprint(args), func(t *testing.T) {
+			t.Parallel()
+			ended := launch(t, 3, losesADescriptor.with(t.TempDir()+"/data").with(args...), "MPIGUARD_HANG_TIMEOUT=3s")
+			if args[1] == "view" && ended.status == 3 {
+				ended.says(`rank 0 +has failed inside the library, which leaves the others waiting`).times(0, "only be slow")
+			} else {
+				ended.exits(1).times(3, "failed: true")
+			}
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -20,7 +21,7 @@ import (
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/foreign"
-	"github.com/mpiguard/mpiguard/tests/gompi"
+	gompi "github.com/mpiguard/mpiguard/tests/gompi"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -200,7 +201,7 @@ var gompiPanics = define(func() {
 
 func TestPanicUnderGompisDeferredStop(t *testing.T) {
 	t.Parallel()
-	launch(t, 2, gompiPanics).exits(2).times(1, "the flux is negative").says("mpiguard: rank 1")
+	launch(t, 2, gompiPanics).exits(2).says("mpiguard: rank 1.*the flux is negative")
 }
 
 var onlyForeign = define(func() {
@@ -245,4 +246,17 @@ var busyInOwnersFinalize = define(func() {
 func TestThreadsAreSafeInTheOwnersFinalize(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, busyInOwnersFinalize).succeeds().times(2, "probed")
+}
+
+func TestRanksInCJoinAMax(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 4, func(t *testing.T, world *comm.Comm) {
+		handle, values := get(world.Fortran()), slices.Repeat([]float64{float64(world.Rank())}, 5000)
+		if world.Rank() == 1 {
+			foreign.Max(handle, values)
+		} else {
+			require.NoError(t, comm.Allreduce(world, values, values, comm.Max))
+		}
+		assert.Equal(t, []float64{3, 3}, []float64{slices.Min(values), slices.Max(values)})
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/foreign"
 	"github.com/mpiguard/mpiguard/win"
 )
@@ -76,7 +78,7 @@ var provenHangs = map[string]scenario{
 	"deferred Close": scene(func(_ context.Context, world *comm.Comm, rank int) error {
 		defer get(file.Open(world, os.DevNull, file.ReadOnly)).Close() //nolint:errcheck // As users write it.
 		if rank == 1 {
-			return errors.New("left early")
+			return nil
 		}
 		return world.Barrier()
 	}, `rank 1 is in Close on "/dev/null"`),
@@ -263,4 +265,56 @@ func TestNoFalseAlarm(t *testing.T) {
 			launch(t, 3, s.program, "MPIGUARD_HANG_REPORT=2s").succeeds()
 		})
 	}
+}
+
+var selectsOnATimer = scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+	if rank > 0 {
+		return nil
+	}
+	go pprof.Do(ctx, pprof.Labels("job", "a, [b]"), func(ctx context.Context) {
+		select {
+		case <-time.After(5 * time.Second):
+		case <-ctx.Done():
+		}
+		must(comm.Send(world, []int{1}, 0, 0))
+	})
+	return receive(world, comm.AnySource, 0)
+})
+
+var stoppedByAnEvent = define(func() {
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Stop })
+	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
+		if world.Rank() > 0 {
+			return nil
+		}
+		time.AfterFunc(5*time.Second, func() { must(syscall.Kill(os.Getpid(), syscall.SIGUSR1)) })
+		request := get(comm.Irecv(world, []int{0}, 1, 0))
+		_, _ = request.Wait(ctx)
+		return request.Cancel()
+	})
+})
+
+func TestWhatCanStillEndProvesNothing(t *testing.T) {
+	for name, p := range map[string]program{"a labelled goroutine": selectsOnATimer.program, "Run's context": stoppedByAnEvent} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launch(t, 2, p, "GODEBUG=tracebacklabels=1").succeeds()
+		})
+	}
+}
+
+func TestSuspendedTimeDoesNotCount(t *testing.T) {
+	t.Parallel()
+	j, release := startSpinning(t, spins, "MPIGUARD_HANG_TIMEOUT=4s")
+	for _, step := range []struct {
+		pause  time.Duration
+		signal syscall.Signal
+	}{{500 * time.Millisecond, syscall.SIGSTOP}, {5 * time.Second, syscall.SIGCONT}} {
+		time.Sleep(step.pause)
+		j.signal(0, step.signal)
+		j.signal(1, step.signal)
+	}
+	time.Sleep(time.Second)
+	release()
+	j.wait().succeeds()
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -125,10 +126,19 @@ func startCommand(t *testing.T, cmd *exec.Cmd, env ...string) *job {
 	go func() { _ = cmd.Wait(); close(j.ended) }()
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("%q printed:\n%s", cmd.Args, j.text()[:min(len(j.text()), 6000)])
+			t.Logf("%q printed:\n%s", cmd.Args, ends(j.text()))
 		}
 	})
 	return j
+}
+
+// ends keeps the start and the end of a long output.
+func ends(text string) string {
+	const kept = 3000
+	if len(text) <= 2*kept {
+		return text
+	}
+	return text[:kept] + "\n...\n" + text[len(text)-kept:]
 }
 
 // await returns the first match of pattern in the output. The job's deadline bounds it.
@@ -193,6 +203,13 @@ func (r result) fails() result {
 func (r result) succeeds() result {
 	r.t.Helper()
 	return r.exits(0).times(0, `(?m)^mpiguard:`)
+}
+
+// recovers allows the lines that tell of a death and of the recovery, and no others.
+func (r result) recovers() result {
+	r.t.Helper()
+	told := regexp.MustCompile(`(?m)^mpiguard: .*(ended without Finalize|ulfm.Run has recovered)`).FindAllString(r.text, -1)
+	return r.exits(0).times(len(told), `(?m)^mpiguard:`)
 }
 
 func (r result) says(patterns ...string) result {
@@ -278,4 +295,13 @@ func execute(t *testing.T, dir string, env []string, words ...string) string {
 	output, err := command(dir, env, words...).CombinedOutput()
 	require.NoError(t, err, "%q: %s", words, output)
 	return string(output)
+}
+
+func write(t *testing.T, path, text string) {
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o777))
+}
+
+func hasQuirk(fault string) bool {
+	return slices.ContainsFunc(mpi.Library().Quirks, func(q mpi.Quirk) bool { return strings.Contains(q.Fault, fault) })
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,22 +16,9 @@ import (
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
 )
 
-func blocks(page, language string) []string {
-	var code []string
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(textOf(page), -1) {
-		code = append(code, match[1])
-	}
-	return code
-}
-
-func write(t *testing.T, path, text string) {
-	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o777))
-}
-
 // Every Go block of the manual is a whole program, which must end with status 0.
 func TestProgramsOfTheManual(t *testing.T) {
-	for _, page := range pages() {
+	for _, page := range slices.DeleteFunc(pages(), func(page string) bool { return page == tutorial }) {
 		for i, code := range blocks(page, "go") {
 			if strings.HasPrefix(code, "package main") {
 				t.Run(fmt.Sprint(filepath.Base(page), i), func(t *testing.T) {
@@ -45,16 +33,6 @@ func TestProgramsOfTheManual(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestBatchScriptOfTheManual(t *testing.T) {
-	t.Parallel()
-	dir, cmd := t.TempDir(), mpitest.Command(t, 2)
-	write(t, dir+"/mpirun", fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", strings.Join(cmd.Args, " ")))
-	require.NoError(t, os.Symlink(demo(t)[0], dir+"/mpirun-demo"))
-	cmd.Path, cmd.Dir = "/bin/bash", dir
-	cmd.Args = []string{"bash", "-e", "-c", blocks("../docs/events.md", "bash")[0]}
-	checksumOf(startCommand(t, cmd, "PATH="+dir+":"+os.Getenv("PATH")).wait())
 }
 
 // The compiler gets a root in which every header of this machine is there, but MPI's.
@@ -83,31 +61,65 @@ func publishModule(t *testing.T) (repository, proxy string) {
 	return repository, proxy
 }
 
-func TestInstall(t *testing.T) {
+// moduleSources returns the environments in which go fetches the working tree as a zip, and from git.
+func moduleSources(t *testing.T) map[string][]string {
 	repository, proxy := publishModule(t)
 	// The dependencies come from this machine's module cache, and nothing from the network.
 	execute(t, "..", nil, "go", "mod", "download")
 	cached := "file://" + strings.TrimSpace(execute(t, ".", nil, "go", "env", "GOMODCACHE")) + "/cache/download"
-	for source, env := range map[string][]string{
-		"zip": {"GOPROXY=file://" + proxy + "," + cached},
-		"git": {"GOPROXY=" + cached, "GONOPROXY=" + module, "GIT_ALLOW_PROTOCOL=file",
-			"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module},
-	} {
+	with := func(env ...string) []string {
+		return append(env, "GOSUMDB=off", "GOMODCACHE="+t.TempDir(), "GOFLAGS=-trimpath -modcacherw "+os.Getenv("GOFLAGS"))
+	}
+	return map[string][]string{
+		"zip": with("GOPROXY=file://" + proxy + "," + cached),
+		"git": with("GOPROXY="+cached, "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file",
+			"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repository+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module),
+	}
+}
+
+func TestInstall(t *testing.T) {
+	for source, env := range moduleSources(t) {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			env = append(env, "GOSUMDB=off", "GOMODCACHE="+t.TempDir(), "GOBIN="+dir, "GOFLAGS=-trimpath -modcacherw "+os.Getenv("GOFLAGS"))
 			write(t, dir+"/main.go", blocks("../README.md", "go")[0])
 			write(t, dir+"/sum/sum_test.go", blocks("../docs/testing.md", "go")[0])
-			execute(t, dir, env, "bash", "-ec", `
+			execute(t, dir, append(env, "GOBIN="+dir), "bash", "-ec", `
 				go mod init first && go get `+module+`@v0.0.1 && go mod tidy
 				go build && go test ./sum
 				go install `+module+`/cmd/mpirun-demo@v0.0.1
+				CC=false CGO_ENABLED=0 go install `+module+`/cmd/mpiguard@v0.0.1
 				go mod vendor && go build -mod=vendor -o vendored`)
 			for _, built := range []string{"first", "vendored"} {
 				launch(t, 3, program{dir + "/" + built}).succeeds().times(3, `\d 3\n`)
 			}
-			launch(t, 2, program{dir + "/mpirun-demo", "fail", "rank"}).exits(1).says(`outside 0..1\n +main.sendToNobody +tour.go`)
+			launch(t, 2, program{dir + "/mpirun-demo", "fail", "rank"}, "MPIGUARD_REPORT_DIR="+dir).exits(1).says(`outside 0..1\n +main.sendToNobody +tour.go`)
+			require.Contains(t, execute(t, dir, nil, dir+"/mpiguard", "report", "."), "outside 0..1")
 		})
 	}
+}
+
+// The commands run as they stand. Each line of output must come in its order, with "..." for any text.
+func TestTutorial(t *testing.T) {
+	t.Parallel()
+	home, tools := t.TempDir(), t.TempDir()
+	launcher := mpitest.Command(t, 1)
+	write(t, tools+"/mpirun", fmt.Sprintf("#!/bin/sh\nexec timeout 120 %s \"$@\"\n", launcher.Path))
+	env := slices.Concat(launcher.Env, moduleSources(t)["zip"], []string{"GOBIN=" + tools, "PATH=" + tools + ":" + os.Getenv("PATH")})
+	dir := home
+	var last result
+	followTutorial(t, home+"/rod", func(language, text string) {
+		switch language {
+		case "sh":
+			require.Zero(t, last.status)
+			last, dir = startCommand(t, command(dir, env, "bash", "-ec", text)).wait(), home+"/rod"
+		case "text":
+			pattern := strings.NewReplacer(`\.\.\.`, `.*`, "\n", `\n(?s:.*)`).Replace(regexp.QuoteMeta(text))
+			last.says(pattern).exits(truth[int](strings.HasPrefix(text, "mpiguard: rank")))
+			last = result{}
+		}
+	})
+	require.Zero(t, last.status)
+	require.Empty(t, execute(t, dir, env, "gofmt", "-l", "."))
+	execute(t, dir, env, "go", "test")
 }

@@ -4,6 +4,7 @@ package tests
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"runtime/debug"
 	"testing"
@@ -28,8 +29,8 @@ func assertMarked(t *testing.T, buf []byte) {
 	assert.True(t, buf[0] == 1 && buf[len(buf)-1] == 2 && bytes.Count(buf, []byte{0}) == len(buf)-2)
 }
 
+// These tests are not parallel: a transfer moves only while both of its ranks have a core.
 func TestMessageOverFourGiB(t *testing.T) {
-	t.Parallel()
 	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
 		const length = 1<<32 + 5
 		if world.Rank() == 0 {
@@ -73,4 +74,18 @@ func TestBuffersOverTwoGiB(t *testing.T) {
 		}
 		require.NoError(t, w.Free())
 	})
+}
+
+// The transfer outlasts a proof, and nobody waits for its send meanwhile.
+var transferBesideFree = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	w, buf := fatalWindow(world), make([]byte, 3<<30)
+	if world.Rank() == 0 {
+		request := get(comm.Isend(world, buf, 1, 0))
+		return errors.Join(w.Free(), second(request.Wait(ctx)))
+	}
+	return errors.Join(second(comm.Recv(world, buf, 0, 0)), w.Free())
+})
+
+func TestTransferOfThreeGiBIsNoHang(t *testing.T) {
+	launch(t, 2, transferBesideFree).succeeds()
 }

@@ -58,7 +58,7 @@ func TestPanicOnOneRank(t *testing.T) {
 	for name, p := range panics {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			launch(t, 3, p).exits(2).times(1, "the flux is negative").times(1, `mpiguard: rank \d`).says(`mpiguard: rank 1 of 3`, place("panic"))
+			launch(t, 3, p).exits(2).times(1, "mpiguard: .*the flux is negative").times(1, `mpiguard: rank \d`).says(`mpiguard: rank 1 of 3`, place("panic"))
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/mpi/grid"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -27,6 +28,8 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 		other, out, in := 1-world.Rank(), make([]float64, 128), make([]float64, 128)
 		w, _ := allocate[float64](world, len(out))
 		batch := get(comm.NewBatch(get(comm.RecvInit(world, in, other, 1)), get(comm.SendInit(world, out, other, 1))))
+		counts, g := []int{64, 64}, get(grid.New(world, []int{8, 8}, []bool{true, true}))
+		field := get(grid.NewField[particle](g, grid.Stencil{Width: 1, Corners: true}))
 		require.NoError(t, w.LockAll())
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
 			var onStack [2]int
@@ -40,13 +43,17 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 			must(comm.Scan(world, onStack[:1], onStack[1:], comm.Max))
 			must(comm.Allgather(world, onStack[:], onStack[:]))
 			must(comm.Alltoall(world, out, in))
+			must(comm.Alltoallv(world, out, counts, in, counts))
+			must(comm.Gatherv(world, out[:64], in, counts, 0))
+			must(third(comm.MinLoc(world, 1.5)))
+			must(field.Exchange(background))
 			must(world.Barrier())
 			must(world.Agree(nil))
 			must(batch.Run(background))
 			must(win.Put(w, out, other, 0))
 			must(w.Flush(other))
 		}))
-		require.NoError(t, errors.Join(batch.Free(), w.UnlockAll(), w.Free()))
+		require.NoError(t, errors.Join(batch.Free(), w.UnlockAll(), w.Free(), g.Free()))
 	})
 }
 

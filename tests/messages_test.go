@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/mpi"
 )
 
 type celsius float32
@@ -75,12 +77,22 @@ func TestSpecialPeersAndTags(t *testing.T) {
 		assert.True(t, !found && err == nil)
 		other := 1 - world.Rank()
 		assert.Equal(t, world.MaxTag(), get(comm.Sendrecv(world, []int{1}, other, world.MaxTag(), buf, other, comm.AnyTag)).Tag)
-		if world.Rank() == 0 {
-			require.NoError(t, comm.Ssend(world, []byte("odd"), 1, 0))
-		} else {
-			assert.ErrorIs(t, second(comm.Recv(world, make([]int16, 4), 0, 0)), errhandler.ErrType)
-		}
 	})
+}
+
+var receivesPartOfAnElement = defineRun(func(_ context.Context, world *comm.Comm) error {
+	if world.Rank() == 0 {
+		return comm.Ssend(world, []byte("odd"), 1, 0)
+	}
+	return second(comm.Recv(world, make([]int16, 4), 0, 0)) // at: part of an element
+})
+
+func TestPartOfAnElement(t *testing.T) {
+	t.Parallel()
+	ended := launch(t, 2, receivesPartOfAnElement).fails().says(place("part of an element"))
+	if mpi.Library().Vendor != "MVAPICH" { // It ends the job by itself.
+		ended.says(errhandler.ErrType.Error())
+	}
 }
 
 func TestBadRanksTagsAndRoots(t *testing.T) {
@@ -103,38 +115,6 @@ func TestBadRanksTagsAndRoots(t *testing.T) {
 			assert.ErrorIs(t, comm.Send(world, []int{1}, 0, bad), errhandler.ErrTag)
 		}
 		assert.ErrorContains(t, comm.Send(world, []int{1}, comm.AnySource, 0), "dest AnySource")
-	})
-}
-
-// guarded returns a buffer in the middle of a larger one, and a check that the rest is untouched.
-func guarded(t *testing.T, length int) ([]byte, func()) {
-	const margin = 512 << 10
-	all := make([]byte, 2*margin+length)
-	return all[margin : margin+length], func() {
-		t.Helper()
-		clear(all[margin : margin+length])
-		assert.Equal(t, len(all), bytes.Count(all, []byte{0}), "memory outside the buffer has changed")
-	}
-}
-
-func TestTruncationStaysInsideTheBuffer(t *testing.T) {
-	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
-		previous, next := neighbours(world)
-		for _, length := range []int{9, 1024, 4096, 256 << 10} {
-			long := bytes.Repeat([]byte{0xff}, length)
-			small, check := guarded(t, 8)
-			send := get(comm.Isend(world, long, next, 0))
-			assert.ErrorIs(t, second(comm.Recv(world, small, previous, 0)), errhandler.ErrTruncate, "%d bytes, sent first", length)
-			get(send.Wait(background))
-
-			receive := get(comm.Irecv(world, small, previous, 1))
-			require.NoError(t, comm.Send(world, long, next, 1))
-			assert.ErrorIs(t, second(receive.Wait(background)), errhandler.ErrTruncate, "%d bytes, posted first", length)
-
-			assert.ErrorIs(t, second(comm.Sendrecv(world, long, next, 2, small[:0], previous, 2)), errhandler.ErrTruncate, "%d bytes into none", length)
-			check()
-		}
-		passAround(t, world, 1, 2, 3)
 	})
 }
 

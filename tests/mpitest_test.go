@@ -24,7 +24,13 @@ func TestMpitest(t *testing.T) {
 	run("TestSubtests/b").exits(0).times(2, "in b").times(0, "in a")
 	run("TestSkips").exits(0).says("--- SKIP: TestSkips", "rank 1: .*no such device")
 
-	hung := run("TestHangs", "MPITEST_TIMEOUT= 5 S").exits(1).says("has not ended after 5s")
+	run("TestNoDeath").exits(1).says("no rank has died", "never fired")
+	run("TestSweepFinds").exits(1).times(2, "mpitest: ").
+		says(`Send at sample_test.go:\d+ .* rank 0 left the job hanging\n.*Send at sample_test.go:\d+ .* rank 0 was swallowed`)
+	swept := run("TestSweepPasses").exits(0).times(0, "mpitest: ")
+	assert.NoDirExists(t, regexp.MustCompile(`folder (.*)`).FindStringSubmatch(swept.text + "folder .")[1])
+
+	hung := run("TestHangs", "MPITEST_TIMEOUT= 5 S").exits(1).says("has not ended after 5s", `ranks 0-1 +sleeping .*sample_test.go:\d+`)
 	processes := regexp.MustCompile(`process (\d+)`).FindAllStringSubmatch(hung.text, -1)
 	assert.Len(t, processes, 2)
 	for _, match := range processes {

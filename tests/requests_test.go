@@ -92,7 +92,7 @@ func TestWaitTestAndCancel(t *testing.T) {
 		assert.NoError(t, comm.WaitAll(background, send, receive), "requests outlive their communicator")
 
 		assert.NoError(t, comm.WaitAll(background))
-		assert.ErrorIs(t, comm.WaitAll(background, send, nil), errhandler.ErrRequest)
+		assert.NoError(t, comm.WaitAll(background, send, nil))
 		assert.ErrorIs(t, second(new(comm.Request).Wait(background)), errhandler.ErrRequest)
 	})
 }

@@ -2,10 +2,16 @@ package tests
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -41,4 +47,47 @@ func TestRankZerosSettingsCount(t *testing.T) {
 	t.Parallel()
 	first := showsSettings.flagged("env", "MPIGUARD_CHECK=on", "MPIGUARD_HANG_TIMEOUT=90s")
 	launch(t, 1, first.with(":", "-n", "1").with(showsSettings...)).succeeds().says("1: check=on from rank 0", "1: hang_timeout=1m30s from rank 0")
+}
+
+var showsCures = defineRun(func(_ context.Context, world *comm.Comm) error {
+	for _, quirk := range mpi.Library().Quirks {
+		if variable, _, _ := strings.Cut(quirk.Setting, "="); variable != "" && world.Rank() == 0 {
+			fmt.Printf("%s=%s cured %v\n", variable, os.Getenv(variable), quirk.Cured)
+		}
+	}
+	fmt.Println("ULFM", ulfm.Available())
+	return nil
+})
+
+// uncured starts p without the cures that this process has put into its environment.
+func uncured(p program, settings ...string) program {
+	words := []string{"env"}
+	for _, variable := range []string{"OMPI_MCA_smsc", "OMPI_MCA_btl_tcp_flags", "UCX_RCACHE_ENABLE"} {
+		words = append(words, "-u", variable)
+	}
+	return p.flagged(append(words, settings...)...)
+}
+
+func TestCuresMeetTheSitesSettings(t *testing.T) {
+	t.Parallel()
+	const warning = "warning: a cure is not in force"
+	launch(t, 2, uncured(showsCures)).succeeds().says("UCX_RCACHE_ENABLE=n cured true", "FI_MR_CACHE_MONITOR=userfaultfd").times(0, "cured false")
+	launch(t, 2, uncured(showsCures, "UCX_RCACHE_ENABLE=try")).exits(0).times(1, warning+".*UCX_RCACHE_ENABLE").says("=try cured false")
+	if !isOpenMPI() {
+		return
+	}
+	home := func(text string) string {
+		dir := t.TempDir()
+		require.NoError(t, errors.Join(os.Mkdir(dir+"/.openmpi", 0o777), os.WriteFile(dir+"/.openmpi/mca-params.conf", []byte(text), 0o666)))
+		return "HOME=" + dir
+	}
+	launch(t, 2, uncured(showsCures, home("btl_tcp_flags = send,put # fast\n"))).exits(0).times(1, warning+".*btl_tcp_flags")
+	if !hasULFM() {
+		return
+	}
+	launch(t, 2, uncured(showsCures, "OMPI_MCA_smsc=cma")).exits(0).times(1, warning+".*smsc")
+	launch(t, 2, uncured(showsCures, home("smsc = ^knem\n"))).succeeds().says(`smsc=\^knem,cma,xpmem cured true`)
+	launch(t, 2, tolerant(showsCures)).succeeds().says(`coll=\^hcoll,portals4,han cured true`)
+	launch(t, 2, tolerant(uncured(showsCures, "OMPI_MCA_coll=^hcoll"))).succeeds().says(`coll=\^hcoll,han cured true`)
+	launch(t, 2, showsCures.flagged("--mca", "mpi_ft_enable", "yes")).succeeds().times(2, "ULFM true")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
@@ -58,9 +59,9 @@ func TestTermToTheLauncher(t *testing.T) {
 	require.NoError(t, j.cmd.Process.Signal(syscall.SIGTERM))
 	j.wait().fails()
 	// Open MPI 5's launcher drops the ranks' output from here on.
-	saved := get(os.ReadDir(reports))
+	saved := get(filepath.Glob(reports + "/*.json"))
 	require.Len(t, saved, 1)
-	assert.Regexp(t, `"status": 143,\s+"text": "mpiguard: rank \d .*SIGTERM`, string(get(os.ReadFile(reports+"/"+saved[0].Name()))))
+	assert.Regexp(t, `"status": 143,\s+"text": "mpiguard: rank \d .*SIGTERM`, string(get(os.ReadFile(saved[0]))))
 }
 
 func TestUSR1GivesAStatus(t *testing.T) {
@@ -164,7 +165,7 @@ func TestCrashReports(t *testing.T) {
 			launch(t, 2, crashes.with("7")).exits(135).says("rank 1 .*SIGBUS", everyGoroutine)
 		},
 		"panic on a goroutine": func(t *testing.T) {
-			launch(t, 2, crashes.with("0")).exits(2).times(1, "nobody recovers this").says("mpiguard: rank 1 of 2", place("stray panic"), everyGoroutine)
+			launch(t, 2, crashes.with("0")).exits(2).times(1, "mpiguard: ").says("mpiguard: rank 1 of 2.*panic: nobody recovers this", place("stray panic"), everyGoroutine)
 		},
 		"no fatal signals": func(t *testing.T) {
 			launch(t, 2, crashes.with("11"), "MPIGUARD_FATAL_SIGNALS=").fails().times(0, "fatal signal")
@@ -207,9 +208,7 @@ var exitsUnnoticed = defineRun(func(_ context.Context, world *comm.Comm) error {
 
 func TestAnExitWithoutFinalizeEndsTheJob(t *testing.T) {
 	t.Parallel()
-	if ended := launch(t, 3, exitsUnnoticed).fails(); !isOpenMPI() {
-		ended.says("a rank on this host, has ended without Finalize")
-	}
+	launch(t, 3, exitsUnnoticed).fails().says("mpiguard: rank 1 of 3 .*ended without Finalize")
 }
 
 var parent = defineRun(func(_ context.Context, world *comm.Comm) error {
@@ -225,4 +224,37 @@ var parent = defineRun(func(_ context.Context, world *comm.Comm) error {
 func TestChildren(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, parent).succeeds().says("(?s)the child says .*hello from 0 of 1")
+}
+
+func TestRepeatedTermIsOneRequest(t *testing.T) {
+	t.Parallel()
+	j, release := startSpinning(t, handlesSignals.flagged("env", "--default-signal"))
+	j.signal(1, syscall.SIGTERM)
+	j.await("stopping: received SIGTERM")
+	j.signal(1, syscall.SIGTERM)
+	time.Sleep(500 * time.Millisecond)
+	release()
+	j.wait().succeeds().times(1, "event true 1 terminated")
+}
+
+var windsDown = define(func() {
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.WindDown })
+	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
+		previous, next := neighbours(world)
+		batch := get(comm.NewBatch(get(comm.RecvInit(world, []int{0}, previous, 0)), get(comm.SendInit(world, []int{0}, next, 0))))
+		step := 0
+		for ready(world); !get(mpi.WindingDown(world)); step++ {
+			must(batch.Run(ctx))
+		}
+		fmt.Printf("stopped at step %d, %v %v.\n", step, ctx.Err(), get(mpi.WindingDown(world)))
+		return batch.Free()
+	})
+})
+
+func TestWindingDown(t *testing.T) {
+	t.Parallel()
+	j := start(t, 3, windsDown)
+	j.signal(2, syscall.SIGUSR1)
+	step := j.await(`stopped at step (\d+),`)[1]
+	j.wait().succeeds().times(3, "stopped at step "+step+", <nil> true")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/win"
 )
 
 func hasULFM() bool { return isOpenMPI() && mpi.Library().Version >= "5" }
@@ -114,7 +117,7 @@ var diesInBarrier = defineRun(func(ctx context.Context, world *comm.Comm) error 
 func TestDeathsDuringBarriers(t *testing.T) {
 	needULFM(t)
 	t.Parallel()
-	launch(t, 6, tolerant(diesInBarrier)).succeeds().times(2, "through with 2")
+	launch(t, 6, tolerant(diesInBarrier)).recovers().times(2, "through with 2")
 }
 
 func TestRunReturnsOrdinaryErrors(t *testing.T) {
@@ -159,7 +162,7 @@ var byHand = define(func() {
 func TestRecoveryByHand(t *testing.T) {
 	needULFM(t)
 	t.Parallel()
-	launch(t, 3, tolerant(byHand.with("handled"))).succeeds().times(2, "event true 0 true").times(2, `failed \[0\] agreed true false`).
+	launch(t, 3, tolerant(byHand.with("handled"))).recovers().times(2, "event true 0 true").times(2, `failed \[0\] agreed true false`).
 		times(2, "heard a rank has died and communicator revoked").times(2, "still in touch")
 	launch(t, 3, tolerant(byHand.with("unhandled"))).fails().times(1, "unhandled event: a rank has died: rank 0")
 	launch(t, 3, tolerant(byHand.with("hang"))).fails().says("rank 2 has reached Finalize while rank 1 waits")
@@ -180,4 +183,68 @@ func TestWithoutULFM(t *testing.T) {
 		assert.Equal(t, 1, runs)
 	})
 	launch(t, 2, survives.with("fatal", "1:error:1")).exits(1).says("mpiguard: rank 1 .*attempt 1: diverged")
+}
+
+var agreesOften = defineRun(func(_ context.Context, world *comm.Comm) error {
+	if arg(0) == "polled" {
+		polling, stop := context.WithCancel(background)
+		var poller sync.WaitGroup
+		defer poller.Wait()
+		defer stop()
+		poller.Go(func() {
+			for polling.Err() == nil {
+				must(third(comm.Iprobe[byte](world, comm.AnySource, 0)))
+			}
+		})
+	}
+	// On shared cores a round waits for the scheduler, so the clock bounds the work too.
+	began := time.Now()
+	for range 200 {
+		must(get(world.Dup()).Free()) // The watchdog then has tallies to look for.
+		for range 100 {
+			if must(world.Barrier()); !get(ulfm.Agree(world, true)) {
+				return errDiverged
+			}
+		}
+		seconds := []float64{time.Since(began).Seconds()}
+		if must(comm.Bcast(world, seconds, 0)); seconds[0] > 10 {
+			break
+		}
+	}
+	return nil
+})
+
+// The library corrupts an agreement if another thread polls it at the wrong moment.
+func TestAgreementsAreNeverWrong(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 3, tolerant(agreesOften.with("alone")), "MPIGUARD_POLL_INTERVAL=1ms").succeeds()
+	if ended := launch(t, 2, tolerant(agreesOften.with("polled")).flagged("--bind-to", "none")); ended.status != 0 {
+		ended.says(errhandler.ErrIntern.Error() + ".*another goroutine")
+	}
+}
+
+// cleansUpAfterAFailure defers a Free that is refused while its exchange is under way.
+var cleansUpAfterAFailure = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
+		w, _, err := win.Allocate[int](c, 1)
+		if err != nil {
+			return err
+		}
+		g := get(grid.New(c, []int{c.Size()}, []bool{true}))
+		field := get(grid.NewField[int](g, grid.Stencil{Width: 1}))
+		if must(c.Barrier()); c.Rank() == 0 {
+			time.Sleep(100 * time.Millisecond)
+			return errDiverged
+		}
+		defer func() { _, _ = g.Free(), w.Unlock(0) }()
+		must(field.Start())
+		return c.Barrier()
+	})
+})
+
+func TestCleanupOfAnInterruptedFunctionHidesNoCause(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 3, tolerant(cleansUpAfterAFailure)).fails().says(errDiverged.Error())
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/mpiguard/mpiguard/win"
 )
 
-func allocate[T comm.Elem](c *comm.Comm, n int) (*win.Win, []T) {
+func allocate[T any](c *comm.Comm, n int) (*win.Win, []T) {
 	w, memory, err := win.Allocate[T](c, n)
 	must(err)
 	must(w.SetErrhandler(errhandler.Return))
@@ -109,7 +109,7 @@ func checkAtomics[T integer](t *testing.T, world *comm.Comm) {
 		get(win.FetchAndOp(w, T(5), other, 0, comm.Replace)), get(win.CompareAndSwap(w, T(4), 9, other, 0)),
 		get(win.CompareAndSwap(w, 5, ones, other, 0)), get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)),
 	})
-	if _, err := win.FetchAndOp(w, T(3), other, 0, comm.Max); ones > 0 && !isOpenMPI() && mpi.Library().Version < "5" {
+	if _, err := win.FetchAndOp(w, T(3), other, 0, comm.Max); ones > 0 && hasQuirk("unsigned integers") {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	} else {
 		assert.Equal(t, max(ones, 3), get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)))

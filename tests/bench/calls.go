@@ -1,5 +1,6 @@
 package main
 
+// #cgo mpiabi CFLAGS: -DMPI_ABI
 // #include "loops.h"
 import "C"
 
@@ -45,6 +46,8 @@ func measureCalls(world *comm.Comm) {
 		s.allreduce(world, mib)
 		s.halo(world)
 	}
+	extremes(world, 8)
+	extremes(world, mib)
 	put(world)
 	collectiveWrite(world)
 }
@@ -53,7 +56,7 @@ func cPingPong(world *comm.Comm, buf []byte, times int) {
 	C.pingpong_loop(chars(buf), C.int(len(buf)), C.int(world.Rank()), C.int(times))
 }
 
-func ourPingPong(world *comm.Comm, buf []byte, times int) {
+func ourPingPong[T any](world *comm.Comm, buf []T, times int) {
 	for rank := world.Rank(); times > 0; times-- {
 		if rank == 0 {
 			must(comm.Send(world, buf, 1, 0))

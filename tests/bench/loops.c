@@ -1,5 +1,7 @@
 #include "loops.h"
 
+#include <stdlib.h>
+
 void one_send(char *buf, int bytes, int peer) { MPI_Send(buf, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD); }
 void one_recv(char *buf, int bytes, int peer) { MPI_Recv(buf, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
 void one_allreduce(double *in, double *out, int count) { MPI_Allreduce(in, out, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }
@@ -41,4 +43,87 @@ void halo_loop(int times) {
 
 void halo_free(void) {
 	for (int i = 0; i < 8; i++) MPI_Request_free(&requests[i]);
+}
+
+static void post(char *cells, int pairs, int bytes, int peer, int tags, MPI_Request *posted) {
+	for (int i = 0; i < pairs; i++) MPI_Irecv(cells + i * bytes, bytes, MPI_BYTE, peer, i % tags, MPI_COMM_WORLD, &posted[i]);
+	for (int i = 0; i < pairs; i++) MPI_Isend(cells + (pairs + i) * bytes, bytes, MPI_BYTE, peer, i % tags, MPI_COMM_WORLD, &posted[pairs + i]);
+}
+
+void exchange_loop(char *cells, int pairs, int bytes, int peer, int times) {
+	MPI_Request posted[2 * pairs];
+	MPI_Status statuses[2 * pairs];
+	while (times--) {
+		post(cells, pairs, bytes, peer, pairs, posted);
+		MPI_Waitall(2 * pairs, posted, statuses);
+	}
+}
+
+void waitany_loop(char *cells, int pairs, int peer) {
+	MPI_Request posted[2 * pairs];
+	MPI_Status status;
+	post(cells, pairs, 8, peer, 1, posted);
+	for (int left = 2 * pairs, index; left; left--) MPI_Waitany(2 * pairs, posted, &index, &status);
+}
+
+void iallreduce_loop(double *in, double *out, int times) {
+	for (MPI_Request request; times--; MPI_Wait(&request, MPI_STATUS_IGNORE)) MPI_Iallreduce(in, out, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+}
+
+void max_loop(double *in, double *out, int count, int times) {
+	while (times--) MPI_Allreduce(in, out, count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+}
+
+void alltoallv_loop(char *out, char *in, int bytes, int times) {
+	int counts[] = {bytes, bytes}, offsets[] = {0, bytes};
+	while (times--) MPI_Alltoallv(out, counts, offsets, MPI_BYTE, in, counts, offsets, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+void sendrecv_loop(char *out, char *in, int bytes, int peer, int times) {
+	MPI_Status status;
+	while (times--) MPI_Sendrecv(out, bytes, MPI_BYTE, peer, 0, in, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &status);
+}
+
+void allgather_loop(char *out, char *in, int bytes, int times) {
+	while (times--) MPI_Allgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+void minloc_loop(int rank, int times) {
+	struct { double value; int rank; } mine = {1.5, rank}, least;
+	while (times--) MPI_Allreduce(&mine, &least, 1, MPI_DOUBLE_INT, MPI_MINLOC, MPI_COMM_WORLD);
+}
+
+static double *cube;
+static MPI_Request faces[12];
+
+// The first axis is cut, and along the others each rank is its own neighbour.
+void cube_init(int side, int rank) {
+	int sizes[] = {side + 2, side + 2, side + 2}, cells = sizes[0] * sizes[1] * sizes[2];
+	cube = malloc(cells * sizeof *cube);
+	for (int i = 0; i < cells; i++) cube[i] = 1;
+	for (int i = 0; i < 12; i++) {
+		int sends = i / 6, axis = i % 6 / 2, high = i % 2, counts[] = {side, side, side}, starts[] = {1, 1, 1};
+		int peer = axis == 0 ? 1 - rank : rank;
+		counts[axis] = 1;
+		starts[axis] = sends ? (high ? side : 1) : (high ? side + 1 : 0);
+		MPI_Datatype face;
+		MPI_Type_create_subarray(3, sizes, counts, starts, MPI_ORDER_C, MPI_DOUBLE, &face);
+		MPI_Type_commit(&face);
+		if (sends) MPI_Send_init(cube, 1, face, peer, 2 * axis + high, MPI_COMM_WORLD, &faces[i]);
+		else MPI_Recv_init(cube, 1, face, peer, 2 * axis + !high, MPI_COMM_WORLD, &faces[i]);
+		MPI_Type_free(&face);
+	}
+}
+
+void cube_loop(int times) {
+	MPI_Status statuses[12];
+	while (times--) {
+		MPI_Startall(12, faces);
+		MPI_Waitall(12, faces, statuses);
+	}
+}
+
+void cube_free(void) {
+	for (int i = 0; i < 12; i++) MPI_Request_free(&faces[i]);
+	free(cube);
 }

@@ -1,4 +1,4 @@
-// Command bench prints the table of docs/speed.md for the library that it is built with.
+// Command bench prints the figures behind docs/speed.md for the library that it is built with.
 // Run it through "make bench".
 package main
 
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,14 +21,16 @@ const scratchVariable = "BENCH_SCRATCH"
 
 var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
-	"nothing": func(*comm.Comm) {},
+	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
+	"restart": measureRestart, "nothing": func(*comm.Comm) {},
 }
 
 var (
-	part = flag.String("part", "", "run as a rank of this part")
-	jobs = flag.Int("jobs", 3, "the number of jobs whose median counts")
-	plot = flag.String("plot", "latency.svg", "the file for the plot of latency against size")
-	only = flag.Bool("calls", false, "measure the calls only")
+	part    = flag.String("part", "", "run as a rank of this part")
+	jobs    = flag.Int("jobs", 3, "the number of jobs whose median counts")
+	plot    = flag.String("plot", "latency.svg", "the file for the plot of latency against size")
+	profile = flag.String("profile", "", "with -part, the file for the first rank's profile")
+	only    = flag.Bool("calls", false, "measure the calls only")
 )
 
 // figures holds each job's value of every figure.
@@ -35,7 +38,7 @@ type figures map[string][]float64
 
 func main() {
 	if flag.Parse(); *part != "" {
-		mpi.Run(func(_ context.Context, world *comm.Comm) error { parts[*part](world); return nil })
+		mpi.Run(runPart)
 		return
 	}
 	scratch := get(os.MkdirTemp("", "bench"))
@@ -45,6 +48,10 @@ func main() {
 	f := figures{}
 	for range callJobs() {
 		f.collect("", launch(2, asRank("calls")...))
+		f.collect("", launch(2, asRank("requests")...))
+		f.collect("", launch(2, asRank("programs")...))
+		f.collect("recorded ", launch(2, asRank("recorded", "MPIGUARD_REPORT_DIR="+scratch)...))
+		f.collect("unrecorded ", launch(2, asRank("recorded")...))
 	}
 	if !*only {
 		f.compareJobs(scratch)
@@ -52,6 +59,15 @@ func main() {
 	library := mpi.Library()
 	fmt.Printf("%s %s, median of %d jobs for the calls and %d for the rest\n\n%s", library.Vendor, library.Version, callJobs(), *jobs, f.table())
 	must(os.WriteFile(*plot, []byte(f.plot(library.Vendor+" "+library.Version)), 0o666))
+}
+
+func runPart(_ context.Context, world *comm.Comm) error {
+	if *profile != "" && world.Rank() == 0 {
+		must(pprof.StartCPUProfile(get(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
+	parts[*part](world)
+	return nil
 }
 
 // callJobs is higher, since short calls vary most from job to job.
@@ -99,19 +115,26 @@ var largeFragments = []string{
 	"OMPI_MCA_btl_sm_max_send_size=262144", "OMPI_MCA_btl_sm_segment_size=33554432",
 }
 
+var overTCP = []string{"OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"}
+
 // compareJobs measures what cannot alternate within a job, by alternating jobs.
 func (f figures) compareJobs(scratch string) {
 	library := mpi.Library()
 	compile(scratch+"/nothing", "tests/testdata/nothing.c")
 	compile(scratch+"/loops.so", "-shared", "-fPIC", "tests/bench/loops.c")
 	run("go", "build", "-o", scratch+"/demo", "./cmd/mpirun-demo")
+	run("go", "build", "-o", scratch+"/mpiguard", "./cmd/mpiguard")
 	heat := []string{scratch + "/demo", "heat", "-size", "1024", "-steps", "1000"}
 	for range *jobs {
 		f.collect("", launch(2, asRank("services")...))
+		f.collect("", launch(2, asRank("growth", "MPIGUARD_CHECK=on")...))
+		f.collect("", run(append([]string{scratch + "/mpiguard", "run", os.Getenv("MPITEST_LAUNCHER"), "-n", "2"}, asRank("restart")...)...))
 		for range 3 {
 			f.collect("", launch(2, asRank("stalls")...))
 			f.collect("no poller ", launch(2, asRank("stalls", "MPIGUARD_PEERS=off")...))
 			f.ratio("check", append([]string{"env", "MPIGUARD_CHECK=on"}, heat...), heat)
+			f.ratio("strict", append([]string{"env", "MPIGUARD_CHECK=strict"}, heat...), heat)
+			f.ratio("recorder", append([]string{"env", "MPIGUARD_REPORT_DIR=" + scratch}, heat...), heat)
 			f.ratio("init", asRank("nothing"), []string{"env", scratch + "/nothing"})
 		}
 		if library.Vendor != "Open MPI" {
@@ -122,9 +145,14 @@ func (f figures) compareJobs(scratch string) {
 			f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", "OMPI_MCA_smsc=cma")...))
 			f.collect("tuned ", launch(2, asRank("long", largeFragments...)...))
 		}
+		f.collect("TCP ", launch(2, asRank("long", overTCP...)...))
+		f.collect("TCP uncured ", launch(2, asRank("long", append(overTCP, "OMPI_MCA_btl_tcp_flags=send,put,inplace,need-ack,need-csum,hetero-rdma")...)...))
 		if library.Version >= "5" {
-			f.collect("", launch(4, append([]string{"--with-ft", "ulfm"}, asRank("recovery")...)...))
+			for ranks := 3; ranks <= 4; ranks++ {
+				f.collect("", launch(ranks, append([]string{"--with-ft", "ulfm"}, asRank("recovery")...)...))
+			}
 		} else { // Debian builds mpi4py for its Open MPI.
+			f.collect("", launch(2, "/usr/bin/python3", "tests/bench/futures.py"))
 			f.collect("", launch(2, "/usr/bin/python3", "tests/bench/peer.py", scratch+"/loops.so", strings.Trim(fmt.Sprint(plottedSizes), "[]")))
 		}
 	}

@@ -47,6 +47,26 @@ func (f figures) table() string {
 		allocations += f.of("%s: allocations", r.key)
 	}
 	row("All of the above", "allocations", "0", allocations)
+	for _, r := range []struct{ work, key, toC, allocations string }{
+		{"4 Irecv, 4 Isend of 1 KiB, WaitAll", "exchange 4", "2.2", "8"}, {"Irecv, Isend of 8 B, WaitAll", "exchange 1", "2.2", "2"},
+		{"WaitAny over 2,000 requests", "waitany", "1.5", "1"}, {"Iallreduce of 8 B, Wait", "iallreduce", "1.4", "1"},
+		{"Alltoallv, 128 B a rank", "alltoallv", "1.35", "0"}, {"Sendrecv, 1 KiB", "sendrecv", "1.35", "0"}, {"Allgather, 8 B", "allgather", "1.35", "0"},
+	} {
+		row(r.work, "× C", r.toC, f.of("%s: %s/C", r.key, ours))
+		row(r.work, "bare cgo × C", "", f.of("%s: cgo/C", r.key))
+		row(r.work, "allocations", r.allocations, f.of("%s: allocations", r.key))
+	}
+	for _, side := range fieldSides {
+		row(fmt.Sprintf("Field of %d³", side), "× C", "1.0", f.of("field %d: %s/C", side, ours))
+		row(fmt.Sprintf("Field of %d³", side), "allocations", "0", f.of("field %d: allocations", side))
+	}
+	row("Ping-pong, 1,000 structs", "× the same bytes", "1.05", f.of("structs: %s/bytes", ours))
+	row("MinLoc", "× C", "1.5", f.of("minloc: %s/C", ours))
+	row("Ping-pong, a small value", "× mpi4py", "below 1", f.of("value: %s/C", ours)/f.of("value: mpi4py/C"))
+	row("Max of floats, 8 B", "× Sum", "1.15", f.of("max 8: %s/Sum", ours))
+	row("Max of floats, 1 MiB", "× C", "1.25", f.of("max %d: %s/C", mib, ours))
+	row("check=on, 100,000 requests", "× 10,000", "about 10", f.of("requests 100000")/f.of("requests 10000"))
+	row("check=on, 10,000 communicators", "× 1,000", "about 10", f.of("communicators 10000")/f.of("communicators 1000"))
 	row("WriteAtAll, 64 MiB", "× C", "1.05", f.of("write: %s/C", ours))
 	row("WriteAtAll, 64 MiB", "KiB allocated", "", f.of("write: KiB"))
 	row("Init and Finalize", "× a C job", "1.10", f.of("init"))
@@ -56,10 +76,19 @@ func (f figures) table() string {
 	row("Pool, 16 empty tasks", "× errgroup", "1.00", f.of("pool 16: %s/errgroup", ours))
 	row("Pool, 256 empty tasks", "× errgroup", "1.00", f.of("pool 256: %s/errgroup", ours))
 	row("check=on, heat at 1024", "× check=off", "1.10", f.of("check"))
+	row("check=strict, heat at 1024", "× check=off", "1.5", f.of("strict"))
+	row("Recorder, heat at 1024", "× without", "1.02", f.of("recorder"))
+	row("Recorder, 8 B ping-pong", "× without", "1.25", f.of("recorded pingpong 8: %s/C", ours)/f.of("unrecorded pingpong 8: %s/C", ours))
 	row("Checkpoint, 256 MiB", "× write and sync", "1.25", f.of("save 256: %s/plain", ours))
 	row("Checkpoint, 256 MiB", "× 26 MiB", "about 10", f.of("save 256: %s", ours)/f.of("save 26: %s", ours))
 	row("Checkpoint, 256 MiB", "KiB allocated", "", f.of("save 256: KiB"))
-	row("Recovery on 4 ranks", "ms", "1000", f.of("recovery"))
+	row("Checkpoint, a Field of 256 MiB", "× write and sync", "1.5", f.of("save field: %s/plain", ours))
+	row("Checkpoint, a Field of 256 MiB", "KiB allocated", "", f.of("save field: KiB"))
+	row("tasks.Map, empty tasks", "a second", "20000", f.of("map"))
+	row("tasks.Map, empty tasks", "× mpi4py.futures, in time", "below 1", f.of("futures")/f.of("map"))
+	row("From a kill to the next step, shrinking", "s", "1", f.of("recovery with 0 spares"))
+	row("From a kill to the next step, with a spare", "s", "1", f.of("recovery with 1 spares"))
+	row("From a kill to the next step, under mpiguard run", "s", "3 and a start", f.of("restart"))
 	for _, bytes := range longSizes {
 		// Where its two cores lie decides a job's speed, so like is compared with like.
 		if key := fmt.Sprint("long ", bytes); f[key] != nil {
@@ -67,6 +96,7 @@ func (f figures) table() string {
 			row("Single copy off, "+sizeName(bytes), "× on, fastest jobs", "", slices.Min(f[key])/slices.Min(with))
 			row("Single copy off, "+sizeName(bytes), "× on, slowest jobs", "", slices.Max(f[key])/slices.Max(with))
 			row("Single copy off, "+sizeName(bytes), "the same, large fragments", "", slices.Max(f["tuned "+key])/slices.Max(with))
+			row("The cure for TCP, "+sizeName(bytes), "× without", "", f.of("TCP %s", key)/f.of("TCP uncured %s", key))
 		}
 	}
 	return text.String()

@@ -13,18 +13,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
 	"github.com/mpiguard/mpiguard/mpi/pool"
+	"github.com/mpiguard/mpiguard/mpi/tasks"
 )
 
 func measureServices(world *comm.Comm) {
 	idle(world)
 	notify(world)
-	tasks(world)
+	workers(world)
 	save(world, 256)
 	save(world, 26)
+	saveField(world)
+	mapTasks(world)
 }
 
 func processorTime(clock int32) float64 {
@@ -69,7 +72,7 @@ func notify(world *comm.Comm) {
 	emit(world, worst, "notify")
 }
 
-func tasks(world *comm.Comm) {
+func workers(world *comm.Comm) {
 	const batches = 50
 	short := func(context.Context) error { return nil }
 	for _, size := range []int{16, 256} {
@@ -98,16 +101,38 @@ func tasks(world *comm.Comm) {
 	}
 }
 
-func save(world *comm.Comm, size int) {
-	part, path := filled(size*mib/world.Size()), os.Getenv(scratchVariable)+"/state"
-	race(world, fmt.Sprint("save ", size), 5, 1, contenders{
+func raceSave(world *comm.Comm, work string, bytes int, item checkpoint.Item) {
+	part, path := filled(bytes/world.Size()), os.Getenv(scratchVariable)+"/state"
+	race(world, work, 5, 1, contenders{
 		"plain": func() {
 			f := get(os.Create(fmt.Sprint(path, world.Rank())))
 			get(f.Write(part))
 			must(errors.Join(f.Sync(), f.Close(), world.Barrier()))
 		},
-		ours: func() { must(checkpoint.Save(world, path, checkpoint.Array("part", part))) },
+		ours: func() { must(checkpoint.Save(world, path, item)) },
 	})
+}
+
+func save(world *comm.Comm, size int) {
+	raceSave(world, fmt.Sprint("save ", size), size*mib, checkpoint.Array("part", filled(size*mib/world.Size())))
+}
+
+// saveField's array is divided into columns, so half of it changes ranks on its way to the file.
+func saveField(world *comm.Comm) {
+	g := get(grid.New(world, []int{4096, 8192}, nil))
+	f := get(grid.NewField[float64](g, grid.Stencil{Width: 1}))
+	for i := range f.Data {
+		f.Data[i] = 1
+	}
+	raceSave(world, "save field", 256*mib, f.Item("field"))
+	must(g.Free())
+}
+
+func mapTasks(world *comm.Comm) {
+	inputs := make([]int, 50_000)
+	emit(world, float64(len(inputs))/timed(func() {
+		get(tasks.Map(context.Background(), world, inputs, func(_ context.Context, n int) (int, error) { return n, nil }))
+	}), "map")
 }
 
 // measureLong gives plain times, for jobs with and without single copy.
@@ -122,20 +147,3 @@ func measureLong(world *comm.Comm) {
 }
 
 var longSizes = []int{64 * kib, mib, 8 * mib, 64 * mib}
-
-// measureRecovery times from the library's first error to the survivors' next collective.
-func measureRecovery(world *comm.Comm) {
-	var detected time.Time
-	must(ulfm.Run(context.Background(), world, func(_ context.Context, c *comm.Comm) error {
-		if c.Rank() == 3 {
-			time.Sleep(100 * time.Millisecond)
-			must(unix.Kill(os.Getpid(), unix.SIGKILL))
-		}
-		if err := c.Barrier(); err != nil {
-			detected = time.Now()
-			return err
-		}
-		emit(c, 1e3*time.Since(detected).Seconds(), "recovery")
-		return nil
-	}))
-}

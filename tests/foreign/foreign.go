@@ -3,11 +3,8 @@ package foreign
 
 /*
 #cgo LDFLAGS: -ldl
-#if __has_include(<mpi.h>)
-#include <mpi.h>
-#else
-#include <mpi/mpi.h>
-#endif
+#cgo mpiabi CFLAGS: -DMPI_ABI
+#include "fint.h"
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -24,7 +21,19 @@ static int dup_comm(int comm, int returns) {
 }
 static void free_comm(int fint) { MPI_Comm comm = MPI_Comm_f2c(fint); MPI_Comm_free(&comm); }
 static int bad_send(int comm) { return MPI_Send(cells, 1, MPI_INT, 999, 0, MPI_Comm_f2c(comm)); }
+static void max_of(int comm, double *values, int n) { MPI_Allreduce(MPI_IN_PLACE, values, n, MPI_DOUBLE, MPI_MAX, MPI_Comm_f2c(comm)); }
 static int barrier(int comm) { return MPI_Barrier(MPI_Comm_f2c(comm)); }
+
+void foreign_add(void *in, void *inout, int *n, MPI_Datatype *type);
+static MPI_Request summing;
+static int sum;
+void foreign_start_sum(int comm, int value) {
+	MPI_Op add;
+	MPI_Op_create(foreign_add, 1, &add);
+	sum = value;
+	MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, add, MPI_Comm_f2c(comm), &summing);
+}
+int foreign_finish_sum(void) { MPI_Wait(&summing, MPI_STATUS_IGNORE); return sum; }
 
 static int linger(MPI_Comm comm, int key, void *value, void *state) { usleep(300000); return MPI_SUCCESS; }
 static void linger_in_finalize(void) {
@@ -40,6 +49,7 @@ static int make_win(int comm) {
 	return MPI_Win_c2f(win);
 }
 static void free_win(int fint) { MPI_Win win = MPI_Win_f2c(fint); MPI_Win_free(&win); }
+static void fence(int win) { MPI_Win_fence(0, MPI_Win_f2c(win)); }
 static int bad_lock(int win) { return MPI_Win_lock(MPI_LOCK_SHARED, 999, 0, MPI_Win_f2c(win)); }
 
 static int open_file(int comm, char *path) {
@@ -99,6 +109,11 @@ func BadSend(comm f2c.Fint) int { return int(C.bad_send(C.int(comm))) }
 // Barrier is MPI_Barrier.
 func Barrier(comm f2c.Fint) int { return int(C.barrier(C.int(comm))) }
 
+// Max is MPI_Allreduce with MPI_MAX, in place.
+func Max(comm f2c.Fint, values []float64) {
+	C.max_of(C.int(comm), (*C.double)(&values[0]), C.int(len(values)))
+}
+
 // LingerInFinalize makes this rank sleep at the start of MPI_Finalize.
 func LingerInFinalize() { C.linger_in_finalize() }
 
@@ -107,6 +122,9 @@ func MakeWin(comm f2c.Fint) f2c.Fint { return f2c.Fint(C.make_win(C.int(comm))) 
 
 // FreeWin is MPI_Win_free.
 func FreeWin(win f2c.Fint) { C.free_win(C.int(win)) }
+
+// Fence is MPI_Win_fence.
+func Fence(win f2c.Fint) { C.fence(C.int(win)) }
 
 // BadLock locks rank 999.
 func BadLock(win f2c.Fint) int { return int(C.bad_lock(C.int(win))) }

@@ -1,9 +1,10 @@
-// Package gompi is a stand-in for github.com/sbromberger/gompi, written from a
+// Package mpi is a stand-in for github.com/sbromberger/gompi, written from a
 // description of its behaviour: it calls the C library on MPI_COMM_WORLD, and
-// discards the return codes.
-package gompi
+// discards the return codes. Its name is that of the real one, which clashes with ours.
+package mpi
 
 /*
+#cgo mpiabi CFLAGS: -DMPI_ABI
 #if __has_include(<mpi.h>)
 #include <mpi.h>
 #else

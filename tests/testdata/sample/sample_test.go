@@ -1,11 +1,14 @@
 package sample
 
 import (
+	"context"
+	"log"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
 )
 
@@ -45,4 +48,33 @@ func TestHangs(t *testing.T) {
 		t.Log("process", os.Getpid())
 		time.Sleep(time.Hour)
 	})
+}
+
+func TestSweepFinds(t *testing.T) {
+	mpitest.Sweep(t, 2, func(_ context.Context, world *comm.Comm) error {
+		if err := world.Barrier(); err != nil {
+			return err
+		}
+		if world.Rank() == 0 {
+			_ = comm.Send(world, []int{1}, 1, 0) // It hangs.
+			_ = comm.Send(world, []int{1}, comm.ProcNull, 0)
+			return nil
+		}
+		_, err := comm.Recv(world, []int{0}, 0, 0)
+		return err
+	})
+}
+
+func TestSweepPasses(t *testing.T) {
+	mpitest.Sweep(t, 2, func(_ context.Context, world *comm.Comm) error {
+		if err := world.Barrier(); err != nil {
+			log.Fatal(err)
+		}
+		return checkpoint.Save(world, mpitest.TempDir(t)+"/state")
+	})
+	t.Log("folder", mpitest.TempDir(t))
+}
+
+func TestNoDeath(t *testing.T) {
+	mpitest.Config{Inject: "rank=0 call=Barrier do=kill", Timeout: time.Minute}.Run(t, 1, func(*testing.T, *comm.Comm) {})
 }

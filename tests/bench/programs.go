@@ -1,0 +1,95 @@
+package main
+
+// #include "loops.h"
+import "C"
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+)
+
+var fieldSides = []int{16, 64, 128}
+
+func measurePrograms(world *comm.Comm) {
+	for _, side := range fieldSides {
+		field(world, side)
+	}
+	structs(world)
+	minLoc(world)
+	values(world)
+}
+
+// field gives each rank a cube of a periodic array, with six faces to exchange.
+func field(world *comm.Comm, side int) {
+	g := get(grid.New(world, []int{2 * side, side, side}, []bool{true, true, true}))
+	f := get(grid.NewField[float64](g, grid.Stencil{Width: 1}))
+	times := max(20_000/(side*side), 2)
+	C.cube_init(C.int(side), C.int(world.Rank()))
+	for i := range f.Data {
+		f.Data[i] = 1
+	}
+	race(world, fmt.Sprint("field ", side), 51, times, contenders{
+		"C": func() { C.cube_loop(C.int(times)) },
+		ours: func() {
+			for range times {
+				must(f.Exchange(context.Background()))
+			}
+		},
+	})
+	C.cube_free()
+	must(g.Free())
+}
+
+func structs(world *comm.Comm) {
+	const times = 40
+	type particle struct {
+		id                 int
+		position, velocity [3]float64
+	}
+	particles, bytes := make([]particle, 1000), make([]byte, 56_000)
+	race(world, "structs", short.rounds, 2*times, contenders{
+		"bytes": func() { ourPingPong(world, bytes, times) },
+		ours:    func() { ourPingPong(world, particles, times) },
+	})
+}
+
+func minLoc(world *comm.Comm) {
+	const times = 1000
+	race(world, "minloc", short.rounds, times, contenders{
+		"C": func() { C.minloc_loop(C.int(world.Rank()), times) },
+		ours: func() {
+			for range times {
+				_, _, err := comm.MinLoc(world, 1.5)
+				must(err)
+			}
+		},
+	})
+}
+
+// values races an 8 B ping-pong in C, as peer.py does with the like.
+func values(world *comm.Comm) {
+	const times = 200
+	type task struct {
+		ID     int
+		Name   string
+		Weight float64
+	}
+	buf, rank := make([]byte, 8), world.Rank()
+	race(world, "value", short.rounds, 2*times, contenders{
+		"C": func() { cPingPong(world, buf, times) },
+		ours: func() {
+			for range times {
+				if rank == 0 {
+					must(comm.SendValue(world, task{7, "seven", 0.5}, 1, 0))
+				}
+				got, _, err := comm.RecvValue[task](context.Background(), world, 1-rank, 0)
+				if must(err); rank == 1 {
+					must(comm.SendValue(world, got, 0, 0))
+				}
+			}
+		},
+	})
+}

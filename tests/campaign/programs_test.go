@@ -1,0 +1,81 @@
+package campaign
+
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+)
+
+// These steps use what is built on the plain calls.
+
+func (t turn) values() error {
+	mine := t.dataOf(t.rank())
+	switch t.variant / 8 % 3 {
+	case 0:
+		err := comm.BcastValue(t.c, &mine, t.root())
+		return t.expect(err, mine, t.dataOf(t.root()))
+	case 1:
+		all, err := comm.AllgatherValue(t.c, mine)
+		if err != nil {
+			return err
+		}
+		return t.expect(nil, all[t.root()], t.dataOf(t.root()))
+	}
+	for from := range t.c.Size() {
+		var err error
+		if from == t.root() {
+			continue
+		} else if t.rank() == from {
+			err = comm.SendValue(t.c, mine, t.root(), t.id)
+		} else if t.rank() == t.root() {
+			mine, _, err = comm.RecvValue[[]int](t.ctx, t.c, from, t.id)
+			err = t.expect(err, mine, t.dataOf(from))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t turn) composed() error {
+	mine := t.dataOf(t.rank())
+	switch t.variant / 8 % 3 {
+	case 0:
+		return t.expect(comm.AllreduceFunc(t.c, mine, mine, func(a, b int) int { return a + b }), mine, t.sumUpTo(t.c.Size()))
+	case 1:
+		_, holder, err := comm.MaxLoc(t.c, t.next())
+		return t.expect(err, []int{holder}, []int{max(t.c.Size()-2, 0)})
+	}
+	parts := make([][]int, t.c.Size())
+	parts[t.next()] = mine
+	parts, err := comm.AlltoallAlloc(t.c, parts)
+	return t.expect(err, slices.Concat(parts...), t.dataOf(t.previous()))
+}
+
+func (t turn) field() (err error) {
+	g, err := grid.New(t.c, []int{t.c.Size()}, []bool{true})
+	if err != nil {
+		return err
+	}
+	defer t.cleanUp(&err, g.Free)
+	f, err := grid.NewField[[2]int](g, grid.Stencil{Width: 1})
+	if err != nil {
+		return err
+	}
+	f.Data[1] = [2]int{t.id, t.rank()}
+	err = inOrder(f.Start, t.performInner, func() error { return f.Wait(t.ctx) })
+	return t.expect(err, []int{f.Data[0][1], f.Data[2][1]}, []int{t.previous(), t.next()})
+}
+
+func (t turn) persistent() (err error) {
+	sum := t.room()
+	request, err := comm.AllreduceInit(t.c, t.dataOf(t.rank()), sum, comm.Sum)
+	if err != nil {
+		return err
+	}
+	defer t.cleanUp(&err, request.Free)
+	wait := func() error { return second(request.Wait(t.ctx)) }
+	return t.expect(inOrder(request.Start, wait, request.Start, t.performInner, wait), sum, t.sumUpTo(t.c.Size()))
+}

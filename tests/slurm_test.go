@@ -1,0 +1,227 @@
+//go:build slurm
+
+// These tests run on the login node of scripts/with-slurm.
+
+package tests
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+)
+
+const slurmDeadline = 2 * time.Minute
+
+// betweenNodes keeps the traffic on the cluster's own network, and spares its few cores.
+var betweenNodes = []string{
+	"OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=eth0", "OMPI_MCA_mpi_yield_when_idle=1",
+	"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0",
+}
+
+// slurm starts one of Slurm's commands in dir, where mpirun is the library's own.
+func slurm(t *testing.T, dir string, words ...string) *job {
+	t.Helper()
+	require.NotEmpty(t, os.Getenv("WITH_SLURM_STATE"), `run this through "make test-slurm"`)
+	tools := t.TempDir()
+	write(t, tools+"/mpirun", fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", os.Getenv("MPITEST_LAUNCHER")))
+	ctx, cancel := context.WithTimeout(background, slurmDeadline)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(os.Environ(), "PATH="+tools+":"+os.Getenv("PATH")), time.Second
+	cmd.Cancel = func() error { t.Errorf("%q has not ended", words); return cmd.Process.Signal(syscall.SIGTERM) }
+	return startCommand(t, cmd, betweenNodes...)
+}
+
+// srunFlags returns the flag that goes with the library, and the one that does not.
+func srunFlags() (right, wrong string) {
+	if isOpenMPI() {
+		return "--mpi=pmix", "--mpi=pmi2"
+	}
+	return "--mpi=pmi2", "--mpi=none"
+}
+
+func srun(t *testing.T, ranks int, p program) *job {
+	t.Helper()
+	right, _ := srunFlags()
+	return slurm(t, t.TempDir(), p.flagged("srun", "--oversubscribe", "--nodes=2", fmt.Sprint("--ntasks=", ranks), right)...)
+}
+
+// inBatch runs the words as a batch job on both nodes.
+func inBatch(t *testing.T, ranks int, words ...string) result {
+	t.Helper()
+	dir := t.TempDir()
+	write(t, dir+"/job.sh", "#!/bin/sh\n\"$@\"\necho \"the status is $?.\"\n")
+	id := strings.TrimSpace(slurm(t, dir, program(words).flagged("sbatch", "--parsable", "--oversubscribe", "--nodes=2",
+		fmt.Sprint("--ntasks=", ranks), "--output=log", "job.sh")...).wait().exits(0).text)
+	b := batchJob{t, dir, id}
+	t.Cleanup(b.cleanUp)
+	var status int
+	get(fmt.Sscan(b.await(`the status is (\d+)\.`)[1], &status))
+	return result{t, status, b.log()}
+}
+
+// batchJob has been submitted, and writes to the file "log".
+type batchJob struct {
+	t       *testing.T
+	dir, id string
+}
+
+func (b batchJob) log() string {
+	text, _ := os.ReadFile(b.dir + "/log")
+	return string(text)
+}
+
+func (b batchJob) cleanUp() {
+	if b.t.Failed() {
+		b.t.Logf("job %s printed:\n%s", b.id, b.log())
+	}
+	_ = exec.Command("scancel", "--signal=KILL", "--full", b.id).Run() // Most have ended.
+}
+
+func (b batchJob) await(pattern string) []string {
+	b.t.Helper()
+	expression := regexp.MustCompile(pattern)
+	require.Eventually(b.t, func() bool { return expression.MatchString(b.log()) }, slurmDeadline, 50*time.Millisecond, "the log should match %q", pattern)
+	return expression.FindStringSubmatch(b.log())
+}
+
+func (b batchJob) awaitState(pattern string) {
+	b.t.Helper()
+	expression := regexp.MustCompile(pattern)
+	require.Eventually(b.t, func() bool {
+		description, _ := exec.Command("scontrol", "--oneliner", "show", "job", b.id).Output()
+		return expression.Match(description)
+	}, slurmDeadline, 200*time.Millisecond, "the job should come to %q", pattern)
+}
+
+func (b batchJob) control(words ...string) { execute(b.t, ".", nil, words...) }
+
+func TestSlurmRunsTheFailures(t *testing.T) {
+	for kind, status := range demoFailures(t) {
+		t.Run("srun "+kind, func(t *testing.T) {
+			t.Parallel()
+			// With PMI-2 Slurm kills the ranks of a job that aborts, so its status is always that of KILL.
+			r := srun(t, 2, demo(t, "fail", kind)).wait().fails().says(failureReport)
+			assert.True(t, !isOpenMPI() || r.status == status || r.status == 128+int(syscall.SIGKILL), "the status is %d", r.status)
+		})
+		t.Run("sbatch "+kind, func(t *testing.T) {
+			t.Parallel()
+			inBatch(t, 2, demo(t, "fail", kind).flagged("mpirun")...).exits(status).says(failureReport)
+		})
+	}
+}
+
+func TestSlurmStartsOneJob(t *testing.T) {
+	t.Parallel()
+	srun(t, 4, hello).wait().succeeds().times(4, `hello from \d of 4`)
+	inBatch(t, 4, hello.flagged("mpirun")...).succeeds().times(4, `hello from \d of 4`)
+	right, wrong := srunFlags()
+	for _, flag := range []string{wrong, "--mpi=none"} {
+		slurm(t, ".", hello.flagged("srun", "--oversubscribe", "--nodes=2", "--ntasks=4", flag)...).wait().fails().times(0, "hello").says("mpiguard: .*" + right)
+	}
+}
+
+func TestSlurmEndsAJobThatLosesARank(t *testing.T) {
+	t.Parallel()
+	srun(t, 4, demo(t, "heat", "-size", "50", "-kill", "2@25")).wait().fails().times(0, "checksum").says(`mpiguard: rank 2 of 4 \(n2\): ended without Finalize`)
+	srun(t, 4, skipsFinalize.with("exit 0", "1")).wait().fails().says("mpiguard: rank 1 of 4 .*without Finalize")
+}
+
+func TestSlurmRecovery(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	plain := demo(t, "heat", "-size", "50", "-steps", "40")
+	killed := tolerant(plain.with("-checkpoint", t.TempDir()+"/state", "-every", "10", "-kill", "2@25"))
+	assert.Equal(t, checksumOf(launch(t, 1, plain)), checksumOf(inBatch(t, 4, killed.flagged("mpirun")...).says("resumed at step 20")))
+}
+
+func TestSlurmLeavesChildrenAlone(t *testing.T) {
+	t.Parallel()
+	const child = "(?s)the child says .*hello from 0 of 1"
+	srun(t, 2, parent).wait().succeeds().says(child)
+	inBatch(t, 2, parent.flagged("mpirun")...).succeeds().says(child)
+	inBatch(t, 2, get(os.Executable()), "-test.run=^TestRanksStayOnOneHost$", "-test.v").exits(0).says("--- PASS: TestRanksStayOnOneHost")
+}
+
+func TestRanksStayOnOneHost(t *testing.T) {
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		host := get(world.SplitShared())
+		assert.Equal(t, 3, host.Size())
+		assert.NoError(t, host.Free())
+	})
+}
+
+// submitScript runs the manual's script on a problem that does not end by itself, up to its first checkpoint.
+func submitScript(t *testing.T, env ...string) batchJob {
+	dir := t.TempDir()
+	write(t, dir+"/heat.sh", blocks("../docs/cluster.md", "bash")[0])
+	require.NoError(t, os.Symlink(demo(t)[0], dir+"/mpirun-demo"))
+	submit := program{"sbatch", "--parsable", "--oversubscribe", "--output=log", "heat.sh", "-size", "50", "-steps", "2000000000"}
+	b := batchJob{t, dir, strings.TrimSpace(slurm(t, dir, submit.flagged(env...).flagged("env")...).wait().exits(0).text)}
+	t.Cleanup(b.cleanUp)
+	require.Eventually(t, func() bool { return exists(dir + "/heat.ckpt") }, slurmDeadline, 50*time.Millisecond)
+	return b
+}
+
+// checkSaved compares the job's checkpoint with a serial run.
+func (b batchJob) checkSaved() {
+	heat := demo(b.t, "heat", "-size", "50", "-steps")
+	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
+	step := b.await(`(?s).*saved and stopped at step (\d+)\n`)[1] // A requeue has saved too.
+	assert.Equal(b.t, checksumOf(launch(b.t, 1, heat.with(step))), checksumOf(launch(b.t, 2, heat.with(step, "-checkpoint", b.dir+"/heat.ckpt"))))
+}
+
+func TestSlurmScriptOfTheManual(t *testing.T) {
+	t.Run("requeue, suspend and time limit", func(t *testing.T) {
+		b := submitScript(t)
+		b.control("scontrol", "requeue", b.id)
+		b.await(`resumed at step [1-9]`)
+		b.control("scontrol", "suspend", b.id)
+		time.Sleep(4 * time.Second)
+		b.control("scontrol", "resume", b.id)
+		b.control("scontrol", "update", "JobId="+b.id, "TimeLimit=5")
+		b.checkSaved()
+	})
+	t.Run("scancel", func(t *testing.T) {
+		b := submitScript(t)
+		b.control("scancel", "--batch", "--signal=USR1", b.id)
+		b.checkSaved()
+
+		b = submitScript(t)
+		b.control("scancel", b.id)
+		b.awaitState("JobState=CANCELLED")
+		launch(t, 2, demo(t, "heat", "-size", "50", "-steps", "0", "-checkpoint", b.dir+"/heat.ckpt")).exits(1).says(`is at step [1-9]\d*, outside`)
+	})
+}
+
+func TestSlurmRestartsInTheAllocation(t *testing.T) {
+	t.Parallel()
+	right, _ := srunFlags()
+	inBatch(t, 2, failsOnce.with("kill").flagged(toolPath(t), "run", "--", "srun", "--oversubscribe", right)...).
+		exits(0).says(`lost a rank\.\n.*Rank 1 `).times(1, again).times(2, "finished in attempt 2")
+}
+
+func TestSlurmScriptOfTheTutorial(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	followTutorial(t, dir, func(string, string) {})
+	execute(t, ".", nil, "go", "build", "-o", dir+"/rod", dir+"/main.go", dir+"/rod.go", dir+"/solve.go")
+	write(t, dir+"/job.sh", blocks(tutorial, "bash")[0])
+	submit := `PATH=$PATH:$(dirname "$0") MPIGUARD_INJECT='rank=1 call=Sendrecv nth=900 do=kill' sbatch --parsable --oversubscribe --output=log job.sh`
+	b := batchJob{t, dir, strings.TrimSpace(slurm(t, dir, "sh", "-c", submit, toolPath(t)).wait().exits(0).text)}
+	t.Cleanup(b.cleanUp)
+	b.await("resumed at step 400\n" + blocks(tutorial, "text")[0])
+	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
+	assert.Contains(t, execute(t, dir, nil, toolPath(t), "report", "reports"), "has finished")
+}

@@ -1,0 +1,222 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/mpitest"
+	"github.com/mpiguard/mpiguard/mpi/tasks"
+)
+
+func square(_ context.Context, n int) (int, error) { return n * n, nil }
+
+func upTo(n int) []int { return sequence(n, func(i int) int { return i }) }
+
+func valuesOf(t require.TestingT, results []tasks.Result[int]) (values []int) {
+	for _, r := range results {
+		require.NoError(t, r.Err)
+		values = append(values, r.Value)
+	}
+	return values
+}
+
+func squares(n int) []int { return sequence(n, func(i int) int { return i * i }) }
+
+func TestMapKeepsEachFailureToItsTask(t *testing.T) {
+	t.Setenv("MPIGUARD_VALUE_LIMIT", "4KiB")
+	t.Setenv("MPIGUARD_CHECK", "strict")
+	for _, ranks := range []int{1, 3} {
+		mpitest.Run(t, ranks, func(t *testing.T, world *comm.Comm) {
+			inputs := []string{"fine", "error", "panic", "goexit", "never", "nil", "long", strings.Repeat("x", 5000), "fine"}
+			results, err := tasks.Map(background, world, inputs[:len(inputs)*truth[int](world.Rank() == 0)], func(_ context.Context, in string) (*string, error) {
+				switch in {
+				case "error":
+					return nil, second(os.Open("/no/such/file"))
+				case "panic":
+					panic("a bad input") // at: task
+				case "goexit":
+					runtime.Goexit()
+				case "never":
+					select {}
+				case "nil":
+					return nil, nil
+				case "long":
+					return new(strings.Repeat("x", 5000)), nil
+				}
+				return new(fmt.Sprint(world.Rank())), nil
+			}, tasks.WithTimeout(time.Second))
+			if require.NoError(t, err); world.Rank() != 0 {
+				assert.Nil(t, results)
+				return
+			}
+			for _, r := range results {
+				assert.Equal(t, []bool{true, true}, []bool{r.Tries == 1, (r.Rank == 0) == (ranks == 1)})
+			}
+			assert.Equal(t, fmt.Sprint(results[0].Rank, results[8].Rank), *results[0].Value+" "+*results[8].Value)
+			assert.ErrorIs(t, results[1].Err, fs.ErrNotExist)
+			assert.Regexp(t, `panic: a bad input\n.*`+place("task"), results[2].Err)
+			assert.ErrorContains(t, results[3].Err, "Goexit")
+			assert.ErrorIs(t, results[4].Err, context.DeadlineExceeded)
+			assert.Equal(t, tasks.Result[*string]{Rank: results[5].Rank, Tries: 1}, results[5])
+			for _, r := range results[6:8] {
+				assert.Equal(t, ranks > 1, errors.Is(r.Err, errhandler.ErrValueTooLarge))
+			}
+		})
+	}
+}
+
+func TestMapInOrderAndCancelled(t *testing.T) {
+	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
+		for _, n := range []int{0, 1, 300} {
+			assert.True(t, slices.Equal(squares(n*truth[int](world.Rank() == 0)), valuesOf(t, get(tasks.Map(background, world, upTo(n), square)))))
+		}
+		assert.ErrorIs(t, second(tasks.Map(background, world, upTo(1), square, tasks.WithRetries(-1))), errhandler.ErrArg)
+
+		// The tasks from 5 on never return, and the context ends on one rank alone.
+		for _, canceller := range []int{0, world.Size() - 1} {
+			ctx, cancel := context.WithCancel(background)
+			if world.Rank() == canceller {
+				time.AfterFunc(time.Second, cancel)
+			}
+			results, err := tasks.Map(ctx, world, upTo(20), func(ctx context.Context, n int) (int, error) {
+				time.Sleep(time.Duration(n/5) * time.Hour)
+				return square(ctx, n)
+			})
+			assert.ErrorIs(t, err, context.Canceled)
+			if cancel(); world.Rank() == 0 {
+				assert.Equal(t, squares(5), valuesOf(t, results[:5]))
+				assert.ErrorIs(t, results[5].Err, context.Canceled)
+				assert.Equal(t, tasks.Result[int]{Err: context.Canceled, Rank: -1}, results[19])
+			}
+		}
+	})
+}
+
+func TestMapSurvivesItsWorkers(t *testing.T) {
+	t.Parallel()
+	mpitest.Config{ULFM: true, Inject: "rank=1 call=SendValue do=kill"}.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		for _, retried := range []int{1, 0} { // The second starts without rank 1.
+			if results := get(tasks.Map(background, world, upTo(50), square)); world.Rank() == 0 {
+				assert.Equal(t, squares(50), valuesOf(t, results))
+				assert.Len(t, slices.DeleteFunc(results, func(r tasks.Result[int]) bool { return r.Tries == 1 && r.Rank == 2 }), retried)
+			}
+		}
+	})
+}
+
+var hasAPoisonousInput = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	results, err := tasks.Map(ctx, world, upTo(30), func(ctx context.Context, n int) (int, error) {
+		if n == 7 {
+			die()
+		}
+		return square(ctx, n)
+	}, tasks.WithRetries(get(strconv.Atoi(arg(0)))))
+	for i, r := range results {
+		fmt.Println("result", r.Value == i*i, r.Tries, errors.Is(r.Err, errhandler.ErrProcFailed))
+	}
+	return err
+})
+
+func TestOneInputCannotKillAll(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 4, tolerant(hasAPoisonousInput.with("1"))).recovers().times(29, "result true 1 false").says("result false 2 true")
+	launch(t, 3, tolerant(hasAPoisonousInput.with("9")), "MPIGUARD_PEERS=off").recovers().times(29, "result true 1 false").says("result false 2 true")
+	launch(t, 3, tolerant(hasAPoisonousInput.with("0")), "MPIGUARD_INJECT=rank=0 call=RecvValue nth=3 do=kill").fails().times(0, "result true")
+}
+
+// journalOne must open in every release.
+const journalOne = "testdata/version1.journal"
+
+type trial struct {
+	N       int
+	Weights map[string]float64
+	When    *time.Time
+}
+
+func trials(n int) []trial {
+	return sequence(n, func(i int) trial {
+		return trial{i, map[string]float64{"a": 1, "b": 2, "c": 3}, new(time.Unix(9, 0).UTC())}
+	})
+}
+
+func TestJournal(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		path := sharedDir(t, world) + "/journal"
+		// resume returns how many tasks were done anew, given what the journal holds.
+		resume := func(c *comm.Comm, journal []byte, inputs []trial) (done int, err error) {
+			if journal != nil && world.Rank() == 0 {
+				must(os.WriteFile(path, journal, 0o666))
+			}
+			results, err := tasks.Map(background, c, inputs, func(_ context.Context, in trial) (int, error) { done++; return in.N * in.N, nil }, tasks.WithJournal(path))
+			if err == nil && world.Rank() == 0 {
+				require.Equal(t, squares(len(inputs)), valuesOf(t, results))
+			}
+			return done, err
+		}
+		assert.Equal(t, 4*world.Rank(), get(resume(world, nil, trials(4))))
+		if *update && !exists(journalOne) {
+			must(os.WriteFile(journalOne, get(os.ReadFile(path)), 0o666))
+		}
+		assert.Zero(t, get(resume(world, nil, trials(4))))
+
+		good, others := get(os.ReadFile(journalOne)), trials(4)
+		others[3].When = new(time.Unix(10, 0).UTC())
+		for _, c := range []struct {
+			journal []byte
+			inputs  []trial
+			class   errhandler.Class
+		}{
+			{good, trials(5), errhandler.ErrNotSame}, {good, others, errhandler.ErrNotSame},
+			{[]byte("my thesis"), trials(4), errhandler.ErrBadFile}, {slices.Concat(good[:8], []byte{2}, good[9:]), trials(4), errhandler.ErrBadFile},
+		} {
+			assert.ErrorIs(t, second(resume(world, c.journal, c.inputs)), c.class)
+			if world.Rank() == 0 {
+				assert.Equal(t, c.journal, get(os.ReadFile(path)), "what is refused is left as it was")
+			}
+		}
+		if world.Rank() != 0 {
+			return
+		}
+		const header = 52
+		entry := (len(good) - header) / 4
+		for length := range len(good) + 1 {
+			require.Equal(t, 4-max(length-header, 0)/entry, get(resume(mpi.Self(), good[:length:length], trials(4))), "with %d bytes", length)
+			require.Zero(t, get(resume(mpi.Self(), nil, trials(4))))
+		}
+		for _, at := range []int{header + 3, header + 2*entry - 1} {
+			damaged := slices.Clone(good)
+			damaged[at]++
+			require.Equal(t, 1, get(resume(mpi.Self(), damaged, trials(4))))
+		}
+		assert.ErrorIs(t, second(tasks.Map(background, mpi.Self(), trials(4), func(context.Context, trial) (string, error) { return "", nil }, tasks.WithJournal(path))), errhandler.ErrType)
+	})
+}
+
+var hasALongTask = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	return second(tasks.Map(ctx, world, []time.Duration{0, 5500 * time.Millisecond}, func(_ context.Context, d time.Duration) (bool, error) {
+		time.Sleep(d)
+		return true, nil
+	}, tasks.WithTimeout(time.Minute)))
+})
+
+func TestMapShowsProgress(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, hasALongTask, "MPIGUARD_HANG_TIMEOUT=2s").succeeds().times(1, `tasks: 1 of 2 done \(0 failed\)`)
+}
