@@ -82,9 +82,7 @@ func (s *supervisor) attempt(run param.Run) (*attempt, error) {
 		return nil, err
 	}
 	defer release()
-	if cmd.Stdin = stdin; cmd.Err != nil {
-		return nil, cmd.Err
-	}
+	cmd.Stdin = stdin
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
