@@ -110,7 +110,8 @@ func (j *job) start(opts []Option) (err error) {
 
 // prepareTogether fails on all ranks or none: one that failed alone would wait for the others in MPI_Finalize.
 func (j *job) prepareTogether() (err error) {
-	for _, step := range []func() error{j.armFaults, j.openObjects, j.watchCrashes} {
+	all := worldIdentity()
+	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes} {
 		if err == nil {
 			err = step()
 		}
@@ -118,7 +119,6 @@ func (j *job) prepareTogether() (err error) {
 	if !j.Peers {
 		return err
 	}
-	all := worldIdentity()
 	return all.ShareError(j.private, err)
 }
 
@@ -216,9 +216,8 @@ func (j *job) startOnOwnThread() error {
 	return nil
 }
 
-func (j *job) openObjects() error {
+func (j *job) openObjects(all group.Identity) error {
 	report.SaveTo(j.ReportDir)
-	all := worldIdentity()
 	if j.Strict {
 		native.ChooseSenders(j.Seed, j.private)
 	}
