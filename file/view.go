@@ -3,7 +3,6 @@ package file
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/block"
@@ -52,7 +51,7 @@ type view struct {
 }
 
 func newView(offset int64, element native.Type, b Block) view {
-	return view{offset, block.Block{Element: int64(element.Size()), Shape: slices.Clone(b.Shape), Start: slices.Clone(b.Start), Count: slices.Clone(b.Count)}}
+	return view{offset, block.New(element.Size(), b.Shape, b.Start, b.Count)}
 }
 
 func (v view) check() error {

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"reflect"
-	"slices"
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/file"
@@ -34,7 +33,7 @@ func Value[T any](name string, value *T) Item {
 // a gap (ErrDims). Local; no MPI call.
 func Block[T any](name string, part []T, b file.Block) Item {
 	spec := item.Of(name, item.Block, func() []T { return part })
-	spec.Block = block.Block{Element: int64(spec.Type.Size()), Shape: slices.Clone(b.Shape), Start: slices.Clone(b.Start), Count: slices.Clone(b.Count)}
+	spec.Block = block.New(spec.Type.Size(), b.Shape, b.Start, b.Count)
 	return Item{spec}
 }
 

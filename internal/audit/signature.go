@@ -37,13 +37,7 @@ const (
 )
 
 // HashOf turns a list into a Count.
-func HashOf(numbers []int) int {
-	digest := uint64(len(numbers))
-	for _, n := range numbers {
-		digest = group.Mix(digest, uint64(n))
-	}
-	return int(digest&valueMask | hashedBit)
-}
+func HashOf(numbers []int) int { return int(group.Digest(numbers)&valueMask | hashedBit) }
 
 func showCount(count int64) string {
 	if count&hashedBit != 0 {

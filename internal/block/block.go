@@ -19,6 +19,11 @@ type Block struct {
 	Shape, Start, Count []int
 }
 
+// New copies the lists, which their owner may change later.
+func New(elementBytes int, shape, start, count []int) Block {
+	return Block{int64(elementBytes), slices.Clone(shape), slices.Clone(start), slices.Clone(count)}
+}
+
 func refuse(class errhandler.Class, format string, args ...any) error {
 	return &errhandler.Error{Class: class, Err: fmt.Errorf(format, args...)}
 }

@@ -75,9 +75,7 @@ func AbortTogether(status int, text, actor string) { Verdict{status, text, actor
 
 // CarryOut ends the job, and never returns.
 func (v Verdict) CarryOut() {
-	rank.Lock()
-	enterAborting()
-	rank.Unlock()
+	becomeAborting()
 	v.show(false)
 	if relay := means.Load().Relay; v.Shared && relay != nil && relay(v) {
 		time.Sleep(relayLimit)
@@ -87,9 +85,7 @@ func (v Verdict) CarryOut() {
 
 // Pronounce is CarryOut by the rank that gives the report.
 func (v Verdict) Pronounce() {
-	rank.Lock()
-	enterAborting()
-	rank.Unlock()
+	becomeAborting()
 	v.show(false)
 	status := v.Status
 	if status < 1 || status > 255 {
@@ -124,9 +120,7 @@ func Die(status int, text, actor string, die func(status int)) {
 	if Current() == Aborting {
 		Abort(status, text, actor)
 	}
-	rank.Lock()
-	enterAborting()
-	rank.Unlock()
+	becomeAborting()
 	Verdict{status, text, actor, false}.show(true)
 	speak()
 	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())

@@ -66,6 +66,12 @@ func OnAborting(closeGate func()) {
 	rank.closeGate = closeGate
 }
 
+func becomeAborting() {
+	rank.Lock()
+	defer rank.Unlock()
+	enterAborting()
+}
+
 // enterAborting needs the lock.
 func enterAborting() {
 	rank.state = Aborting

@@ -94,10 +94,7 @@ func (id *Identity) ShareError(line native.Handle, local error) error {
 // Concur is ShareError that also fails if the members' numbers, which are what, are not all the same.
 func (id *Identity) Concur(local error, what string, numbers ...int) error {
 	local = id.OrPlanted(local)
-	digest := uint64(len(numbers))
-	for _, n := range numbers {
-		digest = Mix(digest, uint64(n))
-	}
+	digest := Digest(numbers)
 	highest := [...]int64{int64(digest), ^int64(digest), 0}
 	if local != nil {
 		highest[2] = 1

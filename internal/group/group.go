@@ -76,6 +76,15 @@ func Mix(digest, word uint64) uint64 {
 	return digest ^ digest>>29
 }
 
+// Digest mixes a list, and its length.
+func Digest(numbers []int) uint64 {
+	digest := uint64(len(numbers))
+	for _, n := range numbers {
+		digest = Mix(digest, uint64(n))
+	}
+	return digest
+}
+
 // Describe works out an object's identity without asking the other members.
 // Objects with the same members get the same ID.
 func Describe(kind native.Kind, handle native.Handle) (Identity, error) {

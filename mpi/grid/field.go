@@ -195,7 +195,7 @@ func (f *Field[T]) refuseCell(cell []int) {
 // as that is at each Save and Load. Local; no MPI call.
 func (f *Field[T]) Item(name string) checkpoint.Item {
 	spec := item.Of(name, item.Block, func() []T { return f.Data })
-	spec.Block, spec.Ghosts = block.Block{Element: int64(spec.Type.Size()), Shape: f.block.Shape, Start: f.block.Start, Count: f.block.Count}, f.width
+	spec.Block, spec.Ghosts = block.New(spec.Type.Size(), f.block.Shape, f.block.Start, f.block.Count), f.width
 	return item.As[checkpoint.Item](spec)
 }
 
