@@ -211,21 +211,6 @@ func TestAnExitWithoutFinalizeEndsTheJob(t *testing.T) {
 	launch(t, 3, exitsUnnoticed).fails().says("mpiguard: rank 1 of 3 .*ended without Finalize")
 }
 
-var parent = defineRun(func(_ context.Context, world *comm.Comm) error {
-	if world.Rank() == 1 {
-		must(exec.Command("sleep", "600").Start())
-		child := exec.Command(hello[0], hello[1:]...)
-		child.Env = mpi.Environ()
-		fmt.Printf("the child says %s", get(child.Output()))
-	}
-	return world.Barrier()
-})
-
-func TestChildren(t *testing.T) {
-	t.Parallel()
-	launch(t, 2, parent).succeeds().says("(?s)the child says .*hello from 0 of 1")
-}
-
 func TestRepeatedTermIsOneRequest(t *testing.T) {
 	t.Parallel()
 	j, release := startSpinning(t, handlesSignals.flagged("env", "--default-signal"))

@@ -34,7 +34,8 @@ func slurm(t *testing.T, dir string, words ...string) *job {
 	t.Helper()
 	require.NotEmpty(t, os.Getenv("WITH_SLURM_STATE"), `run this through "make test-slurm"`)
 	tools := t.TempDir()
-	write(t, tools+"/mpirun", fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", os.Getenv("MPITEST_LAUNCHER")))
+	// Open MPI 4's launchers can remove a folder that they share.
+	write(t, tools+"/mpirun", fmt.Sprintf("#!/bin/sh\nOMPI_MCA_orte_tmpdir_base=%s exec %s \"$@\"\n", tools, os.Getenv("MPITEST_LAUNCHER")))
 	ctx, cancel := context.WithTimeout(background, slurmDeadline)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)

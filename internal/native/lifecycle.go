@@ -7,6 +7,7 @@ import "C"
 // Init is MPI_Init_thread. It leaves the signal handlers as they were.
 func Init() error {
 	applyCures()
+	defer useOwnSessionFolder()()
 	defer keepSignalHandlers()()
 	return check(C.mpiguard_init())
 }

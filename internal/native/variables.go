@@ -4,6 +4,8 @@ package native
 import "C"
 
 import (
+	"cmp"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -46,6 +48,20 @@ func applyCures() {
 			_ = os.Setenv(q.Variable, "^"+strings.Join(append(words(theirs), missing...), ","))
 		}
 	}
+}
+
+// useOwnSessionFolder keeps a job of one process out of the folder that all of the user's jobs share, and
+// that each removes if it finds it empty. The library makes and removes the new one. Children must not inherit it.
+func useOwnSessionFolder() (unset func()) {
+	const variable = mcaPrefix + "orte_top_session_dir"
+	// The ranks that one of these launchers has started need a common folder.
+	launched := slices.ContainsFunc([]string{"PMIX_RANK", "SLURM_STEP_ID", "FLUX_JOB_ID", "ALPS_APP_PE"}, func(mark string) bool { return os.Getenv(mark) != "" })
+	if !has(C.MPIGUARD_SHARES_SESSION_FOLDER) || launched || configured(variable) != "" {
+		return func() {}
+	}
+	base := cmp.Or(configured(mcaPrefix+"orte_tmpdir_base"), os.Getenv("TMPDIR"), os.Getenv("TEMP"), os.Getenv("TMP"), "/tmp")
+	_ = os.Setenv(variable, filepath.Join(base, "ompi."+rand.Text()))
+	return func() { _ = os.Unsetenv(variable) }
 }
 
 func words(list string) []string {
