@@ -11,8 +11,11 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 )
 
-// If one thread takes in a message of an agreement while another is starting it, Open MPI
-// puts the message aside, and overwrites its flags and its list of the dead with pointers.
+// Open MPI corrupts an agreement if one thread polls while another starts it. agreement.c has the
+// reasons, and the cure for all threads. The library may not call that code, as when it is linked
+// statically, so our background polls also stay out of an agreement by themselves.
+
+func threadsTakeTurns(Library) bool { return ULFM() && C.mpiguard_threads_take_turns() != 0 }
 
 const (
 	// agreementAlone is no longer than the ranks may take to answer a survey.

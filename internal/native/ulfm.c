@@ -19,12 +19,20 @@ int mpiguard_revoked(mpiguard_handle comm) {
 
 int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made) {
 	MPI_Comm survivors = MPI_COMM_NULL;
-	TRY(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
+	mpiguard_begin_agreement();
+	int code = OURS(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
+	mpiguard_end_agreement();
+	if (code != MPI_SUCCESS) return code;
 	*made = (mpiguard_handle)survivors;
 	return OURS(MPI_Comm_set_errhandler(survivors, MPI_ERRORS_RETURN));
 }
 
-int mpiguard_agree(mpiguard_handle comm, int *flags) { return OURS(MPIX_Comm_agree((MPI_Comm)comm, flags)); }
+int mpiguard_agree(mpiguard_handle comm, int *flags) {
+	mpiguard_begin_agreement();
+	int code = OURS(MPIX_Comm_agree((MPI_Comm)comm, flags));
+	mpiguard_end_agreement();
+	return code;
+}
 
 // Counts the ranks known to be dead, and lists as many as there is room for.
 int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n) {

@@ -1,0 +1,85 @@
+// Keeps other threads from polling Open MPI while one of ours starts an agreement.
+//
+// Open MPI's agreement (coll/ftagree) has one mutex. A message that arrives while another thread
+// holds it is put aside in a copy, whose flags and list of the dead are then overwritten with
+// pointers. An agreement also gets its request only after it has begun, so a thread that decides
+// it in between completes the request twice, or never.
+//
+// Every test, probe and blocking call polls through opal_progress, and every blocking call waits in
+// ompi_sync_wait_mt. We override both, so that under ULFM only the thread that has the turn polls.
+// An agreement or a shrink has the turn except while it waits. A thread that misses its turn does
+// not block, and loses nothing, since any thread's poll takes in the messages of all.
+#define _GNU_SOURCE
+#include "ulfm.h"
+
+#if MPIGUARD_ULFM
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+// Polls give way to the threads that wait for the turn, which a spinning thread would otherwise starve.
+static atomic_int waiting_for_turn;
+static __thread int has_turn __attribute__((tls_model("initial-exec")));
+
+// Each is null until the library has first called ours.
+static int (*_Atomic library_progress)(void);
+static int (*_Atomic library_wait)(void *);
+
+static void take_turn(void) {
+	waiting_for_turn++;
+	pthread_mutex_lock(&turn);
+	waiting_for_turn--;
+	has_turn = 1;
+}
+
+static void end_turn(void) {
+	has_turn = 0;
+	pthread_mutex_unlock(&turn);
+}
+
+// The overrides are weak, so that a program can still link the library statically.
+__attribute__((weak)) int opal_progress(void) {
+	if (!library_progress) library_progress = dlsym(RTLD_NEXT, "opal_progress");
+	int under_ulfm = mpiguard_has(MPIGUARD_HIDES_REVOCATION);
+	if (!under_ulfm || has_turn) return library_progress();
+	if (waiting_for_turn || pthread_mutex_trylock(&turn) != 0) {
+		sched_yield(); // The thread that has the turn may need this core.
+		return 0;
+	}
+	has_turn = 1;
+	int events = library_progress();
+	end_turn();
+	return events;
+}
+
+// The library lets one waiting thread poll, and puts the others to sleep. So none may wait with the turn.
+__attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
+	if (!library_wait) library_wait = dlsym(RTLD_NEXT, "ompi_sync_wait_mt");
+	if (!has_turn) return library_wait(sync);
+	end_turn();
+	int code = library_wait(sync);
+	take_turn();
+	return code;
+}
+
+// The library does not call our overrides if it is linked statically, or was loaded before us.
+int mpiguard_threads_take_turns(void) { return library_progress && (library_wait || dlsym(RTLD_NEXT, "ompi_sync_wait_mt")); }
+
+void mpiguard_begin_agreement(void) {
+	if (mpiguard_threads_take_turns()) take_turn();
+}
+
+void mpiguard_end_agreement(void) {
+	if (has_turn) end_turn();
+}
+
+#else
+
+int mpiguard_threads_take_turns(void) { return 0; }
+void mpiguard_begin_agreement(void) {}
+void mpiguard_end_agreement(void) {}
+
+#endif
