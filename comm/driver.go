@@ -107,6 +107,9 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 				k.Recv = standIn
 			}
 		}
+		if b.Shared() {
+			x.anchor = b.AnchorHandle()
+		}
 		request.pin, x.pins = k.Recv.Pin(), [...]*pin.Pin{k.Send.Pin(), native.ScalarsOf(lists).Pin()}
 		if k.Op = b.Operation(k.Op, k.Recv.Type); form == native.Repeated {
 			x.turn = hang.Position{ID: b.ChildID(^b.Entered())}

@@ -6,6 +6,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 var (
@@ -52,7 +53,12 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 		} else if core.Strict() {
 			watch, _ = audit.NewWatch(audit.Use{Reads: buf})
 		}
-		held := given.Pin()
+		var held *pin.Pin
+		if mode&(native.Receiving|native.Persistent) == 0 {
+			held, given = given.PinForReading()
+		} else {
+			held = given.Pin()
+		}
 		err = posted.Post(b.Handle, mode, given, peer, tag)
 		if persistent := mode&native.Persistent != 0; persistent || watch != nil {
 			r = newWithExtras(persistent)

@@ -19,7 +19,7 @@ func (r *Request) Free() error {
 	var inProgress bool
 	err := r.do(opRequestFree, func() error {
 		switch state := r.state.Load(); {
-		case state == active && (r.pending.Call.Op().Role == call.Sends || r.pending.Base.Lost()):
+		case state == active && (r.pending.Call.Op().Role == call.Sends || r.pending.Base.Lost() || r.revokedSinceFree()):
 			inProgress = true
 			r.deactivate(detached) // The program learns by other means when the buffer is free again.
 		case state == active, state == failed && !core.IsLoss(r.failure()):
@@ -44,6 +44,7 @@ func (r *Request) release() error {
 	if r.extras != nil {
 		r.extras.restart.end()
 	}
+	defer r.releaseComm()
 	return r.native().Free()
 }
 
@@ -51,15 +52,25 @@ func (r *Request) release() error {
 var unattended struct {
 	sync.Mutex
 	requests []*Request
+	// testDue says that a timer will test them all.
+	testDue bool
 }
+
+// unattendedPoll bounds how long a detached send that has finished keeps its buffer.
+const unattendedPoll = 20 * time.Millisecond
 
 // detach tests two requests for each one added, which keeps the list within twice the incomplete ones.
 func (r *Request) detach() {
 	unattended.Lock()
 	defer unattended.Unlock()
 	unattended.requests = append(unattended.requests, r)
-	_ = core.UseMPI(func() error {
-		for range min(2, len(unattended.requests)) {
+	testUnattended(2)
+}
+
+// testUnattended tests so many of the oldest, and leaves the rest to a timer. It needs the lock.
+func testUnattended(count int) {
+	err := core.UseMPI(func() error {
+		for range min(count, len(unattended.requests)) {
 			oldest := unattended.requests[0]
 			unattended.requests[0], unattended.requests = nil, unattended.requests[1:]
 			if !oldest.step(native.Test) {
@@ -68,6 +79,21 @@ func (r *Request) detach() {
 		}
 		return nil
 	})
+	switch {
+	case len(unattended.requests) == 0:
+		unattended.requests = nil
+	case err == nil && !unattended.testDue && !core.Serial(): // A serial program's own call would be refused during the test.
+		unattended.testDue = true
+		// A long list waits longer, so that testing it takes a small share of the time.
+		time.AfterFunc(unattendedPoll+time.Duration(len(unattended.requests))*20*time.Microsecond, testAllUnattended)
+	}
+}
+
+func testAllUnattended() {
+	unattended.Lock()
+	defer unattended.Unlock()
+	unattended.testDue = false
+	testUnattended(len(unattended.requests))
 }
 
 // tracked is a request as hang reports and Finalize see it.
@@ -137,4 +163,5 @@ func (t *tracked) Abandon() {
 		}
 	}
 	_ = n.Free()
+	r.releaseComm()
 }

@@ -26,6 +26,8 @@ type Request struct {
 	// state changes under the lock, and can be read without it.
 	state      atomic.Uint32
 	persistent bool
+	// holdsComm says that the communicator has been freed, and its handle waits for this request. It needs the lock.
+	holdsComm bool
 
 	// lock covers the rest. For a request in a batch, the batch's lock does.
 	lock   sync.Mutex
@@ -65,6 +67,8 @@ type extras struct {
 	// identityOf is the operation whose identity this rank gets, if any.
 	identityOf native.Op
 	restart    *restart
+	// anchor is set if foreign code may free the communicator.
+	anchor *native.Request
 }
 
 func newWithExtras(persistent bool) *Request {
@@ -128,9 +132,13 @@ func (r *Request) use() audit.Use {
 func (r *Request) enlist(err error) error {
 	switch {
 	case err != nil:
-		if r.unpin(); r.extras != nil && r.extras.comparison != nil {
+		r.unpin()
+		if r.extras != nil && r.extras.comparison != nil {
 			r.extras.comparison.Abandon()
-			r.pending.Base.Break() // The other ranks have counted it.
+			r.pending.Base.HoldHandle() // The comparison may never end.
+			r.pending.Base.Break()      // The other ranks have counted it.
+		} else {
+			r.releaseComm()
 		}
 		return err
 	case r.persistent:
@@ -188,6 +196,7 @@ func (r *Request) advance(steps native.Steps) bool {
 		}
 		if x.failure, x.comparison = x.comparison.Verdict(), nil; x.failure != nil {
 			r.pending.Base.Break()
+			r.explainLoss(x.failure)
 			r.pending.Base.NoteFailure(x.failure)
 			pin.Keep(r.pin, x.pins[0], x.pins[1]) // The collective itself may never end.
 			if r.state.Load() == active {
@@ -218,6 +227,7 @@ func (r *Request) finish(next uint32) {
 			r.extras = new(extras)
 		}
 		r.extras.failure = err
+		r.explainLoss(err)
 		r.pending.Base.NoteFailureOf(r.pending.Call, err)
 	}
 	if r.state.Load() == active {
@@ -227,6 +237,7 @@ func (r *Request) finish(next uint32) {
 	}
 	if !r.persistent {
 		r.unpin()
+		r.releaseComm()
 	}
 	if !r.native().Cancelled() {
 		call.NoteProgress()
@@ -241,7 +252,7 @@ func (r *Request) examine() error {
 		if op := r.extras.identityOf; op != 0 {
 			op.FillIdentity(r.extras.use.Writes)
 		}
-		return r.pending.Base.CheckNotRevoked()
+		return r.checkNotRevoked()
 	case !n.Receives() || n.Cancelled() || r.pending.Call.Peer() == ProcNull:
 		return n.Err()
 	default:

@@ -75,7 +75,7 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 			err = e.checkLocked(target)
 		}
 		if err == nil {
-			err = e.pin(buf, target)
+			buf, err = e.pin(buf, target, access != native.Get && !fetches && !core.Strict())
 		}
 		switch {
 		case err != nil, buf.Len == 0:

@@ -24,8 +24,9 @@ const (
 // target is what this rank has under way at one rank.
 type target struct {
 	hold hold
-	// pins holds the buffers of the incomplete accesses, one for each.
+	// pins holds the buffers of the incomplete accesses. While there are any, pinned is the address that the last one holds.
 	pins     []*pin.Pin
+	pinned   uintptr
 	heldBack []heldAccess
 }
 
@@ -68,20 +69,29 @@ func (e *epochs) checkLocked(rank int) error {
 	return errSync("rank %d is not locked; call Lock or LockAll first", rank)
 }
 
-// pin holds buf for an access to rank, if an epoch allows one.
-func (e *epochs) pin(buf native.Buffer, rank int) error {
+// pin holds buf for an access to rank, if an epoch allows one. It returns the buffer
+// that the library is to get, which is a copy only if mayCopy is set.
+func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, error) {
 	t := e.at(rank)
 	if t.hold != held && e.all != held && e.fence != held {
-		return errSync("no epoch is open on rank %d; call Fence, Lock or LockAll first", rank)
+		return buf, errSync("no epoch is open on rank %d; call Fence, Lock or LockAll first", rank)
 	}
 	if buf.Len == 0 {
-		return nil
+		return buf, nil
 	}
 	if len(t.pins) == 0 {
 		e.incomplete++
+	} else if t.pinned == uintptr(buf.Ptr) { // An epoch may use one buffer a million times.
+		return buf, nil
 	}
-	t.pins = append(t.pins, buf.Pin())
-	return nil
+	var p *pin.Pin
+	if mayCopy {
+		p, buf = buf.PinForReading()
+	} else {
+		p = buf.Pin()
+	}
+	t.pins, t.pinned = append(t.pins, p), uintptr(buf.Ptr)
+	return buf, nil
 }
 
 // takePins appends the pins of rank, or of everyone, to taken.

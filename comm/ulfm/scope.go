@@ -15,6 +15,15 @@ func objectsIn(s *group.Scope) []*core.Base {
 	return slices.DeleteFunc(core.Objects(), func(b *core.Base) bool { return b.Scope != s })
 }
 
+// visitFreed visits the scope's communicators that were freed, and still have requests.
+func visitFreed(s *group.Scope, visit func(*core.Base)) {
+	core.VisitHeld(func(b *core.Base) {
+		if b.Scope == s {
+			visit(b)
+		}
+	})
+}
+
 // revokeAll interrupts the calls on every object of the scope.
 func revokeAll(s *group.Scope) {
 	s.Freeing.Lock()
@@ -23,6 +32,7 @@ func revokeAll(s *group.Scope) {
 		for _, b := range objectsIn(s) {
 			_ = revoke(b) // That fails only if it has been done already.
 		}
+		visitFreed(s, func(b *core.Base) { _ = revoke(b) })
 		return nil
 	})
 }
@@ -54,4 +64,5 @@ func abandon(s *group.Scope) {
 	for _, b := range objectsIn(s) {
 		b.Break()
 	}
+	visitFreed(s, (*core.Base).Break)
 }

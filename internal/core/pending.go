@@ -1,6 +1,7 @@
 package core
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 
@@ -60,10 +61,12 @@ type Request interface {
 }
 
 // listed keeps requests and their pins reachable, even if the user drops them. Those
-// that are over leave it only when it is full, so that completing one takes no lock.
+// that are over leave it only when it is full, or is long at a collection, so that completing one takes no lock.
 var listed struct {
 	sync.Mutex
 	requests []Request
+	// weedDue says that the next collection will weed the list.
+	weedDue bool
 }
 
 const shortestList = 64
@@ -85,6 +88,18 @@ func weed() {
 		left = append(make([]Request, 0, room), left...)
 	}
 	listed.requests = left
+	if cap(left) > 2*shortestList && !listed.weedDue {
+		listed.weedDue = true
+		runtime.AddCleanup(new(*byte), weedAfterCollection, struct{}{}) // An object with a pointer shares its memory with no other.
+	}
+}
+
+// weedAfterCollection keeps a burst of requests from staying in memory.
+func weedAfterCollection(struct{}) {
+	listed.Lock()
+	defer listed.Unlock()
+	listed.weedDue = false
+	weed()
 }
 
 // Requests lists those that are not over, oldest first.
@@ -93,4 +108,16 @@ func Requests() []Request {
 	defer listed.Unlock()
 	weed()
 	return slices.Clone(listed.requests)
+}
+
+// RequestsOn lists the requests of one communicator, and may include some that are over.
+func RequestsOn(b *Base) (found []Request) {
+	listed.Lock()
+	defer listed.Unlock()
+	for _, r := range listed.requests {
+		if r.Describe().Base == b {
+			found = append(found, r)
+		}
+	}
+	return found
 }

@@ -84,6 +84,7 @@ var quirks = []Quirk{
 	{applies: openMPI, flag: C.MPIGUARD_SATURATES, Fault: "vector sums of 8- and 16-bit integers saturate: reductions use our own operation, and Accumulate goes in short pieces"},
 	{applies: openMPI, flag: C.MPIGUARD_SHORT_PATHS, Fault: "a long path overflows a buffer in MPI_File_open: its folder is passed by descriptor"},
 	{applies: openMPI, flag: C.MPIGUARD_MAKES_ONE_WINDOW_AT_A_TIME, Fault: "two threads that make windows at once corrupt the heap: they take turns"},
+	{applies: openMPI, Fault: "freeing a communicator under a nonblocking or persistent collective crashes: the native free waits for its requests"},
 	{applies: openMPI4, flag: C.MPIGUARD_SHARES_SESSION_FOLDER,
 		Fault: "jobs that start or end together can remove each other's temporary folder, and MPI_Init fails: a process without a launcher gets its own"},
 	{applies: openMPI4, Fault: "a file name of one character fails: ./ is put in front"},

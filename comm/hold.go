@@ -1,0 +1,59 @@
+package comm
+
+import (
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// freeAfterRequests frees the native communicator now, or leaves that to the last of its requests.
+func freeAfterRequests(b *core.Base) error {
+	if b.Adopted {
+		return nil
+	}
+	b.HoldHandle()
+	for _, listed := range core.RequestsOn(b) {
+		(*Request)(listed.(*tracked)).holdComm()
+	}
+	return b.ReleaseHandle()
+}
+
+func (r *Request) holdComm() {
+	defer r.hold().Unlock()
+	if !r.native().Done() || r.inProgress() || r.persistent && r.state.Load() != freed {
+		r.holdsComm = true
+		r.pending.Base.HoldHandle()
+	}
+}
+
+// releaseComm is for a request that the library is done with for good.
+func (r *Request) releaseComm() {
+	if x := r.extras; x != nil && x.anchor != nil {
+		_ = x.anchor.Free()
+		x.anchor = nil
+	}
+	if r.holdsComm {
+		r.holdsComm = false
+		_ = r.pending.Base.ReleaseHandle() // The communicator's Free has returned long since.
+	}
+}
+
+// revokedSinceFree tells whether the request's communicator has been freed, and is revoked.
+func (r *Request) revokedSinceFree() bool {
+	return r.holdsComm && native.ULFM() && native.Revoked(r.pending.Base.Handle)
+}
+
+// checkNotRevoked follows a collective, which a revocation can cut short without an error.
+func (r *Request) checkNotRevoked() error {
+	if r.revokedSinceFree() {
+		return core.Refuse(errhandler.ErrRevoked, "it may have been cut short")
+	}
+	return r.pending.Base.CheckNotRevoked()
+}
+
+// explainLoss does for a freed communicator what NoteFailure does for a live one.
+func (r *Request) explainLoss(err error) {
+	if r.holdsComm {
+		native.ExplainLoss(r.pending.Base.Handle, err)
+	}
+}
