@@ -48,8 +48,18 @@ func (f *File) Sync() error {
 		if f.mode&ReadOnly != 0 {
 			return nil // Some libraries refuse, and there is nothing to write.
 		}
-		return native.SyncFile(b.Handle)
+		failure := f.flush()
+		return cmp.Or(native.SyncFile(b.Handle), failure)
 	})
+}
+
+// flush makes the progress of a long Sync visible.
+func (f *File) flush() error {
+	f.unsynced.Lock()
+	written := f.unsynced.Unsynced
+	f.unsynced.Unsynced = call.Unsynced{}
+	f.unsynced.Unlock()
+	return written.Flush(f.system)
 }
 
 // Truncate cuts or extends the file to size bytes. Collective; MPI_File_set_size.

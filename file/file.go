@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -27,6 +28,11 @@ type File struct {
 	// viewing keeps transfers and a change of view apart.
 	viewing sync.RWMutex
 	view    view
+	// unsynced is what this rank has written since the last Sync.
+	unsynced struct {
+		sync.Mutex
+		call.Unsynced
+	}
 }
 
 var family = core.NewFamily[*File](native.KindFile, errhandler.Return)

@@ -96,7 +96,7 @@ func (t *transfer) check() error {
 	return nil
 }
 
-// run goes in pieces that the library's counts can hold. In a collective, a
+// run goes in pieces, each of which counts as progress. In a collective, a
 // rank keeps taking part until the longest transfer is over.
 func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure error) {
 	data := t.buf.Bytes()
@@ -106,26 +106,46 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		there := min(max(t.view.visible(size)-t.offset, 0), int64(len(data)))
 		data, failure = data[:there-there%int64(t.buf.Type.Size())], err
 	}
-	for left := longest; left > 0; left -= native.MaxTransfer {
-		piece, at := data[:min(len(data), native.MaxTransfer)], t.offset+int64(t.done)
+	most := call.PieceBytes()
+	for left := longest; left > 0; left -= int64(most) {
+		piece, at := data[:min(len(data), most)], t.offset+int64(t.done)
 		if failure != nil || len(piece) == 0 {
 			if piece, at = nil, 0; !collective {
 				break
 			}
 		}
 		n, err := native.TransferFile(b.Handle, t.writes, collective, piece, at)
+		t.noteMoved(at, int64(n))
 		if t.done, data = t.done+n, data[n:]; err == nil && n < len(piece) {
 			if data = nil; t.writes {
 				err = core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
 			}
 		}
 		failure = cmp.Or(failure, err)
+		if collective && left > int64(most) {
+			// A rank that has failed must not begin the next piece while the others are still in this one.
+			b.NoteStranding(failure)
+			failure = cmp.Or(failure, native.Barrier(b.Line()))
+		}
 	}
 	if t.writes && failure != nil {
 		t.dropLocks()
 		return t.explain(failure)
 	}
 	return failure
+}
+
+// noteMoved records a piece that was read or written at an offset in the view.
+func (t *transfer) noteMoved(at, bytes int64) {
+	if bytes == 0 {
+		return
+	}
+	call.NoteProgress()
+	if t.writes && t.system != nil {
+		t.unsynced.Lock()
+		defer t.unsynced.Unlock()
+		t.unsynced.Add(t.view.place(at), t.view.place(at+bytes-1)+1, bytes)
+	}
 }
 
 // dropLocks frees the other ranks from the lock that MPICH keeps when a write through a view fails.

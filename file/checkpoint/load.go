@@ -166,10 +166,14 @@ type reader struct {
 	err  error
 }
 
-func (r *reader) read(piece []byte) {
-	if r.err == nil {
+func (r *reader) read(data []byte) {
+	for piece := range slices.Chunk(data, call.PieceBytes()) {
+		if r.err != nil {
+			return
+		}
 		_, r.err = r.file.ReadAt(piece, r.at)
 		r.sum, r.at = crc32.Update(r.sum, castagnoli(), piece), r.at+int64(len(piece))
+		call.NoteProgress()
 	}
 }
 

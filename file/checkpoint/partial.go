@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -159,6 +160,7 @@ func commit(partial *os.File, header []byte, target string) error {
 	if err := partial.Sync(); err != nil {
 		return err
 	}
+	call.NoteProgress() // The folder's sync follows.
 	// The last close of the old file frees its blocks, which need not hold up the
 	// job. But NFS would first move an open file aside, and leave the name empty for a moment.
 	if !onNFS(target) {

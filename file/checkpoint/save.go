@@ -106,15 +106,18 @@ type writer struct {
 	err  error
 }
 
-func (w *writer) write(piece []byte) {
-	if w.err != nil || len(piece) == 0 {
-		return
+func (w *writer) write(data []byte) {
+	for piece := range slices.Chunk(data, call.PieceBytes()) {
+		if w.err != nil {
+			return
+		}
+		w.sum = crc32.Update(w.sum, castagnoli(), piece)
+		_, w.err = w.file.WriteAt(piece, w.at)
+		// Only a hint, so that the disk works while the next piece is copied.
+		_ = unix.SyncFileRange(int(w.file.Fd()), w.at, int64(len(piece)), unix.SYNC_FILE_RANGE_WRITE)
+		w.at += int64(len(piece))
+		call.NoteProgress()
 	}
-	w.sum = crc32.Update(w.sum, castagnoli(), piece)
-	_, w.err = w.file.WriteAt(piece, w.at)
-	// Only a hint, so that the disk works while the next piece is copied.
-	_ = unix.SyncFileRange(int(w.file.Fd()), w.at, int64(len(piece)), unix.SYNC_FILE_RANGE_WRITE)
-	w.at += int64(len(piece))
 }
 
 var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
@@ -124,23 +127,35 @@ func (s *session) writeParts(partial *os.File, layout []stored) ([]uint32, error
 	scratch := pieces.Get().(*[writePiece]byte)
 	defer pieces.Put(scratch)
 	checksums, w := make([]uint32, len(s.parts)), writer{file: partial}
+	written := make([]call.Unsynced, len(s.parts))
 	for i, p := range s.parts {
-		if w.sum = 0; p.Form == item.Block {
-			start, _ := s.evenShare(layout[i].bytes(), s.Rank)
-			w.at = layout[i].offset + start
+		start := p.start * p.element.bytes
+		if p.Form == item.Block {
+			start, _ = s.evenShare(layout[i].bytes(), s.Rank)
+		}
+		start += layout[i].offset
+		w.at, w.sum = start, 0
+		if p.Form == item.Block {
 			if err := s.tradeBlock(&p, true, w.write); err != nil {
 				return nil, err
 			}
 		} else {
-			w.at = layout[i].offset + p.start*p.element.bytes
 			for piece := range slices.Chunk(p.memory, writePiece) {
 				w.write(scratch[:copy(scratch[:], piece)])
 			}
 		}
 		checksums[i] = contribution(w.sum, layout[i].offset+layout[i].bytes()-w.at)
+		written[i].Add(start, w.at, w.at-start)
 	}
 	if w.err != nil {
 		return nil, w.err
 	}
-	return checksums, partial.Sync()
+	for _, part := range written {
+		if err := part.Flush(partial); err != nil {
+			return nil, err
+		}
+	}
+	err := partial.Sync()
+	call.NoteProgress() // Another sync follows.
+	return checksums, err
 }

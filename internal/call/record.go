@@ -100,22 +100,3 @@ func (r *Record) Recent() []string {
 	}
 	return calls
 }
-
-// moved is written only when it is false, so busy goroutines do not fight over it.
-var moved atomic.Bool
-
-func (c Call) noteProgress() {
-	if !moved.Load() && !c.Op().idle {
-		moved.Store(true)
-	}
-}
-
-// NoteProgress records progress that is no call, such as a request completing.
-func NoteProgress() {
-	if !moved.Load() {
-		moved.Store(true)
-	}
-}
-
-// Progressed tells whether this rank has made progress since the last time it was asked.
-func Progressed() bool { return moved.Swap(false) }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -123,6 +124,7 @@ func readEntries(data *bufio.Reader, left int64, tasks int, restore func(entry, 
 		if _, err := io.ReadFull(data, record); err != nil {
 			return 0, err
 		}
+		call.NoteProgress()
 		if left -= int64(len(record)); crc32.Checksum(record[entryBytes:], castagnoli) != e.ValueSum {
 			skipped, unread = skipped+int64(len(record)), unread+int64(len(record))
 			continue

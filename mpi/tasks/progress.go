@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/mpiguard/mpiguard/internal/call"
 )
 
 // The lines of progress come at twice the last distance, within these bounds.
@@ -20,7 +22,9 @@ type progress struct {
 }
 
 func (p *progress) count(err error) {
-	if p.done.Add(1); err != nil {
+	call.NoteProgress() // A rank that works alone makes no call that would show it.
+	p.done.Add(1)
+	if err != nil {
 		p.failed.Add(1)
 	}
 }

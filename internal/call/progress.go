@@ -1,0 +1,50 @@
+package call
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// moved is written only when it is false, so busy goroutines do not fight over it.
+var moved atomic.Bool
+
+func (c Call) noteProgress() {
+	if !moved.Load() && !c.Op().idle {
+		moved.Store(true)
+	}
+}
+
+// NoteProgress records progress that is no call, such as a request completing.
+func NoteProgress() {
+	if !moved.Load() {
+		moved.Store(true)
+	}
+}
+
+// Progressed tells whether this rank has made progress since the last time it was asked.
+func Progressed() bool { return moved.Swap(false) }
+
+// slowestDisk is the bytes a second that a rank must get from a disk for a transfer to show progress in time.
+const slowestDisk = 256 << 10
+
+var pieceBytes atomic.Int64
+
+// ExpectProgressWithin sets PieceBytes from the time after which a job counts as hung. It must be equal on all ranks.
+func ExpectProgressWithin(limit time.Duration) {
+	// A power of two fits the stripes of a parallel file system.
+	piece := int64(slowestDisk)
+	for span := time.Second; span < limit && piece < native.MaxTransfer; span *= 2 {
+		piece *= 2
+	}
+	pieceBytes.Store(piece)
+}
+
+// PieceBytes is the most that a file transfer may move between two calls of NoteProgress.
+func PieceBytes() int {
+	if piece := pieceBytes.Load(); piece > 0 {
+		return int(piece)
+	}
+	return native.MaxTransfer
+}
