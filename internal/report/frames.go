@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"path"
+	"reflect"
 	"regexp"
 	"runtime"
 	"runtime/debug"
@@ -106,12 +107,51 @@ func IsUsers(function, file string) bool {
 	return !slices.Contains([]string{"runtime", "testing", "sync", "os/signal"}, pkg)
 }
 
-var mainModule = sync.OnceValue(func() string {
-	if info, known := debug.ReadBuildInfo(); known && info.Main.Path != "" {
-		return info.Main.Path
+// build is what tells Go's own frames from those of modules.
+type build struct {
+	// goSources is the folder of Go's own sources, or "" if paths were trimmed.
+	goSources               string
+	mainPackage, mainModule string
+	modules                 []string
+}
+
+var thisBuild = sync.OnceValue(func() (b build) {
+	pc := reflect.ValueOf(runtime.Gosched).Pointer()
+	file, _ := runtime.FuncForPC(pc).FileLine(pc)
+	b.goSources = file[:max(strings.LastIndex(file, "runtime/"), 0)]
+	if info, known := debug.ReadBuildInfo(); known {
+		b.mainPackage, b.mainModule, b.modules = info.Path, info.Main.Path, []string{info.Main.Path}
+		for _, dependency := range info.Deps {
+			b.modules = append(b.modules, dependency.Path)
+		}
 	}
-	return "main."
+	return b
 })
+
+// IsStandard tells whether a frame belongs to Go's standard library.
+func IsStandard(function, file string) bool { return thisBuild().isStandard(function, file) }
+
+func (b build) isStandard(function, file string) bool {
+	if b.goSources != "" {
+		return strings.HasPrefix(file, b.goSources)
+	}
+	// A trimmed path begins with its package's. Only Go's own, and modules that are never fetched, have no dot there.
+	first, _, _ := strings.Cut(file, "/")
+	if first == "" || strings.Contains(first, ".") {
+		return false
+	}
+	// A program may be named like a package of Go's, but its own functions begin with "main.".
+	if strings.HasPrefix(function, b.mainPackage+".") {
+		return true
+	}
+	return !slices.ContainsFunc(b.modules, func(module string) bool { return strings.HasPrefix(file, module+"/") })
+}
+
+// isProgram tells whether a function belongs to the main module.
+func (b build) isProgram(function string) bool {
+	rest, inside := strings.CutPrefix(function, b.mainModule)
+	return strings.HasPrefix(function, "main.") || inside && strings.IndexAny(rest, "./") == 0
+}
 
 // callersShown is how many frames lead on from the innermost, unless it takes more to reach the program's own.
 const callersShown = 2
@@ -124,7 +164,7 @@ type Trail struct {
 
 // Add offers the next frame outward.
 func (t *Trail) Add(function, file string, line int) {
-	own := strings.HasPrefix(function, "main.") || strings.HasPrefix(function, mainModule())
+	own := thisBuild().isProgram(function)
 	if len(t.Frames) <= callersShown || own && !t.reachesOwn {
 		t.Frames, t.reachesOwn = append(t.Frames, NewFrame(function, file, line)), t.reachesOwn || own
 	}
