@@ -101,17 +101,17 @@ func (t *team) standBy() error {
 }
 
 // awaitRelease polls, since the libraries' own waits spin.
-func (t *team) awaitRelease(rank int) error {
-	defer t.base.Track(opStandBy.With(rank, 0))()
-	for ; ; time.Sleep(spareNap) {
-		message, _, err := native.Improbe(t.base.Handle, rank, 0)
+func (t *team) awaitRelease(rank int) (err error) {
+	core.KeepPolling(t.base, opStandBy.With(rank, 0), spareNap, func() (done bool) {
+		message, _, failure := native.Improbe(t.base.Handle, rank, 0)
 		if message != 0 {
-			return native.Mrecv(message, native.ScalarsOf([]byte{}))
+			err = native.Mrecv(message, native.ScalarsOf([]byte{}))
+			return true
 		}
-		if err := cmp.Or(err, t.base.CheckNotRevoked()); err != nil {
-			return err
-		}
-	}
+		err = cmp.Or(failure, t.base.CheckNotRevoked())
+		return err != nil
+	})
+	return err
 }
 
 // unfreed lists the team's communicators, unless the user has freed them.

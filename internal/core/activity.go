@@ -23,6 +23,10 @@ type Observation struct {
 	Age time.Duration
 	// Stack is that of a wait for requests.
 	Stack []uintptr
+	// Waiter is the same for all requests of one wait, and 0 for a blocking call.
+	Waiter int
+	// EndsWithRun says that the wait ends when Run's function returns on another goroutine.
+	EndsWithRun bool
 
 	base *Base
 	call call.Call
@@ -56,9 +60,12 @@ func (o *Observation) Mismatch() (text string) {
 func (b *Base) observe(c call.Call, sequence uint64) Observation {
 	activity, peer := c.Activity()
 	activity.Object, activity.ID, activity.Size, activity.Firm = b.Name(), b.ID, b.Size, true
-	if activity.Shared = b.Shared(); c.IsCollective() {
+	activity.Shared, activity.Interruptible = b.Shared(), native.ULFM()
+	if c.IsCollective() {
 		activity.Sequence = sequence
 		activity.Long = activity.Long || b.kind != native.KindComm
+		// Freeing a communicator need not wait for its members, and runs foreign code's callbacks.
+		activity.Firm = b.kind != native.KindComm || b.state.Load() != freeing
 	}
 	if peer != hang.Any && peer < b.Size {
 		peer = int(b.Members[peer])
@@ -94,14 +101,17 @@ func Observe() []Observation {
 			}
 		}
 	}
-	for _, w := range waits.Values() {
+	for i, w := range waits.Values() {
 		for _, o := range observeRequests(w.requests, w.firm(), false) {
-			o.Age, o.Stack = time.Since(w.began), w.stack
+			o.Age, o.Stack, o.Waiter, o.EndsWithRun = time.Since(w.began), w.stack, i+1, w.endsWithRun
 			seen = append(seen, o)
 		}
 	}
 	return seen
 }
+
+// HasOverdue tells whether a Free or Close goes on without its caller, which is then free to do anything.
+func HasOverdue() bool { return overdue.Load() > 0 }
 
 // InFlight lists the requests that the library is working on, whether or not anybody waits for them.
 func InFlight() []Observation {
@@ -134,7 +144,7 @@ func Positions() []hang.Position {
 	positions = append(positions, registry.lastFreed[:min(registry.frees, len(registry.lastFreed))]...)
 	for b := range registry.objects {
 		if b.Agreed() && b.Size > 1 {
-			positions = append(positions, hang.Position{ID: b.ID, Entered: b.reached()})
+			positions = append(positions, hang.Position{ID: b.ID, Entered: b.reached(), Shared: b.Shared()})
 		}
 	}
 	return positions

@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -23,11 +24,21 @@ type wait struct {
 	// needsAll says that it waits for all of them, and done is its context's channel.
 	needsAll bool
 	done     <-chan struct{}
+	// endsWithRun says that it is on Run's context, and that Run's function can return meanwhile.
+	endsWithRun bool
 }
 
-// firm tells whether only the requests can end the wait.
+// firm tells whether only the requests can end the wait, or else the end of Run's function.
 func (w *wait) firm() bool {
 	return w.needsAll && (w.done == nil || w.done == config.RunDone && !config.Stoppable())
+}
+
+// showWait shows the calling goroutine's wait to hang reports, until hide is called.
+func showWait(w *wait) (hide func()) {
+	w.stack = report.Stack()
+	w.endsWithRun = w.done != nil && w.done == config.RunDone && report.Inside("mpi.Run") == 0
+	index := waits.Add(w)
+	return func() { _, _ = waits.Remove(index) }
 }
 
 var (
@@ -60,6 +71,7 @@ func Await(ctx context.Context, op *call.Op, p *Pending, all bool, step func(nat
 }
 
 // KeepWaiting is the loop of Await, for a caller that is inside the gate. It returns the context's error.
+// Hang reports know it by its name.
 func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bool), open func() []Awaitable) error {
 	var pace napper
 	began, steps := time.Now(), native.Test|native.Spin
@@ -71,10 +83,10 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 		waited := time.Since(began)
 		if !shown && waited > longWait {
 			shown = true
-			w := &wait{open(), report.Stack(), began, all, ctx.Done()}
-			index := waits.Add(w)
+			w := &wait{requests: open(), began: began, needsAll: all, done: ctx.Done()}
+			defer showWait(w)()
 			waiters.Add(1)
-			defer func() { _, _ = waits.Remove(index); waiters.Add(-1) }()
+			defer waiters.Add(-1)
 			pace.plan(w.requests)
 		}
 		if shown {
@@ -87,6 +99,22 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 		}
 	}
 }
+
+// KeepPolling is a wait for the message of receive that uses no core: it sleeps for nap
+// after each step, until one is done. Hang reports know it by its name.
+func KeepPolling(b *Base, receive call.Call, nap time.Duration, step func() (done bool)) {
+	defer showWait(&wait{requests: []Awaitable{&polled{Pending{Base: b, Call: receive}}}, began: time.Now(), needsAll: true})()
+	for !step() {
+		time.Sleep(nap)
+	}
+}
+
+// polled is the message that KeepPolling waits for.
+type polled struct{ pending Pending }
+
+func (p *polled) Describe() *Pending  { return &p.pending }
+func (p *polled) InFlight(bool) bool  { return true }
+func (p *polled) Turn() hang.Position { return hang.Position{ID: p.pending.Base.ID} }
 
 // cutShort is a wait that its context has ended. The wait itself must return the context's bare error.
 type cutShort struct {

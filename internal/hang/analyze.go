@@ -2,7 +2,6 @@ package hang
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 )
 
@@ -34,15 +33,28 @@ type analysis struct {
 	// sent and received hold the ends that have a counterpart.
 	sent, received map[message]bool
 	turns          map[turn][]*Group
+	// shared holds the objects that foreign code has on any rank, so that their counts of collectives say nothing.
+	shared map[uint64]bool
+	// incomplete holds the collectives for which a member is known to be behind, or in another call.
+	incomplete map[turn]bool
+	// standstill says that every live rank has finished or waits for another, and that nothing moves.
+	standstill bool
+}
+
+func newAnalysis(s Snapshot, size int) *analysis {
+	a := &analysis{Snapshot: s, size: size, finished: make([]bool, size)}
+	a.index()
+	a.matchMessages()
+	a.matchCollectives()
+	a.standstill = a.nothingMoves()
+	return a
 }
 
 // Analyze examines a job of size ranks, in time linear in the snapshot's ranks.
 func Analyze(s Snapshot, size int) Finding {
-	a := analysis{Snapshot: s, size: size, finished: make([]bool, size)}
-	a.index()
-	a.matchMessages()
+	a := newAnalysis(s, size)
 	finding := Finding{Cycle: a.waits().cycle(), Slow: a.slow()}
-	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByClosing(finding.Cycle), a.proveByStandstill(finding.Slow))
+	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByClosing(finding.Cycle), a.proveByStandstill())
 	if slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Failing }) {
 		finding.Slow = false // Whatever else runs, this rank is in trouble.
 	}
@@ -50,8 +62,11 @@ func Analyze(s Snapshot, size int) Finding {
 }
 
 func (a *analysis) index() {
-	a.standings, a.turns = map[uint64][]Standing{}, map[turn][]*Group{}
+	a.standings, a.turns, a.shared = map[uint64][]Standing{}, map[turn][]*Group{}, map[uint64]bool{}
 	for _, standing := range a.Standings {
+		if standing.Shared {
+			a.shared[standing.ID] = true
+		}
 		a.standings[standing.ID] = append(a.standings[standing.ID], standing)
 	}
 	for _, standings := range a.standings {
@@ -103,146 +118,77 @@ func (a *analysis) inTransit(g *Group, rank, peer int) bool {
 	return a.received[message{g.ID, peer, rank, g.Tag}]
 }
 
+// matchCollectives finds the collectives that wait for a member. Any other may just be a long one.
+func (a *analysis) matchCollectives() {
+	a.incomplete = map[turn]bool{}
+	for t, groups := range a.turns {
+		standings := a.standings[t.id]
+		behind := len(standings) > 0 && standings[0].Entered < t.sequence
+		a.incomplete[t] = behind || slices.ContainsFunc(groups, func(g *Group) bool { return g.Op != groups[0].Op })
+	}
+}
+
 func (a *analysis) slow() bool {
 	if len(a.sent) > 0 || slices.ContainsFunc(a.Groups, func(g Group) bool { return g.Kind == Busy }) {
 		return true
 	}
-	// A collective that all members are in, or past, may just be a long one.
 	for t, groups := range a.turns {
-		standings, members := a.standings[t.id], 0
-		if len(standings) == 0 || standings[0].Entered < t.sequence ||
-			slices.ContainsFunc(groups, func(g *Group) bool { return g.Op != groups[0].Op }) {
+		if a.incomplete[t] {
 			continue
 		}
-		for _, standing := range standings {
+		// A member that has not answered is the likelier cause. An object of one rank has no standings.
+		members := 0
+		for _, standing := range a.standings[t.id] {
 			members += standing.Ranks.count()
 		}
-		if members == groups[0].Size {
+		if size := groups[0].Size; members == size || size == 1 {
 			return true
 		}
 	}
 	return false
 }
 
-// leavers describes the finished members of an object.
-type leavers struct {
-	count int
-	// hindmost has entered the fewest collectives.
-	hindmost int
-	entered  uint64
+// seenWhole tells whether we see every call that could end the wait.
+func (a *analysis) seenWhole(g *Group) bool {
+	return !g.Shared && (g.Kind != Collective || !a.shared[g.ID])
 }
 
-func (a *analysis) leaversByObject() map[uint64]leavers {
-	byObject := map[uint64]leavers{}
-	for id, standings := range a.standings {
-		var l leavers
-		for _, standing := range standings {
-			for rank := range standing.Ranks.all() {
-				if a.finished[rank] {
-					if l.count++; l.count == 1 {
-						l.hindmost, l.entered = rank, standing.Entered
-					}
-				}
-			}
-		}
-		byObject[id] = l
+// needsAnotherRank tells whether a wait cannot end by itself, unless its message is in transit.
+func (a *analysis) needsAnotherRank(g *Group) bool {
+	switch g.Kind {
+	case Send, Receive:
+		return !g.Long
+	case Collective:
+		return a.incomplete[turn{g.ID, g.Sequence}]
+	default:
+		return false
 	}
-	return byObject
 }
 
-func (a *analysis) proveByFinish() string {
-	if a.done == 0 {
-		return ""
+func (a *analysis) nothingMoves() bool {
+	if len(a.sent) > 0 {
+		return false
 	}
-	left := a.leaversByObject()
-	dropped := map[turn]bool{}
-	a.each(Collective, func(g *Group, rank, _ int) {
-		dropped[turn{g.ID, g.Sequence}] = dropped[turn{g.ID, g.Sequence}] || g.Background && a.finished[rank]
-	})
-
-	waiter, proof := a.size, ""
+	accounted, count := slices.Clone(a.finished), a.done
 	for i := range a.Groups {
 		g := &a.Groups[i]
-		l := left[g.ID]
-		othersLeft := g.Size > 1 && (l.count == g.Size-1 || a.done == a.size-1)
-		for rank, peer := range g.members() {
-			if rank >= waiter || !g.Firm || g.Background || a.finished[rank] {
-				continue
-			}
-			gone := ""
-			switch isMessage := (g.Kind == Send || g.Kind == Receive) && !a.inTransit(g, rank, peer); {
-			case isMessage && peer != Any && a.finished[peer]:
-				gone = fmt.Sprintf("rank %d has", peer)
-			case g.Kind == Collective && !g.Shared && l.count > 0 && l.entered < g.Sequence:
-				gone = fmt.Sprintf("rank %d has", l.hindmost)
-			case othersLeft && isMessage && peer == Any && g.Alone,
-				othersLeft && g.Kind == Collective && !g.Closing && !dropped[turn{g.ID, g.Sequence}] && !g.Long:
-				gone = "every other member has"
-			default:
-				continue
-			}
-			waiter, proof = rank, fmt.Sprintf("%s reached Finalize while rank %d waits in %s on %q", gone, rank, g.Op, g.Object)
-		}
-	}
-	return proof
-}
-
-// proveByClosing catches a rank that left early through a deferred Free or
-// Close, and so never gets to Finalize.
-func (a *analysis) proveByClosing(cycle []int) string {
-	onCycle := make(map[int]bool, len(cycle))
-	for _, rank := range cycle {
-		onCycle[rank] = true
-	}
-	proof := ""
-	for i := range a.Groups {
-		g := &a.Groups[i]
-		for rank := range g.members() {
-			switch {
-			case !onCycle[rank], g.Background, g.Kind == Idle:
-			case !g.stuck():
-				return ""
-			case g.Closing:
-				proof = heldUp(g, rank)
-			}
-		}
-	}
-	return proof
-}
-
-// proveByStandstill is proveByClosing where the waits form no cycle that we can
-// see, as with a receive from any source: every rank waits, and nothing moves.
-func (a *analysis) proveByStandstill(slow bool) string {
-	accounted, count, proof := slices.Clone(a.finished), a.done, ""
-	for i := range a.Groups {
-		g := &a.Groups[i]
-		if g.Background || g.Kind == Finished || g.Kind == Idle {
+		if !g.occupiesRank() {
 			continue
 		}
-		if slow || !g.stuck() || g.Kind == Access {
-			return ""
+		if !g.Firm || !g.Still || !a.seenWhole(g) || !a.needsAnotherRank(g) {
+			return false
 		}
 		for rank := range g.members() {
 			if !accounted[rank] {
 				accounted[rank] = true
 				count++
 			}
-			if g.Closing && proof == "" {
-				proof = heldUp(g, rank)
-			}
 		}
 	}
-	if count < a.size {
-		return ""
-	}
-	return proof
+	return count+a.Dead >= a.size
 }
 
-// stuck tells whether the rank can do nothing until other ranks end this wait.
-func (a *Activity) stuck() bool {
-	return a.Firm && a.Alone && !a.Shared && (a.Kind == Collective || !a.Long)
-}
-
-func heldUp(g *Group, rank int) string {
-	return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
+// occupiesRank tells whether a goroutine works or waits for other ranks.
+func (a *Activity) occupiesRank() bool {
+	return !a.Background && a.Kind != Finished && a.Kind != Idle
 }

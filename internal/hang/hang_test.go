@@ -25,7 +25,7 @@ type rank struct {
 }
 
 func doing(kind hang.Kind, op string, size, peer, tag int, entered uint64) rank {
-	r := rank{hang.Activity{Kind: kind, Op: op, Object: "world", ID: 1, Size: size, Tag: tag, Firm: true, Alone: true}, peer, entered}
+	r := rank{hang.Activity{Kind: kind, Op: op, Object: "world", ID: 1, Size: size, Tag: tag, Firm: true, Alone: true, Still: true}, peer, entered}
 	if kind == hang.Collective {
 		r.Sequence, r.Tag, r.peer = entered, 0, hang.Any
 	}

@@ -47,6 +47,10 @@ type Activity struct {
 	Long       bool // the call can go on by itself for long, as a file's does, or has a long send beside it
 	Background bool // a request in flight, for which nobody need be waiting
 	Failing    bool // the rank has a failure in hand, such as a panic that a deferred call holds up
+
+	// Interruptible says that a goroutine which still runs somewhere could end the wait
+	// without a message, by ending Run's context or by revoking the communicator.
+	Interruptible bool
 }
 
 // Span is ranks that do the same. The first has the given Peer, and each next
@@ -91,7 +95,11 @@ func (g *Group) members() iter.Seq2[int, int] {
 }
 
 // Position is how many collectives of an object a rank has entered.
-type Position struct{ ID, Entered uint64 }
+type Position struct {
+	ID, Entered uint64
+	// Shared says that foreign code on the rank may have entered more.
+	Shared bool
+}
 
 // Standing is the ranks that are at one position.
 type Standing struct {
@@ -105,6 +113,8 @@ type Snapshot struct {
 	Quiet     time.Duration
 	Groups    []Group
 	Standings []Standing
+	// Dead is the number of ranks that are known to have died. Merge leaves it out.
+	Dead int
 }
 
 // Add records an activity of one rank.
@@ -123,7 +133,7 @@ func Merge(parts []Snapshot) Snapshot {
 	for _, part := range parts {
 		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Standings)
 	}
-	whole := Snapshot{math.MaxInt64, make([]Group, 0, mostGroups), make([]Standing, 0, mostStandings)}
+	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Standings: make([]Standing, 0, mostStandings)}
 	groups, standings := make(map[Activity]int, mostGroups), make(map[Position]int, mostStandings)
 	for _, part := range parts {
 		whole.Quiet = min(whole.Quiet, part.Quiet)

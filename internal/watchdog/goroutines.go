@@ -1,13 +1,10 @@
 package watchdog
 
 import (
-	"reflect"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -33,14 +30,6 @@ type goroutine struct {
 	arguments []string
 }
 
-// standardLibrary is the folder of Go's own sources, or "" if paths were trimmed.
-var standardLibrary = sync.OnceValue(func() string {
-	pc := reflect.ValueOf(strconv.Itoa).Pointer()
-	file, _ := runtime.FuncForPC(pc).FileLine(pc)
-	folder, _, _ := strings.Cut(file, "strconv/")
-	return strings.TrimSuffix(folder, "internal/")
-})
-
 // parseGoroutines reads a dump of all stacks.
 func parseGoroutines(dump string) []*goroutine {
 	var all []*goroutine
@@ -61,46 +50,62 @@ func parseGoroutine(lines []string) *goroutine {
 	if g.unreadable = match == nil || len(lines) < 3; match != nil {
 		g.state = match[1]
 	}
-	var standard report.Frame
+	// fallback stands in if no frame is the program's own.
+	var fallback report.Frame
 	inPanic := false
-	for i := 1; i+1 < len(lines) && !strings.HasPrefix(lines[i], "created by "); i++ {
+	for i := 1; i+1 < len(lines); i++ {
 		where, isFrame := strings.CutPrefix(lines[i+1], "\t")
 		if !isFrame {
 			continue
 		}
+		file, line := parsePlace(where)
+		if creator, isLast := strings.CutPrefix(lines[i], "created by "); isLast {
+			// After "go c.Barrier()", nothing else tells that the goroutine is the user's.
+			function, _, _ := strings.Cut(creator, " in goroutine ")
+			if fallback.Function == "" && g.ours != "" && report.IsUsers(function, file) && !report.IsStandard(function, file) {
+				fallback = report.NewFrame(function, file, line)
+			}
+			break
+		}
 		function := lines[i][:max(strings.LastIndex(lines[i], "("), 0)]
-		colon := max(strings.LastIndex(where, ":"), 0)
-		number, _, _ := strings.Cut(where[colon+1:], " ")
-		line, _ := strconv.Atoi(number)
-		isStandard := standardLibrary() != "" && strings.HasPrefix(where, standardLibrary())
+		isStandard, isOurs, isUsers := report.IsStandard(function, file), report.IsOurs(function, file), report.IsUsers(function, file)
 		if g.inner == "" && (!isStandard && !strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "testing.")) {
-			g.inner, g.innerIsOurs = function, report.IsOurs(function, where[:colon])
+			g.inner, g.innerIsOurs = function, isOurs
 		}
-		if inPanic = inPanic || function == "panic"; inPanic && g.panicked.Function == "" && !isStandard && report.IsUsers(function, where[:colon]) {
-			g.panicked = report.NewFrame(function, where[:colon], line)
-		}
-		if !isStandard && report.IsUsers(function, where[:colon]) {
-			g.trail.Add(function, where[:colon], line)
+		inPanic = inPanic || function == "panic"
+		if isUsers && !isStandard {
+			g.trail.Add(function, file, line)
+			if inPanic && g.panicked.Function == "" {
+				g.panicked = report.NewFrame(function, file, line)
+			}
 		}
 		switch {
 		case g.frame.Function != "":
-		case report.IsOurs(function, where[:colon]):
+		case isOurs:
 			g.ours += function + " "
-			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.KeepWaiting")
+			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.KeepWaiting") || strings.HasSuffix(function, "core.KeepPolling")
 			g.delegating = g.delegating || strings.HasSuffix(function, "core.awaitOrGiveUp")
 			g.arguments = append(g.arguments, strings.FieldsFunc(lines[i][len(function):], func(r rune) bool { return strings.ContainsRune("(){}?, ", r) })...)
-			standard = report.Frame{} // What we call is not the user's.
-		case !report.IsUsers(function, where[:colon]):
+			fallback = report.Frame{} // What we call is not the user's.
+		case !isUsers:
 		case !isStandard:
-			g.frame = report.NewFrame(function, where[:colon], line)
+			g.frame = report.NewFrame(function, file, line)
 		case g.ours == "":
-			standard = report.NewFrame(function, where[:colon], line)
+			fallback = report.NewFrame(function, file, line)
 		}
 	}
 	if g.frame.Function == "" {
-		g.frame = standard
+		g.frame = fallback
 	}
 	return g
+}
+
+// parsePlace reads a frame's second line, such as "/src/heat.go:41 +0x1d".
+func parsePlace(where string) (file string, line int) {
+	colon := strings.LastIndex(where, ":")
+	number, _, _ := strings.Cut(where[colon+1:], " ")
+	line, _ = strconv.Atoi(number)
+	return where[:max(colon, 0)], line
 }
 
 // The states in which only another goroutine can wake one, and those in which a

@@ -29,6 +29,8 @@ type judge struct {
 	// proof has held since proven.
 	proof  string
 	proven time.Time
+	// unconfirmed is a proof that the stacks have given once, in place of that one.
+	unconfirmed string
 	// stalledCycle is the last that was reported in a job that goes on.
 	stalledCycle   []int
 	stallsSurveyed time.Time
@@ -43,6 +45,7 @@ type evidence struct {
 func (j *judge) gather(stacks bool) evidence {
 	s, silent := survey.Ask(question{stacks})
 	s = hang.Merge([]hang.Snapshot{s})
+	s.Dead = len(event.Dead())
 	finding := hang.Analyze(s, j.Size)
 	if j.Strict && finding.Proof == "" {
 		finding.Proof = hang.Deadlock(s, j.Size, finding)
@@ -67,6 +70,14 @@ func (j *judge) reportDue(e evidence) bool {
 	return j.Report > 0 && e.Quiet >= j.Report && time.Since(j.reported) > e.Quiet-j.Report/2
 }
 
+// confirm tells whether a proof from the stacks has stood for long enough. The ranks
+// answer at different moments, so a new one may rest on a message that is on its way.
+func (j *judge) confirm(proof string) bool {
+	stood := proof != "" && (proof == j.proof || proof == j.unconfirmed)
+	j.unconfirmed = proof
+	return stood
+}
+
 func (j *judge) examine() {
 	e := j.gather(false)
 	if e.Proof != j.proof {
@@ -78,9 +89,10 @@ func (j *judge) examine() {
 	}
 
 	e = j.gather(true)
+	confirmed := proofDue && j.confirm(e.Proof)
 	headline := fmt.Sprint("no rank has made progress for ", rounded(e.Quiet))
 	switch {
-	case proofDue && e.Proof != "":
+	case confirmed:
 		ending.AbortTogether(ending.StatusHang, e.report("the job can never end: "+e.Proof), "the proven hang")
 	case j.timedOut(e):
 		e.Proof = ""
@@ -88,7 +100,8 @@ func (j *judge) examine() {
 	case j.reportDue(e) && (!e.Slow || e.Quiet >= slowFactor*j.Report):
 		e.Proof, j.reported = "", time.Now()
 		fmt.Fprint(os.Stderr, e.report(headline))
-	case proofDue:
+	}
+	if proofDue {
 		j.refuted = time.Now()
 	}
 }

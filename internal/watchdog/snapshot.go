@@ -33,29 +33,42 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 		return s
 	}
 
-	var others []*goroutine
-	alone, still := true, true
+	var goroutines []*goroutine
 	if stacks {
-		others = parseGoroutines(event.Goroutines())
-		alone = len(slices.DeleteFunc(slices.Clone(others), func(g *goroutine) bool { return !g.canAct() })) <= 1
-		still = !slices.ContainsFunc(others, (*goroutine).works)
+		goroutines = parseGoroutines(event.Goroutines())
+		for i := range seen {
+			seen[i].Note = seen[i].Mismatch()
+		}
 	}
-	for _, g := range others {
+	describeGoroutines(&s, rank, seen, goroutines, core.HasOverdue())
+	return s
+}
+
+// describeGoroutines adds a rank's waits, and what its other goroutines do. Overdue
+// says that one of the waits is a Free or Close whose goroutine has gone on.
+func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, overdue bool) {
+	alone := count(goroutines, (*goroutine).canAct) <= 1 && !overdue
+	// A wait shows itself only after a moment, and until then we do not know its context.
+	allShown := count(goroutines, func(g *goroutine) bool { return g.awaiting }) <= countWaiters(seen)
+	still := allShown && !slices.ContainsFunc(goroutines, (*goroutine).works)
+	for _, g := range goroutines {
 		if g.panicked.Function != "" && (g.parked() || g.innerIsOurs) {
 			s.Add(rank, hang.Activity{Kind: hang.Idle, Op: "panicking", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, hang.Any, nil)
 		}
 	}
+	others := slices.Clone(goroutines)
 	for _, o := range seen {
 		locate(&o.Activity, report.TrailOf(o.Stack))
 		if i := bestMatch(others, o); i >= 0 {
 			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)
 		}
-		if o.Still = still; stacks {
-			o.Note = o.Mismatch()
+		o.Alone, o.Still = alone, still
+		if !alone {
+			// Another goroutine could cancel a receive that is a request, or get to the end of Run.
+			o.Firm = o.Firm && (o.Waiter == 0 || o.Kind != hang.Receive)
+			o.Interruptible = o.Interruptible || o.EndsWithRun
 		}
-		// Another goroutine could cancel a receive that is a request.
-		o.Alone, o.Firm = alone, o.Firm && (alone || o.Clues != nil || o.Kind != hang.Receive)
 		s.Add(rank, o.Activity, o.Peer, o.Recent)
 	}
 	for _, g := range others {
@@ -65,7 +78,26 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 			s.Add(rank, a, hang.Any, nil)
 		}
 	}
-	return s
+}
+
+func count(goroutines []*goroutine, wanted func(*goroutine) bool) (n int) {
+	for _, g := range goroutines {
+		if wanted(g) {
+			n++
+		}
+	}
+	return n
+}
+
+// countWaiters counts the goroutines that are seen to wait for requests.
+func countWaiters(seen []core.Observation) int {
+	waiters := map[int]bool{}
+	for _, o := range seen {
+		if o.Waiter != 0 {
+			waiters[o.Waiter] = true
+		}
+	}
+	return len(waiters)
 }
 
 // bestMatch finds the goroutine that is in a blocking call.

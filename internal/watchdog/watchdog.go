@@ -113,6 +113,7 @@ func answer(origin int, q question) hang.Snapshot {
 // Start watches the job until stop is called.
 func Start(config Config) (stop func()) {
 	quiet()
+	call.ExpectProgressWithin(config.limit())
 	j := &judge{Config: config}
 	done := make(chan struct{})
 	var running sync.WaitGroup

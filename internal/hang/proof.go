@@ -1,0 +1,139 @@
+package hang
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A false proof kills a correct job. docs/hangs.md lists what each proof assumes.
+
+// firm tells whether only the awaited call of another rank can end the wait.
+func (a *analysis) firm(g *Group) bool {
+	lastToRun := g.Alone && a.done+a.Dead == a.size-1
+	return g.Firm && (!g.Interruptible || a.standstill || lastToRun)
+}
+
+// stuck tells whether the rank can do nothing until this wait has ended.
+func (a *analysis) stuck(g *Group) bool {
+	blocks := g.Kind == Collective || (g.Kind == Send || g.Kind == Receive) && !g.Long
+	return blocks && g.Alone && a.firm(g) && a.seenWhole(g)
+}
+
+// stuckOnCycle tells whether every rank of the cycle is stuck, and so will never get to the call that the previous one awaits.
+func (a *analysis) stuckOnCycle(cycle []int) bool {
+	free := make([]bool, a.size)
+	for i := range a.Groups {
+		if g := &a.Groups[i]; g.occupiesRank() && !a.stuck(g) {
+			for rank := range g.members() {
+				free[rank] = true
+			}
+		}
+	}
+	return len(cycle) > 0 && !slices.ContainsFunc(cycle, func(rank int) bool { return free[rank] })
+}
+
+// everyRankWaits is a standstill that no news of a death can end.
+func (a *analysis) everyRankWaits() bool { return a.standstill && a.Dead == 0 && a.done < a.size }
+
+// leavers describes the finished members of an object.
+type leavers struct {
+	count int
+	// hindmost has entered the fewest collectives.
+	hindmost int
+	entered  uint64
+}
+
+func (a *analysis) leaversByObject() map[uint64]leavers {
+	byObject := map[uint64]leavers{}
+	for id, standings := range a.standings {
+		var l leavers
+		for _, standing := range standings {
+			for rank := range standing.Ranks.all() {
+				if a.finished[rank] {
+					if l.count++; l.count == 1 {
+						l.hindmost, l.entered = rank, standing.Entered
+					}
+				}
+			}
+		}
+		byObject[id] = l
+	}
+	return byObject
+}
+
+// proveByFinish catches a wait for a rank that has reached Finalize.
+func (a *analysis) proveByFinish() string {
+	if a.done == 0 {
+		return ""
+	}
+	left := a.leaversByObject()
+	dropped := map[turn]bool{}
+	a.each(Collective, func(g *Group, rank, _ int) {
+		dropped[turn{g.ID, g.Sequence}] = dropped[turn{g.ID, g.Sequence}] || g.Background && a.finished[rank]
+	})
+
+	waiter, proof := a.size, ""
+	for i := range a.Groups {
+		g := &a.Groups[i]
+		if g.Background || !a.firm(g) {
+			continue
+		}
+		l := left[g.ID]
+		othersLeft := g.Size > 1 && (l.count == g.Size-1 || a.done == a.size-1)
+		// Once the others are done with a short collective, nothing of it is left that could take time.
+		short := g.Kind == Collective && !g.Closing && !g.Long && !dropped[turn{g.ID, g.Sequence}]
+		for rank, peer := range g.members() {
+			if rank >= waiter || a.finished[rank] {
+				continue
+			}
+			gone := ""
+			switch isMessage := (g.Kind == Send || g.Kind == Receive) && !a.inTransit(g, rank, peer); {
+			case isMessage && peer != Any && a.finished[peer]:
+				gone = fmt.Sprintf("rank %d has", peer)
+			case g.Kind == Collective && a.seenWhole(g) && l.count > 0 && l.entered < g.Sequence:
+				gone = fmt.Sprintf("rank %d has", l.hindmost)
+			case othersLeft && (short || isMessage && peer == Any && g.Alone):
+				gone = "every other member has"
+			default:
+				continue
+			}
+			waiter, proof = rank, fmt.Sprintf("%s reached Finalize while rank %d waits in %s on %q", gone, rank, g.Op, g.Object)
+		}
+	}
+	return proof
+}
+
+// proveByClosing catches a rank that left early through a deferred Free or
+// Close, and so never gets to Finalize.
+func (a *analysis) proveByClosing(cycle []int) string {
+	if !a.stuckOnCycle(cycle) {
+		return ""
+	}
+	onCycle := make(map[int]bool, len(cycle))
+	for _, rank := range cycle {
+		onCycle[rank] = true
+	}
+	return a.nameClosingRank(func(rank int) bool { return onCycle[rank] })
+}
+
+// proveByStandstill is proveByClosing where the waits form no cycle that we can
+// see, as with a receive from any source: every rank waits, and nothing moves.
+func (a *analysis) proveByStandstill() string {
+	if !a.everyRankWaits() || slices.ContainsFunc(a.Groups, func(g Group) bool { return g.occupiesRank() && !g.Alone }) {
+		return ""
+	}
+	return a.nameClosingRank(func(int) bool { return true })
+}
+
+// nameClosingRank words the proof for a candidate that is in a Free or Close, or gives "" if none is.
+func (a *analysis) nameClosingRank(candidate func(rank int) bool) string {
+	for i := range a.Groups {
+		g := &a.Groups[i]
+		for rank := range g.members() {
+			if g.Closing && candidate(rank) {
+				return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
+			}
+		}
+	}
+	return ""
+}
