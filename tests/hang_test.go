@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/pprof"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -69,6 +70,21 @@ var provenHangs = map[string]scenario{
 		}
 		return nil
 	}, "rank 0 has reached Finalize while rank 2", `Irecv from 0, tag 4`),
+	"Run's context, on Run's goroutine": scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+		if rank > 0 {
+			return nil
+		}
+		go heartbeat()
+		return second(get(comm.Issend(world, []int{0}, 1, 4)).Wait(ctx))
+	}, "rank 1 has reached Finalize while rank 0 waits in Issend"),
+	"Run's context, on goroutines that Run's waits for": scene(func(ctx context.Context, world *comm.Comm, rank int) error {
+		var senders sync.WaitGroup
+		for tag := range 2 * truth[int](rank == 0) {
+			senders.Go(func() { get(get(comm.Issend(world, []int{0}, 1, tag)).Wait(ctx)) })
+		}
+		senders.Wait()
+		return nil
+	}, "rank 1 has reached Finalize while rank 0 waits in Issend"),
 	"any source": scene(func(_ context.Context, world *comm.Comm, rank int) error {
 		if rank == 1 {
 			return receive(world, comm.AnySource, comm.AnyTag)

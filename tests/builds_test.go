@@ -1,0 +1,51 @@
+//go:build install
+
+package tests
+
+import "testing"
+
+const hangingProgram = `package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi"
+
+	"solver/halo"
+)
+
+func main() {
+	mpi.Run(func(_ context.Context, world *comm.Comm) error {
+		if world.Rank() == 1 && os.Args[1] == "leaves" {
+			return nil
+		}
+		return halo.Await(world)
+	})
+}
+`
+
+const hangingPackage = `package halo
+
+import "github.com/mpiguard/mpiguard/comm"
+
+func Await(c *comm.Comm) error {
+	_, err := comm.Recv(c, []int{0}, comm.AnySource, 0)
+	return err
+}
+`
+
+// One build has all the flags, and a module whose path has no dot, since each build compiles Go's own library anew.
+func TestProofsOfAStrippedBuild(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/main.go", hangingProgram)
+	write(t, dir+"/halo/halo.go", hangingPackage)
+	execute(t, dir, moduleSources(t)["zip"], "bash", "-ec", `
+		go mod init solver && go get `+module+`@v0.0.1 && go mod tidy && go mod vendor
+		go build -mod=vendor -trimpath -ldflags='-s -w' -buildmode=pie`)
+	const line = ` +Recv from any rank, tag 0 on "world" +halo.Await +halo.go:6 +from main.main.func1 main.go:18, main.main main.go:14 +on \S+\n`
+	launch(t, 2, program{dir + "/solver", "leaves"}).exits(3).says("every other member has reached Finalize", "rank 0"+line)
+	launch(t, 2, program{dir + "/solver", "stays"}, strict).exits(3).says(`every rank waits for another\n +ranks 0-1` + line + ` +at `)
+}
