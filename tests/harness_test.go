@@ -122,8 +122,19 @@ func startCommand(t *testing.T, cmd *exec.Cmd, env ...string) *job {
 	t.Helper()
 	j := &job{t: t, cmd: cmd, ended: make(chan struct{})}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, env...), j, j
-	require.NoError(t, cmd.Start())
-	go func() { _ = cmd.Wait(); close(j.ended) }()
+	if cmd.SysProcAttr == nil {
+		// In a session of its own the command misses a Ctrl-C, so it is told of the tests' end.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+	}
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Pdeathsig goes by the end of the thread that has started the command.
+		defer runtime.UnlockOSThread()
+		started <- cmd.Start()
+		_ = cmd.Wait()
+		close(j.ended)
+	}()
+	require.NoError(t, <-started)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("%q printed:\n%s", cmd.Args, ends(j.text()))
@@ -292,9 +303,9 @@ func command(dir string, env []string, words ...string) *exec.Cmd {
 // execute returns the output of a command that must succeed.
 func execute(t *testing.T, dir string, env []string, words ...string) string {
 	t.Helper()
-	output, err := command(dir, env, words...).CombinedOutput()
-	require.NoError(t, err, "%q: %s", words, output)
-	return string(output)
+	r := startCommand(t, command(dir, env, words...)).wait()
+	require.Zero(t, r.status, "the exit status of %q", words)
+	return r.text
 }
 
 func write(t *testing.T, path, text string) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -33,8 +34,9 @@ const defaultTimeout = 2 * time.Minute
 
 // Command returns the launcher's command for a job of so many ranks on this
 // machine, for tests of a whole program's status and output. The arguments are
-// any further flags of the launcher, then the program and its own. The job is
-// killed at its deadline, which fails the test, and when the test ends. Local; no MPI call.
+// any further flags of the launcher, then the program and its own. The job has a
+// session of its own. It is killed at its deadline, which fails the test, and when
+// the test ends or is interrupted. Local; no MPI call.
 func Command(t testing.TB, ranks int, args ...string) *exec.Cmd {
 	t.Helper()
 	return Config{}.command(t, ranks, args)
@@ -55,6 +57,8 @@ func (c Config) command(t testing.TB, ranks int, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, launcher(t), append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
 	cmd.Env = slices.Concat(localSettings(scratch), environ(), []string{jobVariable + "=" + scratch})
 	cmd.WaitDelay = 5 * time.Second
+	// A launcher may signal a whole process group, which must not be that of the tests.
+	cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error {
 		if ctx.Err() == context.DeadlineExceeded {
 			t.Errorf("mpitest: the job has not ended after %v; %s or Config.Timeout sets the limit", limit, timeoutVariable)
@@ -63,12 +67,38 @@ func (c Config) command(t testing.TB, ranks int, args []string) *exec.Cmd {
 		killJob(scratch)
 		return cmd.Process.Kill()
 	}
-	t.Cleanup(func() {
+	endWithTest(t, func() {
 		cancel()
 		killJob(scratch)
 		_ = os.RemoveAll(scratch)
 	})
 	return cmd
+}
+
+// endWithTest calls end when the test is over, or before a request to stop takes its
+// course. A terminal's Ctrl-C does not reach a job that has a session of its own.
+func endWithTest(t testing.TB, end func()) {
+	stops, ended := make(chan os.Signal, 1), make(chan struct{})
+	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT} {
+		if !signal.Ignored(sig) { // As under nohup.
+			signal.Notify(stops, sig)
+		}
+	}
+	go func() {
+		defer close(ended)
+		sig, interrupted := <-stops
+		end()
+		signal.Stop(stops)
+		if interrupted {
+			// Each job repeats the signal, and the last one's finds no handler of ours.
+			_ = unix.Kill(os.Getpid(), sig.(unix.Signal))
+		}
+	}()
+	t.Cleanup(func() {
+		signal.Stop(stops)
+		close(stops)
+		<-ended
+	})
 }
 
 // environ keeps the user's settings for the launcher, unless this process is a rank itself.
