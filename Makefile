@@ -56,7 +56,7 @@ bench:
 
 # Each program gives four jobs: two correct ones, and two with a failure.
 campaign:
-	$(WITH) go test -count=1 -v -timeout=0 -parallel=4 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
+	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
 # Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library.
 FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests -seed $(SEED)

@@ -11,13 +11,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/mpi"
-	"github.com/mpiguard/mpiguard/mpi/mpitest"
 )
 
 var (
@@ -29,17 +27,27 @@ var (
 	whichFault = flag.Int("fault", 0, "the failure of that program, or 0 for none")
 )
 
-const finished = "campaign: finished"
+// The lines by which a rank says how far it has come. Only mpiguard run makes a second attempt.
+const (
+	finished      = "campaign: finished the first attempt"
+	startedAgain  = "campaign: started the second attempt"
+	finishedAgain = "campaign: finished the second attempt"
+)
 
 func hasULFM() bool { return mpi.Library().Vendor == "Open MPI" && mpi.Library().Version >= "5" }
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *asRank == "" {
+	flag.Parse()
+	if *asRank == "" {
 		m.Run()
 		return
 	}
 	p := newPlan(*firstSeed, hasULFM())
-	f := newFault(p, *firstSeed, *whichFault)
+	f, lastLine := newFault(p, *firstSeed, *whichFault), finished
+	if strings.HasSuffix(os.Getenv("MPIGUARD_RUN"), ".2") {
+		fmt.Println(startedAgain)
+		f, lastLine = nil, finishedAgain
+	}
 	if f != nil {
 		f.rank, _ = strconv.Atoi(os.Getenv("OMPI_COMM_WORLD_RANK") + os.Getenv("PMI_RANK"))
 	}
@@ -50,13 +58,17 @@ func TestMain(m *testing.M) {
 		return inOrder(func() error { return t.perform(p.steps) }, func() error { return f.strike(atTheEnd, c) })
 	})
 	_ = f.strike(afterFinalize, nil)
-	fmt.Println(finished)
+	fmt.Println(lastLine)
 }
 
 func (p *plan) start(steps func(context.Context, *comm.Comm) error) {
 	main := steps
 	if p.recovers {
 		main = func(ctx context.Context, world *comm.Comm) error { return ulfm.Run(ctx, world, steps) }
+	}
+	if p.listens {
+		program := main
+		main = func(ctx context.Context, world *comm.Comm) error { return p.besideListener(ctx, world, program) }
 	}
 	if p.usesRun {
 		mpi.Run(main)
@@ -79,6 +91,7 @@ var outcomes = struct {
 }{count: map[string]int{}}
 
 func TestCampaign(t *testing.T) {
+	builds = t.TempDir()
 	t.Cleanup(func() { t.Log(outcomes.count) })
 	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {
 		for job, check := range []string{"off", []string{"on", "strict"}[seed%2], "off", "on"} {
@@ -91,55 +104,25 @@ func TestCampaign(t *testing.T) {
 }
 
 func runJob(t *testing.T, seed uint64, which int, check string) {
-	p, dir := newPlan(seed, hasULFM()), t.TempDir()
+	p, s, dir := newPlan(seed, hasULFM()), newSurroundings(seed), t.TempDir()
 	f := newFault(p, seed, which)
 	require.NoError(t, os.WriteFile(dir+"/empty", nil, 0o666))
-	binary, err := os.Executable()
-	require.NoError(t, err)
-	args := []string{binary, "-rank-in", dir, "-seed", fmt.Sprint(seed), "-fault", fmt.Sprint(which)}
-	if p.tolerant {
-		args = append([]string{"--with-ft", "ulfm"}, args...)
-	}
-	cmd := mpitest.Command(t, p.ranks, args...)
-	if cmd.Env = append(cmd.Env, "MPIGUARD_CHECK="+check); f != nil {
+	cmd := s.command(t, p, "-rank-in", dir, "-seed", fmt.Sprint(seed), "-fault", fmt.Sprint(which))
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, "MPIGUARD_CHECK="+check)
+	if f != nil {
 		cmd.Env = append(cmd.Env, "MPIGUARD_HANG_TIMEOUT=10s")
 	}
-	output, _ := cmd.CombinedOutput()
-	text, status := strings.ReplaceAll(string(output), "\x00", ""), cmd.ProcessState.ExitCode()
+	j := job{plan: p, surroundings: s, fault: f}
+	j.status, j.text = s.run(t, cmd)
 
-	outcome := judge(t, p, f, status, text)
+	outcome := j.judge(t)
 	if t.Failed() {
 		outcome = "broken promises"
-		text = regexp.MustCompile(`(?m)^(goroutine \d+ .*\n|.*\n\t/.*\n|\n)+`).ReplaceAllString(text, "") // Go's stacks hide the rest.
-		t.Logf("%v\n%v, check=%s, status %d\nreplay: make campaign MPI=%s SEED=%d PROGRAMS=1\n%s", p, f, check, status, *library, seed, text[:min(len(text), 5000)])
+		text := regexp.MustCompile(`(?m)^(goroutine \d+ .*\n|.*\n\t/.*\n|\n)+`).ReplaceAllString(j.text, "") // Go's stacks hide the rest.
+		t.Logf("%v\n%v\n%v, check=%s, status %d\nreplay: make campaign MPI=%s SEED=%d PROGRAMS=1\n%s",
+			p, s, f, check, j.status, *library, seed, text[:min(len(text), 5000)])
 	}
 	outcomes.Lock()
 	defer outcomes.Unlock()
 	outcomes.count[outcome]++
-}
-
-func judge(t *testing.T, p *plan, f *fault, status int, text string) (outcome string) {
-	says := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(text) }
-	switch {
-	case f == nil, status == 0 && !says(struck):
-		assert.Zero(t, status, "the status of a correct job")
-		assert.Equal(t, p.ranks, strings.Count(text, finished), "the ranks that finished")
-		assert.False(t, says(`(?m)^mpiguard:`), "a correct job gets no report")
-		return "correct"
-	case status == 0 && f.fail == nil:
-		assert.True(t, f.name != "skipped step" && says("warning: leak"), "only a skipped Free or Wait may end in a warning")
-		return "leaks listed"
-	case status == 0:
-		assert.True(t, p.tolerant && p.recovers && f.kills, "status 0 takes a recovery")
-		assert.GreaterOrEqual(t, strings.Count(text, finished), max(p.ranks-len(f.victims), 1), "the ranks that finished")
-		return "recovered"
-	}
-	// Outside MPI a silent end is the launcher's to tell of.
-	assert.True(t, says(f.says) || f.outsideMPI() && f.says != cause, "the output should match %q", f.says)
-	assert.False(t, f.fail != nil && says(errWrongData.Error()), "a failure must not turn into wrong data")
-	launcherKilled := p.tolerant && status == -1 // It had deadlocked.
-	if f.status != 0 && !launcherKilled && p.usesRun && !f.outsideMPI() && (!p.tolerant || !p.recovers || !f.kills) {
-		assert.Equal(t, f.status, status, "the status")
-	}
-	return "ended with the cause"
 }

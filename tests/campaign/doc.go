@@ -1,3 +1,3 @@
-// Package campaign generates random correct programs, gives them one failure
-// each, and checks how their jobs end. Run it through "make campaign".
+// Package campaign generates random correct programs and their surroundings, gives them
+// one failure each, and checks how their jobs end. Run it through "make campaign".
 package campaign

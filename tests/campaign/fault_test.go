@@ -60,7 +60,11 @@ func raiseOn(h *errhandler.Handler) func(*comm.Comm) error {
 	}
 }
 
-const anyReport = `(?m)^mpiguard: (rank \d|no rank has|the job can never)`
+const (
+	anyReport   = `(?m)^mpiguard: (rank \d|no rank has|the job can never)`
+	hangReport  = `(?m)^mpiguard: (no rank has|the job can never)`
+	unfinalized = `mpiguard: rank \d of \d .*without Finalize`
+)
 
 var ways = []way{
 	{"error", 1, cause, true, false, func(*comm.Comm) error { return errors.New(cause) }},
@@ -69,8 +73,8 @@ var ways = []way{
 	{"panic", 2, cause, false, true, func(*comm.Comm) error { panic(cause) }},
 	{"panic elsewhere", 2, cause, false, true, func(*comm.Comm) error { go func() { panic(cause) }(); select {} }},
 	{"Goexit", 0, "Goexit", true, true, func(*comm.Comm) error { runtime.Goexit(); return nil }},
-	{"exit 0", 0, "without Finalize", true, false, exit(0)},
-	{"exit 3", 0, "without Finalize", false, false, exit(3)},
+	{"exit 0", 0, unfinalized, true, false, exit(0)},
+	{"exit 3", 0, unfinalized, false, false, exit(3)},
 	{"log.Fatal", 0, cause, false, false, func(*comm.Comm) error { log.Fatal(cause); return nil }},
 	{"TERM", 143, "SIGTERM", true, false, signal(syscall.SIGTERM)},
 	{"SEGV", 139, "SIGSEGV", true, true, signal(syscall.SIGSEGV)},

@@ -14,8 +14,14 @@ type plan struct {
 	usesRun bool
 	// tolerant starts it under ULFM, and recovers runs its steps in ulfm.Run.
 	tolerant, recovers bool
-	steps              []*step
-	all                []*step
+	// listens has a goroutine wait for messages throughout. Beside it, and before
+	// the steps, ulfm.Run is called emptyRuns times with nothing to do.
+	listens   bool
+	emptyRuns int
+	steps     []*step
+	all       []*step
+	// slow is the one step that takes seconds, or nil.
+	slow *step
 }
 
 // step is something that all ranks of a communicator do.
@@ -34,8 +40,14 @@ func newPlan(seed uint64, hasULFM bool) *plan {
 	p.tolerant = random.IntN(3) > 0 && hasULFM
 	p.recovers = random.IntN(8) == 0 || random.IntN(2) == 0 && p.tolerant
 	p.steps = p.draw(random, 2+random.IntN(3), 2)
-	if random.IntN(10) == 0 {
-		p.addLateRank(random)
+	if random.IntN(3) == 0 {
+		p.addSlowStep(random)
+	}
+	p.listens = random.IntN(4) == 0
+	if p.listens && p.tolerant {
+		p.emptyRuns = pick(random, 0, 600, 600)
+	} else if p.listens {
+		p.emptyRuns = pick(random, 0, 10) // Without ULFM each call is dear, and has no agreement to disturb.
 	}
 	return p
 }
@@ -53,13 +65,13 @@ func (p *plan) draw(random *rand.Rand, count, depth int) (steps []*step) {
 	return steps
 }
 
-func (p *plan) addLateRank(random *rand.Rand) {
-	late := &step{id: len(p.all) + 1, kind: &lateness, variant: random.IntN(840)}
+func (p *plan) addSlowStep(random *rand.Rand) {
+	p.slow = &step{id: len(p.all) + 1, kind: pick(random, &lateness, &longTimer, &slowDisk, &slowDisk, &slowDisk), variant: random.IntN(840), length: 100}
 	list := &p.steps
 	if host := pick(random, p.all...); host.kind.nests {
 		list = &host.inner
 	}
-	*list, p.all = slices.Insert(*list, random.IntN(len(*list)+1), late), append(p.all, late)
+	*list, p.all = slices.Insert(*list, random.IntN(len(*list)+1), p.slow), append(p.all, p.slow)
 }
 
 func describe(steps []*step) string {
@@ -75,5 +87,6 @@ func describe(steps []*step) string {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%d ranks, Run %v, ULFM %v, ulfm.Run %v: %s", p.ranks, p.usesRun, p.tolerant, p.recovers, describe(p.steps))
+	return fmt.Sprintf("%d ranks, Run %v, ULFM %v, ulfm.Run %v, listener %v beside %d empty runs: %s",
+		p.ranks, p.usesRun, p.tolerant, p.recovers, p.listens, p.emptyRuns, describe(p.steps))
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"testing"
 	"time"
 
@@ -49,7 +48,7 @@ func measure(t *testing.T) usage {
 // runProgram runs a seed's steps within the job, and then a few tasks.
 func runProgram(t *testing.T, world *comm.Comm, seed uint64, dir string) {
 	p := newPlan(seed, false)
-	if slices.ContainsFunc(p.all, func(s *step) bool { return s.kind == &lateness }) {
+	if p.slow != nil {
 		return
 	}
 	require.NoError(t, ulfm.Run(t.Context(), world, func(ctx context.Context, c *comm.Comm) error {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -27,19 +26,13 @@ type kind struct {
 
 var kinds []kind
 
-var lateness = kind{name: "late", run: func(t turn) error {
-	if t.rank() == t.root() {
-		time.Sleep(3500 * time.Millisecond) // Longer than a proof takes.
-	}
-	return nil
-}}
-
 func init() {
 	kinds = []kind{
 		{"ring", false, turn.ring}, {"collective", false, turn.collective}, {"varying", false, turn.varying}, {"checkpoint", false, turn.checkpoint},
 		{"requests", true, turn.requests}, {"batch", true, turn.batch}, {"Iallreduce", true, turn.iallreduce}, {"part", true, turn.part},
 		{"window", true, turn.window}, {"file", true, turn.file}, {"goroutines", true, turn.goroutines}, {"recovered", true, turn.recovered},
 		{"values", false, turn.values}, {"composed", false, turn.composed}, {"field", true, turn.field}, {"persistent", true, turn.persistent},
+		{"timers", false, turn.timers}, {"freed", true, turn.freed},
 	}
 }
 
@@ -227,6 +220,32 @@ func (t turn) iallreduce() error {
 		return err
 	}
 	return t.expect(inOrder(t.performInner, func() error { return second(request.Wait(t.ctx)) }), sum, t.sumUpTo(t.c.Size()))
+}
+
+// freed frees a communicator while a request on it is pending.
+func (t turn) freed() error {
+	c, err := t.c.Dup()
+	if err != nil {
+		return err
+	}
+	var request, send *comm.Request
+	got, want := t.dataOf(t.rank()), t.dataOf(t.root())
+	switch t.variant / 8 % 3 {
+	case 0:
+		want = t.sumUpTo(c.Size())
+		request, err = comm.Iallreduce(c, got, got, comm.Sum)
+	case 1:
+		request, err = comm.Ibcast(c, got, t.root())
+	default:
+		want = t.dataOf(t.previous())
+		if request, err = comm.Irecv(c, got, t.previous(), t.id); err == nil {
+			send, err = comm.Isend(c, t.dataOf(t.rank()), t.next(), t.id)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return t.expect(inOrder(c.Free, t.performInner, func() error { return comm.WaitAll(t.ctx, request, send) }), got, want)
 }
 
 func (t turn) part() (err error) {
