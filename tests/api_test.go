@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"go/ast"
@@ -18,9 +19,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
 )
 
 const module = "github.com/mpiguard/mpiguard"
@@ -155,15 +159,18 @@ func listAPI(t *testing.T) []string {
 // released is api.txt as of the last release. "make api" never touches it.
 const released = "testdata/released/api.txt"
 
-// relaxed is the one change that a released line may undergo.
-var relaxed = strings.NewReplacer("[T Elem]", "[T any]", "[T comm.Elem]", "[T any]")
+// keptLines returns the released lines, but for those that an upgrade step quotes.
+func keptLines() []string {
+	steps := textOf("../CHANGELOG.md")
+	lines := strings.Split(strings.TrimSpace(textOf(released)), "\n")
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(steps, "`"+line+"`") })
+}
 
 func TestPublicAPI(t *testing.T) {
 	t.Parallel()
 	lines := listAPI(t)
-	for line := range strings.Lines(textOf(released)) {
-		line = strings.TrimSpace(line)
-		require.True(t, slices.Contains(lines, line) || slices.Contains(lines, relaxed.Replace(line)), "this is released, and kept for good: %s", line)
+	for _, line := range keptLines() {
+		require.True(t, slices.Contains(lines, line), "this is released, so keep it, or quote it in an upgrade step in CHANGELOG.md: `%s`", line)
 	}
 	listing := strings.Join(lines, "\n") + "\n"
 	if *update {
@@ -176,10 +183,69 @@ func TestPublicAPI(t *testing.T) {
 func TestReleasedProgram(t *testing.T) {
 	t.Parallel()
 	source := textOf("testdata/released/main.go")
-	for _, name := range regexp.MustCompile(`(?m)^\S+ (?:const|var|type|func(?: \(.*?\))?) (\w+)`).FindAllStringSubmatch(textOf(released), -1) {
+	for _, name := range regexp.MustCompile(`(?m)^\S+ (?:const|var|type|func(?: \(.*?\))?) (\w+)`).FindAllStringSubmatch(strings.Join(keptLines(), "\n"), -1) {
 		assert.Regexp(t, `\.`+name[1]+`\b`, source)
 	}
 	binary := t.TempDir() + "/released"
 	execute(t, ".", nil, "go", "build", "-o", binary, "./testdata/released")
 	launch(t, 2, program{binary}).succeeds().times(2, "the sum is 1")
+}
+
+// valueOne is a message of SendValue in version 1 of the encoding, which every release must decode.
+const valueOne = "testdata/version1.value"
+
+type storedValue struct {
+	Title   string
+	Weights map[string]float64
+	Rows    [][]int32
+	When    time.Time
+	Next    *storedValue
+}
+
+func TestReleasedValue(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 1, func(t *testing.T, world *comm.Comm) {
+		want := storedValue{"größe", map[string]float64{"a": 0.5}, [][]int32{{1, -2}, {3}}, time.Unix(9, 0).UTC(), &storedValue{Title: "next"}}
+		send := get(comm.Isend(world, get(os.ReadFile(valueOne)), 0, 0))
+		got, _, err := comm.RecvValue[storedValue](background, world, 0, 0)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.NoError(t, second(send.Wait(background)))
+	})
+}
+
+// jsonFields lists each field of a JSON value by its path and type, as in ".lines[].doing string".
+func jsonFields(path string, value any) []string {
+	fields := []string{fmt.Sprintf("%s %T", path, value)}
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			fields = append(fields, jsonFields(path+"."+key, inner)...)
+		}
+	case []any:
+		for _, inner := range value {
+			fields = append(fields, jsonFields(path+"[]", inner)...)
+		}
+	}
+	return fields
+}
+
+// Users' scripts read the JSON reports, so the same failure must still give every released field.
+func TestReleasedReports(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	compare := func(kind, written string) {
+		var before, now any
+		require.NoError(t, json.Unmarshal([]byte(textOf("testdata/version1."+kind+".json")), &before))
+		require.NoError(t, json.Unmarshal([]byte(written), &now))
+		assert.Subset(t, jsonFields("", now), jsonFields("", before), "the fields of the %s report", kind)
+	}
+	launch(t, 2, demo(t, "fail", "crash"), "MPIGUARD_REPORT_DIR="+dir).fails()
+	launch(t, 2, demo(t, "fail", "deadlock"), "MPIGUARD_REPORT_DIR="+dir).exits(3)
+	for _, kind := range []string{"abort", "crash", "hang"} {
+		paths := get(filepath.Glob(dir + "/" + kind + "-*.json"))
+		require.NotEmpty(t, paths, kind)
+		compare(kind, textOf(paths[len(paths)-1]))
+	}
+	compare("summary", tool(t, "report", "-json", dir).exits(0).text)
 }

@@ -1,5 +1,5 @@
-// This program is written against the first release, and uses every name of it.
-// It must build and run unchanged with every later one.
+// This program is written against the last release, and uses every name and setting of it.
+// It must build and run unchanged, unless CHANGELOG.md has the upgrade step for a change.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
@@ -18,13 +19,18 @@ import (
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
 	"github.com/mpiguard/mpiguard/mpi/pool"
+	"github.com/mpiguard/mpiguard/mpi/tasks"
 	"github.com/mpiguard/mpiguard/win"
 )
 
-// T stands for any element type.
-type T float64
+// T stands for any type that a reduction takes, and V for any other.
+type (
+	T float64
+	V struct{ X, Y int }
+)
 
 func sum[E comm.Elem](c *comm.Comm, mine E) (E, error) {
 	cell := []E{mine}
@@ -39,7 +45,7 @@ func main() {
 		return err
 	}, mpi.WithParam("errhandler", "fatal"), mpi.WithParam("check", "on"), mpi.WithParam("hang_report", "60s"), mpi.WithParam("hang_timeout", "off"),
 		mpi.WithParam("report_dir", ""), mpi.WithParam("fatal_signals", "SEGV"), mpi.WithParam("poll_interval", "40ms"), mpi.WithParam("peers", "on"),
-		mpi.WithParam("debug", "off"))
+		mpi.WithParam("debug", "off"), mpi.WithParam("seed", "0"), mpi.WithParam("recorder", "on"), mpi.WithParam("value_limit", "1GiB"), mpi.WithParam("inject", "off"))
 }
 
 // Package f2c.
@@ -48,12 +54,12 @@ var (
 	_ *error = &f2c.ErrStale
 	_ map[f2c.Fint]bool
 	_ map[f2c.Index]bool
-	_ *f2c.Table[T]
-	_ func(*f2c.Table[T], T) f2c.Index          = (*f2c.Table[T]).Add
-	_ func(*f2c.Table[T], f2c.Index) (T, error) = (*f2c.Table[T]).Get
-	_ func(*f2c.Table[T], f2c.Index) (T, error) = (*f2c.Table[T]).Remove
-	_ func(*f2c.Table[T]) int                   = (*f2c.Table[T]).Len
-	_ func(*f2c.Table[T]) []T                   = (*f2c.Table[T]).Values
+	_ *f2c.Table[V]
+	_ func(*f2c.Table[V], V) f2c.Index          = (*f2c.Table[V]).Add
+	_ func(*f2c.Table[V], f2c.Index) (V, error) = (*f2c.Table[V]).Get
+	_ func(*f2c.Table[V], f2c.Index) (V, error) = (*f2c.Table[V]).Remove
+	_ func(*f2c.Table[V]) int                   = (*f2c.Table[V]).Len
+	_ func(*f2c.Table[V]) []V                   = (*f2c.Table[V]).Values
 )
 
 // Package errhandler.
@@ -85,15 +91,15 @@ var (
 	_ func(*errhandler.Handler) string                             = (*errhandler.Handler).Name
 	_ func(*errhandler.Handler) f2c.Index                          = (*errhandler.Handler).Index
 	_ func(*errhandler.Handler) error                              = (*errhandler.Handler).Free
-	_ func(string, func(T, *errhandler.Error)) *errhandler.Handler = errhandler.New[T]
+	_ func(string, func(V, *errhandler.Error)) *errhandler.Handler = errhandler.New[V]
 	_ func(string) errhandler.Class                                = errhandler.NewClass
 	_ **errhandler.Handler                                         = &errhandler.Null
 	_ **errhandler.Handler                                         = &errhandler.Return
-	_ map[errhandler.Slot[T]]bool
-	_ func(*errhandler.Slot[T]) *errhandler.Handler        = (*errhandler.Slot[T]).Get
-	_ func(*errhandler.Slot[T], *errhandler.Handler) error = (*errhandler.Slot[T]).Set
-	_ func(*errhandler.Slot[T])                            = (*errhandler.Slot[T]).Release
-	_ func(*errhandler.Slot[T], T, error) error            = (*errhandler.Slot[T]).Raise
+	_ map[errhandler.Slot[V]]bool
+	_ func(*errhandler.Slot[V]) *errhandler.Handler        = (*errhandler.Slot[V]).Get
+	_ func(*errhandler.Slot[V], *errhandler.Handler) error = (*errhandler.Slot[V]).Set
+	_ func(*errhandler.Slot[V])                            = (*errhandler.Slot[V]).Release
+	_ func(*errhandler.Slot[V], V, error) error            = (*errhandler.Slot[V]).Raise
 	_ **errhandler.Handler                                 = &errhandler.Throw
 	_ func(func() error) error                             = errhandler.Try
 	_                                                      = []errhandler.Class{
@@ -116,54 +122,84 @@ var (
 
 // Package comm.
 var (
-	_ func(*comm.Comm, []T, []T) error               = comm.Allgather[T]
-	_ func(*comm.Comm, []T, []T, []int) error        = comm.Allgatherv[T]
-	_ func(*comm.Comm, []T, []T, comm.Op) error      = comm.Allreduce[T]
-	_ func(*comm.Comm, []T, []T) error               = comm.Alltoall[T]
-	_ func(*comm.Comm, []T, []int, []T, []int) error = comm.Alltoallv[T]
+	_ func(*comm.Comm, []V, []V) error                           = comm.Allgather[V]
+	_ func(*comm.Comm, []V) ([][]V, error)                       = comm.AllgatherAlloc[V]
+	_ func(*comm.Comm, V) ([]V, error)                           = comm.AllgatherValue[V]
+	_ func(*comm.Comm, []V, []V, []int) error                    = comm.Allgatherv[V]
+	_ func(*comm.Comm, []T, []T, comm.Op) error                  = comm.Allreduce[T]
+	_ func(*comm.Comm, []V, []V, func(V, V) V) error             = comm.AllreduceFunc[V]
+	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error) = comm.AllreduceInit[T]
+	_ func(*comm.Comm, []V, []V) error                           = comm.Alltoall[V]
+	_ func(*comm.Comm, [][]V) ([][]V, error)                     = comm.AlltoallAlloc[V]
+	_ func(*comm.Comm, []V, []int, []V, []int) error             = comm.Alltoallv[V]
 	_ *comm.Batch
-	_ func(*comm.Batch) error                  = (*comm.Batch).Start
-	_ func(*comm.Batch, context.Context) error = (*comm.Batch).Wait
-	_ func(*comm.Batch, context.Context) error = (*comm.Batch).Run
-	_ func(*comm.Batch) error                  = (*comm.Batch).Free
-	_ func(*comm.Comm, []T, int) error         = comm.Bcast[T]
+	_ func(*comm.Batch) error                           = (*comm.Batch).Start
+	_ func(*comm.Batch, context.Context) error          = (*comm.Batch).Wait
+	_ func(*comm.Batch, context.Context) error          = (*comm.Batch).Run
+	_ func(*comm.Batch) error                           = (*comm.Batch).Free
+	_ func(*comm.Comm, []V, int) error                  = comm.Bcast[V]
+	_ func(*comm.Comm, []V, int) (*comm.Request, error) = comm.BcastInit[V]
+	_ func(*comm.Comm, *V, int) error                   = comm.BcastValue[V]
 	_ *comm.Comm
-	_ func(*comm.Comm) error                                     = (*comm.Comm).Barrier
-	_ func(*comm.Comm) int                                       = (*comm.Comm).Rank
-	_ func(*comm.Comm) int                                       = (*comm.Comm).Size
-	_ func(*comm.Comm) int                                       = (*comm.Comm).MaxTag
-	_ func(*comm.Comm) string                                    = (*comm.Comm).Name
-	_ func(*comm.Comm, string) error                             = (*comm.Comm).SetName
-	_ func(*comm.Comm) *errhandler.Handler                       = (*comm.Comm).Errhandler
-	_ func(*comm.Comm, *errhandler.Handler) error                = (*comm.Comm).SetErrhandler
-	_ func(*comm.Comm, error) error                              = (*comm.Comm).CallErrhandler
-	_ func(*comm.Comm) f2c.Index                                 = (*comm.Comm).Index
-	_ func(*comm.Comm) (f2c.Fint, error)                         = (*comm.Comm).Fortran
-	_ func(*comm.Comm, error) error                              = (*comm.Comm).Agree
-	_ func(*comm.Comm) (*comm.Comm, error)                       = (*comm.Comm).Dup
-	_ func(*comm.Comm, int, int) (*comm.Comm, error)             = (*comm.Comm).Split
-	_ func(*comm.Comm) (*comm.Comm, error)                       = (*comm.Comm).SplitShared
-	_ func(*comm.Comm, []int) (*comm.Comm, error)                = (*comm.Comm).Create
-	_ func(*comm.Comm) error                                     = (*comm.Comm).Free
-	_ func(*comm.Comm) (*comm.Request, error)                    = (*comm.Comm).Ibarrier
-	_ func(*comm.Comm, []T, []T, comm.Op) error                  = comm.Exscan[T]
-	_ func(f2c.Fint) (*comm.Comm, error)                         = comm.FromFortran
-	_ func(f2c.Index) (*comm.Comm, error)                        = comm.FromIndex
-	_ func(*comm.Comm, []T, []T, int) error                      = comm.Gather[T]
-	_ func(*comm.Comm, []T, []T, []int, int) error               = comm.Gatherv[T]
-	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error) = comm.Iallreduce[T]
-	_ func(*comm.Comm, []T, int) (*comm.Request, error)          = comm.Ibcast[T]
-	_ func(*comm.Comm, int, int) (comm.Status, bool, error)      = comm.Iprobe[T]
-	_ func(*comm.Comm, []T, int, int) (*comm.Request, error)     = comm.Irecv[T]
-	_ func(*comm.Comm, []T, int, int) (*comm.Request, error)     = comm.Isend[T]
-	_ func(...*comm.Request) (*comm.Batch, error)                = comm.NewBatch
+	_ func(*comm.Comm) error                                            = (*comm.Comm).Barrier
+	_ func(*comm.Comm) int                                              = (*comm.Comm).Rank
+	_ func(*comm.Comm) int                                              = (*comm.Comm).Size
+	_ func(*comm.Comm) int                                              = (*comm.Comm).MaxTag
+	_ func(*comm.Comm) string                                           = (*comm.Comm).Name
+	_ func(*comm.Comm, string) error                                    = (*comm.Comm).SetName
+	_ func(*comm.Comm) *errhandler.Handler                              = (*comm.Comm).Errhandler
+	_ func(*comm.Comm, *errhandler.Handler) error                       = (*comm.Comm).SetErrhandler
+	_ func(*comm.Comm, error) error                                     = (*comm.Comm).CallErrhandler
+	_ func(*comm.Comm) f2c.Index                                        = (*comm.Comm).Index
+	_ func(*comm.Comm) (f2c.Fint, error)                                = (*comm.Comm).Fortran
+	_ func(*comm.Comm, error) error                                     = (*comm.Comm).Agree
+	_ func(*comm.Comm) (*comm.Comm, error)                              = (*comm.Comm).Dup
+	_ func(*comm.Comm, int, int) (*comm.Comm, error)                    = (*comm.Comm).Split
+	_ func(*comm.Comm) (*comm.Comm, error)                              = (*comm.Comm).SplitShared
+	_ func(*comm.Comm, []int) (*comm.Comm, error)                       = (*comm.Comm).Create
+	_ func(*comm.Comm) error                                            = (*comm.Comm).Free
+	_ func(*comm.Comm) (*comm.Request, error)                           = (*comm.Comm).Ibarrier
+	_ func(*comm.Comm, []T, []T, comm.Op) error                         = comm.Exscan[T]
+	_ func(f2c.Fint) (*comm.Comm, error)                                = comm.FromFortran
+	_ func(f2c.Index) (*comm.Comm, error)                               = comm.FromIndex
+	_ func(*comm.Comm, []V, []V, int) error                             = comm.Gather[V]
+	_ func(*comm.Comm, []V, int) ([][]V, error)                         = comm.GatherAlloc[V]
+	_ func(*comm.Comm, V, int) ([]V, error)                             = comm.GatherValue[V]
+	_ func(*comm.Comm, []V, []V, []int, int) error                      = comm.Gatherv[V]
+	_ func(*comm.Comm, []V, []V) (*comm.Request, error)                 = comm.Iallgather[V]
+	_ func(*comm.Comm, []V, []V, []int) (*comm.Request, error)          = comm.Iallgatherv[V]
+	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error)        = comm.Iallreduce[T]
+	_ func(*comm.Comm, []V, []V) (*comm.Request, error)                 = comm.Ialltoall[V]
+	_ func(*comm.Comm, []V, []int, []V, []int) (*comm.Request, error)   = comm.Ialltoallv[V]
+	_ func(*comm.Comm, []V, int) (*comm.Request, error)                 = comm.Ibcast[V]
+	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error)        = comm.Iexscan[T]
+	_ func(*comm.Comm, []V, []V, int) (*comm.Request, error)            = comm.Igather[V]
+	_ func(*comm.Comm, []V, []V, []int, int) (*comm.Request, error)     = comm.Igatherv[V]
+	_ func(*comm.Comm, int, int) (comm.Status, bool, error)             = comm.Iprobe[V]
+	_ func(*comm.Comm, []V, int, int) (*comm.Request, error)            = comm.Irecv[V]
+	_ func(*comm.Comm, []T, []T, comm.Op, int) (*comm.Request, error)   = comm.Ireduce[T]
+	_ func(*comm.Comm, []T, []T, []int, comm.Op) (*comm.Request, error) = comm.IreduceScatter[T]
+	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error)        = comm.IreduceScatterBlock[T]
+	_ func(*comm.Comm, []T, []T, comm.Op) (*comm.Request, error)        = comm.Iscan[T]
+	_ func(*comm.Comm, []V, []V, int) (*comm.Request, error)            = comm.Iscatter[V]
+	_ func(*comm.Comm, []V, []int, []V, int) (*comm.Request, error)     = comm.Iscatterv[V]
+	_ func(*comm.Comm, []V, int, int) (*comm.Request, error)            = comm.Isend[V]
+	_ func(*comm.Comm, []V, int, int) (*comm.Request, error)            = comm.Issend[V]
+	_ func(*comm.Comm, T) (T, int, error)                               = comm.MaxLoc[T]
+	_ func(*comm.Comm, T) (T, int, error)                               = comm.MinLoc[T]
+	_ func(...*comm.Request) (*comm.Batch, error)                       = comm.NewBatch
 	_ map[comm.Op]bool
-	_ func(comm.Op) string                                   = (comm.Op).String
-	_ func(*comm.Comm, int, int) (comm.Status, error)        = comm.Probe[T]
-	_ func(*comm.Comm, []T, int, int) (comm.Status, error)   = comm.Recv[T]
-	_ func(*comm.Comm, int, int) ([]T, comm.Status, error)   = comm.RecvAlloc[T]
-	_ func(*comm.Comm, []T, int, int) (*comm.Request, error) = comm.RecvInit[T]
-	_ func(*comm.Comm, []T, []T, comm.Op, int) error         = comm.Reduce[T]
+	_ func(comm.Op) string                                                = (comm.Op).String
+	_ func(*comm.Comm, int, int) (comm.Status, error)                     = comm.Probe[V]
+	_ func(*comm.Comm, []V, int, int) (comm.Status, error)                = comm.Recv[V]
+	_ func(*comm.Comm, int, int) ([]V, comm.Status, error)                = comm.RecvAlloc[V]
+	_ func(*comm.Comm, []V, int, int) (comm.Status, error)                = comm.RecvFull[V]
+	_ func(*comm.Comm, []V, int, int) (*comm.Request, error)              = comm.RecvInit[V]
+	_ func(context.Context, *comm.Comm, int, int) (V, comm.Status, error) = comm.RecvValue[V]
+	_ func(*comm.Comm, []T, []T, comm.Op, int) error                      = comm.Reduce[T]
+	_ func(*comm.Comm, []V, []V, func(V, V) V, int) error                 = comm.ReduceFunc[V]
+	_ func(*comm.Comm, []T, []T, []int, comm.Op) error                    = comm.ReduceScatter[T]
+	_ func(*comm.Comm, []T, []T, comm.Op) error                           = comm.ReduceScatterBlock[T]
 	_ map[comm.Request]bool
 	_ func(*comm.Request) error                                           = (*comm.Request).Start
 	_ func(*comm.Request) error                                           = (*comm.Request).Free
@@ -171,12 +207,14 @@ var (
 	_ func(*comm.Request, context.Context) (comm.Status, error)           = (*comm.Request).Wait
 	_ func(*comm.Request) (comm.Status, bool, error)                      = (*comm.Request).Test
 	_ func(*comm.Comm, []T, []T, comm.Op) error                           = comm.Scan[T]
-	_ func(*comm.Comm, []T, []T, int) error                               = comm.Scatter[T]
-	_ func(*comm.Comm, []T, []int, []T, int) error                        = comm.Scatterv[T]
-	_ func(*comm.Comm, []T, int, int) error                               = comm.Send[T]
-	_ func(*comm.Comm, []T, int, int) (*comm.Request, error)              = comm.SendInit[T]
-	_ func(*comm.Comm, []T, int, int, []T, int, int) (comm.Status, error) = comm.Sendrecv[T]
-	_ func(*comm.Comm, []T, int, int) error                               = comm.Ssend[T]
+	_ func(*comm.Comm, []V, []V, int) error                               = comm.Scatter[V]
+	_ func(*comm.Comm, []V, int) (V, error)                               = comm.ScatterValue[V]
+	_ func(*comm.Comm, []V, []int, []V, int) error                        = comm.Scatterv[V]
+	_ func(*comm.Comm, []V, int, int) error                               = comm.Send[V]
+	_ func(*comm.Comm, []V, int, int) (*comm.Request, error)              = comm.SendInit[V]
+	_ func(*comm.Comm, V, int, int) error                                 = comm.SendValue[V]
+	_ func(*comm.Comm, []V, int, int, []V, int, int) (comm.Status, error) = comm.Sendrecv[V]
+	_ func(*comm.Comm, []V, int, int) error                               = comm.Ssend[V]
 	_ map[comm.Status]bool
 	_ = comm.Status(struct {
 		Source    int
@@ -198,28 +236,33 @@ var (
 
 // Package ulfm.
 var (
-	_ func(*comm.Comm, bool) (bool, error)                                             = ulfm.Agree
-	_ func() bool                                                                      = ulfm.Available
-	_ func(*comm.Comm) ([]int, error)                                                  = ulfm.Failed
-	_ func(*comm.Comm) error                                                           = ulfm.Revoke
-	_ func(context.Context, *comm.Comm, func(context.Context, *comm.Comm) error) error = ulfm.Run
-	_ func(*comm.Comm) (*comm.Comm, error)                                             = ulfm.Shrink
+	_ func(*comm.Comm, bool) (bool, error) = ulfm.Agree
+	_ func() bool                          = ulfm.Available
+	_ map[ulfm.Config]bool
+	_ = ulfm.Config(struct {
+		Spares int
+	}{})
+	_ func(ulfm.Config, context.Context, *comm.Comm, func(context.Context, *comm.Comm) error) error = (ulfm.Config).Run
+	_ func(*comm.Comm) ([]int, error)                                                               = ulfm.Failed
+	_ func(*comm.Comm) error                                                                        = ulfm.Revoke
+	_ func(context.Context, *comm.Comm, func(context.Context, *comm.Comm) error) error              = ulfm.Run
+	_ func(*comm.Comm) (*comm.Comm, error)                                                          = ulfm.Shrink
 )
 
 // Package win.
 var (
 	_ func(*win.Win, []T, int, int, comm.Op) error    = win.Accumulate[T]
-	_ func(*comm.Comm, int) (*win.Win, []T, error)    = win.Allocate[T]
-	_ func(*comm.Comm, int) (*win.Win, []T, error)    = win.AllocateShared[T]
+	_ func(*comm.Comm, int) (*win.Win, []V, error)    = win.Allocate[V]
+	_ func(*comm.Comm, int) (*win.Win, []V, error)    = win.AllocateShared[V]
 	_ func(*win.Win, T, T, int, int) (T, error)       = win.CompareAndSwap[T]
-	_ func(*comm.Comm, []T) (*win.Win, error)         = win.Create[T]
+	_ func(*comm.Comm, []V) (*win.Win, error)         = win.Create[V]
 	_ func(*win.Win, T, int, int, comm.Op) (T, error) = win.FetchAndOp[T]
 	_ func(f2c.Fint) (*win.Win, error)                = win.FromFortran
 	_ func(f2c.Index) (*win.Win, error)               = win.FromIndex
-	_ func(*win.Win, []T, int, int) error             = win.Get[T]
+	_ func(*win.Win, []V, int, int) error             = win.Get[V]
 	_ map[win.LockType]bool
-	_ func(*win.Win, []T, int, int) error = win.Put[T]
-	_ func(*win.Win, int) ([]T, error)    = win.Shared[T]
+	_ func(*win.Win, []V, int, int) error = win.Put[V]
+	_ func(*win.Win, int) ([]V, error)    = win.Shared[V]
 	_ *win.Win
 	_ func(*win.Win) error                      = (*win.Win).Fence
 	_ func(*win.Win, win.LockType, int) error   = (*win.Win).Lock
@@ -273,21 +316,24 @@ var (
 	_ func(file.Hints, *comm.Comm, string, file.Mode) (*file.File, error) = (file.Hints).Open
 	_ map[file.Mode]bool
 	_ func(*comm.Comm, string, file.Mode) (*file.File, error) = file.Open
-	_ func(*file.File, []T, int64) (int, error)               = file.ReadAt[T]
-	_ func(*file.File, []T, int64) (int, error)               = file.ReadAtAll[T]
+	_ func(*file.File, []V, int64) (int, error)               = file.ReadAt[V]
+	_ func(*file.File, []V, int64) (int, error)               = file.ReadAtAll[V]
 	_ func(*errhandler.Handler) error                         = file.SetDefaultErrhandler
-	_ func(*file.File, int64, file.Block) error               = file.SetView[T]
-	_ func(*file.File, []T, int64) (int, error)               = file.WriteAt[T]
-	_ func(*file.File, []T, int64) (int, error)               = file.WriteAtAll[T]
+	_ func(*file.File, int64, file.Block) error               = file.SetView[V]
+	_ func(*file.File, []V, int64) (int, error)               = file.WriteAt[V]
+	_ func(*file.File, []V, int64) (int, error)               = file.WriteAtAll[V]
+	_ func(*file.File, []V) (int, error)                      = file.WriteOrdered[V]
 	_                                                         = []file.Mode{
 		file.Create, file.DeleteOnClose, file.Excl, file.ReadOnly, file.ReadWrite,
-		file.WriteOnly,
+		file.Trunc, file.WriteOnly,
 	}
 )
 
 // Package checkpoint.
 var (
-	_ func(string, []T) checkpoint.Item = checkpoint.Array[T]
+	_ func(string, []V) checkpoint.Item             = checkpoint.Array[V]
+	_ func(string, []V, file.Block) checkpoint.Item = checkpoint.Block[V]
+	_ func(string, *V) checkpoint.Item              = checkpoint.Encoded[V]
 	_ map[checkpoint.Entry]bool
 	_ = checkpoint.Entry(struct {
 		Name   string
@@ -299,7 +345,8 @@ var (
 	_ func(*comm.Comm, string) ([]checkpoint.Entry, error) = checkpoint.List
 	_ func(*comm.Comm, string, ...checkpoint.Item) error   = checkpoint.Load
 	_ func(*comm.Comm, string, ...checkpoint.Item) error   = checkpoint.Save
-	_ func(string, *T) checkpoint.Item                     = checkpoint.Value[T]
+	_ func(string, *[]V) checkpoint.Item                   = checkpoint.Share[V]
+	_ func(string, *V) checkpoint.Item                     = checkpoint.Value[V]
 )
 
 // Package mpi.
@@ -351,6 +398,7 @@ var (
 	_ func(func(context.Context, *comm.Comm) error, ...mpi.Option) = mpi.Run
 	_ func() bool                                                  = mpi.Running
 	_ func() *comm.Comm                                            = mpi.Self
+	_ func(*comm.Comm) (bool, error)                               = mpi.WindingDown
 	_ func(*errhandler.Handler) mpi.Option                         = mpi.WithErrhandler
 	_ func(string, string) mpi.Option                              = mpi.WithParam
 	_ func() *comm.Comm                                            = mpi.World
@@ -360,8 +408,34 @@ var (
 		mpi.Died, mpi.Notified, mpi.Signaled,
 	}
 	_ = []mpi.Action{
-		mpi.Handled, mpi.Pass, mpi.Stop,
+		mpi.Handled, mpi.Pass, mpi.Stop, mpi.WindDown,
 	}
+)
+
+// Package grid.
+var (
+	_ *grid.Field[V]
+	_ *[]V                                         = &new(grid.Field[V]).Data
+	_ *[]int                                       = &new(grid.Field[V]).Strides
+	_ func(*grid.Field[V], context.Context) error  = (*grid.Field[V]).Exchange
+	_ func(*grid.Field[V]) error                   = (*grid.Field[V]).Start
+	_ func(*grid.Field[V], context.Context) error  = (*grid.Field[V]).Wait
+	_ func(*grid.Field[V], ...int) *V              = (*grid.Field[V]).At
+	_ func(*grid.Field[V], string) checkpoint.Item = (*grid.Field[V]).Item
+	_ func(*grid.Field[V]) error                   = (*grid.Field[V]).Free
+	_ *grid.Grid
+	_ func(*grid.Grid) *comm.Comm                            = (*grid.Grid).Comm
+	_ func(*grid.Grid) file.Block                            = (*grid.Grid).Block
+	_ func(*grid.Grid, ...int) int                           = (*grid.Grid).Owner
+	_ func(*grid.Grid, int, int) (int, int)                  = (*grid.Grid).Shift
+	_ func(*grid.Grid) error                                 = (*grid.Grid).Free
+	_ func(*comm.Comm, []int, []bool) (*grid.Grid, error)    = grid.New
+	_ func(*grid.Grid, grid.Stencil) (*grid.Field[V], error) = grid.NewField[V]
+	_ map[grid.Stencil]bool
+	_ = grid.Stencil(struct {
+		Width   int
+		Corners bool
+	}{})
 )
 
 // Package pool.
@@ -382,8 +456,33 @@ var (
 	_ func(*pool.TaskError) error  = (*pool.TaskError).Unwrap
 )
 
+// Package tasks.
+var (
+	_ func(context.Context, *comm.Comm, []V, func(context.Context, V) (V, error), ...tasks.Option) ([]tasks.Result[V], error) = tasks.Map[V, V]
+	_ *tasks.Option
+	_ *tasks.Result[V]
+	_ = tasks.Result[V](struct {
+		Value V
+		Err   error
+		Rank  int
+		Tries int
+	}{})
+	_ func(string) tasks.Option        = tasks.WithJournal
+	_ func(int) tasks.Option           = tasks.WithRetries
+	_ func(time.Duration) tasks.Option = tasks.WithTimeout
+)
+
 // Package mpitest.
 var (
-	_ func(testing.TB, int, ...string) *exec.Cmd                  = mpitest.Command
-	_ func(*testing.T, int, func(t *testing.T, world *comm.Comm)) = mpitest.Run
+	_ func(testing.TB, int, ...string) *exec.Cmd = mpitest.Command
+	_ map[mpitest.Config]bool
+	_ = mpitest.Config(struct {
+		ULFM    bool
+		Inject  string
+		Timeout time.Duration
+	}{})
+	_ func(mpitest.Config, *testing.T, int, func(*testing.T, *comm.Comm)) = (mpitest.Config).Run
+	_ func(*testing.T, int, func(*testing.T, *comm.Comm))                 = mpitest.Run
+	_ func(*testing.T, int, func(context.Context, *comm.Comm) error)      = mpitest.Sweep
+	_ func(*testing.T) string                                             = mpitest.TempDir
 )
