@@ -3,7 +3,9 @@ package errhandler
 import (
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -35,16 +37,13 @@ func Try(fn func() error) (err error) {
 	return fn()
 }
 
-// vagueFailurePause lets a rank whose exit has caused the library's failure be named first.
-const vagueFailurePause = 300 * time.Millisecond
-
 func abortJob(failure Error) {
 	if failure.Code != 0 && failure.Class == ErrOther {
-		time.Sleep(vagueFailurePause)
+		time.Sleep(deadline.News) // A rank whose exit has caused the library's failure is then named first.
 	}
 	stack := failure.Stack
 	failure.Stack = nil // The frames follow on lines of their own.
-	verdict := ending.Verdict{Status: ending.StatusError, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
+	verdict := ending.Verdict{Cause: exit.Error, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
 	if aftermath, ok := failure.Err.(*ending.Aftermath); ok && aftermath.InCleanup { //nolint:errorlint // Only the failed call itself counts.
 		verdict.Postpone()
 	} else {

@@ -14,7 +14,7 @@ import (
 )
 
 // Event is something that happened outside any call. Unhandled, it aborts the
-// job, except for SIGUSR1, which prints a status.
+// job, except for USR1, which prints a status, and USR2, XCPU and ALRM, which do nothing.
 type Event struct {
 	Kind EventKind
 	// Source is the world rank that called Notify, got the signal, or died.
@@ -31,7 +31,7 @@ type EventKind int
 // The kinds of event.
 const (
 	Notified EventKind = iota + 1 // a rank called [Notify]
-	Signaled                      // this rank got INT, TERM, HUP or USR1
+	Signaled                      // this rank got INT, TERM, HUP, USR1, USR2, XCPU or ALRM
 	Died                          // ULFM found a rank dead
 )
 

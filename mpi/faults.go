@@ -23,7 +23,7 @@ func (j *job) armFaults() error {
 	if err := j.readFaults(); err != nil {
 		return err
 	}
-	inject.Arm(j.faults, j.run.Attempt())
+	inject.Arm(j.faults, j.run.Attempt)
 	return inject.Strike(inject.Init)
 }
 
@@ -41,7 +41,7 @@ func (j *job) warnOfIdleFaults() error {
 		if !j.Peers { // Only its own rank knows.
 			speaker = max(f.Rank, 0)
 		}
-		if idle && report.Rank() == speaker && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt()) {
+		if idle && report.Rank() == speaker && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt) {
 			report.Warn(fmt.Sprintf("the fault %q of the setting inject never fired", f.Text))
 		}
 	}

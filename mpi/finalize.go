@@ -5,10 +5,14 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
@@ -30,9 +34,11 @@ func OnFinalize(fn func() error) {
 
 // Finalize waits for all ranks, compares their collectives, lists what was
 // leaked, and ends MPI, unless other code started it. If it is deferred and the
-// rank panics, it aborts the job instead of waiting. It returns its error without
-// calling a handler: ErrBusy while another goroutine is in a call. Collective
-// over the world; MPI_Finalize.
+// rank panics, it aborts the job instead of waiting. If it is deferred by a function
+// other than main, and the other ranks can never join it, it returns ErrProcAborted,
+// so that the function can still return its own error before the job ends. It returns
+// its error without calling a handler: ErrBusy while another goroutine is in a call.
+// Collective over the world; MPI_Finalize.
 func Finalize() error {
 	if value := recover(); value != nil {
 		abortUnwinding(value, finalizeActor)
@@ -42,34 +48,39 @@ func Finalize() error {
 	}
 	// As cleanup, it lets its function return the first cause.
 	if core.Aborting() && !report.Panicking() && ending.PrintPostponed() {
-		return core.Label("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
+		return errFinalizeAborted()
 	}
-	return finalize(false)
+	var stack caller.Deep
+	caller.ReadDeep(&stack)
+	deferrer := caller.Deferrer(&stack)
+	return finish{deferred: deferrer != "" && deferrer != "main.main" && !inRun.Load()}.run()
+}
+
+func errFinalizeAborted() error {
+	return core.Label("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
 }
 
 func finalizeForOwner() {
-	if err := finalize(true); errors.Is(err, errhandler.ErrBusy) {
-		core.AbortWith(ending.StatusError, err, report.Stack(), "a foreign MPI_Finalize")
+	if err := (finish{forOwner: true}).run(); errors.Is(err, errhandler.ErrBusy) {
+		core.AbortWith(exit.Error, err, report.Stack(), "a foreign MPI_Finalize")
 	}
 }
 
 // finishing keeps a second Finalize behind the first.
 var finishing sync.Mutex
 
-// finalize is told whether it runs at the start of a foreign MPI_Finalize.
-func finalize(forOwner bool) error {
+func (f finish) run() error {
 	if ending.InAwaited() {
 		return core.Label("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
 	finishing.Lock()
 	defer finishing.Unlock()
 	life.Lock()
-	j := life.job
+	f.job, f.panicking = life.job, report.Panicking()
 	life.Unlock()
-	if j == nil || ending.Current() == ending.Ended {
+	if f.job == nil || ending.Current() == ending.Ended {
 		return core.Label("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
-	f := finish{j, forOwner, report.Panicking()}
 	if f.panicking && core.Aborting() {
 		panic(errLeftAlone)
 	}
@@ -81,22 +92,35 @@ func finalize(forOwner bool) error {
 		ending.Enter(ending.Running)
 		return core.Label("Finalize", "", err)
 	}
-	// From here on the other ranks count on this one, so a failure ends the job.
-	for _, step := range []func() error{f.meet, f.judgeDeaths, f.warnOfIdleFaults, f.retire} {
-		if err := step(); err != nil {
-			core.AbortWith(ending.StatusError, core.Label("Finalize", "", err), report.Stack(), finalizeActor)
-		}
-		ending.Conclude()
+	stack := report.Stack()
+	if !f.deferred || f.panicking || !peer.Running() {
+		f.together(stack)
+	} else if reported := core.RunUntilReleased(func() { f.together(stack) }); reported != nil {
+		launcher.NoteReported(reported.Cause.Status())
+		return errFinalizeAborted()
 	}
 	f.tearDown()
 	ending.Enter(ending.Ended)
 	return nil
 }
 
+// together takes the steps in which the other ranks count on this one, so a failure ends the job.
+func (f finish) together(stack []uintptr) {
+	for _, step := range []func() error{f.meet, f.judgeDeaths, f.warnOfIdleFaults, f.retire} {
+		if err := step(); err != nil {
+			core.AbortWith(exit.Error, core.Label("Finalize", "", err), stack, finalizeActor)
+		}
+		ending.Conclude()
+	}
+}
+
 // finish is one call of Finalize.
 type finish struct {
 	*job
+	// forOwner says that it runs at the start of a foreign MPI_Finalize.
 	forOwner bool
+	// deferred says that a function has deferred the call, and may be returning an error.
+	deferred bool
 	// panicking says that a panic has deferred the call. Go does not tell whether it was recovered.
 	panicking bool
 }
@@ -120,14 +144,14 @@ func (f finish) await(work func()) {
 func (f finish) quiesce() error {
 	if f.panicking {
 		text := report.Format("panic, and Finalize cannot go on", report.Stack())
-		defer ending.AfterRunning(ending.Patience+ending.Grace, func() { ending.Abort(ending.StatusPanic, text, finalizeActor) })()
+		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
 	}
 	peer.Hurry()
 	f.await(core.AwaitOverdue)
 	ending.Awaited(func() {
 		for hook := nextHook(); hook != nil; hook = nextHook() {
 			if err := hook(); err != nil {
-				core.AbortWith(ending.StatusError, core.Label("OnFinalize", "", err), report.Stack(), finalizeActor)
+				core.AbortWith(exit.Error, core.Label("OnFinalize", "", err), report.Stack(), finalizeActor)
 			}
 		}
 	})

@@ -12,12 +12,12 @@ import (
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/param"
-	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/recorder"
 	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/watchdog"
@@ -49,7 +49,7 @@ type job struct {
 	name            string
 	skew            time.Duration
 	recorderFailure error
-	run             param.Run
+	run             flight.Run
 	faults          []*inject.Fault
 	// endsEverywhere says that no rank's foreign code goes on using MPI after Finalize.
 	endsEverywhere bool
@@ -71,7 +71,7 @@ func Init(opts ...Option) error {
 	if life.job != nil && ending.Current() != ending.Ended {
 		return nil
 	}
-	j := &job{adopted: native.Initialized(), run: param.Run(os.Getenv(param.RunVariable))}
+	j := &job{adopted: native.Initialized(), run: flight.RunOf(os.Getenv)}
 	if err := j.start(opts); err != nil {
 		ending.TearDown()
 		return core.Label("Init", "", err)
@@ -96,12 +96,12 @@ func (j *job) start(opts []Option) (err error) {
 			return err
 		}
 	}
-	closeInheritedOnExec()
-	if j.warn(); j.recorderFailure != nil {
+	launcher.CloseInheritedOnExec()
+	j.warn()
+	if j.recorderFailure != nil {
 		recorder.Complain(j.ReportDir, j.recorderFailure)
 	}
-	native.BriefSentinel("ended without Finalize")
-	native.TellSentinelStarted()
+	launcher.Run(sentinelLine(""))
 	inForce.Store(j.Settings)
 	ending.Enter(ending.Running)
 	core.OpenGate()
@@ -151,28 +151,9 @@ func (j *job) watchStart() (stop func()) {
 	}
 	// A short timeout is meant for the program's calls, and starting MPI takes its time.
 	stopTimeout := ending.AfterRunning(max(j.HangTimeout, stallWarning/2), func() {
-		ending.Abort(ending.StatusHang, report.Format(cause, nil), "hang_timeout")
+		ending.Abort(exit.Hang, report.Format(cause, nil), "hang_timeout")
 	})
 	return func() { stopWarning(); stopTimeout() }
-}
-
-func (j *job) startSentinel() error {
-	closeInheritedOnExec()
-	var earlyList string
-	if j.ReportDir != "" && j.run.Suffix() != "" {
-		earlyList = flight.EarlyList(j.ReportDir, j.run.Suffix())
-	}
-	if err := native.StartSentinel(earlyList); err != nil && report.Rank() == 0 {
-		report.Warn("an exit without Finalize may go unnoticed: " + err.Error())
-	}
-	cause := "ended without Finalize, inside Init"
-	if report.SlurmStep() != "" { // With the wrong flag, some libraries exit at once.
-		cause += " (" + srunAdvice() + ")"
-	}
-	native.BriefSentinel(cause)
-	ending.Use(ending.Means{EndJob: native.Exit})
-	ending.At(ending.DismissSentinel, func() { native.DismissSentinel(); ending.Use(ending.Means{}) })
-	return nil
 }
 
 func (j *job) startLibrary() error {
@@ -181,15 +162,8 @@ func (j *job) startLibrary() error {
 	} else if err := j.startOnOwnThread(); err != nil {
 		return err
 	}
-	rank, size, err := native.KindComm.Place(native.World())
-	if launched, _ := report.LaunchedSize(); launched == 0 || launched == size {
-		report.Identify(rank, size)
-	}
-	native.BriefSentinel("ended without Finalize, inside Init")
-	native.FollowExits(rank, size)
-	ending.Use(ending.Means{EndJob: native.Abort, Relay: peer.Relay})
-	ending.At(ending.LeaveLauncher, func() { native.IgnoreExits(); ending.Use(ending.Means{EndJob: native.Exit}) })
-	return err
+	ending.At(ending.LeaveLauncher, launcher.Leave)
+	return joinLauncher()
 }
 
 // startOnOwnThread keeps a thread for Finalize, which MPI wants on that of Init.
@@ -210,7 +184,7 @@ func (j *job) startOnOwnThread() error {
 	ending.At(ending.FinalizeLibrary, func() {
 		close(finish)
 		if err := <-results; err != nil {
-			core.AbortWith(ending.StatusError, core.Label("Finalize", "", err), nil, "mpi.Finalize")
+			core.AbortWith(exit.Error, core.Label("Finalize", "", err), nil, "mpi.Finalize")
 		}
 	})
 	return nil
@@ -223,8 +197,9 @@ func (j *job) openObjects(all group.Identity) error {
 	}
 	err := core.Prepare(core.Config{
 		Peers: j.Peers, Check: j.Check, Strict: j.Strict, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
-		ValueLimit: j.ValueLimit, RanksOnHost: ranksOnHost(), Cores: coresOnHost(),
+		ValueLimit: j.ValueLimit, RanksOnHost: launcher.Current().RanksOnHost, Cores: coresOnHost(),
 		RunDone: jobContext.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
+		Saved: j.savedHook(),
 	})
 	if err != nil {
 		return err
@@ -261,5 +236,9 @@ func (j *job) watchCrashes() error {
 func (j *job) startEvents() error {
 	log := j.logger()
 	ending.At(ending.ReleaseSignals, event.Start(event.Config{Log: log, Stop: stopJob, Status: watchdog.Status}))
-	return j.startPoller(log)
+	if err := j.startPoller(log); err != nil {
+		return err
+	}
+	j.followSupervisor()
+	return nil
 }

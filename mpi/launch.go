@@ -5,20 +5,18 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/param"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
-
-const openMPISize = "OMPI_COMM_WORLD_SIZE"
 
 // checkBuild catches the mismatches that would kill the process inside MPI_Init.
 func checkBuild() error {
@@ -27,8 +25,8 @@ func checkBuild() error {
 		return core.Refuse(errhandler.ErrABI, "the program was compiled for %s binary interface, and has loaded %s %s from %s, which has %s; with CC=mpicc, build with -tags mpicc",
 			library.Header, library.Vendor, library.Version, library.Path, library.ABI)
 	}
-	if size, variable := report.LaunchedSize(); variable == openMPISize && library.Vendor == native.MPICH {
-		return errWrongLauncher(size, variable)
+	if l := launcher.Current(); l.IsOpenMPI() && library.Vendor == native.MPICH {
+		return errWrongLauncher(l)
 	}
 	return nil
 }
@@ -36,22 +34,22 @@ func checkBuild() error {
 // checkLauncher catches a launcher that has started many jobs of one rank.
 func checkLauncher() error {
 	_, size, err := native.KindComm.Place(native.World())
-	if launched, variable := report.LaunchedSize(); err == nil && launched > 1 && size == 1 {
-		return errWrongLauncher(launched, variable)
+	if l := launcher.Current(); err == nil && l.Size > 1 && size == 1 {
+		return errWrongLauncher(l)
 	}
 	return err
 }
 
-func errWrongLauncher(size int, variable string) error {
-	library, launcher := native.Linked(), native.MPICH
-	if report.SlurmStep() != "" {
-		return core.Refuse(errhandler.ErrOther, "srun has started %d jobs of one rank; %s", size, srunAdvice())
+func errWrongLauncher(l launcher.Launch) error {
+	library, vendor := native.Linked(), native.MPICH
+	if l.Kind == launcher.Srun {
+		return core.Refuse(errhandler.ErrOther, "srun has started %d jobs of one rank; %s", l.Size, srunAdvice())
 	}
-	if variable == openMPISize {
-		launcher = native.OpenMPI
+	if l.IsOpenMPI() {
+		vendor = native.OpenMPI
 	}
 	return core.Refuse(errhandler.ErrOther, "the program uses %s %s, which cannot join the job of this launcher, %s's or one like it (%s=%d); start it with the mpirun of %s",
-		library.Vendor, library.Version, launcher, variable, size, library.Path)
+		library.Vendor, library.Version, vendor, l.SizeVariable, l.Size, library.Path)
 }
 
 func srunAdvice() string {
@@ -84,36 +82,15 @@ func (j *job) warn() {
 	}
 }
 
-// closeInheritedOnExec keeps a child from holding the launcher's connections open.
-func closeInheritedOnExec() {
-	open, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range open {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > unix.Stderr {
-			unix.CloseOnExec(fd)
-		}
-	}
-}
-
 // Environ is os.Environ without the variables that tie a process to this job,
 // so that a child which uses MPI starts as a job of its own. Local; no MPI call.
 func Environ() []string {
-	launchers := []string{"PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_USER_PARAMS", "HYDRA_", "HYDI_", "MPI_LOCAL", "SLURM_", "I_MPI_HYDRA_", param.RunVariable + "="}
+	launchers := []string{"PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_USER_PARAMS", "HYDRA_", "HYDI_", "MPI_LOCAL", "SLURM_", "I_MPI_HYDRA_", param.RunVariable + "=", param.RunDirVariable + "="}
 	users := []string{"OMPI_ALLOW_RUN_AS_ROOT", "OMPI_MCA_pml=", "OMPI_MCA_btl=", "SLURM_CONF="}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		starts := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
 		return slices.ContainsFunc(launchers, starts) && !slices.ContainsFunc(users, starts)
 	})
-}
-
-// ranksOnHost returns how many ranks the launcher says it has started on this host.
-func ranksOnHost() int {
-	for _, variable := range []string{"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"} {
-		var ranks int
-		if _, err := fmt.Sscanf(os.Getenv(variable), "%d", &ranks); err == nil {
-			return ranks
-		}
-	}
-	return 1
 }
 
 // coresOnHost asks which cores the launcher may use, since it may have bound this rank to one.

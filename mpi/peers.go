@@ -20,7 +20,7 @@ import (
 type greeting struct {
 	Settings []param.Value
 	Job      string
-	Run      param.Run
+	Run      flight.Run
 }
 
 // meetPeers makes the private communicator, and takes over rank 0's settings:

@@ -19,15 +19,15 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 		return nil
 	}
 	ending.At(ending.CloseRecorder, r.Close)
-	ending.Summon(ending.Witness{Stay: flight.Stay, Hear: func(v ending.Verdict, alone bool) {
+	ending.Summon(func(v ending.Verdict, alone bool) {
 		state := flight.Failed
 		if alone {
 			state = flight.Dying
 		} else if v.Shared {
 			state = flight.Joining
 		}
-		r.Mark(state, v.Status, v.Actor+"\n"+v.Report)
-	}})
+		r.Mark(state, v.Cause, v.Actor+"\n"+v.Report)
+	})
 	return r
 }
 

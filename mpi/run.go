@@ -25,7 +25,11 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -60,10 +64,10 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 	}
 	start := []uintptr{reflect.ValueOf(fn).Pointer() + 1}
 	if core.Conclude(err, start, runActor); err != nil {
-		core.AbortWith(ending.StatusError, err, start, runActor)
+		core.AbortWith(exit.Error, err, start, runActor)
 	}
-	if err := finalize(false); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
-		core.AbortWith(ending.StatusError, err, report.Stack(), runActor)
+	if err := (finish{}).run(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
+		core.AbortWith(exit.Error, err, report.Stack(), runActor)
 	}
 	returned = true
 }
@@ -74,18 +78,21 @@ func Abort(status int, cause error) {
 	if cause == nil {
 		cause = errors.New("aborted with no cause given")
 	}
-	core.AbortWith(status, cause, report.Stack(), "mpi.Abort")
+	if core.Aborting() && group.IsAftermath(cause) {
+		ending.Conclude() // The first cause is being reported already.
+	}
+	core.AbortWith(exit.ByError.WithStatus(status), cause, report.Stack(), "mpi.Abort")
 }
 
 // abortUnwinding takes what recover returned in a goroutine that is ending early.
 func abortUnwinding(value any, actor string) {
 	switch value := value.(type) {
 	case nil:
-		ending.Abort(ending.StatusError, report.Format("runtime.Goexit ended the function early", report.Stack()), actor)
+		ending.Abort(exit.Error, report.Format("runtime.Goexit ended the function early", report.Stack()), actor)
 	case ending.Thrown:
-		core.AbortWith(ending.StatusError, value.Err, report.Stack(), actor)
+		core.AbortWith(exit.Error, value.Err, report.Stack(), actor)
 	default:
-		ending.Abort(ending.StatusPanic, report.Panic("", value), actor)
+		ending.Abort(exit.Panic, report.Panic("", value), actor)
 	}
 }
 
@@ -94,12 +101,11 @@ func abortUnwinding(value any, actor string) {
 func abortUnstarted(err error) {
 	runtime.LockOSThread()
 	if checkBuild() == nil && !native.Finalized() && (native.Initialized() || native.Init() == nil) {
-		rank, size, _ := native.KindComm.Place(native.World())
-		native.FollowExits(rank, size)
-		ending.Use(ending.Means{EndJob: native.Abort})
+		_ = joinLauncher()
+		ending.Use(ending.Means{EndJob: launcher.EndJob})
 	}
 	if report.Rank() != 0 {
-		time.Sleep(time.Second) // Rank 0 most likely has the same to say.
+		time.Sleep(deadline.Unwind) // Rank 0 most likely has the same to say.
 	}
-	core.AbortWith(ending.StatusError, err, report.Stack(), runActor)
+	core.AbortWith(exit.Error, err, report.Stack(), runActor)
 }

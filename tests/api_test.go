@@ -46,6 +46,8 @@ var layers = []string{
 	"errhandler",
 	"internal/ending internal/flight",
 	"f2c internal/report internal/param internal/hang internal/pin internal/caller",
+	"internal/launcher",
+	"internal/deadline internal/exit",
 }
 
 func layerOf(pkg string) int {
@@ -59,7 +61,7 @@ func TestImportOrder(t *testing.T) {
 		pkg, imports := strings.Fields(line)[0][2:], strings.Fields(line)[1:]
 		layer := layerOf(pkg)
 		require.NotEqual(t, -1, layer, "%s has no layer", pkg)
-		assert.Equal(t, slices.Contains(imports, "C"), pkg == "internal/native" || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
+		assert.Equal(t, slices.Contains(imports, "C"), pkg == "internal/native" || pkg == "internal/launcher" || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
 		for _, path := range imports {
 			if imported, ours := strings.CutPrefix(path, "./"); ours {
 				assert.Greater(t, layerOf(imported), layer, "%s imports %s", pkg, imported)

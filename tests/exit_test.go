@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,15 +9,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/mpitest"
 )
 
 // inEachMode runs check without ULFM and, where the library has it, with it.
@@ -59,31 +66,108 @@ func TestExitWithoutFinalize(t *testing.T) {
 	}
 }
 
-var hasNoChildren = defineRun(func(_ context.Context, world *comm.Comm) error {
-	must(exec.Command("true").Start())
-	get(syscall.Wait4(-1, nil, 0, nil))
-	fmt.Println("no other child:", errors.Is(second(syscall.Wait4(-1, nil, 0, nil)), syscall.ECHILD))
-	ready(world)
-	if len(os.Args) > 3 && world.Rank() == 0 {
-		return errDiverged
+// sentinelOf finds the process that holds the rank's folder in /proc, or gives "".
+func sentinelOf(rank int) string {
+	for _, path := range get(filepath.Glob("/proc/[0-9]*/comm")) {
+		if name, _ := os.ReadFile(path); string(name) != "mpiguard-sentin\n" {
+			continue
+		}
+		for _, fd := range get(filepath.Glob(filepath.Dir(path) + "/fd/*")) {
+			if held, _ := os.Readlink(fd); held == fmt.Sprint("/proc/", rank) {
+				return filepath.Dir(path)
+			}
+		}
+	}
+	return ""
+}
+
+var ballast []byte
+
+// It changes every page of a large heap after Init, of which a plain fork would keep the old copies.
+var hasNoChildren = define(func() {
+	ballast = bytes.Repeat([]byte{1}, 64<<20)
+	mpi.Run(func(_ context.Context, world *comm.Comm) error {
+		clear(ballast)
+		must(exec.Command("true").Start())
+		get(syscall.Wait4(-1, nil, 0, nil))
+		fmt.Println("no other child:", errors.Is(second(syscall.Wait4(-1, nil, 0, nil)), syscall.ECHILD))
+		ready(world)
+		for !exists(arg(0)) {
+			time.Sleep(10 * time.Millisecond)
+		}
+		if arg(1) == "fails" && world.Rank() == 0 {
+			return errDiverged
+		}
+		return world.Barrier()
+	})
+})
+
+func TestSentinelIsSmallAndLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		how      string
+		launched bool
+		status   int
+	}{{"ends", true, 0}, {"fails", true, 1}, {"ends", false, 0}} {
+		goOn := t.TempDir() + "/go-on"
+		p := hasNoChildren.with(goOn, c.how)
+		cmd := mpitest.Command(t, 2, p...)
+		if !c.launched {
+			cmd.Path, cmd.Args = p[0], p
+		}
+		j := startCommand(t, cmd)
+		sentinel := sentinelOf(j.pid(0))
+		require.NotEmpty(t, sentinel)
+		// A debugger finds the ranks by these.
+		assert.Equal(t, "mpiguard-sentinel", strings.Trim(textOf(sentinel+"/cmdline")+textOf(sentinel+"/environ"), "\x00"))
+		private := regexp.MustCompile(`Private_Dirty: +(\d+) kB`).FindStringSubmatch(textOf(sentinel + "/smaps_rollup"))
+		assert.Less(t, get(strconv.Atoi(private[1])), 2048, "its private KiB")
+		touch(t, goOn)
+		j.wait().exits(c.status).says("no other child: true").times(0, "without Finalize")
+		assert.Eventually(t, func() bool { return !exists(sentinel + "/fd/1") }, 5*time.Second, 10*time.Millisecond)
+	}
+}
+
+// A launcher keeps its own place in a plain file, and writes over what others add.
+func TestExitIsToldInAPlainFile(t *testing.T) {
+	for _, how := range []string{"exit 0", "exit 3"} {
+		inEachMode(t, how, func(t *testing.T, mode func(program) program) {
+			path := t.TempDir() + "/log"
+			cmd := mpitest.Command(t, 3, mode(skipsFinalize.with(how, "1"))...)
+			cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" >"$0" 2>&1`, path}, cmd.Args...)
+			status := startCommand(t, cmd).wait().status
+			result{t, status, textOf(path)}.fails().says(`(?m)^mpiguard: .*rank 1 .*without Finalize.*$`)
+		})
+	}
+}
+
+var lock sync.Mutex
+
+func descend(depth int) int { return descend(depth+1) + depth }
+
+var failsInGosRuntime = defineRun(func(_ context.Context, world *comm.Comm) error {
+	if world.Rank() == 1 {
+		switch arg(0) {
+		case "out of memory":
+			ballast = make([]byte, 1<<46)
+		case "stack overflow":
+			debug.SetMaxStack(1 << 20)
+			descend(0)
+		default:
+			lock.Unlock()
+		}
 	}
 	return world.Barrier()
 })
 
-func TestSentinelLeavesNoTrace(t *testing.T) {
-	t.Parallel()
-	for status, p := range []program{hasNoChildren, hasNoChildren.with("fails")} {
-		j := start(t, 2, p)
-		mark := fmt.Sprintf("rank_pid=%d\x00", j.pid(0))
-		j.wait().exits(status).says("no other child: true").times(0, "without Finalize")
-		assert.Eventually(t, func() bool {
-			for _, path := range get(filepath.Glob("/proc/[0-9]*/environ")) {
-				if environment, _ := os.ReadFile(path); strings.Contains(string(environment), mark) {
-					return false
-				}
-			}
-			return true
-		}, 5*time.Second, 10*time.Millisecond)
+func TestFatalErrorOfGoHasACause(t *testing.T) {
+	for _, cause := range []string{"out of memory", "stack overflow", "a fatal error"} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			launch(t, 2, failsInGosRuntime.with(cause), "MPIGUARD_REPORT_DIR="+dir).exits(2).says(`mpiguard: rank 1 of 2 .*crashed in Go.*Z: ` + cause)
+			tool(t, "report", dir).says("with an error", "Rank 1 ").times(strings.Count(cause, "memory"), "out of memory")
+		})
 	}
 }
 

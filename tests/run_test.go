@@ -50,6 +50,8 @@ var failsOnce = define(func() {
 				os.Exit(1)
 			case "wait", "slow":
 				time.Sleep(time.Hour)
+			case "long":
+				time.Sleep(7 * time.Second)
 			case "input":
 			case "error":
 				return errDiverged
@@ -118,19 +120,27 @@ func TestRunPassesOnAStop(t *testing.T) {
 	j.wait().fails().times(0, again).says("stopped by a signal")
 }
 
-// These scripts stand for launchers that misbehave.
+// These scripts, under a launcher's name, stand for launchers that misbehave.
 func TestRunDistrustsTheLauncher(t *testing.T) {
-	for name, script := range map[string]string{
-		"says 0":  `"$@"; exit 0`,
-		"lingers": `setsid sleep 600 & echo "left $!."; "$@" || exec sleep 600`,
+	const lingers = `"$@" || { setsid sleep 600 & echo "left $!."; trap '' TERM; sleep 600; }`
+	for name, c := range map[string]struct{ around, launcher string }{
+		"says 0":              {`exec "$@"`, `"$@"; exit 0`},
+		"lingers":             {`exec "$@"`, lingers},
+		"lingers in a script": {`"$@"; status=$?; echo "the script goes on"; exit $status`, lingers},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			j := startCommand(t, supervised(t, 2, failsOnce.with("kill"), "sh", "-c", script, "sh"))
+			fake := t.TempDir() + "/mpirun"
+			write(t, fake, "#!/bin/sh\n"+c.launcher)
+			j := startCommand(t, supervised(t, 2, failsOnce.with("kill"), "sh", "-c", c.around, "sh", fake))
+			left := ""
+			if c.launcher == lingers {
+				left = j.await(`left (\d+)\.`)[1]
+			}
 			ended := j.wait().exits(0).times(1, again).times(2, "finished in attempt 2")
-			if name == "lingers" {
-				ended.says("has outlasted its job")
-				assert.NoDirExists(t, "/proc/"+j.await(`left (\d+)\.`)[1])
+			if left != "" {
+				ended.times(1, "has outlasted its job").times(2*strings.Count(c.around, "goes on"), "the script goes on")
+				assert.NoDirExists(t, "/proc/"+left)
 			}
 		})
 	}
@@ -145,6 +155,8 @@ func TestRunWithoutRecords(t *testing.T) {
 	t.Run("usage", func(t *testing.T) {
 		tool(t, "run").exits(2).says("launcher's command")
 		tool(t, "run", "-restarts=-1", "true").exits(2).says("0 or more")
+		tool(t, "run", "-grace", "30", "true").exits(2).says("with a unit")
+		tool(t, "run", "-grace", " 1 M ", "true").exits(0)
 		tool(t, "run", "--", "no such launcher").exits(127).says("not found")
 		assert.Empty(t, get(filepath.Glob("mpiguard-reports-*")))
 	})

@@ -226,3 +226,44 @@ func TestSlurmScriptOfTheTutorial(t *testing.T) {
 	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
 	assert.Contains(t, execute(t, dir, nil, toolPath(t), "report", "reports"), "has finished")
 }
+
+// The shell of a step is no rank, so a program that fails in it must leave the step alone.
+func TestSlurmLeavesAShellsStepAlone(t *testing.T) {
+	right, _ := srunFlags()
+	for _, flag := range []string{"--mpi=none", right} {
+		for name, p := range map[string]program{"error": endsEarly.with("abort", "7"), "exit": skipsFinalize.with("exit 3", "0"), "kill": failsAlone.with("kill"), "crash": failsAlone.with("crash")} {
+			t.Run(flag+" "+name, func(t *testing.T) {
+				t.Parallel()
+				const script = `"$@"; echo "the status is $?."; sleep 3; echo "the shell lives"`
+				shell := p.flagged("srun", "--oversubscribe", "--ntasks=1", flag, "bash", "-c", script, "bash")
+				slurm(t, t.TempDir(), shell...).wait().says("mpiguard: rank 0 of 1", `the status is [1-9]`, "the shell lives")
+			})
+		}
+	}
+}
+
+var failsAlone = defineRun(func(_ context.Context, world *comm.Comm) error {
+	failBy(arg(0), world)
+	return nil
+})
+
+func TestSlurmLeavesAnInteractiveShellAlone(t *testing.T) {
+	t.Parallel()
+	typed := strings.Join(failsAlone.with("log"), " ") + `; echo "the status is $?."; sleep 3; echo the shell lives$((1+1)); exit` + "\n"
+	for _, tasks := range []string{"1", "2"} {
+		// The command script gives srun the terminal that it needs.
+		session := `{ sleep 2; printf %s "$0"; sleep 8; } | script -qec "srun --oversubscribe --ntasks=$1 --pty bash --norc" /dev/null`
+		slurm(t, t.TempDir(), "sh", "-c", session, typed, tasks).wait().exits(0).says("a bad cell", `the status is 1\.`, "the shell lives2")
+	}
+}
+
+func TestSlurmStepIsCancelledOnce(t *testing.T) {
+	t.Parallel()
+	right, _ := srunFlags()
+	tools := t.TempDir()
+	write(t, tools+"/scancel", fmt.Sprintf("#!/bin/sh\necho \"$@\" >>%s/calls\nexec %s \"$@\"\n", tools, get(exec.LookPath("scancel"))))
+	step := skipsFinalize.with("exit 0", "123").flagged("env", "PATH="+tools+":"+os.Getenv("PATH"), "srun", "--oversubscribe", "--nodes=2", "--ntasks=4", right)
+	slurm(t, t.TempDir(), step...).wait().fails().says("without Finalize")
+	calls, _ := os.ReadFile(tools + "/calls")
+	assert.LessOrEqual(t, strings.Count(string(calls), "\n"), 1, "Slurm may have ended the step by itself, but the calls are %q", calls)
+}

@@ -4,34 +4,41 @@ import (
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
 )
 
-// input gives every attempt all of standard input. A file is read again. Of a
-// pipe or a terminal, a copy is kept of as much as a launcher has taken.
+// inputLimit is how much of a pipe or a terminal is kept for a restart.
+const inputLimit = 64 << 20
+
+// input gives every attempt all of standard input. A file is read again. Of a pipe
+// or a terminal, as much as the attempts have taken is kept in memory, up to a limit.
 type input struct {
-	start int64
-	copy  *os.File
-	size  atomic.Int64
-	// reading guards standard input, and ended.
+	isFile bool
+	start  int64
+	limit  int
+	// reading guards standard input, and is held while that is silent.
 	reading sync.Mutex
+
+	// mu guards the rest. The bytes that are kept follow those that have been dropped.
+	mu      sync.Mutex
+	kept    []byte
+	dropped int
 	ended   bool
 }
 
-func openInput() (*input, error) {
+func openInput(limit int) *input {
 	start, err := os.Stdin.Seek(0, io.SeekCurrent)
-	if err == nil {
-		return &input{start: start}, nil
-	}
-	file, err := os.CreateTemp("", "mpiguard-input-")
-	if err != nil {
-		return nil, err
-	}
-	return &input{copy: file}, os.Remove(file.Name())
+	return &input{isFile: err == nil, start: start, limit: limit}
+}
+
+// isWhole tells whether another attempt could have all the input.
+func (in *input) isWhole() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.dropped == 0
 }
 
 func (in *input) fromTheStart() (stdin *os.File, release func(), err error) {
-	if in.copy == nil {
+	if in.isFile {
 		_, err = os.Stdin.Seek(in.start, io.SeekStart)
 		return os.Stdin, func() {}, err
 	}
@@ -39,43 +46,53 @@ func (in *input) fromTheStart() (stdin *os.File, release func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	r := &replay{input: in}
 	go func() {
-		_, _ = io.Copy(feed, &replay{input: in}) // It fails once the attempt is over.
+		_, _ = io.Copy(feed, r) // It fails once the attempt is over.
 		_ = feed.Close()
 	}()
-	return stdin, func() { _ = stdin.Close() }, nil
+	return stdin, func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		r.over = true
+		_ = stdin.Close()
+	}, nil
 }
 
 // replay is one attempt's place in the input.
 type replay struct {
 	*input
-	at int64
+	at   int
+	over bool
 }
 
 func (r *replay) Read(p []byte) (int, error) {
-	if r.at == r.size.Load() {
-		r.fetch(p)
+	if n, err := r.readKept(p); n > 0 || err != nil {
+		return n, err
 	}
-	if r.at == r.size.Load() {
-		return 0, io.EOF
-	}
-	n, err := r.copy.ReadAt(p[:min(int64(len(p)), r.size.Load()-r.at)], r.at)
-	r.at += int64(n)
-	return n, err
-}
-
-// fetch adds to the copy, unless an earlier attempt's reader has just done so.
-func (r *replay) fetch(room []byte) {
 	r.reading.Lock()
 	defer r.reading.Unlock()
-	if r.ended || r.at < r.size.Load() {
-		return
+	// An earlier attempt's reader may have added some meanwhile.
+	if n, err := r.readKept(p); n > 0 || err != nil {
+		return n, err
 	}
-	n, err := os.Stdin.Read(room)
-	if _, err := r.copy.Write(room[:n]); err != nil {
-		say("standard input cannot be kept for a restart: %v", err)
-		os.Exit(1) // The job must not take a part of its input for all of it.
+	n, err := os.Stdin.Read(p)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n > 0 && !r.over && len(r.kept)+n > r.limit {
+		r.dropped, r.kept, r.limit = r.dropped+len(r.kept), nil, 0
 	}
-	r.ended = err != nil
-	r.size.Add(int64(n))
+	r.kept, r.ended = append(r.kept, p[:n]...), err != nil
+	return 0, nil // The next call finds them.
+}
+
+func (r *replay) readKept(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.over || r.ended && r.at == r.dropped+len(r.kept) {
+		return 0, io.EOF
+	}
+	n := copy(p, r.kept[r.at-r.dropped:])
+	r.at += n
+	return n, nil
 }

@@ -14,7 +14,9 @@ import (
 )
 
 const usage = `Usage:
-  mpiguard run [-restarts N] -- LAUNCHER... run a job, and again after a death or a hang (N is 3)
+  mpiguard run [-restarts N] [-grace D] -- COMMAND...
+                                            run a launcher or a script, and again after a death or a hang (N is 3);
+                                            after INT or TERM, the ranks have the time D to save and stop (D is 30s)
   mpiguard report [-json] [-job NAME] DIR   how the job whose report_dir that was has ended
   mpiguard trace [-job NAME] DIR            its last calls as Chrome trace JSON, for Perfetto
 If several jobs have used DIR, the latest counts.

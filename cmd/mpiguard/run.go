@@ -7,52 +7,76 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/param"
 )
 
-const defaultRestarts = 3
+const (
+	defaultRestarts = 3
+	// earnedFactor bounds the restarts of a job that keeps saving, as a multiple of -restarts.
+	earnedFactor = 5
+)
 
 func run(args []string) (status int, err error) {
+	s := &supervisor{grace: deadline.Grace}
 	flags := newFlags()
-	restarts := flags.Int("restarts", defaultRestarts, "")
+	flags.IntVar(&s.restarts, "restarts", defaultRestarts, "")
+	flags.Func("grace", "", func(text string) (err error) {
+		s.grace, err = param.Duration(text)
+		if err != nil || s.grace < 0 {
+			return errors.New("use a duration with a unit (ms, s, m or h), such as 90s")
+		}
+		return nil
+	})
 	if err := parse(flags, args); err != nil {
 		return 0, err
 	}
+	s.command = flags.Args()
 	switch {
-	case *restarts < 0:
-		return 0, usageError{fmt.Errorf("-restarts is %d; use 0 or more", *restarts)}
-	case flags.NArg() == 0:
+	case s.restarts < 0:
+		return 0, usageError{fmt.Errorf("-restarts is %d; use 0 or more", s.restarts)}
+	case len(s.command) == 0:
 		return 0, usageError{errors.New("run takes the launcher's command, as in: mpiguard run -- mpirun -n 4 ./solver")}
+	}
+	if err := s.prepare(); err != nil {
+		return 1, err
 	}
 	dir, supplied, err := reportDir()
 	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		if supplied && status == 0 {
-			_ = os.RemoveAll(dir)
-		} else if supplied && os.Remove(dir) != nil {
-			say("the records are in %s", dir)
-		}
-	}()
-	s, err := newSupervisor(flags.Args(), dir)
-	if err != nil {
-		return 1, err
+	last, err := s.runAttempts(dir)
+	if supplied && last.status == 0 && !last.failed {
+		_ = os.RemoveAll(dir)
+	} else if supplied && os.Remove(dir) != nil {
+		say("the records are in %s", dir)
 	}
-	for id, number := rand.Text()[:8], 1; ; number++ {
-		a, err := s.attempt(param.NewRun(id, number))
+	return last.status, err
+}
+
+// runAttempts returns the verdict on the last one.
+func (s *supervisor) runAttempts(dir string) (verdict, error) {
+	allowed := s.restarts
+	for run := (flight.Run{Dir: dir, ID: rand.Text()[:8], Attempt: 1}); ; run.Attempt++ {
+		v, err := s.attempt(run)
 		if err != nil {
-			return startStatus(err), err
+			return verdict{status: startStatus(err)}, err
 		}
-		v := a.judge()
-		switch v.print(); {
+		if v.saved && allowed/earnedFactor < s.restarts {
+			allowed++
+		}
+		switch {
 		case !v.curable || s.askedToStop():
-			return v.status, nil
-		case number > *restarts:
-			say("no restart is left after %d attempts (status %d)", number, v.status)
-			return v.status, nil
+			return v, nil
+		case run.Attempt > allowed:
+			say("no restart is left after %d attempts (status %d)", run.Attempt, v.status)
+			return v, nil
+		case !s.input.isWhole():
+			say("the job cannot start again, since it has taken more than the %d MiB of standard input that are kept; redirect that from a file", inputLimit>>20)
+			return v, nil
 		}
-		say("starting the job again, as attempt %d of %d", number+1, *restarts+1)
+		say("starting the job again, as attempt %d of %d", run.Attempt+1, uint(allowed)+1)
 	}
 }
 
@@ -62,7 +86,8 @@ func reportDir() (dir string, supplied bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	if dir, supplied = settings.ReportDir, settings.ReportDir == ""; supplied {
+	dir, supplied = settings.ReportDir, settings.ReportDir == ""
+	if supplied {
 		if dir, err = os.MkdirTemp(".", "mpiguard-reports-"); err != nil {
 			dir, err = os.MkdirTemp("", "mpiguard-reports-")
 		}

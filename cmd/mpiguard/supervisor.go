@@ -4,157 +4,141 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/flight"
-	"github.com/mpiguard/mpiguard/internal/param"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
-const (
-	lookEvery = 100 * time.Millisecond
-	// A launcher whose job is doomed gets TERM after the first of these, and KILL the second later.
-	// Open MPI's takes up to two seconds to end a job by itself, and can crash on a TERM meanwhile.
-	termAfter, killAfter = 2500 * time.Millisecond, 4 * time.Second
-)
-
-var (
-	stopSignals  = []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGXCPU}
-	otherSignals = []os.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT}
-)
-
-// supervisor starts the launcher, and stands between it and the user.
+// supervisor starts the command, and stands between it and the user.
 type supervisor struct {
-	command []string
-	dir     string
+	command  []string
+	restarts int
+	grace    time.Duration
+
 	input   *input
 	signals chan os.Signal
-	stopped bool
+	// posted are the warnings and stops so far, which every attempt gets.
+	posted []syscall.Signal
+	// stopped is the first request to stop, if there has been one.
+	stopped syscall.Signal
 }
 
-func newSupervisor(command []string, dir string) (*supervisor, error) {
-	runtime.LockOSThread() // The launcher is told of this thread's end.
-	s := &supervisor{command: command, dir: dir, signals: make(chan os.Signal, 16)}
-	for _, sig := range slices.Concat(stopSignals, otherSignals) {
+func (s *supervisor) prepare() error {
+	runtime.LockOSThread() // The command is told of this thread's end.
+	s.signals = make(chan os.Signal, 16)
+	for _, sig := range slices.Concat(postedSignals, passedSignals) {
 		if !signal.Ignored(sig) { // As under nohup.
 			signal.Notify(s.signals, sig)
 		}
 	}
 	signal.Ignore(unix.SIGTTIN) // In the background, a terminal's input then just ends.
-	adoptOrphans()
-	var err error
-	s.input, err = openInput()
-	return s, err
+	s.input = openInput(min(s.restarts, 1) * inputLimit)
+	return adoptOrphans()
 }
 
-// askedToStop also takes the signals that came while there was no launcher.
+// askedToStop also takes the signals that have come while there was no attempt.
 func (s *supervisor) askedToStop() bool {
 	for len(s.signals) > 0 {
-		s.stopped = slices.Contains(stopSignals, <-s.signals) || s.stopped
+		s.remember((<-s.signals).(syscall.Signal))
 	}
-	return s.stopped
+	return s.stopped != 0
 }
 
-// attempt is one run of the launcher, after its end.
+func (s *supervisor) remember(sig syscall.Signal) {
+	if slices.Contains(postedSignals, sig) {
+		s.posted = append(s.posted, sig)
+	}
+	if s.stopped == 0 && exit.AsksToStop(sig) {
+		s.stopped = sig
+	}
+}
+
+// attempt is one run of the command, which is a launcher, or a script that starts any number of them.
 type attempt struct {
-	// status is the launcher's, as a shell gives it, and signal the one that it died of, if any.
+	*supervisor
+	run flight.Run
+	delivery
+
+	process launcher.Process
+	// direct says that the command is a launcher itself.
+	direct bool
+	// owners holds the launcher of each job that has been seen. It is the zero Process where that is in doubt.
+	owners map[string]launcher.Process
+	// endings holds the launchers that are to end.
+	endings map[launcher.Process]*ending
+
+	// status is the command's, as a shell gives it, and signal the one that it died of, if any.
 	status int
 	signal syscall.Signal
-	// ended says that it lingered, and that we ended it.
-	ended      bool
-	diedInInit bool
-	dir        string
-	// summary is nil without any record.
-	summary *flight.Summary
 }
 
-func (s *supervisor) attempt(run param.Run) (*attempt, error) {
+func (s *supervisor) attempt(run flight.Run) (verdict, error) {
+	defer run.Remove()
+	run.Post(s.posted)
 	cmd := exec.Command(s.command[0], s.command[1:]...)
-	cmd.Env = append(os.Environ(), param.Prefix+"REPORT_DIR="+s.dir, param.RunVariable+"="+string(run))
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, launcherAttributes()
+	cmd.Env = append(os.Environ(), run.Environment()...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, commandAttributes()
 	stdin, release, err := s.input.fromTheStart()
 	if err != nil {
-		return nil, err
+		return verdict{}, err
 	}
 	defer release()
 	cmd.Stdin = stdin
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		return verdict{}, err
 	}
-	a := &attempt{dir: s.dir, ended: s.watch(cmd, run), status: cmd.ProcessState.ExitCode()}
+	command, _ := launcher.Find(cmd.Process.Pid)
+	a := &attempt{
+		supervisor: s, run: run, delivery: newDelivery(), owners: map[string]launcher.Process{}, endings: map[launcher.Process]*ending{},
+		process: command.Process, direct: launcher.IsProgram(filepath.Base(s.command[0])),
+	}
+	a.watch(cmd)
+	a.status = cmd.ProcessState.ExitCode()
 	if wait := cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
-		a.status, a.signal = flight.SignalStatus+int(wait.Signal()), wait.Signal()
+		a.status, a.signal = exit.StatusOf(wait.Signal()), wait.Signal()
 	}
-	endOrphans(cmd.Process.Pid)
-	a.diedInInit = flight.DiedInInit(s.dir, run.Suffix())
-	if job, found := s.records(run); found {
-		a.summary = new(job.SummarizeEnded())
+	a.finishEndings()
+	a.awaitLastWords()
+	v := a.judge()
+	if v.failed {
+		a.endLeftovers()
 	}
-	return a, nil
+	v.saved = run.Saved()
+	return v, nil
 }
 
-// records finds the attempt's latest job: the command may be a script that starts several.
-func (s *supervisor) records(run param.Run) (flight.Job, bool) {
-	jobs, _ := flight.Jobs(s.dir)
-	for _, job := range slices.Backward(jobs) {
-		if strings.HasSuffix(job.Name, run.Suffix()) {
-			return job, true
-		}
-	}
-	return flight.Job{}, false
-}
-
-// watch returns once the launcher has ended, and tells whether it had to be made to.
-func (s *supervisor) watch(cmd *exec.Cmd, run param.Run) (ended bool) {
-	exited, doomed := make(chan struct{}), make(chan bool)
+// watch returns once the command has ended, and every launcher that it has started.
+// It leaves all work on the folder to other goroutines, since a file system can stall.
+func (a *attempt) watch(cmd *exec.Cmd) {
+	exited, over := make(chan struct{}), make(chan struct{})
+	defer close(over)
 	go func() { _ = cmd.Wait(); close(exited) }()
-	go s.lookAtRecords(run, doomed, exited)
-	var term, kill <-chan time.Time
-	for {
+	sights, taken := make(chan sight), make(chan int)
+	go lookAtRecords(a.run, sights, over)
+	go postSignals(a.run, a.toPost, taken, over)
+	for ticks := time.Tick(deadline.Look); exited != nil || len(a.launchers()) > 0; {
 		select {
 		case <-exited:
-			return ended
-		case sig := <-s.signals:
-			s.stopped = s.stopped || slices.Contains(stopSignals, sig)
-			if _ = cmd.Process.Signal(sig); sig == unix.SIGTSTP {
-				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
-			}
-		case is := <-doomed:
-			if term = nil; is {
-				term = time.After(termAfter)
-			}
-		case <-term:
-			say("the launcher, process %d, has outlasted its job, and is being ended", cmd.Process.Pid)
-			ended, kill = true, time.After(killAfter)
-			_ = cmd.Process.Signal(unix.SIGTERM)
-		case <-kill:
-			_ = cmd.Process.Kill()
-		}
-	}
-}
-
-// lookAtRecords tells of each change. It runs beside watch, since a file system can stall.
-func (s *supervisor) lookAtRecords(run param.Run, doomed chan<- bool, exited <-chan struct{}) {
-	for was := false; ; {
-		began := time.Now()
-		job, found := s.records(run)
-		is := found && job.Doomed() || flight.DiedInInit(s.dir, run.Suffix())
-		// With many hosts a look takes long, and must not keep the file system busy.
-		news, next := doomed, time.After(max(lookEvery, 20*time.Since(began)))
-		if is == was {
-			news = nil
-		}
-		select {
-		case <-exited:
-			return
-		case news <- is:
-			was = is
-		case <-next:
+			exited = nil
+		case sig := <-a.signals:
+			a.receive(sig.(syscall.Signal))
+		case seen := <-sights:
+			a.endDoomed(seen)
+		case a.taken = <-taken:
+		case <-ticks:
+			collectOrphans(a.process)
+			a.signalUntaken()
+			a.endAfterGrace()
+			a.advanceEndings()
 		}
 	}
 }

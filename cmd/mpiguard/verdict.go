@@ -3,95 +3,112 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// verdict is how an attempt has ended.
+// verdict is how a job, or a whole attempt, has ended.
 type verdict struct {
 	status int
-	// curable says that another attempt may end better.
-	curable bool
-	why     string
+	// failed says that a job has, whatever the status, and stopped that it was asked to.
+	failed, stopped bool
+	// curable says that another attempt may end better, and saved that this one has got further.
+	curable, saved bool
 }
 
-func (v verdict) print() {
-	for line := range strings.Lines(v.why) {
+// judge reports on every job of the attempt. A launcher's status is checked against its job's records, but a script's stands.
+func (a *attempt) judge() verdict {
+	jobs := a.run.Jobs()
+	var all, last verdict
+	if a.run.DiedInInit() {
+		say("a rank has died within Init")
+		all = verdict{failed: true, curable: true}
+		last = verdict{status: max(a.status, 1)}
+	} else if len(jobs) == 0 {
+		all = a.byStatus("there is no record of the job")
+		last = all
+	}
+	for i, job := range jobs {
+		isLast := i == len(jobs)-1
+		a.direct = a.direct || isLast && job.LauncherOn(report.Host()) == a.process.PID
+		last = a.judgeJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
+		all.failed, all.stopped, all.curable = all.failed || last.failed, all.stopped || last.stopped, all.curable || last.curable
+	}
+	all.status = a.status
+	if a.direct {
+		all.status = cmp.Or(last.status, a.status)
+	}
+	if a.commandWasEnded() && a.stopped != 0 {
+		all.status, all.failed = exit.StatusOf(a.stopped), true
+	}
+	all.curable = all.curable && all.status != 0 && !all.stopped && !a.commandWasStopped()
+	return all
+}
+
+// judgeJob is told whether the command's status may be this job's, as the last one's may, and whether it is that for certain.
+func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
+	unrepaired := len(s.Dead) > 0 && !s.Repaired
+	switch {
+	case s.Size == 0 && isLast:
+		return a.byStatus("there is no record of the job")
+	case len(s.Missing) > 0 && isLast && !a.commandWasEnded() && (a.status != 0 || !unrepaired):
+		return a.byStatus(fmt.Sprint("there is no record of ", s.Missing)) // The first cause may lie with those ranks.
+	// Ranks finish together, so if one has, a silent one has only lost its recorder.
+	case s.Outcome == flight.Succeeded || s.Outcome == flight.Silence && s.Finished > 0 && (a.status == 0 || !hasStatus):
+		// A launcher that kills a rank's sentinel with it leaves only its own status to tell.
+		if sig := exit.SignalOf(a.status); hasStatus && !s.ExitedLater && isDeadly(sig) {
+			say("a rank has died after Finalize, of %s", unix.SignalName(sig))
+			return verdict{status: a.status, failed: true, curable: true}
+		}
+		return verdict{}
+	}
+	for line := range strings.Lines(s.String()) {
 		say("%s", strings.TrimSuffix(line, "\n"))
 	}
+	first, status := cmp.Or(s.First, new(flight.Culprit)), 0
+	if hasStatus {
+		status = a.status
+	}
+	died := s.Outcome == flight.Death || s.Outcome == flight.Silence
+	return verdict{
+		status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped,
+		curable: s.Outcome == flight.Hang || died && !exitedOnPurpose(first, status),
+	}
 }
 
-func (a *attempt) judge() verdict {
-	if a.diedInInit && !a.launcherWasStopped() {
-		return verdict{max(a.status, 1), true, "a rank has died within Init"}
-	}
-	s := a.summary
-	if s == nil || s.Size == 0 {
-		return a.byLauncher("there is no record of the job")
-	}
-	unrepaired := len(s.Dead) > 0 && !s.Repaired
-	// The first cause may lie with the ranks that have no record.
-	if len(s.Missing) > 0 && !a.ended && (a.status != 0 || !unrepaired) {
-		return a.byLauncher(fmt.Sprint("there is no record of ", s.Missing))
-	}
-	// Ranks finish together, so if one has, a silent one has only lost its recorder.
-	if s.Outcome == flight.Succeeded || s.Outcome == flight.Silence && s.Finished > 0 && a.status == 0 {
-		if sig := signalOf(a.status); sig != 0 && !isStop(sig) && !a.launcherWasStopped() {
-			return verdict{a.status, true, "a rank has died after Finalize, of " + unix.SignalName(sig)}
-		}
-		return verdict{status: a.status}
-	}
-	v, first := verdict{why: s.String()}, cmp.Or(s.First, new(flight.Culprit))
-	if v.status = first.Status; !a.ended {
-		v.status = cmp.Or(v.status, a.status)
-	}
-	switch v.status = cmp.Or(v.status, 1); s.Outcome {
-	case flight.Hang:
-		v.curable = true
-	case flight.Death, flight.Silence:
-		v.curable = !a.exitedOnPurpose(first) && !a.launcherWasStopped()
-	default:
-	}
-	return v
-}
-
-// exitedOnPurpose tells log.Fatal from a death. Where nobody can, it takes it for a death.
-func (a *attempt) exitedOnPurpose(first *flight.Culprit) bool {
-	if cmp.Or(first.Status, a.status) == flight.LostPeerStatus && (first.InCall() || first.End == "collected") {
+// exitedOnPurpose tells log.Fatal from a death, given the launcher's status or 0. Where nobody can, it takes it for a death.
+func exitedOnPurpose(first *flight.Culprit, status int) bool {
+	if cmp.Or(first.Status, status) == flight.LostPeerStatus && (first.InCall || first.How == launcher.Collected) {
 		return false // That status is the library's, and may be a survivor's.
 	}
-	return first.End == "exited" || first.End == "collected" && !a.ended && a.status != 0 && signalOf(a.status) == 0
+	return first.How == launcher.Exited || first.How == launcher.Collected && status != 0 && signalOf(status) == 0
 }
 
-func (a *attempt) launcherWasStopped() bool {
-	return !a.ended && (a.signal == unix.SIGKILL || a.signal != 0 && isStop(a.signal))
+// commandWasStopped tells whether somebody else has ended the command on purpose.
+func (a *attempt) commandWasStopped() bool {
+	return !a.commandWasEnded() && (a.signal == unix.SIGKILL || exit.AsksToStop(a.signal))
 }
 
-func isStop(sig syscall.Signal) bool { return slices.Contains(stopSignals, os.Signal(sig)) }
+func isDeadly(sig syscall.Signal) bool {
+	return sig != 0 && !exit.AsksToStop(sig) && sig != unix.SIGXCPU
+}
 
 // signalOf returns the signal that a launcher's status stands for, or 0. MPICH's gives the bare number.
 func signalOf(status int) syscall.Signal {
-	const lastSignal = 64
-	switch {
-	case status > flight.SignalStatus && status <= flight.SignalStatus+lastSignal:
-		return syscall.Signal(status - flight.SignalStatus)
-	case status == int(unix.SIGKILL):
+	if status == int(unix.SIGKILL) {
 		return unix.SIGKILL
 	}
-	return 0
+	return exit.SignalOf(status)
 }
 
-func (a *attempt) byLauncher(lack string) verdict {
-	sig := signalOf(a.status)
-	return verdict{
-		status:  a.status,
-		curable: (a.status == flight.HangStatus || sig != 0 && !isStop(sig)) && !a.launcherWasStopped(),
-		why:     fmt.Sprintf("going by the launcher's status of %d alone, since %s in %s; the hosts may not share that folder, or Init was not reached", a.status, lack, a.dir),
-	}
+func (a *attempt) byStatus(lack string) verdict {
+	say("going by the launcher's status of %d alone, since %s in %s; the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
+	return verdict{status: a.status, failed: a.status != 0, curable: a.status == exit.Hang.Status() || isDeadly(signalOf(a.status))}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -123,9 +123,9 @@ func (a *attempt) run(fn func(context.Context, *comm.Comm) error) error {
 			return
 		}
 		if value := recover(); value != nil {
-			event.Crash(ending.StatusPanic, report.Panic("", value), opRun.Name)
+			event.Crash(exit.Panic, report.Panic("", value), opRun.Name)
 		}
-		event.Crash(ending.StatusError, report.Format("runtime.Goexit ended the function early", report.Stack()), opRun.Name)
+		event.Crash(exit.Error, report.Format("runtime.Goexit ended the function early", report.Stack()), opRun.Name)
 	}()
 	defer a.spreadRevocation()()
 	err := a.team.run(func(work *comm.Comm) error { return fn(a.ctx, work) })

@@ -10,8 +10,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -152,7 +152,7 @@ func agreeOrAbort(c *comm.Comm, failure error) error {
 	if failure == nil {
 		err = objectOf(c).Try(opRun.Plain(), agree)
 	} else if err = objectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree); errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate) {
-		core.AbortWith(ending.StatusError, failure, report.Stack(), "ulfm.Run, whose other ranks have not returned,")
+		core.AbortWith(exit.Error, failure, report.Stack(), "ulfm.Run, whose other ranks have not returned,")
 	}
 	switch {
 	case err != nil:

@@ -153,6 +153,18 @@ func openMarked(name string, mark []byte) (*os.File, error) {
 	return partial, err
 }
 
+// startsWith tells whether the checkpoint at path holds the same data as the one with that header, which has the checksums.
+func startsWith(path string, header []byte) bool {
+	old, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = old.Close() }()
+	start := make([]byte, len(header))
+	_, _ = io.ReadFull(old, start)
+	return bytes.Equal(start, header)
+}
+
 func commit(partial *os.File, header []byte, target string) error {
 	if _, err := partial.WriteAt(header, 0); err != nil {
 		return err
@@ -171,8 +183,12 @@ func commit(partial *os.File, header []byte, target string) error {
 	if !hasItsName(partial) {
 		return core.Refuse(errhandler.ErrFileInUse, "another Save has replaced %q", partial.Name())
 	}
+	isNew := core.WantsSaved() && !startsWith(target, header)
 	if err := os.Rename(partial.Name(), target); err != nil {
 		return err
+	}
+	if isNew {
+		core.NoteSaved()
 	}
 	folder, err := os.Open(folderOf(target))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -190,5 +191,5 @@ func (p *pair) compare(final bool) {
 
 func disagree(names, difference string) {
 	cause := fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; run again with MPIGUARD_CHECK=on (check=on) to find the call", names, difference)
-	ending.Verdict{Status: ending.StatusError, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
+	ending.Verdict{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
 }

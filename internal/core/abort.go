@@ -5,12 +5,13 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // AbortWith ends the job because of err. It prefers the stack of the failed call in err to the given one.
-func AbortWith(status int, err error, stack []uintptr, actor string) {
+func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 	text := err.Error()
 	var failure *errhandler.Error
 	if errors.As(err, &failure) {
@@ -25,14 +26,14 @@ func AbortWith(status int, err error, stack []uintptr, actor string) {
 		text, stack = text+wait, at
 	}
 	ending.NoteUnwinding(false)
-	ending.Verdict{Status: status, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.CarryOut()
+	ending.Verdict{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.CarryOut()
 }
 
 // Conclude takes what a user's function has returned. On a rank that is aborting
 // it never returns, and reports err if that is the first cause.
 func Conclude(err error, stack []uintptr, actor string) {
 	if err != nil && Aborting() && !group.IsAftermath(err) {
-		AbortWith(ending.StatusError, err, stack, actor)
+		AbortWith(exit.Error, err, stack, actor)
 	}
 	ending.Conclude()
 }

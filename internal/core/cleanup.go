@@ -8,7 +8,9 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -103,13 +105,28 @@ func RunOrGiveUp(work func()) error {
 	return awaitOrGiveUp(done, true)
 }
 
+// RunUntilReleased runs the work of a deferred Finalize. If the job's end is reported
+// meanwhile, it returns that verdict, and leaves the work behind. Hang reports know it by its name.
+func RunUntilReleased(work func()) *ending.Verdict {
+	reported, stop := ending.WaitInDeferredFinalize()
+	defer stop()
+	done := make(chan struct{})
+	go func() { work(); close(done) }()
+	select {
+	case <-done:
+		return nil
+	case v := <-reported:
+		return &v
+	}
+}
+
 // boundPanic aborts the job if a call that cannot be given up holds up a panic for long.
 func boundPanic(op string) (stop func()) {
 	if !report.Panicking() {
 		return func() {}
 	}
 	text := report.Format("panic, and "+op+" cannot go on", report.Stack())
-	return ending.AfterRunning(ending.Patience, func() { ending.Abort(ending.StatusPanic, text, op) })
+	return ending.AfterRunning(deadline.Patience, func() { ending.Abort(exit.Panic, text, op) })
 }
 
 // Hang reports know awaitOrGiveUp by its name.
@@ -117,7 +134,7 @@ func awaitOrGiveUp(done <-chan struct{}, failing bool) error {
 	inVain, stop := ending.WaitInCleanup()
 	defer stop()
 	late := make(chan struct{})
-	if patience := ending.Patience; failing {
+	if patience := deadline.Patience; failing {
 		if overdue.Load() > 0 {
 			patience /= 8 // An earlier cleanup has used it up.
 		}
@@ -137,7 +154,7 @@ func awaitOrGiveUp(done <-chan struct{}, failing bool) error {
 func RaiseUnattended(fail func() error) {
 	var returned error
 	if thrown := errhandler.Try(func() error { returned = fail(); return nil }); thrown != nil {
-		AbortWith(ending.StatusError, thrown, nil, "a throw that nobody can catch")
+		AbortWith(exit.Error, thrown, nil, "a throw that nobody can catch")
 	}
 	if returned != nil {
 		report.Warn("nobody waited for this failure: " + returned.Error())

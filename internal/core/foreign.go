@@ -3,6 +3,7 @@ package core
 import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -24,7 +25,7 @@ func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.E
 				text = report.Panic(" in the handler of "+failure.Error(), value)
 			}
 		}
-		ending.Abort(ending.StatusError, text, "a handler that cannot unwind a foreign call")
+		ending.Abort(exit.Error, text, "a handler that cannot unwind a foreign call")
 	}()
 
 	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {

@@ -27,6 +27,8 @@ type Config struct {
 	Stoppable func() bool
 	// OwnerFinalizes runs at the start of a foreign MPI_Finalize, if Self is watched.
 	OwnerFinalizes func()
+	// Saved, unless it is nil, hears of work that a restart would not have to repeat.
+	Saved func()
 }
 
 // config is written before the gate opens, and read after passing it.
@@ -40,6 +42,16 @@ func Prepare(c Config) error {
 
 // Serial tells whether MPI runs below MPI_THREAD_MULTIPLE.
 func Serial() bool { return config.Serial }
+
+// WantsSaved tells whether anybody listens to NoteSaved.
+func WantsSaved() bool { return config.Saved != nil }
+
+// NoteSaved says that this rank has stored new work for a restart.
+func NoteSaved() {
+	if WantsSaved() {
+		config.Saved()
+	}
+}
 
 // MaxTag is the largest tag.
 func MaxTag() int { return config.MaxTag }

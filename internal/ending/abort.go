@@ -9,20 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/report"
-)
-
-const (
-	drainLimit = 500 * time.Millisecond
-	// launcherLimit is how long the launcher gets to kill us after MPI_Abort.
-	launcherLimit = 5 * time.Second
-	// relayLimit is how long another rank gets to give a shared report.
-	relayLimit = 6 * time.Second
 )
 
 // Verdict is why a job ends, and with which status.
 type Verdict struct {
-	Status        int
+	Cause         exit.Cause
 	Report, Actor string
 	// Shared says that many ranks see the failure, or that it may only follow from
 	// another. One rank reports it, once no rank has a first cause to tell.
@@ -31,7 +25,7 @@ type Verdict struct {
 
 // Means is how a rank reaches the others. Any of its functions may be nil.
 type Means struct {
-	// EndJob ends every rank.
+	// EndJob ends every rank, and never returns.
 	EndJob func(status int)
 	// Relay passes a shared verdict on to the rank that reports, and tells whether there is one.
 	Relay func(Verdict) bool
@@ -44,13 +38,8 @@ var (
 
 func init() { means.Store(&Means{}) }
 
-// A Witness records how this rank ends.
-type Witness struct {
-	// Hear is told each verdict, and whether it ends the rank alone.
-	Hear func(v Verdict, alone bool)
-	// Stay is how long the other ranks live on after a report, to show that they did not die before it.
-	Stay time.Duration
-}
+// A Witness records how this rank ends. It is told each verdict, and whether that ends the rank alone.
+type Witness func(v Verdict, alone bool)
 
 var witness atomic.Pointer[Witness]
 
@@ -59,7 +48,7 @@ func Summon(w Witness) { witness.Store(&w) }
 
 func (v Verdict) show(alone bool) {
 	if w := witness.Load(); w != nil {
-		w.Hear(v, alone)
+		(*w)(v, alone)
 	}
 }
 
@@ -68,17 +57,19 @@ func Use(m Means) { means.Store(&m) }
 
 // Abort prints text, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.
-func Abort(status int, text, actor string) { Verdict{status, text, actor, false}.CarryOut() }
+func Abort(cause exit.Cause, text, actor string) { Verdict{cause, text, actor, false}.CarryOut() }
 
 // AbortTogether is Abort for a [Verdict] that is Shared.
-func AbortTogether(status int, text, actor string) { Verdict{status, text, actor, true}.CarryOut() }
+func AbortTogether(cause exit.Cause, text, actor string) {
+	Verdict{cause, text, actor, true}.CarryOut()
+}
 
 // CarryOut ends the job, and never returns.
 func (v Verdict) CarryOut() {
 	becomeAborting()
 	v.show(false)
 	if relay := means.Load().Relay; v.Shared && relay != nil && relay(v) {
-		time.Sleep(relayLimit)
+		time.Sleep(deadline.Relay)
 	}
 	v.Pronounce()
 }
@@ -87,10 +78,7 @@ func (v Verdict) CarryOut() {
 func (v Verdict) Pronounce() {
 	becomeAborting()
 	v.show(false)
-	status := v.Status
-	if status < 1 || status > 255 {
-		status = StatusError // The system keeps 8 bits, so 256 would read as success.
-	}
+	status := v.Cause.Status()
 	speak()
 	report.Save("abort", struct {
 		Status int    `json:"status"`
@@ -104,28 +92,27 @@ func (v Verdict) Pronounce() {
 	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
 	if endJob := means.Load().EndJob; endJob != nil {
 		drainOutput()
-		if w := witness.Load(); w != nil {
-			time.Sleep(w.Stay)
+		if witness.Load() != nil {
+			time.Sleep(deadline.News) // The other ranks' heartbeats then show that they did not die before this report.
 		}
-		time.AfterFunc(launcherLimit, func() { os.Exit(status) })
+		time.AfterFunc(deadline.Abort, func() { os.Exit(status) })
 		endJob(status)
-		time.Sleep(launcherLimit) // MPI_Abort can return.
 	}
 	os.Exit(status)
 }
 
 // Die prints text and ends this rank through die, for the others to go on. A rank
 // that is Aborting already ends the job instead.
-func Die(status int, text, actor string, die func(status int)) {
+func Die(cause exit.Cause, text, actor string, die func(status int)) {
 	if Current() == Aborting {
-		Abort(status, text, actor)
+		Abort(cause, text, actor)
 	}
 	becomeAborting()
-	Verdict{status, text, actor, false}.show(true)
+	Verdict{cause, text, actor, false}.show(true)
 	speak()
 	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())
 	drainOutput()
-	die(status)
+	die(cause.Status())
 }
 
 // Warn prints text before an abort that is not ours.
@@ -145,9 +132,9 @@ func speak() {
 // drainOutput waits for the launcher to read our pipes: it drops what is still
 // in them when the job aborts.
 func drainOutput() {
-	deadline := time.Now().Add(drainLimit)
+	until := time.Now().Add(deadline.Drain)
 	for _, fd := range []int{unix.Stdout, unix.Stderr} {
-		for unread(fd) && time.Now().Before(deadline) {
+		for unread(fd) && time.Now().Before(until) {
 			time.Sleep(time.Millisecond)
 		}
 	}

@@ -22,14 +22,6 @@ const (
 	Ended                  // Finalize has returned
 )
 
-// The exit statuses of a job. A signal gives StatusSignal plus its number.
-const (
-	StatusError  = 1
-	StatusPanic  = 2
-	StatusHang   = 3
-	StatusSignal = 128
-)
-
 var rank struct {
 	sync.Mutex
 	state State

@@ -12,7 +12,8 @@ type Stage int
 
 // The stages, in their order.
 const (
-	StopWatchdog Stage = iota
+	StopTakingSignals Stage = iota
+	StopWatchdog
 	StopPoller
 	ReleaseSignals
 	ReleaseCrashes

@@ -7,20 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // A deferred call cannot see the error that its function is returning. So cleanup
 // that fails, or that waits in vain, lets the function return first. This file is
 // that leeway.
-
-const (
-	// Grace is how long a function gets to return its error once the job is lost.
-	Grace = 2 * time.Second
-	// Patience is how long a rank that has a failure in hand waits for the others
-	// without a proof that they will never come.
-	Patience = 8 * time.Second
-)
 
 // Thrown is the panic value of the Throw handler.
 type Thrown struct{ Err error }
@@ -49,15 +42,15 @@ func printedEarly() string {
 }
 
 // Postpone makes the rank Aborting, and returns. Unless a first cause comes
-// before, the verdict is carried out by Conclude or after Grace. One that is not
+// before, the verdict is carried out by Conclude or after deadline.Unwind. One that is not
 // Shared is printed now, in case the program exits.
 func (v Verdict) Postpone() {
 	rank.Lock()
 	first := rank.postponed == nil && !rank.speaking
 	if first {
 		enterAborting()
-		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(Grace)
-		time.AfterFunc(Grace, Conclude)
+		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(deadline.Unwind)
+		time.AfterFunc(deadline.Unwind, Conclude)
 	}
 	rank.Unlock()
 	if first && !v.Shared {
@@ -73,10 +66,15 @@ func PrintPostponed() bool {
 	if v == nil || speaking {
 		return false
 	}
-	if printed.Swap(&v.Report) == nil {
+	v.PrintEarly()
+	return true
+}
+
+// PrintEarly prints the report ahead of the abort, which then does not repeat it. Only the first call prints.
+func (v Verdict) PrintEarly() {
+	if printed.CompareAndSwap(nil, &v.Report) {
 		fmt.Fprint(os.Stderr, v.Report)
 	}
-	return true
 }
 
 // Conclude says that no first cause will come from the caller. It returns only
@@ -105,7 +103,7 @@ func NoteUnwinding(unwinding bool) {
 	rank.Lock()
 	defer rank.Unlock()
 	if rank.unwindingUntil = (time.Time{}); unwinding {
-		rank.unwindingUntil = time.Now().Add(Grace)
+		rank.unwindingUntil = time.Now().Add(deadline.Unwind)
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -67,15 +69,15 @@ func reportCrash(sig syscall.Signal, frames []native.CFrame) {
 	fmt.Fprint(os.Stderr, text.String())
 	report.Save("crash", map[string]string{"text": text.String(), "time": report.Now(), "host": report.Host()})
 	native.RunEarlierHandler()
-	Crash(ending.StatusSignal+int(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), report.Rank()))
+	Crash(exit.ByCrash.WithSignal(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), report.Rank()))
 }
 
 // Crash prints text. It aborts the job, or inside a recovery ends this rank alone.
-func Crash(status int, text, actor string) {
+func Crash(cause exit.Cause, text, actor string) {
 	if recovering() {
-		ending.Die(status, text, actor, native.Die)
+		ending.Die(cause, text, actor, launcher.Die)
 	}
-	ending.Abort(status, text, actor)
+	ending.Abort(cause, text, actor)
 }
 
 // functionOf reads the file's own symbols, since the loader knows only exported ones.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -168,12 +169,12 @@ func (h *handler) ask(e Event) (action Action) {
 	defer func() {
 		if !returned {
 			where := " in the handler of the event \"" + e.Err.Error() + "\""
-			ending.AbortTogether(ending.StatusPanic, report.Panic(where, recover()), "the event handler")
+			ending.AbortTogether(exit.Panic, report.Panic(where, recover()), "the event handler")
 		}
 	}()
 	if err := errhandler.Try(func() error { action = h.fn(e); return nil }); err != nil {
 		cause := "throw in the handler of the event \"" + e.Err.Error() + "\": " + err.Error()
-		ending.AbortTogether(ending.StatusError, report.Format(cause, nil), "the event handler")
+		ending.AbortTogether(exit.Error, report.Format(cause, nil), "the event handler")
 	}
 	returned = true
 	return action

@@ -8,6 +8,8 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -32,12 +34,16 @@ var pleas = peer.NewSurvey("death", false, func(_ int, p plea) standing {
 // judged holds the deaths that this rank has taken up.
 var judged sync.Map
 
+func isLowestAlive() bool {
+	deadBelow, _ := slices.BinarySearch(Dead(), report.Rank())
+	return deadBelow == report.Rank()
+}
+
 func startJudge() {
-	dead := Dead()
-	if below, _ := slices.BinarySearch(dead, report.Rank()); below < report.Rank() {
+	if !isLowestAlive() {
 		return
 	}
-	for _, rank := range dead {
+	for _, rank := range Dead() {
 		if _, taken := judged.LoadOrStore(rank, true); !taken {
 			go judge(rank)
 		}
@@ -58,7 +64,7 @@ func judge(rank int) {
 
 func abortFor(rank int) {
 	cause := fmt.Sprintf("unhandled event: %v: rank %d; no ulfm.Run has repaired that, and no handler of mpi.OnEvent has answered it", errhandler.ErrProcFailed, rank)
-	ending.AbortTogether(native.Fate(rank), report.Format(cause, nil), defaultHandler())
+	ending.AbortTogether(exit.ByDeath.WithStatus(launcher.StatusOfDead(rank)), report.Format(cause, nil), defaultHandler())
 }
 
 // JudgeDeaths aborts the job if a rank has died unforgiven. It is collective over the live ranks of private.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/wire"
@@ -127,7 +128,7 @@ func accept(origin int, b batch) int {
 		err := &errhandler.Error{Class: failure.Class(), Rank: origin, Err: failure}
 		events[i] = Event{Kind: Notified, Source: origin, Err: err, unhandled: func() {
 			text := fmt.Sprintf("%s: unhandled event from Notify: %s\n", b.Prefix, report.OneLine(failure.Text))
-			ending.AbortTogether(ending.StatusError, text, defaultHandler())
+			ending.AbortTogether(exit.Error, text, defaultHandler())
 		}}
 	}
 	return raise(events...)

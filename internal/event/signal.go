@@ -10,14 +10,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// signalEcho is the time within which a signal's repetition is the same request.
-// A scheduler signals the ranks, and also the launcher, which passes it on.
-const signalEcho = 2 * time.Second
+// watched are the signals that become events. The first three ask the job to stop, and schedulers use the others as warnings.
+var watched = []syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGXCPU, unix.SIGALRM}
+
+// received holds the time at which each signal last came.
+var received [unix.SIGSYS]atomic.Pointer[time.Time]
+
+// receivedLately tells whether sig would only be an echo. A scheduler signals the ranks, and also what has started them.
+func receivedLately(sig syscall.Signal) bool {
+	last := received[sig].Load()
+	return last != nil && time.Since(*last) < deadline.Echo
+}
 
 var interrupted, askedToStop atomic.Bool
 
@@ -28,13 +38,12 @@ func AskedToStop() bool { return askedToStop.Load() }
 func Interrupted() bool { return interrupted.Load() && interrupted.Swap(false) }
 
 func watchSignals() (stop func()) {
-	watched := []syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1}
 	signals, done := make(chan os.Signal, 2*len(watched)), make(chan struct{})
 	for _, sig := range watched {
-		if native.IgnoredAtStart(sig) {
-			signal.Ignore(sig) // Go itself keeps only INT and HUP ignored.
-		} else {
+		if !native.IgnoredAtStart(sig) {
 			signal.Notify(signals, sig)
+		} else if exit.AsksToStop(sig) || sig == unix.SIGUSR1 {
+			signal.Ignore(sig) // Go itself keeps only INT and HUP ignored.
 		}
 	}
 	go func() {
@@ -54,24 +63,31 @@ func watchSignals() (stop func()) {
 // onSignal keeps in firsts when each signal that asks the job to end first came.
 func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 	err := fmt.Errorf("received %s", unix.SignalName(sig))
-	e := Event{Kind: Signaled, Source: report.Rank(), Signal: sig, Err: err, unhandled: queue.Status}
+	e := Event{Kind: Signaled, Source: report.Rank(), Signal: sig, Err: err, unhandled: func() {}}
+	received[sig].Store(new(time.Now()))
 	if sig == unix.SIGUSR1 {
+		e.unhandled = queue.Status
+	}
+	if !exit.AsksToStop(sig) {
 		raise(e)
 		return
 	}
-	status := ending.StatusSignal + int(sig)
+	cause := exit.BySignal.WithSignal(sig)
 	askedBefore := len(firsts) > 0
 	first, again := firsts[sig]
 	if !again {
 		firsts[sig] = time.Now()
 	}
 	if askedBefore && WindingDown() && sig != unix.SIGHUP {
-		if again && time.Since(first) < signalEcho {
+		if again && time.Since(first) < deadline.Echo {
 			return
 		}
-		ending.AbortTogether(status, report.Format(err.Error()+" while stopping", nil), "the second signal")
+		ending.AbortTogether(cause, report.Format(err.Error()+" while stopping", nil), "the second signal")
 	}
-	e.unhandled = func() { ending.AbortTogether(status, report.Format(err.Error(), nil), defaultHandler()) }
+	e.unhandled = func() {
+		const hint = "    to save and stop on it, add a handler with mpi.OnEvent; signal.Notify alone does not keep the job alive\n"
+		ending.AbortTogether(cause, report.Format(err.Error(), nil)+hint, defaultHandler())
+	}
 	interrupted.Store(true)
 	askedToStop.Store(true)
 	raise(e)

@@ -6,16 +6,17 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"time"
 	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/exit"
 )
 
 // The format's constants.
 const (
 	Magic   = "MPIGFLT\x00"
-	Version = 1
+	Version = 2
 	// Calls is how many a rank keeps.
 	Calls       = 1024
 	RegionBytes = 128 << 10
@@ -39,7 +40,7 @@ type Region struct {
 }
 
 // State is where a rank is in its life.
-type State uint32
+type State uint8
 
 // The states.
 const (
@@ -68,12 +69,18 @@ type Header struct {
 	Started, Skew int64
 	Alive, Ended  int64
 	State         State
-	Status        int32
+	// Reason says why it ends, once it is Failed, Joining or Dying.
+	Reason exit.Reason
+	_      [2]byte
+	Status int32
 	// Forgiven counts the deaths that the rank knows the job to have got over.
 	Forgiven uint32
 	Flags    Flags
-	Host     [256]byte
-	Cause    [headerBytes - 328]byte
+	Host     [252]byte
+	// Launcher is the id of the launcher's process, if that is on this host.
+	Launcher int32
+	// Report is who has ended the rank, and its report. It is for people to read.
+	Report [headerBytes - 328]byte
 }
 
 // Kind says what a call waits for.
@@ -135,7 +142,3 @@ func NewJob(started time.Time, pid int) string {
 
 // Stem returns the name of a host's files, without a suffix.
 func Stem(job, host string) string { return prefix + job + "-" + url.PathEscape(host) }
-
-// EarlyList names the list of a job's ends within Init, where there is no recorder yet. Only
-// a job under mpiguard run has one.
-func EarlyList(dir, run string) string { return filepath.Join(dir, "init"+run+EndsSuffix) }

@@ -2,28 +2,18 @@ package flight
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
-// The statuses that tell kinds of failure apart.
-const (
-	HangStatus   = 3
-	SignalStatus = 128
-	// LostPeerStatus is that with which Open MPI 5 ends a rank whose connection is reset.
-	LostPeerStatus = 14
-)
-
-// Stay is how long a rank waits between its report and its abort. Every live rank has a heartbeat in that time.
-const Stay = 3 * Heartbeat
+// LostPeerStatus is that with which Open MPI 5 ends a rank whose connection is reset.
+const LostPeerStatus = 14
 
 // FlushEvery is how often a rank writes its region to the disk, for readers on other hosts.
 const FlushEvery = 10 * time.Second
@@ -38,7 +28,8 @@ func lifeTest() func(*rank) bool {
 			return false
 		}
 		if k.Host == here {
-			return now.Sub(k.alive) < 3*time.Second && !errors.Is(unix.Kill(k.pid, 0), unix.ESRCH)
+			process, found := launcher.Find(k.pid)
+			return now.Sub(k.alive) < 3*time.Second && found && !process.Ended
 		}
 		return now.Sub(k.Time) < 3*FlushEvery
 	}
@@ -55,15 +46,17 @@ func earliest(ranks []*rank, wanted func(*rank) bool) (first *rank) {
 
 // deaths lists the ranks that have ended without a word, or alone. Of each host's, only the first can be the cause.
 func (r *reader) deaths(ends [][]end, anyReport bool) (all []int, firsts []*rank) {
-	anyAbort := slices.ContainsFunc(slices.Concat(ends...), func(e end) bool { return e.how == "aborted" })
+	// After any of these, the launcher kills the ranks that have finished.
+	onPurpose := slices.ContainsFunc(slices.Concat(ends...), func(e end) bool {
+		return e.how == launcher.Aborted || e.how == launcher.ExitedLater || e.how == launcher.KilledLater && exit.AsksToStop(exit.SignalOf(e.status))
+	})
 	for _, list := range ends {
 		var onHost []*rank
 		for _, e := range list {
 			// One that aborts without a report is following another rank, if any has reported.
-			// One that has finished was still inside MPI_Finalize.
 			k := r.ranks[e.rank]
-			if k != nil && (k.state == Dying || k.state == Running && (e.how != "aborted" || !anyReport) || k.state == Finished && !anyAbort) {
-				k.Status, k.End = cmp.Or(k.Status, e.status), e.how
+			if k != nil && (k.state == Dying || k.state == Running && (e.how != launcher.Aborted || !anyReport) || k.state == Finished && !onPurpose) {
+				k.noteEnd(e)
 				all, onHost = append(all, e.rank), append(onHost, k)
 			}
 		}
@@ -86,16 +79,25 @@ func firstDeath(firsts []*rank) *rank {
 	return first
 }
 
+func (k *rank) noteEnd(e end) {
+	k.Status, k.How, k.End = cmp.Or(k.Status, e.status), e.how, endWords[e.how]
+	if e.how == launcher.OutOfMemory {
+		k.Cause = "out of memory"
+	}
+}
+
+func (k *rank) crashedInGo() bool { return k.How == launcher.Crashed || k.How == launcher.OutOfMemory }
+
 func (k *rank) endedItself() bool {
-	return k.state == Dying || k.End == "crashed" || k.End == "exited" && !k.mayHaveLostPeer()
+	return k.state == Dying || k.crashedInGo() || k.How == launcher.Exited && !k.mayHaveLostPeer()
 }
 
 func (k *rank) mayHaveLostPeer() bool {
-	return k.End == "exited" && k.Status == LostPeerStatus || k.End == "collected" && k.InCall()
+	return k.How == launcher.Exited && k.Status == LostPeerStatus || k.How == launcher.Collected && k.InCall
 }
 
 // diedBefore tells whether k's death came before a report. Between hosts, a death can
-// give its peers an error or a crash at once, but a report leaves the others alive for Stay.
+// give its peers an error or a crash at once, but a report leaves the others alive for some heartbeats.
 func (k *rank) diedBefore(reported *rank) bool {
 	if k.Host != reported.Host {
 		return k.Time.Before(reported.Time.Add(Heartbeat / 2))
@@ -106,13 +108,13 @@ func (k *rank) diedBefore(reported *rank) bool {
 // judge finds the first cause. Ranks that outlive it report the launcher's TERM, or are killed.
 func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	ranks := slices.Collect(maps.Values(r.ranks))
-	reported := earliest(ranks, func(k *rank) bool { return k.state == Failed || k.state == Joining && k.Status < SignalStatus })
+	reported := earliest(ranks, func(k *rank) bool { return k.state == Failed || k.state == Joining && k.reason != exit.BySignal })
 	signalled := earliest(ranks, func(k *rank) bool { return k.state == Joining })
 	dead, firsts := r.deaths(ends, reported != nil || signalled != nil)
 	died := firstDeath(firsts)
-	silent := earliest(ranks, func(k *rank) bool { return (k.state == Running && !isAlive(k) || k.state == Dying) && k.End == "" })
+	silent := earliest(ranks, func(k *rank) bool { return (k.state == Running && !isAlive(k) || k.state == Dying) && k.How == 0 })
 	s.Dead, s.Repaired = hang.RanksOf(dead...), len(dead) > 0 && r.forgiven >= len(dead)
-	s.Alive = slices.ContainsFunc(ranks, func(k *rank) bool { return k.End == "" && isAlive(k) })
+	s.Alive = slices.ContainsFunc(ranks, func(k *rank) bool { return k.How == 0 && isAlive(k) })
 	finished := slices.ContainsFunc(ranks, func(k *rank) bool { return k.state == Finished })
 
 	var first *rank
@@ -132,25 +134,44 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	default:
 		s.Outcome = Silence
 	}
+	if s.Outcome == Hang {
+		// A rank whose cleanup has given way to the hang may then have exited with the error that caused it.
+		if k := r.firstToExitAfterReport(ends); k != nil {
+			s.Outcome, first = Error, k
+		}
+	}
+	s.ExitedLater = slices.ContainsFunc(slices.Concat(ends...), func(e end) bool { return e.how == launcher.ExitedLater })
 	if first != nil {
 		s.First = &first.Culprit
 	}
-	if s.Outcome == Death && first.End == "crashed" {
+	if s.Outcome == Death && first.crashedInGo() {
 		s.Outcome = Error
 	}
 	// A rank that takes too long to stop is killed.
-	if first != nil && first.flags&AskedToStop != 0 && first.Cause == "" && (s.Outcome == Death || s.Outcome == Silence) {
+	if first != nil && first.flags&AskedToStop != 0 && first.reason == 0 && (s.Outcome == Death || s.Outcome == Silence) {
 		s.Outcome = Stopped
 	}
 }
 
-// outcome is that of a rank that has given a report. The program itself may abort with any status.
-func (k *rank) outcome() Outcome {
-	switch {
-	case k.Status == HangStatus && (k.state == Joining || strings.Contains(k.Cause, "hang_timeout")):
-		return Hang
-	case k.Status > SignalStatus && strings.HasPrefix(k.Cause, "SIG"):
-		return Death
+func (r *reader) firstToExitAfterReport(ends [][]end) *rank {
+	for _, e := range slices.Concat(ends...) {
+		if k := r.ranks[e.rank]; k != nil && k.state == Joining && e.how == launcher.Exited && e.status != 0 {
+			k.Status = 0
+			k.noteEnd(e)
+			return k
+		}
 	}
-	return Error
+	return nil
+}
+
+// outcome is that of a rank that has given a report.
+func (k *rank) outcome() Outcome {
+	switch k.reason {
+	case exit.ByHang:
+		return Hang
+	case exit.ByCrash, exit.ByDeath:
+		return Death
+	default:
+		return Error
+	}
 }

@@ -1,7 +1,6 @@
 package flight
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -108,8 +107,8 @@ func (h *Header) check() error {
 	switch {
 	case string(h.Magic[:]) != Magic:
 		return errors.New("a rank's part is empty, or of another kind of file")
-	case h.Version != Version:
-		return fmt.Errorf("it has format version %d, and this program reads %d", h.Version, Version)
+	case h.Version < 1 || h.Version > Version:
+		return fmt.Errorf("it has format version %d, and this program reads up to %d", h.Version, Version)
 	case h.Rank < 0 || h.Rank >= h.Size || h.Size > largestJob || h.State > Dying,
 		min(h.Started, h.Alive, h.Ended) < 0 || max(h.Started, h.Alive, h.Ended, h.Skew) > latest/2 || h.Skew < -latest/2:
 		return errors.New("a rank's part is damaged")
@@ -134,62 +133,23 @@ func (r *Region) appendCalls(calls []Call) []Call {
 	return calls
 }
 
-// end is a line of a host's list: a rank that has ended without Finalize.
-type end struct {
-	rank, status int
-	// how is "aborted" if it meant to, "crashed" after a panic that Go's runtime has reported,
-	// "exited" if its process has ended by itself, "collected" if only the launcher knows, and else "vanished".
-	how string
-}
-
-// ends returns each host's list, in the order in which its ranks ended.
-func (j Job) ends() (lists [][]end) {
-	for _, stem := range j.stems {
-		lists = append(lists, readEnds(stem+EndsSuffix))
-	}
-	return lists
-}
-
-func readEnds(path string) (list []end) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+// firstHeader reads the header of one rank of a host.
+func firstHeader(stem string) (h Header, valid bool) {
+	file, err := os.OpenFile(stem+CallsSuffix, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil
+		return h, false
 	}
 	defer func() { _ = file.Close() }()
-	for lines := bufio.NewScanner(file); lines.Scan(); {
-		var e end
-		if _, err := fmt.Sscan(lines.Text(), &e.rank, &e.status, &e.how); err == nil {
-			list = append(list, e)
-		}
-	}
-	return list
+	valid = binary.Read(file, binary.LittleEndian, &h) == nil && h.check() == nil
+	return h, valid
 }
 
-// DiedInInit tells whether an EarlyList shows a death. An exit there is the library's, which has lost a rank.
-func DiedInInit(dir, run string) (died bool) {
-	for _, e := range readEnds(EarlyList(dir, run)) {
-		if e.how == "aborted" || e.status == SignalStatus+int(unix.SIGINT) {
-			return died
-		}
-		died = died || e.how != "collected" && e.status != SignalStatus+int(unix.SIGTERM)
+// LauncherOn returns the id of the job's launcher on a host, or 0 if no rank there knows of it.
+func (j Job) LauncherOn(host string) int {
+	i := slices.IndexFunc(j.stems, func(stem string) bool { return filepath.Base(stem) == Stem(j.Name, host) })
+	if i < 0 {
+		return 0
 	}
-	return died
-}
-
-// Doomed tells whether the job can no longer end well. It reads little, so it can be asked often.
-func (j Job) Doomed() bool {
-	ends := slices.Concat(j.ends()...)
-	if len(ends) == 0 {
-		return false
-	}
-	if slices.ContainsFunc(ends, func(e end) bool { return e.how == "aborted" }) {
-		return true
-	}
-	file, err := os.OpenFile(j.stems[0]+CallsSuffix, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	var h Header
-	return binary.Read(file, binary.LittleEndian, &h) == nil && h.check() == nil && (h.Flags&Tolerant == 0 || len(ends) >= int(h.Size))
+	h, _ := firstHeader(j.stems[i])
+	return int(h.Launcher)
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -26,6 +28,9 @@ const (
 	Death        Outcome = "death"  // a rank has crashed, been killed, or exited without Finalize
 	Silence      Outcome = "silence"
 )
+
+// summaryVersion is that of a Summary as JSON.
+const summaryVersion = 1
 
 // Summary is what became of a job.
 type Summary struct {
@@ -46,6 +51,8 @@ type Summary struct {
 	Alive    bool `json:"alive"`
 	// Finished counts the ranks that have passed Finalize.
 	Finished int `json:"finished"`
+	// ExitedLater says that one of those has then exited with a status other than 0.
+	ExitedLater bool `json:"-"`
 }
 
 // Culprit is the rank with which a failure began.
@@ -59,10 +66,10 @@ type Culprit struct {
 	LastCall string    `json:"last_call"`
 	// End is how its host has listed its end, if it has: aborted, crashed, exited, collected or vanished.
 	End string `json:"end,omitempty"`
+	// How is that end as a number, and InCall says that the last call has not returned.
+	How    launcher.End `json:"-"`
+	InCall bool         `json:"-"`
 }
-
-// InCall tells whether its last call has not returned.
-func (c *Culprit) InCall() bool { return strings.HasPrefix(c.LastCall, "in ") }
 
 // Group is ranks that were in the same place.
 type Group struct {
@@ -79,9 +86,10 @@ type Delay struct {
 // rank is what is kept of a region.
 type rank struct {
 	Culprit
-	state State
-	flags Flags
-	pid   int
+	state  State
+	reason exit.Reason
+	flags  Flags
+	pid    int
 	// alive is its last heartbeat, by its own clock.
 	alive time.Time
 }
@@ -115,7 +123,7 @@ func (j Job) SummarizeEnded() Summary { return j.summarize(func(*rank) bool { re
 
 func (j Job) summarize(isAlive func(*rank) bool) Summary {
 	r := reader{ranks: map[int]*rank{}, waited: map[int]float64{}, turns: map[turn]*arrivals{}}
-	s := Summary{Version: Version, Job: j.Name}
+	s := Summary{Version: summaryVersion, Job: j.Name}
 	s.Faults = j.each(r.add)
 	s.Size, s.WaitedFor = r.size, r.delays()
 	r.judge(&s, j.ends(), isAlive)
@@ -143,8 +151,14 @@ func (j Job) summarize(isAlive func(*rank) bool) Summary {
 }
 
 func (r *reader) add(region *Region, calls []Call, started int64) {
-	k := &rank{state: region.State, flags: region.Flags, pid: int(max(region.PID, 1)), alive: time.Unix(0, region.Started+region.Alive)}
-	k.Culprit = Culprit{int(region.Rank), report.OneLine(beforeZero(region.Host[:])), time.Time{}, int(region.Status), beforeZero(region.Cause[:]), "had made no call", ""}
+	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, pid: int(max(region.PID, 1)), alive: time.Unix(0, region.Started+region.Alive)}
+	k.Culprit = Culprit{
+		Rank: int(region.Rank), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
+		Cause: beforeZero(region.Report[:]), LastCall: "had made no call",
+	}
+	if region.Version == 1 {
+		k.reason = region.reasonInVersion1()
+	}
 	lastSign := region.Alive
 	var last *Call
 	for i := range calls {
@@ -155,8 +169,9 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 		r.addWait(k.Rank, c, started, cmp.Or(c.End, max(region.Alive, c.Start)))
 	}
 	if last != nil {
-		if k.LastCall = "in " + region.describe(last); last.End != 0 {
-			k.LastCall = "after " + region.describe(last)
+		k.LastCall, k.InCall = "after "+region.describe(last), last.End == 0
+		if k.InCall {
+			k.LastCall = "in " + region.describe(last)
 		}
 	}
 	if region.State != Running {

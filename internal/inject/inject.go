@@ -3,7 +3,6 @@ package inject
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -88,7 +88,7 @@ func (f *Fault) Fire(op *call.Op) error {
 	case Kill, Hang:
 		ending.Warn(report.Format(fmt.Sprintf("%s in %s, %v", f.Do, op.Name, cause), report.Stack()))
 		if f.Do == Kill {
-			_ = unix.Kill(os.Getpid(), unix.SIGKILL)
+			launcher.Raise(unix.SIGKILL)
 		}
 		for {
 			time.Sleep(time.Hour)

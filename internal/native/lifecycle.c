@@ -1,12 +1,7 @@
 #define _GNU_SOURCE
 #include "lifecycle.h"
 
-#include "launcher.h"
-
 #include <dlfcn.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 int mpiguard_init(void) {
@@ -16,36 +11,16 @@ int mpiguard_init(void) {
 
 int mpiguard_finalize(void) { return OURS(MPI_Finalize()); }
 
-static int sentinel = -1;
-
-void mpiguard_keep_sentinel(int socket) {
-	int old = __atomic_exchange_n(&sentinel, socket, __ATOMIC_ACQ_REL);
-	if (old >= 0) close(old);
-}
-
-void mpiguard_tell_sentinel(const char *line) { send(__atomic_load_n(&sentinel, __ATOMIC_ACQUIRE), line, strlen(line), MSG_NOSIGNAL); }
-
-static void announce_abort(int status) {
-	char line[32];
-	snprintf(line, sizeof line, "aborts %d\n", status);
-	mpiguard_tell_sentinel(line);
-}
-
-void mpiguard_exit(int status) {
-	announce_abort(status);
-	_exit(status);
-}
-
 int mpiguard_crashed;
 
-void mpiguard_abort(int status) {
-	announce_abort(status);
-	if (mpiguard_exit_ends_job()) _exit(status);
-	int locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
-	if (!locked || !mpiguard_abort_under_lock(status)) {
-		mpiguard_quirks &= ~MPIGUARD_ABORTS_BY_ITSELF;
-		OURS(MPI_Abort(MPI_COMM_WORLD, status));
-	}
+// This is the launcher's mpiguard_library_abort. MPICH holds its lock while a handler runs, and MPI_Abort then asserts.
+int mpiguard_abort_world(int status) {
+	int finalized, locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
+	MPI_Finalized(&finalized);
+	if (finalized || (locked && mpiguard_has(MPIGUARD_ABORTS_UNDER_LOCK))) return 0;
+	mpiguard_quirks &= ~MPIGUARD_ABORTS_BY_ITSELF;
+	OURS(MPI_Abort(MPI_COMM_WORLD, status));
+	return 1;
 }
 
 int mpiguard_await(int *flag, int milliseconds) {

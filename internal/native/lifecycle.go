@@ -4,6 +4,8 @@ package native
 // #include "lifecycle.h"
 import "C"
 
+import "unsafe"
+
 // Init is MPI_Init_thread. It leaves the signal handlers as they were.
 func Init() error {
 	applyCures()
@@ -32,11 +34,8 @@ func Finalized() bool {
 	return yes != 0
 }
 
-// Abort ends every rank, in most jobs by MPI_Abort. It can return.
-func Abort(status int) { C.mpiguard_abort(C.int(status)) }
-
-// Exit is Abort for when the library cannot be called. The sentinel tells the launcher.
-func Exit(status int) { C.mpiguard_exit(C.int(status)) }
+// AbortFunction returns the C function that calls MPI_Abort, for package launcher.
+func AbortFunction() unsafe.Pointer { return C.mpiguard_abort_world }
 
 // ThreadMultiple is the thread level at which goroutines may call MPI freely.
 const ThreadMultiple = "MPI_THREAD_MULTIPLE"

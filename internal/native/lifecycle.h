@@ -3,10 +3,7 @@
 
 int mpiguard_init(void);
 int mpiguard_finalize(void);
-void mpiguard_abort(int status);
-void mpiguard_exit(int status);
-void mpiguard_keep_sentinel(int socket);
-void mpiguard_tell_sentinel(const char *line);
+int mpiguard_abort_world(int status);
 int mpiguard_await(int *flag, int milliseconds);
 int mpiguard_thread_level(void);
 int mpiguard_tag_limit(void);

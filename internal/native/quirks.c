@@ -64,17 +64,6 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 	return MPI_SUCCESS;
 }
 
-// MPICH holds its lock while a handler runs, and MPI_Abort then asserts. A plain
-// exit gives the job a random status, so tell the launcher as MPI_Abort would.
-// It tells whether it has.
-int mpiguard_abort_under_lock(int status) {
-	if (!mpiguard_has(MPIGUARD_ABORTS_UNDER_LOCK)) return 0;
-	const char *fd = getenv("PMI_FD");
-	if (!fd) _exit(status);
-	dprintf(atoi(fd), "cmd=abort exitcode=%d\n", status);
-	return 1;
-}
-
 static int owned_by(void *address, const char *library) {
 	Dl_info info;
 	return dladdr(address, &info) && info.dli_fname && strstr(info.dli_fname, library);

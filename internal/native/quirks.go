@@ -118,7 +118,7 @@ var quirks = []Quirk{
 	{applies: mpichFrom(4, 1), Fault: "MPI_Finalize crashes if a long message was never received: such messages are drained and listed"},
 	{applies: mpichFrom(4, 2), flag: C.MPIGUARD_LEAVES_AT_EXIT, Fault: "the launcher is told of Finalize in an exit handler that Go skips: the library's own are run after MPI_Finalize"},
 	{applies: mpichFrom(4, 1), Fault: "a failed call returns success after a native handler: the handler records the code"},
-	{applies: mpich, flag: C.MPIGUARD_ABORTS_UNDER_LOCK, Fault: "MPI_Abort asserts inside a native handler: the launcher is told directly"},
+	{applies: mpich, flag: C.MPIGUARD_ABORTS_UNDER_LOCK, Fault: "MPI_Abort asserts inside a native handler: the rank exits, and its sentinel tells the launcher"},
 	{applies: mpich, flag: C.MPIGUARD_ABORTS_BY_ITSELF, Fault: "some errors end the job whatever the handler: the call and its Go line are printed first"},
 	{applies: mpichFrom(4, 1), flag: C.MPIGUARD_CLIPS_WILDCARDS,
 		Fault: "a receive from any source misses the truncation of a message that came first, or hangs: it probes first"},

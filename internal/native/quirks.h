@@ -57,7 +57,6 @@ static inline int mpiguard_has(uint32_t fault) { return (mpiguard_quirks & fault
 
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
-int mpiguard_abort_under_lock(int status);
 void mpiguard_skip_farewells(void);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);

@@ -7,16 +7,14 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
 // WindowAlignment is what a window's address must be a multiple of. An allocated
@@ -75,20 +73,8 @@ func AwaitShrunk(parent Handle) error {
 // ends next on every rank, it also shows that nothing is in flight, so the
 // farewells are left out.
 func MeetBeforeFinalize(endsEverywhere bool) {
-	fd, linked := launcherLink()
-	local := os.Getenv("MPI_LOCALNRANKS")
-	if !linked || !has(C.MPIGUARD_HANGS_IN_FAREWELL) || local == "" || local == os.Getenv("PMI_SIZE") {
-		return
-	}
-	if _, err := unix.Write(fd, []byte("cmd=barrier_in\n")); err != nil {
-		return
-	}
-	for reply := []byte{0}; reply[0] != '\n'; {
-		if n, err := unix.Read(fd, reply); n <= 0 && !errors.Is(err, unix.EINTR) {
-			return
-		}
-	}
-	if endsEverywhere {
+	met := has(C.MPIGUARD_HANGS_IN_FAREWELL) && launcher.BarrierAcrossHosts()
+	if met && endsEverywhere {
 		C.mpiguard_skip_farewells()
 	}
 }

@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "signals.h"
 
-#include "launcher.h"
 #include "lifecycle.h"
 
 #include <dlfcn.h>
@@ -41,6 +40,7 @@ static struct {
 	int pipe, copy, alone;
 	uintptr_t go_start, go_end;
 	char prefix[400];
+	mpiguard_endings *end;
 } watch;
 
 static struct {
@@ -83,40 +83,65 @@ static void call_earlier(siginfo_t *info, void *context) {
 static void *abort_job(void *status) {
 	int finalized;
 	MPI_Finalized(&finalized);
-	if (finalized) mpiguard_exit((intptr_t)status);
-	if (__atomic_load_n(&watch.alone, __ATOMIC_RELAXED)) mpiguard_die((intptr_t)status);
-	mpiguard_abort((intptr_t)status);
+	if (finalized) watch.end->exit((intptr_t)status);
+	if (__atomic_load_n(&watch.alone, __ATOMIC_RELAXED)) watch.end->die((intptr_t)status);
+	watch.end->abort((intptr_t)status);
 	return NULL;
 }
 
+static void await_abort(void) { usleep(1000 * watch.end->deadlines->abort); }
+
 // Ends the job when Go no longer runs. A signal's stack is too small for MPI_Abort.
 static void end_without_go(intptr_t status) {
-	usleep(100000); // The launcher drops output that it has not read.
+	usleep(1000 * watch.end->deadlines->forward);
 	pthread_t thread;
-	if (pthread_create(&thread, NULL, abort_job, (void *)status) == 0) sleep(5);
-	mpiguard_exit(status);
+	if (pthread_create(&thread, NULL, abort_job, (void *)status) == 0) await_abort();
+	watch.end->exit(status);
 }
 
-// Go has printed hundreds of lines, of which we have a copy. Its first one is the cause.
+static const char out_of_memory[] = "out of memory";
+
+// Go's runtime starts its copy after the line that names a fatal error, so the failing goroutine's frames must tell.
+static const char *fatal_error_in(char *stacks) {
+	static const struct {
+		const char *frame, *cause;
+	} known[] = {
+		{"\nruntime.sysMapOS(", out_of_memory},
+		{"\nruntime.(*mcache).", out_of_memory},
+		{"\nruntime.(*mheap).", out_of_memory},
+		{"\nruntime.persistentalloc", out_of_memory},
+		{"\nruntime.stackalloc(", out_of_memory},
+		{"\nruntime.newstack(", "stack overflow"},
+		{"/maps.fatal(", "concurrent use of a map"},
+	};
+	char *next_goroutine = strstr(stacks, "\n\n");
+	if (next_goroutine) *next_goroutine = 0;
+	for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+		if (strstr(stacks, known[i].frame)) return known[i].cause;
+	return "a fatal error, which the line above them names";
+}
+
+// Go has printed hundreds of lines, of which we have a copy. After a panic, its first one is the cause.
 static void report_go_crash(void) {
-	static char cause[300], line[1200], now[40];
-	ssize_t length = pread(watch.copy, cause, sizeof cause - 1, 0);
-	for (ssize_t i = 0; i < length && cause[i]; i++)
-		if ((unsigned char)cause[i] < ' ') cause[i] = 0;
+	static char copy[8192], line[1200], now[40];
+	const char *cause = copy;
+	if (pread(watch.copy, copy, sizeof copy - 1, 0) <= 0 || copy[0] == '\n') cause = fatal_error_in(copy);
+	for (size_t i = 0; i < sizeof copy; i++)
+		if ((unsigned char)copy[i] < ' ') copy[i] = 0;
 	time_t seconds = time(NULL);
 	strftime(now, sizeof now, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &(struct tm){0}));
-	snprintf(line, sizeof line, "%s: crashed in Go, whose stacks are above, at %s: %s\n", watch.prefix, now, cause);
+	snprintf(line, sizeof line, "%s: crashed in Go, whose stacks are above, at %s: %.300s\n", watch.prefix, now, cause);
 	say(line);
-	mpiguard_tell_sentinel("crashes 2\n");
+	watch.end->crashed(cause == out_of_memory ? MPIGUARD_OUT_OF_MEMORY : MPIGUARD_CRASHED);
 }
 
-static void on_overdue(int sig) { mpiguard_exit(128 + crash.info.si_signo); }
+static void on_overdue(int sig) { watch.end->exit(128 + crash.info.si_signo); }
 
 // A thread that has crashed may hold a lock, such as malloc's, that the report or the abort needs.
 static void bound_the_end(void) {
 	struct sigaction action = {.sa_handler = on_overdue, .sa_flags = SA_ONSTACK};
 	sigaction(SIGALRM, &action, NULL);
-	alarm(20);
+	alarm(watch.end->deadlines->crash / 1000);
 }
 
 static void on_crash(int sig, siginfo_t *info, void *context) {
@@ -151,14 +176,14 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 	errno = saved_errno;
 	if (!stuck) return;
 
-	if (!told || !mpiguard_await(&crash.printed, 5000)) {
+	if (!told || !mpiguard_await(&crash.printed, watch.end->deadlines->abort)) {
 		say(watch.prefix);
 		say(": fatal signal in C, and Go does not answer\n");
 		backtrace_symbols_fd((void **)seen.frames, seen.depth, STDERR_FILENO);
 	}
 	call_earlier(info, context);
 	__atomic_store_n(&crash.chained, 1, __ATOMIC_RELEASE);
-	if (crash.printed) sleep(5); // Go is ending the job.
+	if (crash.printed) await_abort(); // Go is ending the job.
 	end_without_go(128 + sig);
 }
 
@@ -166,17 +191,18 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 void mpiguard_report_library_abort(void) {
 	if (!watch.caught || __atomic_exchange_n(&crash.claimed, 1, __ATOMIC_ACQ_REL)) return;
 	mpiguard_crash seen = {0};
-	if (write(watch.pipe, &seen, sizeof seen) > 0) mpiguard_await(&crash.printed, 5000);
+	if (write(watch.pipe, &seen, sizeof seen) > 0) mpiguard_await(&crash.printed, watch.end->deadlines->abort);
 }
 
 void mpiguard_run_earlier_handler(void) {
 	__atomic_store_n(&crash.printed, 1, __ATOMIC_RELEASE);
 	if (!crash.info.si_signo) return;
-	if (crash.parked) mpiguard_await(&crash.chained, 3000);
+	if (crash.parked) mpiguard_await(&crash.chained, watch.end->deadlines->unwind);
 	else call_earlier(&crash.info, &crash.context);
 }
 
-void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, uintptr_t go_start, uintptr_t go_end, char *prefix) {
+void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, uintptr_t go_start, uintptr_t go_end, char *prefix, mpiguard_endings *end) {
+	watch.end = end;
 	watch.reported = signals;
 	watch.caught = signals | 1 << SIGABRT;
 	watch.pipe = pipe;

@@ -10,6 +10,8 @@ import (
 	"sort"
 	"syscall"
 	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
 var handlersAtLoad C.mpiguard_handlers
@@ -41,7 +43,8 @@ func CatchCrashes(signals []syscall.Signal, pipe, goOutput uintptr, prefix strin
 		set |= 1 << signal
 	}
 	start, end := goText()
-	C.mpiguard_catch_crashes(set, C.int(pipe), C.int(goOutput), C.uintptr_t(start), C.uintptr_t(end), cString(prefix))
+	C.mpiguard_catch_crashes(set, C.int(pipe), C.int(goOutput), C.uintptr_t(start), C.uintptr_t(end), cString(prefix),
+		(*C.mpiguard_endings)(launcher.Endings()))
 }
 
 // goText returns the bounds of the program's Go code, which is one block.

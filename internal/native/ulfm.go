@@ -17,9 +17,12 @@ import (
 const HasULFM = C.MPIGUARD_ULFM == 1
 
 // ULFM tells whether the library has fault tolerance and the launcher switched it on.
-var ULFM = sync.OnceValue(func() bool {
-	return HasULFM && isTrue(cmp.Or(os.Getenv(mcaPrefix+ftParameter), parameterFiles()[ftParameter]))
-})
+var ULFM = sync.OnceValue(AsksForULFM)
+
+// AsksForULFM is ULFM for before Init, when the program may yet change its environment.
+func AsksForULFM() bool {
+	return HasULFM && isTrue(cmp.Or(os.Getenv(mcaPrefix+ftParameter), readParameterFiles()[ftParameter]))
+}
 
 // Revoke is MPIX_Comm_revoke.
 func Revoke(comm Handle) error { return check(C.mpiguard_revoke(comm.c())) }

@@ -140,7 +140,9 @@ func installed(variable, folder, debians, name string) []string {
 }
 
 // Asking through MPI_T would load every component, and fix the values before the cures are in.
-var parameterFiles = sync.OnceValue(func() map[string]string {
+var parameterFiles = sync.OnceValue(readParameterFiles)
+
+func readParameterFiles() map[string]string {
 	if Linked().Vendor != OpenMPI {
 		return nil
 	}
@@ -149,7 +151,7 @@ var parameterFiles = sync.OnceValue(func() map[string]string {
 	}
 	users := filepath.Join(os.Getenv("HOME"), ".openmpi/mca-params.conf")
 	return readParameters(append([]string{users}, installed("OPAL_SYSCONFDIR", "etc", "/etc/openmpi", "openmpi-mca-params.conf")...))
-})
+}
 
 var ulfmProfile = sync.OnceValue(func() map[string]string {
 	return readParameters(installed("OPAL_PKGDATADIR", "share/openmpi", "/usr/share/openmpi", "amca-param-sets/ft-mpi"))

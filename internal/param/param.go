@@ -92,6 +92,12 @@ var registry = []entry{
 		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Debug, text) }},
 }
 
+// These variables are no settings. By them, mpiguard run tells a job which attempt it is, and in which folder to listen.
+const (
+	RunVariable    = Prefix + "RUN"
+	RunDirVariable = Prefix + "RUN_DIR"
+)
+
 // Option is a setting given in code.
 type Option struct{ Name, Value string }
 
@@ -106,7 +112,7 @@ func Load(options []Option) (s *Settings, unknown []string, err error) {
 		key, text, _ := strings.Cut(variable, "=")
 		name, ours := strings.CutPrefix(strings.ToUpper(key), Prefix)
 		switch i := find(name); {
-		case !ours, key == RunVariable:
+		case !ours, key == RunVariable, key == RunDirVariable:
 		case i < 0:
 			unknown = append(unknown, key)
 		// An empty variable is an unset one, unless empty is a value.

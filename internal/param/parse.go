@@ -72,13 +72,14 @@ func parseHandler(into *string, text string) (string, error) {
 	return *into, nil
 }
 
-func duration(text string) (time.Duration, error) {
+// Duration reads one as people type it, in any letter case and with spaces.
+func Duration(text string) (time.Duration, error) {
 	return time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 }
 
 // parseLimit reads a duration that may be off, which it stores as 0.
 func parseLimit(into *time.Duration, text string) (string, error) {
-	limit, err := duration(text)
+	limit, err := Duration(text)
 	switch {
 	case isOff(text), err == nil && limit == 0:
 		*into = 0
@@ -91,7 +92,7 @@ func parseLimit(into *time.Duration, text string) (string, error) {
 }
 
 func parseInterval(into *time.Duration, text string) (string, error) {
-	interval, err := duration(text)
+	interval, err := Duration(text)
 	if err != nil || interval < 100*time.Microsecond || interval > time.Minute {
 		return "", errors.New("use a duration with a unit, from 100us to 1m, such as 40ms")
 	}

@@ -1,22 +1,42 @@
 package peer
 
 import (
-	"slices"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 )
+
+// attendance is the ranks' answer to the roll call.
+type attendance struct {
+	// MoreToSay says that some rank may yet report a first cause.
+	MoreToSay bool
+	// InDeferredFinalize says that some rank may have one in hand, and has to be released to report it.
+	InDeferredFinalize bool
+}
 
 var (
 	verdicts = NewNotice("abort", true, func(v ending.Verdict) { go carryOut(v) })
-	// rollCall asks whether any rank may yet report a first cause.
-	rollCall = NewSurvey("roll call", false, func(_ int, v ending.Verdict) bool {
-		if v.Status < ending.StatusSignal {
-			v.EndCleanupWaits()
+	rollCall = NewSurvey("roll call", false, attend, func(answers []attendance) (all attendance) {
+		for _, a := range answers {
+			all = attendance{all.MoreToSay || a.MoreToSay, all.InDeferredFinalize || a.InDeferredFinalize}
 		}
-		return ending.HasMoreToSay()
-	}, func(answers []bool) bool { return slices.Contains(answers, true) })
+		return all
+	})
+	releases = NewSurvey("release", false, func(_ int, v ending.Verdict) bool {
+		v.ReleaseDeferredFinalize()
+		return true
+	}, func([]bool) bool { return true })
 )
+
+func attend(_ int, v ending.Verdict) attendance {
+	if v.Cause.Reason() == exit.BySignal {
+		return attendance{MoreToSay: ending.HasMoreToSay()} // No function's error has brought a signal about.
+	}
+	v.EndCleanupWaits()
+	return attendance{ending.HasMoreToSay(), ending.InDeferredFinalize() && v.Cause.Reason() != exit.ByDeath}
+}
 
 // Relay sends a shared verdict to the rank that reports, and tells whether there is one.
 func Relay(v ending.Verdict) bool {
@@ -30,18 +50,25 @@ func Relay(v ending.Verdict) bool {
 // carryOut holds the report back while another rank may have the first cause. For
 // a signal that includes a rank that is gone: Open MPI then sends TERM to the rest.
 func carryOut(v ending.Verdict) {
-	heard := make(chan struct{})
+	heard := make(chan attendance, 1)
 	go func() {
 		for began := time.Now(); ; Pause(began) {
-			if more, silent := rollCall.Ask(v); !more && (v.Status < ending.StatusSignal || len(silent) == 0) {
-				close(heard)
+			ranks, silent := rollCall.Ask(v)
+			if !ranks.MoreToSay && (v.Cause.Reason() != exit.BySignal || len(silent) == 0) {
+				heard <- ranks
 				return
 			}
 		}
 	}()
 	select {
-	case <-heard:
-	case <-time.After(ending.Grace + time.Second):
+	case ranks := <-heard:
+		if ranks.InDeferredFinalize {
+			v.PrintEarly()
+			ending.Warn("mpiguard: a deferred Finalize now returns, so that its function can report any error of its own\n")
+			go releases.Ask(v)
+			time.Sleep(deadline.Unwind)
+		}
+	case <-time.After(deadline.RollCall):
 	}
 	v.Pronounce()
 }

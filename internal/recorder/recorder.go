@@ -20,7 +20,9 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -76,7 +78,7 @@ func Open(c Config) (*Recorder, error) {
 	}
 	r.region = (*flight.Region)(unsafe.Pointer(&r.memory[0]))
 	r.texts.init(r.region)
-	native.HaveSentinelList(stem+flight.EndsSuffix, c.Rank)
+	launcher.ListEndIn(stem + flight.EndsSuffix)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	r.stop = cancel
@@ -101,7 +103,7 @@ func every(ctx context.Context, interval time.Duration, work func()) {
 func (r *Recorder) claim(path string) ([]byte, error) {
 	region := &flight.Region{Header: flight.Header{
 		Magic: [len(flight.Magic)]byte([]byte(flight.Magic)), Version: flight.Version, Rank: int32(r.Rank), Size: int32(r.Size),
-		PID: int32(os.Getpid()), Started: r.started.UnixNano(), Skew: int64(r.Skew), Flags: r.Flags(),
+		PID: int32(os.Getpid()), Started: r.started.UnixNano(), Skew: int64(r.Skew), Flags: r.Flags(), Launcher: int32(launcher.LocalPID()),
 	}}
 	copy(region.Host[:], report.Host())
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
@@ -175,14 +177,14 @@ func (r *Recorder) End(number uint64) {
 }
 
 // Mark records how the rank ends. The first failure stands, unless it was one that many ranks see.
-func (r *Recorder) Mark(state flight.State, status int, cause string) {
+func (r *Recorder) Mark(state flight.State, cause exit.Cause, text string) {
 	if r.beat(); r.broken.Load() {
 		return
 	}
 	defer r.survive(debug.SetPanicOnFault(true))
 	if h := &r.region.Header; h.State == flight.Running || h.State == flight.Joining && state == flight.Failed {
-		clear(h.Cause[copy(h.Cause[:], cause):])
-		h.Status, h.Ended, h.State = int32(status), r.now(), state
+		clear(h.Report[copy(h.Report[:], text):])
+		h.Reason, h.Status, h.Ended, h.State = cause.Reason(), int32(cause.Status()), r.now(), state
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode"
+
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
 type identity struct{ rank, size int }
@@ -23,33 +25,8 @@ var (
 
 func init() {
 	// Until Init, only the launcher knows who we are.
-	size, _ := LaunchedSize()
-	rank, _ := launcherNumber("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
-	Identify(rank, max(size, rank+1))
-}
-
-// LaunchedSize returns the number of ranks that the launcher says it started,
-// and the variable in which it says so. It returns 0 without a launcher.
-func LaunchedSize() (size int, variable string) {
-	return launcherNumber("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-}
-
-// SlurmStep returns the job step, as scancel names it, if srun itself has started this rank.
-func SlurmStep() string {
-	underMpirun := os.Getenv("OMPI_COMM_WORLD_SIZE") != "" || os.Getenv("MPI_LOCALNRANKS") != ""
-	if underMpirun || os.Getenv("SLURM_STEP_NUM_TASKS") == "" {
-		return ""
-	}
-	return os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID")
-}
-
-func launcherNumber(variables ...string) (int, string) {
-	for _, variable := range variables {
-		if n, err := strconv.Atoi(os.Getenv(variable)); err == nil {
-			return n, variable
-		}
-	}
-	return 0, ""
+	l := launcher.Current()
+	Identify(l.Rank, max(l.Size, l.Rank+1))
 }
 
 // Identify records this process's place in the world.

@@ -84,7 +84,7 @@ func parseGoroutine(lines []string) *goroutine {
 		case isOurs:
 			g.ours += function + " "
 			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.KeepWaiting") || strings.HasSuffix(function, "core.KeepPolling")
-			g.delegating = g.delegating || strings.HasSuffix(function, "core.awaitOrGiveUp")
+			g.delegating = g.delegating || strings.HasSuffix(function, "core.awaitOrGiveUp") || strings.HasSuffix(function, "core.RunUntilReleased")
 			g.arguments = append(g.arguments, strings.FieldsFunc(lines[i][len(function):], func(r rune) bool { return strings.ContainsRune("(){}?, ", r) })...)
 			fallback = report.Frame{} // What we call is not the user's.
 		case !isUsers:

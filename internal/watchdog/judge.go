@@ -7,6 +7,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -93,10 +94,10 @@ func (j *judge) examine() {
 	headline := fmt.Sprint("no rank has made progress for ", rounded(e.Quiet))
 	switch {
 	case confirmed:
-		ending.AbortTogether(ending.StatusHang, e.report("the job can never end: "+e.Proof), "the proven hang")
+		ending.AbortTogether(exit.Hang, e.report("the job can never end: "+e.Proof), "the proven hang")
 	case j.timedOut(e):
 		e.Proof = ""
-		ending.AbortTogether(ending.StatusHang, e.report(headline), "hang_timeout")
+		ending.AbortTogether(exit.Hang, e.report(headline), "hang_timeout")
 	case j.reportDue(e) && (!e.Slow || e.Quiet >= slowFactor*j.Report):
 		e.Proof, j.reported = "", time.Now()
 		fmt.Fprint(os.Stderr, e.report(headline))

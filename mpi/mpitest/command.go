@@ -1,13 +1,11 @@
 package mpitest
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -54,7 +52,7 @@ func (c Config) command(t testing.TB, ranks int, args []string) *exec.Cmd {
 	}
 	limit := c.timeout(t)
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	cmd := exec.CommandContext(ctx, launcher(t), append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
+	cmd := exec.CommandContext(ctx, findLauncher(t), append([]string{"-n", strconv.Itoa(ranks)}, args...)...)
 	cmd.Env = slices.Concat(localSettings(scratch), environ(), []string{jobVariable + "=" + scratch})
 	cmd.WaitDelay = 5 * time.Second
 	// A launcher may signal a whole process group, which must not be that of the tests.
@@ -91,7 +89,7 @@ func endWithTest(t testing.TB, end func()) {
 		signal.Stop(stops)
 		if interrupted {
 			// Each job repeats the signal, and the last one's finds no handler of ours.
-			_ = unix.Kill(os.Getpid(), sig.(unix.Signal))
+			launcher.Raise(sig.(unix.Signal))
 		}
 	}()
 	t.Cleanup(func() {
@@ -103,7 +101,7 @@ func endWithTest(t testing.TB, end func()) {
 
 // environ keeps the user's settings for the launcher, unless this process is a rank itself.
 func environ() []string {
-	if launched, _ := report.LaunchedSize(); launched > 0 || native.Initialized() {
+	if launcher.Current().Size > 0 || native.Initialized() {
 		return mpi.Environ()
 	}
 	// Inside an allocation, the launcher would spread the job over its nodes.
@@ -130,8 +128,8 @@ func (c Config) timeout(t testing.TB) time.Duration {
 	return limit
 }
 
-// launcher prefers the mpirun that belongs to the linked library.
-func launcher(t testing.TB) string {
+// findLauncher prefers the mpirun that belongs to the linked library.
+func findLauncher(t testing.TB) string {
 	library := native.Linked()
 	debians := map[string]string{native.OpenMPI: "mpirun.openmpi", native.MPICH: "mpirun.mpich"}
 	candidates := []string{filepath.Join(filepath.Dir(library.Path), "../bin/mpirun"), debians[library.Vendor], "mpirun", "mpiexec"}
@@ -164,32 +162,29 @@ func localSettings(scratch string) []string {
 }
 
 // eachProcess finds the job's processes by their mark: launchers put ranks in sessions of their own.
-func eachProcess(scratch string, visit func(pid int, environment []byte)) {
-	mark := []byte(jobVariable + "=" + scratch + "\x00")
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	for _, process := range processes {
-		if environment, _ := os.ReadFile(process + "/environ"); bytes.Contains(environment, mark) {
-			pid, _ := strconv.Atoi(filepath.Base(process))
-			visit(pid, environment)
+func eachProcess(scratch string, visit func(launcher.Process)) {
+	folders, _ := filepath.Glob("/proc/[0-9]*")
+	for _, folder := range folders {
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		if p, found := launcher.Find(pid); found && p.Environment()(jobVariable) == scratch {
+			visit(p.Process)
 		}
 	}
 }
 
 // killJob does not ask first, since a launcher that hangs ignores TERM.
 func killJob(scratch string) {
-	eachProcess(scratch, func(pid int, _ []byte) { _ = unix.Kill(pid, unix.SIGKILL) })
+	eachProcess(scratch, func(p launcher.Process) { p.Signal(unix.SIGKILL) })
 }
-
-var firstRank = regexp.MustCompile("\x00(PMI_RANK|PMIX_RANK)=0\x00")
 
 // reportTime lets a survey get past ranks that do not answer.
 const reportTime = 3 * time.Second
 
 // askForReport has a job that is about to be killed say where its ranks are.
 func askForReport(scratch string) {
-	eachProcess(scratch, func(pid int, environment []byte) {
-		if firstRank.Match(append([]byte{0}, environment...)) {
-			_ = unix.Kill(pid, unix.SIGUSR1)
+	eachProcess(scratch, func(p launcher.Process) {
+		if getenv := p.Environment(); getenv("PMI_RANK") == "0" || getenv("PMIX_RANK") == "0" {
+			p.Signal(unix.SIGUSR1)
 		}
 	})
 	time.Sleep(reportTime)

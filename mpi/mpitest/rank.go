@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/mpi"
@@ -102,5 +103,5 @@ func record(kind string, lines ...string) {
 func fail() {
 	record(failedFile)
 	time.Sleep(failureGrace)
-	ending.Abort(ending.StatusError, "", "the failed test")
+	ending.Abort(exit.Error, "", "the failed test")
 }

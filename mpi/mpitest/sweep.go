@@ -15,7 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -99,21 +99,21 @@ const (
 
 func (j job) outcome(rank int) outcome {
 	log, _ := j.read(rank, logFile)
-	var exit *exec.ExitError
-	errors.As(j.err, &exit)
+	var ended *exec.ExitError
+	errors.As(j.err, &ended)
 	_, struck := j.read(rank, struckFile)
 	switch {
 	case !struck:
 		return unreached
 	case j.ranksWith(failedFile) != nil:
 		return reported
-	case exit == nil:
+	case ended == nil:
 		return swallowed
-	case exit.ExitCode() == ending.StatusHang:
+	case ended.ExitCode() == exit.Hang.Status():
 		return hanging
 	case bytes.Contains(log, []byte(sweepName)) && !bytes.Contains(log, []byte("runtime error")):
 		return reported // The function has ended the job with the error in hand.
-	case exit.ExitCode() == ending.StatusError:
+	case ended.ExitCode() == exit.Error.Status():
 		return swallowed // What has ended the job was one of our checks, later on.
 	}
 	return crashed

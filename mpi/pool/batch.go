@@ -7,6 +7,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -70,9 +71,9 @@ func (b *batch) runTask(task int) (err error) {
 		case ending.Thrown:
 			err = value.Err
 		case nil:
-			event.Crash(ending.StatusPanic, report.Format(fmt.Sprintf("runtime.Goexit ended task %d early", task), report.Stack()), "the pool")
+			event.Crash(exit.Panic, report.Format(fmt.Sprintf("runtime.Goexit ended task %d early", task), report.Stack()), "the pool")
 		default:
-			event.Crash(ending.StatusPanic, report.Panic(fmt.Sprint(" in task ", task), value), "the pool")
+			event.Crash(exit.Panic, report.Panic(fmt.Sprint(" in task ", task), value), "the pool")
 		}
 	}()
 	err = b.tasks[task](b.ctx)

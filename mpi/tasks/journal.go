@@ -148,8 +148,12 @@ func (j *journal) add(e entry, value []byte) error {
 	j.record, _ = binary.Append(j.record[:0], binary.LittleEndian, e)
 	binary.LittleEndian.PutUint32(j.record[entryBytes-4:], crc32.Checksum(j.record[:entryBytes-4], castagnoli))
 	j.record = append(j.record, value...)
-	if _, err := j.file.Write(j.record); err != nil || time.Since(j.synced) < syncEvery {
+	if _, err := j.file.Write(j.record); err != nil {
 		return err
+	}
+	core.NoteSaved()
+	if time.Since(j.synced) < syncEvery {
+		return nil
 	}
 	return j.sync()
 }

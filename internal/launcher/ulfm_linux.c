@@ -2,14 +2,13 @@
 // and MPI_Abort does not end it either. It does tell every rank through PMIx,
 // which works without Go, without the library's locks, and with peers=off.
 #define _GNU_SOURCE
-#include "launcher.h"
-
-#include "lifecycle.h"
+#include "plan.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,8 +36,6 @@ enum { EXITED_EARLY = -200, KILLED = -402, EXITED_NONZERO = -404, PASS_ON = -331
 // Our own events: DYING less the status that the death stands for.
 enum { DYING = -5000, LAST_STATUS = 128 + 31 };
 
-enum { ANNOUNCEMENT_MICROSECONDS = 300000, LINGER_MICROSECONDS = 50000 };
-
 typedef void answer(int status, info *results, size_t count, void *release, void *data, void *state);
 typedef void handler(size_t id, int code, const process *source, info *facts, size_t count, info *results, size_t result_count, answer *, void *state);
 
@@ -62,13 +59,13 @@ static void follow(int leaver, int status) {
 	if (!__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL)) return;
 	__atomic_store_n(&fates[leaver], 1, __ATOMIC_RELEASE);
 	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", leaver, status);
-	usleep(LINGER_MICROSECONDS); // The launcher drops what it has not read when a rank fails.
+	mpiguard_sleep(mpiguard_the_plan->deadlines.forward);
 	mpiguard_abort(status ? status : 1);
 }
 
 // The launcher sometimes tells of a killed rank as of an early exit too.
 static void *follow_unless_killed(void *leaver) {
-	usleep(ANNOUNCEMENT_MICROSECONDS);
+	mpiguard_sleep(mpiguard_the_plan->deadlines.news);
 	if (!fate_of((intptr_t)leaver)) follow((intptr_t)leaver, 0);
 	return NULL;
 }
@@ -90,13 +87,13 @@ static void on_event(size_t id, int code, const process *source, info *facts, si
 	reply(code == KILLED ? PASS_ON : HANDLED, NULL, 0, NULL, NULL, state); // Open MPI aborts on an event that it does not know.
 }
 
-void mpiguard_follow_exits(int own_rank, int ranks) {
+void mpiguard_follow_exits(void) {
 	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
 	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
 	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
-	if (!subscribe || !notify || !control || !(fates = calloc(ranks, 1))) return;
-	rank = own_rank;
-	size = ranks;
+	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 1))) return;
+	rank = mpiguard_the_plan->rank;
+	size = mpiguard_the_plan->size;
 	static int killed = KILLED, others[2 + LAST_STATUS] = {EXITED_EARLY, EXITED_NONZERO};
 	for (int status = 1; status <= LAST_STATUS; status++) others[1 + status] = DYING - status;
 	__atomic_store_n(&following, 1, __ATOMIC_RELEASE);
@@ -116,7 +113,7 @@ int mpiguard_exit_ends_job(void) {
 	if (__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL) && getenv("PMIX_NAMESPACE")) {
 		snprintf(everyone.namespace, sizeof everyone.namespace, "%s", getenv("PMIX_NAMESPACE"));
 		control(&everyone, 1, &resume, 1, NULL, NULL);
-		usleep(LINGER_MICROSECONDS);
+		mpiguard_sleep(mpiguard_the_plan->deadlines.forward);
 	}
 	return 1;
 }
@@ -127,10 +124,11 @@ static void on_announced(int status, void *state) { __atomic_store_n(&announced,
 // if all die that way. So each says that it is dying, and the last ones abort instead.
 void mpiguard_die(int status) {
 	if (fates) {
-		mpiguard_tell_sentinel("dies\n");
+		mpiguard_the_plan->dying = 1;
 		__atomic_store_n(&fates[rank], status, __ATOMIC_RELEASE);
-		if (notify(DYING - status, NULL, WHOLE_JOB, NULL, 0, on_announced, NULL) == 0) mpiguard_await(&announced, 2000);
-		usleep(ANNOUNCEMENT_MICROSECONDS);
+		int left = notify(DYING - status, NULL, WHOLE_JOB, NULL, 0, on_announced, NULL) == 0 ? mpiguard_the_plan->deadlines.unwind : 0;
+		for (; left > 0 && !__atomic_load_n(&announced, __ATOMIC_ACQUIRE); left--) mpiguard_sleep(1);
+		mpiguard_sleep(mpiguard_the_plan->deadlines.news);
 		if (lowest_alive() == size) {
 			dprintf(STDERR_FILENO, "mpiguard: no rank is left to go on, so rank %d is aborting the job (status %d)\n", rank, status);
 			mpiguard_abort(status);

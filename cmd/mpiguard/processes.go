@@ -1,0 +1,104 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/launcher"
+)
+
+// A shell that has become this command leaves it children that are none of the job's, such as a
+// logger. The attempt's own processes are told from those by its variables in their environments.
+
+func (a *attempt) owns(p launcher.State) bool {
+	return !p.Ended && (p.Process == a.process || flight.RunOf(p.Environment()) == a.run)
+}
+
+// launchers lists those of the attempt, but not the ones that they have started in turn.
+func (a *attempt) launchers() (found []launcher.State) {
+	for queue := launcher.Self().Children(); len(queue) > 0; queue = queue[1:] {
+		p := queue[0]
+		if !launcher.IsProgram(p.Name) {
+			queue = append(queue, p.Children()...)
+		} else if a.owns(p) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// isDirect also notices a command that has become a launcher, as env does, or a script by exec.
+func (a *attempt) isDirect() bool {
+	now, _ := launcher.Find(a.process.PID)
+	a.direct = a.direct || now.Process == a.process && launcher.IsProgram(now.Name)
+	return a.direct
+}
+
+// signalScript signals a command that is no launcher, and its plain children, as a terminal does.
+func (a *attempt) signalScript(sig syscall.Signal) {
+	if a.isDirect() {
+		return
+	}
+	for queue := launcher.Self().Children(); len(queue) > 0; queue = queue[1:] {
+		if p := queue[0]; p.Group == a.process.PID && !launcher.IsProgram(p.Name) {
+			queue = append(queue, p.Children()...)
+			p.Signal(sig)
+		}
+	}
+}
+
+// collectOrphans waits for the children that have ended, apart from the command, which has a waiter of its own.
+func collectOrphans(command launcher.Process) {
+	for _, child := range launcher.Self().Children() {
+		if child.Ended && child.PID != command.PID {
+			_, _ = unix.Wait4(child.PID, nil, unix.WNOHANG, nil)
+		}
+	}
+}
+
+// leftovers lists the processes that a launcher has started, which are the ranks and their children, and has left behind.
+func (a *attempt) leftovers() []launcher.State {
+	own := launcher.Current()
+	return slices.DeleteFunc(launcher.Self().Descendants(), func(p launcher.State) bool {
+		l := launcher.Detect(p.Environment(), os.Getpid())
+		launched := l.Kind != launcher.None && (l.Kind != own.Kind || l.Step != own.Step)
+		return !a.owns(p) || !launched && !launcher.IsDaemon(p.Name)
+	})
+}
+
+// awaitLastWords gives the sentinels of the ranks that have ended the time to list them.
+func (a *attempt) awaitLastWords() {
+	awaitNone(deadline.Drain, func() []launcher.State {
+		return slices.DeleteFunc(launcher.Self().Children(), func(p launcher.State) bool { return p.Ended || p.Name != launcher.SentinelName })
+	})
+}
+
+// endLeftovers keeps the ranks of a failed job from running beside the next attempt.
+func (a *attempt) endLeftovers() {
+	left := awaitNone(deadline.Kill, func() []launcher.State {
+		left := a.leftovers()
+		for _, p := range left {
+			p.Signal(unix.SIGKILL)
+		}
+		return left
+	})
+	for _, p := range left {
+		say("warning: process %d (%s) has outlived KILL", p.PID, p.Name)
+	}
+	collectOrphans(a.process)
+}
+
+// awaitNone returns the processes that are still there at the limit.
+func awaitNone(limit time.Duration, list func() []launcher.State) []launcher.State {
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		if left := list(); len(left) == 0 || time.Since(began) > limit {
+			return left
+		}
+	}
+}

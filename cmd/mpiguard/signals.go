@@ -1,0 +1,174 @@
+package main
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/launcher"
+)
+
+// Scripts ignore signals or die of them, and launchers turn them into a quick kill.
+// So stops and warnings go to the ranks through the folder, and as real signals only if nobody takes them there.
+
+var (
+	postedSignals = []syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGXCPU, unix.SIGALRM}
+	// passedSignals are for the processes, and not for the program's handlers.
+	passedSignals = []syscall.Signal{unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT}
+)
+
+// delivery is how far the posted signals have come in an attempt.
+type delivery struct {
+	toPost chan []syscall.Signal
+	// taken is how many of them the ranks have been given. The others have waited since untakenSince.
+	taken        int
+	untakenSince time.Time
+	// sent is how many each process has had as real signals.
+	sent map[launcher.Process]int
+	// stoppedAt is when the first stop came, and graceOver says that the time to save has passed.
+	stoppedAt time.Time
+	graceOver bool
+}
+
+func newDelivery() delivery {
+	return delivery{toPost: make(chan []syscall.Signal, 1), untakenSince: time.Now(), sent: map[launcher.Process]int{}}
+}
+
+// postSignals writes each new list of signals to the folder, and tells how many the ranks have taken.
+func postSignals(run flight.Run, toPost <-chan []syscall.Signal, taken chan<- int, over <-chan struct{}) {
+	for ticks := time.Tick(deadline.Look); ; {
+		select {
+		case posted := <-toPost:
+			run.Post(posted)
+		case <-ticks:
+		}
+		select {
+		case taken <- run.Taken():
+		case <-over:
+			return
+		}
+	}
+}
+
+func (a *attempt) receive(sig syscall.Signal) {
+	if a.taken >= len(a.posted) {
+		a.untakenSince = time.Now()
+	}
+	a.remember(sig)
+	if slices.Contains(passedSignals, sig) {
+		a.pass(sig)
+		return
+	}
+	select {
+	case <-a.toPost: // The new list holds the old one.
+	default:
+	}
+	a.toPost <- a.posted
+	switch {
+	case !exit.AsksToStop(sig):
+		a.warnScript(sig)
+	case a.stoppedAt.IsZero():
+		a.stoppedAt = time.Now()
+	case time.Since(a.stoppedAt) > deadline.Echo:
+		// The user will wait no longer than the ranks need to hear of it.
+		a.grace, a.graceOver = min(a.grace, time.Since(a.stoppedAt)+deadline.Receipt), false
+	}
+}
+
+// pass sends sig as a terminal would, to the launchers and to a script around them.
+func (a *attempt) pass(sig syscall.Signal) {
+	for _, l := range a.launchers() {
+		l.Signal(sig)
+	}
+	a.signalScript(sig)
+	if sig == unix.SIGTSTP {
+		launcher.Raise(unix.SIGSTOP)
+	}
+}
+
+// warnScript serves a script that has a trap for the warning, as to submit the next job.
+func (a *attempt) warnScript(sig syscall.Signal) {
+	// A process that catches even VTALRM catches them all: to pass them on to the launcher,
+	// or, in bash with a trap on EXIT, to run that and die. To timeout, ALRM means that time is up.
+	command, _ := launcher.Find(a.process.PID)
+	if !a.isDirect() && command.Name != "timeout" && a.process.Catches(sig) && !a.process.Catches(unix.SIGVTALRM) {
+		a.process.Signal(sig)
+	}
+}
+
+// untaken returns what matters of the signals that neither the ranks nor the process have had: a stop, or else a warning, or else 0.
+func (a *attempt) untaken(p launcher.Process) syscall.Signal {
+	rest := a.posted[min(max(a.taken, a.sent[p]), len(a.posted)):]
+	if len(rest) == 0 {
+		return 0
+	}
+	return rest[max(slices.IndexFunc(rest, exit.AsksToStop), 0)]
+}
+
+// signalUntaken falls back on real signals.
+func (a *attempt) signalUntaken() {
+	if a.taken >= len(a.posted) || time.Since(a.untakenSince) < deadline.Receipt {
+		return
+	}
+	launchers := a.launchers()
+	for _, l := range launchers {
+		a.signalLauncher(l)
+	}
+	sig := a.untaken(a.process)
+	if len(launchers) > 0 || sig == 0 {
+		return
+	}
+	if exit.AsksToStop(sig) {
+		a.signalScript(sig) // No job is running that could save.
+	} else {
+		say("no rank has taken %s from %s yet; it stays there for the next job that starts", unix.SignalName(sig), a.run.Dir)
+	}
+	a.sent[a.process] = len(a.posted)
+}
+
+func (a *attempt) signalLauncher(l launcher.State) {
+	asked := a.untaken(l.Process)
+	if asked == 0 || a.endings[l.Process] != nil || !exit.AsksToStop(asked) && l.Age() < deadline.Startup {
+		return
+	}
+	a.sent[l.Process] = len(a.posted)
+	sig, targets := asked, []launcher.State{l}
+	if !exit.AsksToStop(asked) {
+		// Of the warnings, only USR1 is passed on by every launcher. One that is a script dies of it, unlike the program inside.
+		sig = unix.SIGUSR1
+		targets = slices.DeleteFunc(append(targets, l.Descendants()...), func(p launcher.State) bool { return !launcher.IsProgram(p.Name) || !p.Catches(sig) })
+	}
+	outcome := "the launcher would die of a signal, so it gets none"
+	if len(targets) > 0 {
+		targets[0].Signal(sig)
+		outcome = "the launcher gets " + unix.SignalName(sig) + " instead"
+	}
+	say("no rank has taken %s from %s, and %s; the hosts may not share that folder, or the job has peers=off, or is before Init or after Finalize",
+		unix.SignalName(asked), a.run.Dir, outcome)
+}
+
+// endAfterGrace ends what has not stopped in time, or has started after the stop. A script gets the user's own signal, and nothing harsher.
+func (a *attempt) endAfterGrace() {
+	if a.stoppedAt.IsZero() {
+		return
+	}
+	waited := time.Since(a.stoppedAt)
+	over := waited >= a.grace
+	for _, l := range a.launchers() {
+		if waited >= a.grace {
+			a.end(l.Process, 0, "is still there after the time that -grace allows")
+		} else if l.Age()+deadline.Look < waited && !a.isDirect() {
+			a.end(l.Process, 0, "has started after the request to stop")
+			over = true
+		}
+	}
+	if over && !a.graceOver {
+		a.signalScript(a.stopped)
+		a.graceOver = true
+	}
+}

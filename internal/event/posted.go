@@ -1,0 +1,82 @@
+package event
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/peer"
+)
+
+// Scripts and launchers lose signals, or die of them. So mpiguard run posts its
+// signals in a folder, where the lowest live rank looks for them and tells the rest.
+
+// Postbox is where signals are posted.
+type Postbox interface {
+	// Posted returns all the signals so far.
+	Posted() []syscall.Signal
+	// NoteTaken says that the ranks have been given so many.
+	NoteTaken(count int)
+}
+
+var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
+	for _, sig := range ownShare.take(posted) {
+		// As a real signal, it also reaches the program's own signal.Notify.
+		if !receivedLately(sig) {
+			launcher.Raise(sig)
+		}
+	}
+	return true
+}, func([]bool) bool { return true })
+
+// share counts the posted signals that a rank has been given.
+type share int
+
+var ownShare share
+
+// take returns the new signals. It gives each once, since a job that starts late finds the whole history.
+func (s *share) take(posted []syscall.Signal) (fresh []syscall.Signal) {
+	for ; int(*s) < len(posted); *s++ {
+		sig := posted[*s]
+		if slices.Contains(watched, sig) && !slices.Contains(fresh, sig) {
+			fresh = append(fresh, sig)
+		}
+	}
+	return fresh
+}
+
+// TakeSignals raises each posted signal on every rank, until stop is called.
+func TakeSignals(box Postbox) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	// Finalize waits for a survey, but never for the folder, which may be stalled.
+	var asking sync.Mutex
+	spread := func(posted []syscall.Signal) {
+		asking.Lock()
+		defer asking.Unlock()
+		if ctx.Err() == nil {
+			postings.Ask(posted)
+		}
+	}
+	go func() {
+		for taken := 0; ctx.Err() == nil; {
+			time.Sleep(deadline.Look)
+			if ctx.Err() != nil || !isLowestAlive() {
+				continue
+			}
+			if posted := box.Posted(); len(posted) > taken {
+				taken = len(posted)
+				box.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
+				spread(posted)
+			}
+		}
+	}()
+	return func() {
+		asking.Lock()
+		defer asking.Unlock()
+		cancel()
+	}
+}

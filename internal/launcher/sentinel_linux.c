@@ -1,0 +1,302 @@
+// The sentinel speaks for a rank that ends without Finalize, which Go gives no way to notice from within.
+//
+// It is a fork of the rank, so it needs no file to run and repeats none of the program's initializers. It then
+// discards the rank's memory, and with it the state of libc. So this file calls the kernel only, through syscall.
+#define _GNU_SOURCE
+#include "plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct {
+	mpiguard_plan *plan;
+	mpiguard_descriptors fd;
+} sentinel;
+
+static int open_at(int folder, const char *path, int flags) { return syscall(SYS_openat, folder, path, flags | O_CLOEXEC, 0666); }
+static void close_fd(int fd) { syscall(SYS_close, fd); }
+static long fork_bare(void) { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); } // fork would run the libraries' handlers.
+static void quit(int status) { syscall(SYS_exit_group, status); }
+
+void mpiguard_sleep(int milliseconds) {
+	struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
+	while (syscall(SYS_nanosleep, &left, &left) < 0 && errno == EINTR) continue;
+}
+
+typedef struct {
+	char data[sizeof((mpiguard_plan *)0)->line + 256];
+	int length;
+} text;
+
+// Appends format, in which each # stands for the next number, and each @ for one of two digits.
+static void add(text *t, const char *format, const long *numbers) {
+	for (; *format && t->length < (int)sizeof t->data - 24; format++) {
+		if (!numbers || (*format != '#' && *format != '@')) {
+			t->data[t->length++] = *format;
+			continue;
+		}
+		long n = *numbers++, power = *format == '@' ? 10 : 1;
+		while (n / power >= 10) power *= 10;
+		for (; power; power /= 10) t->data[t->length++] = '0' + n / power % 10;
+	}
+}
+
+static void put(int fd, const text *t) { syscall(SYS_write, fd, t->data, (long)t->length); }
+
+static void add_time(text *t, int utc_offset) {
+	struct timespec now;
+	syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+	long seconds = now.tv_sec + utc_offset, day = seconds / 86400, year = 1970, month = 1, away = MAX(utc_offset, -utc_offset) / 60;
+	for (;;) {
+		long length = month == 2 ? 28 + __isleap(year) : 30 + (month + month / 8) % 2;
+		if (day < length) break;
+		day -= length;
+		year += month / 12;
+		month = month % 12 + 1;
+	}
+	add(t, "#-@-@T@:@:@", (long[]){year, month, day + 1, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60});
+	add(t, utc_offset < 0 ? "-@:@" : "+@:@", (long[]){away / 60, away % 60});
+}
+
+enum { STAT_STATE = 3, STAT_ARGUMENTS = 48, STAT_ENVIRONMENT_END = 51, STAT_WAIT_STATUS = 52 };
+
+// Reads a field of a process's stat file: a number, or else its letter. It gives -1 once the process is collected.
+static long stat_field(int folder, const char *path, int field) {
+	char line[2048];
+	int fd = open_at(folder, path, O_RDONLY);
+	long length = syscall(SYS_read, fd, line, sizeof line - 1), value = 0;
+	close_fd(fd);
+	if (length <= 0) return -1;
+	line[length] = 0;
+	char *at = line + length;
+	while (at > line && *at != ')') at--; // The name, which is field 2, may hold anything.
+	for (int n = 2; *at && n < field; at++) n += *at == ' ';
+	if (field == STAT_STATE) return *at;
+	for (; *at >= '0' && *at <= '9'; at++) value = 10 * value + *at - '0';
+	return value;
+}
+
+// Gives the rank's wait status, or -1. From Linux 6.15 on, a pidfd knows it even after the launcher has collected it.
+static int wait_status(sentinel *s) {
+	long status = stat_field(s->fd.rank, "stat", STAT_WAIT_STATUS);
+	enum { INFO_EXIT = 1 << 3 };
+	struct {
+		uint64_t mask, cgroup;
+		uint32_t ids[11];
+		int32_t status;
+	} info = {INFO_EXIT};
+	if (status < 0 && syscall(SYS_ioctl, s->fd.pidfd, _IOWR(0xFF, 11, info), &info) == 0 && info.mask & INFO_EXIT) return info.status;
+	return status;
+}
+
+static void add_to_list(sentinel *s, const char *path, int status, int end) {
+	text t = {0};
+	add(&t, "# # #\n", (long[]){s->plan->rank, status, end});
+	int fd = open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND);
+	put(fd, &t);
+	close_fd(fd);
+}
+
+static void list_end(sentinel *s, int status, int end) {
+	add_to_list(s, s->plan->list, status, end);
+	if (s->plan->stage == MPIGUARD_STARTING) add_to_list(s, s->plan->early_list, status, end);
+	s->plan->list[0] = s->plan->early_list[0] = 0;
+}
+
+static int launcher_is_alive(sentinel *s) {
+	long state = stat_field(s->fd.launcher, "stat", STAT_STATE);
+	return state > 0 && state != 'Z';
+}
+
+static void signal_launcher(sentinel *s, int sig) {
+	enum { PIDFD_SEND_SIGNAL = 424 }; // Older headers lack it, and older kernels leave only the id.
+	if (launcher_is_alive(s) && syscall(PIDFD_SEND_SIGNAL, s->fd.launcher, sig, 0, 0) < 0 && errno != ESRCH) syscall(SYS_kill, s->fd.launcher_pid, sig);
+}
+
+enum { PAUSE = 10 };
+
+// Open MPI 5's launcher may be gone before it has read a failed rank's output, so the line goes straight to
+// its log. Where the launcher would write over it there, that is left for when it has not taken the line.
+static void say(sentinel *s, const text *t) {
+	if (s->fd.log >= 0 && !s->fd.overwritten) return put(s->fd.log, t);
+	int unread = t->length;
+	put(STDERR_FILENO, t);
+	if (s->fd.log < 0) return;
+	for (int left = s->plan->deadlines.drain; left > 0 && unread && launcher_is_alive(s); left -= PAUSE) {
+		mpiguard_sleep(PAUSE);
+		syscall(SYS_ioctl, STDERR_FILENO, FIONREAD, &unread);
+	}
+	if (unread) put(s->fd.log, t);
+}
+
+// A launcher waits for the end of these, so they are closed before any long wait.
+static void release_launcher(sentinel *s) {
+	for (int i = 0, fds[] = {STDOUT_FILENO, STDERR_FILENO, s->fd.pmi, s->fd.log}; i < 4; i++) close_fd(fds[i]);
+}
+
+// Under ULFM a death may be repaired, so the live ranks judge it while there are any.
+static void end_under_ulfm(sentinel *s, text *line) {
+	mpiguard_plan *plan = s->plan;
+	if (plan->status) {
+		release_launcher(s);
+		for (int left = plan->deadlines.stuck_launcher; left > 0 && launcher_is_alive(s); left -= PAUSE) mpiguard_sleep(PAUSE);
+		return signal_launcher(s, SIGKILL);
+	}
+	int deaths = open_at(AT_FDCWD, plan->deaths, O_WRONLY | O_CREAT | O_APPEND);
+	int last = syscall(SYS_write, deaths, "\n", 1L) == 1 && syscall(SYS_lseek, deaths, 0L, SEEK_CUR) >= plan->size;
+	int hopeless = last || plan->stage == MPIGUARD_STARTING;
+	add(line, last && plan->stage == MPIGUARD_RUNNING ? ", as every rank has\n" : "\n", NULL);
+	if (hopeless || !plan->dying) say(s, line);
+	mpiguard_sleep(plan->deadlines.news); // The launcher waits for our output's end, which gives the other ranks time to speak.
+	if (hopeless) signal_launcher(s, SIGTERM);
+}
+
+static int lock_range(int fd, int command, short type, int64_t start, int64_t length) {
+	struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+	return syscall(SYS_fcntl, fd, command, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+// Without -K, srun lets the other ranks wait. Of all the step's sentinels one calls scancel. They agree through
+// advisory locks on the program's file, which leave nothing behind: one byte says "done", and one follows for each rank.
+static void cancel_step(sentinel *s) {
+	mpiguard_plan *plan = s->plan;
+	release_launcher(s);
+	int program = open_at(AT_FDCWD, "/proc/self/exe", O_RDONLY);
+	int64_t done = plan->step_locks;
+	lock_range(program, F_SETLK, F_RDLCK, done + 1 + plan->rank, 1);
+	for (int waits = 1; waits;) {
+		mpiguard_sleep(plan->deadlines.drain);
+		waits = plan->rank > 0 && lock_range(program, F_GETLK, F_WRLCK, done + 1, plan->rank);
+		if (lock_range(program, F_GETLK, F_WRLCK, done, 1)) return;
+	}
+	lock_range(program, F_SETLK, F_RDLCK, done, 1);
+	char *arguments[] = {plan->scancel, "--signal=KILL", plan->step, NULL}, *variables[MPIGUARD_SCANCEL_VARIABLES + 1] = {0};
+	for (int i = 0; i < MPIGUARD_SCANCEL_VARIABLES && plan->scancel_variables[i][0]; i++) variables[i] = plan->scancel_variables[i];
+	if (fork_bare() == 0) quit(syscall(SYS_execve, plan->scancel, arguments, variables));
+	syscall(SYS_wait4, -1, NULL, 0, NULL);
+	mpiguard_sleep(plan->deadlines.abort); // The sentinels of the ranks that scancel kills must find the lock.
+}
+
+static void speak_for_rank(sentinel *s) {
+	mpiguard_plan *plan = s->plan;
+	int raw = wait_status(s), killed = raw > 0 && WIFSIGNALED(raw), status = raw < 0 ? 0 : killed ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+	if (plan->stage == MPIGUARD_FINISHED) {
+		if (status) list_end(s, status, killed ? MPIGUARD_KILLED_LATER : MPIGUARD_EXITED_LATER);
+		return;
+	}
+	// MPICH's launcher makes up a status, and under ULFM the launcher gives none.
+	int unknown = s->fd.pmi >= 0 || plan->tolerant ? MPIGUARD_VANISHED : MPIGUARD_COLLECTED;
+	int end = plan->end ? plan->end : raw < 0 ? unknown : killed ? MPIGUARD_VANISHED : MPIGUARD_EXITED;
+	list_end(s, plan->end ? plan->status : status, end);
+
+	text line = {0};
+	add(&line, plan->line, NULL);
+	if (plan->tolerant) return end_under_ulfm(s, &line);
+	if (!plan->status) {
+		if (status) add(&line, killed ? ", killed by signal #" : ", with status #", (long[]){killed ? status - 128 : status});
+		// Unless Slurm tracks processes by control group, a sentinel outlives a step that Slurm kills.
+		if (plan->step[0] && status == 128 + SIGKILL) add(&line, " (by Slurm, if another rank has aborted)", NULL);
+		add(&line, "\nmpiguard: that was at ", NULL);
+		add_time(&line, plan->utc_offset);
+		add(&line, "\n", NULL);
+		say(s, &line);
+	}
+	if (s->fd.pmi >= 0 && !plan->guest) {
+		text command = {0};
+		add(&command, "cmd=abort exitcode=#\n", (long[]){!plan->end && status ? status : MAX(plan->status, 1)});
+		mpiguard_sleep(plan->deadlines.forward);
+		put(s->fd.pmi, &command);
+	}
+	if (plan->step[0]) cancel_step(s);
+}
+
+// Discards the memory from start to end, except near the addresses in kept.
+static void discard(uintptr_t start, uintptr_t end, const uintptr_t *kept) {
+	enum { NEAR = 64 << 10 };
+	if (start >= end) return;
+	if (!*kept) return (void)syscall(SYS_madvise, start, end - start, MADV_DONTNEED);
+	discard(start, MIN(end, (*kept & -NEAR) - NEAR), kept + 1);
+	discard(MAX(start, (*kept & -NEAR) + 2 * NEAR), end, kept + 1);
+}
+
+// A fork would keep an old copy of each page that the rank changes. Only this thread's stack and variables are needed.
+static void discard_heaps(void) {
+	char chunk[4096], line[128];
+	uintptr_t kept[] = {(uintptr_t)chunk, (uintptr_t)&errno, (uintptr_t)pthread_self(), 0};
+	int maps = open_at(AT_FDCWD, "/proc/self/maps", O_RDONLY);
+	for (long length, used = 0; (length = syscall(SYS_read, maps, chunk, sizeof chunk)) > 0;) {
+		for (char *c = chunk; c < chunk + length; c++) {
+			if (used < (long)sizeof line - 1) line[used++] = *c;
+			if (*c != '\n') continue;
+			line[used] = 0;
+			used = 0;
+			uintptr_t bounds[2] = {0};
+			char *at = line;
+			for (int i = 0; i < 2; i++, at++)
+				for (; *at != '-' && *at != ' '; at++) bounds[i] = 16 * bounds[i] + (*at <= '9' ? *at - '0' : *at - 'a' + 10);
+			static const char anonymous[] = "rw-p 00000000 00:00 0 ";
+			int same = 0;
+			while (anonymous[same] && at[same] == anonymous[same]) same++;
+			if (!anonymous[same]) discard(bounds[0], bounds[1], kept);
+		}
+	}
+	close_fd(maps);
+}
+
+// Debuggers and scripts find ranks by their names, arguments and environments.
+static void rename_self(void) {
+	static const char name[] = "mpiguard-sentinel";
+	long start = stat_field(AT_FDCWD, "/proc/self/stat", STAT_ARGUMENTS), end = stat_field(AT_FDCWD, "/proc/self/stat", STAT_ENVIRONMENT_END);
+	for (long i = 0; start > 0 && start + i < end; i++) ((volatile char *)start)[i] = i < (long)sizeof name ? name[i] : 0;
+	syscall(SYS_prctl, PR_SET_NAME, name);
+}
+
+static void run(sentinel s) {
+	// The output stays open: MPICH's launcher wakes at its end, and would collect the rank's status first.
+	for (int fd = 0; fd < s.fd.limit; fd++) {
+		int needed = fd == STDOUT_FILENO || fd == STDERR_FILENO || fd == s.fd.life || fd == s.fd.rank || fd == s.fd.pidfd;
+		if (!needed && fd != s.fd.pmi && fd != s.fd.launcher && fd != s.fd.log) close_fd(fd);
+	}
+	syscall(SYS_chdir, "/");
+	// In the rank's process group, it is killed with the rank when the job aborts. Under ULFM that would be too early.
+	if (s.plan->tolerant) syscall(SYS_setpgid, 0, 0);
+	discard_heaps();
+	rename_self();
+	// The pipe ends sooner, but a fork made by C code may hold it open.
+	struct pollfd ends[] = {{s.fd.life, POLLIN}, {s.fd.pidfd, POLLIN}};
+	for (char news;;) {
+		if (syscall(SYS_ppoll, ends, 2L, NULL, NULL, 0L) < 0) continue;
+		if (!ends[0].revents || syscall(SYS_read, s.fd.life, &news, 1L) <= 0) break;
+		list_end(&s, 2, s.plan->end);
+	}
+	if (s.plan->stage != MPIGUARD_IDLE) speak_for_rank(&s);
+}
+
+// Returns 0 or an errno. The sentinel is a grandchild, so the program never meets it among its own children.
+int mpiguard_start_sentinel(mpiguard_descriptors fds) {
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before); // The sentinel keeps them blocked for good.
+	long child = fork_bare();
+	if (child == 0) {
+		long grandchild = fork_bare();
+		if (grandchild == 0) run((sentinel){mpiguard_the_plan, fds});
+		quit(grandchild < 0 ? errno : 0);
+	}
+	int failure = child < 0 ? errno : 0, status = 0;
+	if (child > 0) waitpid(child, &status, 0);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return failure ? failure : WEXITSTATUS(status);
+}

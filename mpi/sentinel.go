@@ -1,0 +1,55 @@
+package mpi
+
+import (
+	"strings"
+
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// A fork costs time in proportion to the heap, so a rank starts its sentinel before the program has filled that.
+func init() {
+	if launcher.Current().Kind != launcher.None {
+		_ = launcher.StartSentinel(native.AsksForULFM()) // Init gets the same error.
+	}
+}
+
+const insideInit = ", inside Init"
+
+// sentinelLine is what the sentinel says if the rank ends now.
+func sentinelLine(where string) string {
+	return strings.TrimSuffix(report.Format("ended without Finalize"+where, nil), "\n")
+}
+
+// startSentinel also gives aborts their means, which rely on the sentinel while MPI cannot be called.
+func (j *job) startSentinel() error {
+	launcher.CloseInheritedOnExec()
+	err := launcher.StartSentinel(native.ULFM())
+	if err != nil && report.Rank() == 0 {
+		report.Warn("an exit without Finalize may go unnoticed: " + err.Error())
+	}
+	where := insideInit
+	if launcher.Current().Kind == launcher.Srun { // With the wrong flag, some libraries exit at once.
+		where += " (" + srunAdvice() + ")"
+	}
+	launcher.Begin(sentinelLine(where), j.run.EarlyList())
+	ending.Use(ending.Means{EndJob: launcher.EndJob, Relay: peer.Relay})
+	ending.At(ending.DismissSentinel, func() {
+		launcher.Finish()
+		ending.Use(ending.Means{})
+	})
+	return nil
+}
+
+// joinLauncher lets aborts use the library, which has just started.
+func joinLauncher() error {
+	rank, size, err := native.KindComm.Place(native.World())
+	if launched := launcher.Current().Size; launched == 0 || launched == size {
+		report.Identify(rank, size)
+	}
+	launcher.Join(sentinelLine(insideInit), rank, size, native.AbortFunction())
+	return err
+}

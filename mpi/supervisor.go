@@ -1,0 +1,30 @@
+package mpi
+
+import (
+	"sync"
+
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/peer"
+)
+
+// followSupervisor lets mpiguard run, if that has started the job, find its records and send it signals.
+func (j *job) followSupervisor() {
+	if !j.run.Supervised() {
+		return
+	}
+	if world.Rank() == 0 && j.ReportDir != "" {
+		j.run.LinkRecords(j.name, j.ReportDir)
+	}
+	if peer.Running() || world.Size() == 1 { // Otherwise one rank could not tell the rest.
+		ending.At(ending.StopTakingSignals, event.TakeSignals(j.run))
+	}
+}
+
+// savedHook returns the function that tells mpiguard run that this attempt has got further, or nil without that command.
+func (j *job) savedHook() func() {
+	if !j.run.Supervised() {
+		return nil
+	}
+	return sync.OnceFunc(j.run.NoteSaved)
+}
