@@ -13,20 +13,20 @@ import (
 	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
-// A shell that has become this command leaves it children that are none of the job's, such as a
-// logger. The attempt's own processes are told from those by its variables in their environments.
-
-func (a *attempt) owns(p launcher.State) bool {
-	return !p.Ended && (p.Process == a.process || flight.RunOf(p.Environment()) == a.run)
+// roots lists the command, and the attempt's orphans, which have its variable in their environments. The other children
+// are none of the job's: a shell that has become this process leaves it its own, such as a logger.
+func (a *attempt) roots() []launcher.State {
+	return slices.DeleteFunc(launcher.Self().Children(), func(p launcher.State) bool {
+		return p.Ended || p.Process != a.process && flight.RunOf(p.Environment()).Suffix() != a.run.Suffix()
+	})
 }
 
 // launchers lists those of the attempt, but not the ones that they have started in turn.
 func (a *attempt) launchers() (found []launcher.State) {
-	for queue := launcher.Self().Children(); len(queue) > 0; queue = queue[1:] {
-		p := queue[0]
-		if !launcher.IsProgram(p.Name) {
+	for queue := a.roots(); len(queue) > 0; queue = queue[1:] {
+		if p := queue[0]; !launcher.IsProgram(p.Name) {
 			queue = append(queue, p.Children()...)
-		} else if a.owns(p) {
+		} else if !p.Ended {
 			found = append(found, p)
 		}
 	}
@@ -45,7 +45,7 @@ func (a *attempt) signalScript(sig syscall.Signal) {
 	if a.isDirect() {
 		return
 	}
-	for queue := launcher.Self().Children(); len(queue) > 0; queue = queue[1:] {
+	for queue := a.roots(); len(queue) > 0; queue = queue[1:] {
 		if p := queue[0]; p.Group == a.process.PID && !launcher.IsProgram(p.Name) {
 			queue = append(queue, p.Children()...)
 			p.Signal(sig)
@@ -62,14 +62,16 @@ func collectOrphans(command launcher.Process) {
 	}
 }
 
-// leftovers lists the processes that a launcher has started, which are the ranks and their children, and has left behind.
-func (a *attempt) leftovers() []launcher.State {
+// leftovers lists what launchers have started and left behind: their daemons, the ranks, and the children of those.
+func (a *attempt) leftovers() (left []launcher.State) {
 	own := launcher.Current()
-	return slices.DeleteFunc(launcher.Self().Descendants(), func(p launcher.State) bool {
+	for _, p := range a.roots() {
 		l := launcher.Detect(p.Environment(), os.Getpid())
-		launched := l.Kind != launcher.None && (l.Kind != own.Kind || l.Step != own.Step)
-		return !a.owns(p) || !launched && !launcher.IsDaemon(p.Name)
-	})
+		if launcher.IsDaemon(p.Name) || l.Kind != launcher.None && (l.Kind != own.Kind || l.Step != own.Step) {
+			left = append(append(left, p), p.Descendants()...)
+		}
+	}
+	return left
 }
 
 // awaitLastWords gives the sentinels of the ranks that have ended the time to list them.
