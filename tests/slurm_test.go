@@ -231,7 +231,7 @@ func TestSlurmScriptOfTheTutorial(t *testing.T) {
 func TestSlurmLeavesAShellsStepAlone(t *testing.T) {
 	right, _ := srunFlags()
 	for _, flag := range []string{"--mpi=none", right} {
-		for name, p := range map[string]program{"error": endsEarly.with("abort", "7"), "exit": skipsFinalize.with("exit 3", "0"), "kill": failsAlone.with("kill"), "crash": failsAlone.with("crash")} {
+		for name, p := range map[string]program{"abort": failsAlone.with("abort"), "exit": skipsFinalize.with("exit 3", "0"), "kill": failsAlone.with("kill"), "crash": failsAlone.with("crash")} {
 			t.Run(flag+" "+name, func(t *testing.T) {
 				t.Parallel()
 				const script = `"$@"; echo "the status is $?."; sleep 3; echo "the shell lives"`
