@@ -143,7 +143,12 @@ func TestExitIsToldInAPlainFile(t *testing.T) {
 
 var lock sync.Mutex
 
-func descend(depth int) int { return descend(depth+1) + depth }
+func descend(levels int) int {
+	if levels == 0 {
+		return 0
+	}
+	return descend(levels-1) + 1
+}
 
 var failsInGosRuntime = defineRun(func(_ context.Context, world *comm.Comm) error {
 	if world.Rank() == 1 {
@@ -152,7 +157,7 @@ var failsInGosRuntime = defineRun(func(_ context.Context, world *comm.Comm) erro
 			ballast = make([]byte, 1<<46)
 		case "stack overflow":
 			debug.SetMaxStack(1 << 20)
-			descend(0)
+			fmt.Println(descend(1 << 30))
 		default:
 			lock.Unlock()
 		}
