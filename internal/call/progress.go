@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -43,8 +44,5 @@ func ExpectProgressWithin(limit time.Duration) {
 
 // PieceBytes is the most that a file transfer may move between two calls of NoteProgress.
 func PieceBytes() int {
-	if piece := pieceBytes.Load(); piece > 0 {
-		return int(piece)
-	}
-	return native.MaxTransfer
+	return cmp.Or(int(pieceBytes.Load()), native.MaxTransfer)
 }

@@ -31,7 +31,8 @@ func (u Unsynced) Flush(file *os.File) error {
 	step := (u.end - u.start + pieces - 1) / pieces
 	for at, fd := u.start, int(file.Fd()); at < u.end; at += step {
 		_ = unix.SyncFileRange(fd, at+step, step, unix.SYNC_FILE_RANGE_WRITE) // Only a hint, which keeps the disk busy.
-		switch err := unix.SyncFileRange(fd, at, step, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT); {
+		err := unix.SyncFileRange(fd, at, step, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+		switch {
 		case err == nil:
 			NoteProgress()
 		case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ESPIPE), errors.Is(err, unix.EPERM), errors.Is(err, unix.EINTR):

@@ -23,7 +23,8 @@ func (a *analysis) stuck(g *Group) bool {
 func (a *analysis) stuckOnCycle(cycle []int) bool {
 	free := make([]bool, a.size)
 	for i := range a.Groups {
-		if g := &a.Groups[i]; g.occupiesRank() && !a.stuck(g) {
+		g := &a.Groups[i]
+		if g.occupiesRank() && !a.stuck(g) {
 			for rank := range g.members() {
 				free[rank] = true
 			}
@@ -50,7 +51,8 @@ func (a *analysis) leaversByObject() map[uint64]leavers {
 		for _, standing := range standings {
 			for rank := range standing.Ranks.all() {
 				if a.finished[rank] {
-					if l.count++; l.count == 1 {
+					l.count++
+					if l.count == 1 {
 						l.hindmost, l.entered = rank, standing.Entered
 					}
 				}
@@ -87,7 +89,8 @@ func (a *analysis) proveByFinish() string {
 				continue
 			}
 			gone := ""
-			switch isMessage := (g.Kind == Send || g.Kind == Receive) && !a.inTransit(g, rank, peer); {
+			isMessage := (g.Kind == Send || g.Kind == Receive) && !a.inTransit(g, rank, peer)
+			switch {
 			case isMessage && peer != Any && a.finished[peer]:
 				gone = fmt.Sprintf("rank %d has", peer)
 			case g.Kind == Collective && a.seenWhole(g) && l.count > 0 && l.entered < g.Sequence:

@@ -238,7 +238,8 @@ func (t turn) freed() error {
 		request, err = comm.Ibcast(c, got, t.root())
 	default:
 		want = t.dataOf(t.previous())
-		if request, err = comm.Irecv(c, got, t.previous(), t.id); err == nil {
+		request, err = comm.Irecv(c, got, t.previous(), t.id)
+		if err == nil {
 			send, err = comm.Isend(c, t.dataOf(t.rank()), t.next(), t.id)
 		}
 	}
