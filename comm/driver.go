@@ -4,9 +4,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
 // drive takes a collective of any form through its checks and the ranks' comparison.
@@ -110,12 +108,18 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 		if b.Shared() {
 			x.anchor = b.AnchorHandle()
 		}
-		request.pin, x.pins = k.Recv.Pin(), [...]*pin.Pin{k.Send.Pin(), native.ScalarsOf(lists).Pin()}
+		if form == native.Repeated || x.watch != nil {
+			request.pin, x.pins[0] = k.Recv.Pin(), k.Send.Pin()
+		} else {
+			request.pin, k.Recv = k.Recv.PinOrCopy()
+			x.pins[0], k.Send = k.Send.PinOrCopy()
+		}
+		x.pins[1] = native.ScalarsOf(lists).Pin()
 		if k.Op = b.Operation(k.Op, k.Recv.Type); form == native.Repeated {
-			x.turn = hang.Position{ID: b.ChildID(^b.Entered())}
+			x.turn = turn{id: b.ChildID(^b.Entered())}
 			err = request.initCollective(k)
 		} else {
-			x.turn = hang.Position{ID: b.ID, Entered: b.Entered()}
+			x.turn = turn{b.ID, b.Entered()}
 			err = k.Launch(b.Handle, form, lists, &request.own)
 		}
 		return request.enlist(err)

@@ -121,7 +121,8 @@ func (r *Request) rearm() error {
 // beginRound comes just before the library starts the request.
 func (r *Request) beginRound() {
 	x := r.extras
-	if x.turn.Entered++; x.restart != nil {
+	x.turn.entered++
+	if x.restart != nil {
 		_ = x.restart.call.Launch(x.restart.line, native.Nonblocking, nil, r.native()) // The wait gets the failure.
 	}
 	switch what := r.pending.Call; what.Op().Role {

@@ -54,8 +54,8 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 			watch, _ = audit.NewWatch(audit.Use{Reads: buf})
 		}
 		var held *pin.Pin
-		if mode&(native.Receiving|native.Persistent) == 0 {
-			held, given = given.PinForReading()
+		if mode&native.Persistent == 0 && watch == nil {
+			held, given = given.PinOrCopy()
 		} else {
 			held = given.Pin()
 		}

@@ -113,7 +113,7 @@ func (t *tracked) Turn() hang.Position {
 		return hang.Position{ID: t.pending.Base.ID}
 	}
 	defer (*Request)(t).hold().Unlock()
-	return t.extras.turn
+	return hang.Position{ID: t.extras.turn.id, Entered: t.extras.turn.entered}
 }
 
 func (t *tracked) InFlight(ask bool) bool {

@@ -10,7 +10,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/pin"
@@ -62,7 +61,7 @@ type extras struct {
 	// The rest is a collective's.
 	use        audit.Use
 	pins       [2]*pin.Pin
-	turn       hang.Position
+	turn       turn
 	comparison *audit.Comparison
 	// identityOf is the operation whose identity this rank gets, if any.
 	identityOf native.Op
@@ -70,6 +69,9 @@ type extras struct {
 	// anchor is set if foreign code may free the communicator.
 	anchor *native.Request
 }
+
+// turn says which collective of which object a request is. A whole hang.Position would put it in a larger size class.
+type turn struct{ id, entered uint64 }
 
 func newWithExtras(persistent bool) *Request {
 	both := new(struct {
@@ -216,8 +218,11 @@ func (r *Request) advance(steps native.Steps) bool {
 func (r *Request) finish(next uint32) {
 	r.loan.End()
 	var err error
-	if r.extras != nil && r.state.Load() == active {
-		err = r.extras.watch.End()
+	if r.state.Load() == active {
+		r.copyBack()
+		if r.extras != nil {
+			err = r.extras.watch.End()
+		}
 	}
 	if failure := r.examine(); failure != nil {
 		err = failure
@@ -241,6 +246,19 @@ func (r *Request) finish(next uint32) {
 	}
 	if !r.native().Cancelled() {
 		call.NoteProgress()
+	}
+}
+
+// copyBack gives the program what the library has written, if that went to a copy of a short buffer.
+func (r *Request) copyBack() {
+	switch n := r.native(); {
+	case r.pending.Call.IsCollective():
+		r.pin.CopyBack(r.extras.use.Writes.Ptr, r.extras.use.Writes.Size())
+	case !n.Receives() || n.Cancelled():
+	case n.Failed(): // The status need not say how much has arrived.
+		r.pin.CopyBack(r.memory, r.pending.Bytes())
+	default:
+		r.pin.CopyBack(r.memory, min(n.Status().Bytes, r.pending.Bytes()))
 	}
 }
 

@@ -151,13 +151,16 @@ var waitsOnFreedWhileOneDies = defineRun(func(ctx context.Context, world *comm.C
 			message, barrier = get(comm.Irecv(part, []int{0}, 1, 0)), get(part.Ibarrier())
 			must(part.Free())
 		}
-		if err := c.Barrier(); c.Rank() == 2 {
-			die()
-		} else if c.Rank() == 1 {
+		err := c.Barrier()
+		switch c.Rank() {
+		case 1:
 			return errors.Join(err, c.Barrier())
+		case 2:
+			die()
 		}
 		for _, request := range []*comm.Request{message, barrier} {
-			if _, err := request.Wait(background); errors.Is(err, errhandler.ErrRevoked) || errors.Is(err, errhandler.ErrProcFailed) {
+			_, err := request.Wait(background)
+			if errors.Is(err, errhandler.ErrRevoked) || errors.Is(err, errhandler.ErrProcFailed) {
 				fmt.Println("the wait was interrupted")
 			}
 		}
@@ -244,5 +247,26 @@ func TestBurstOfRequestsIsCollected(t *testing.T) {
 		assert.NoError(t, comm.WaitAll(background, requests...))
 		clear(requests)
 		assert.Eventually(t, func() bool { runtime.GC(); return first.Value() == nil }, time.Minute, time.Millisecond)
+	})
+}
+
+// A short buffer travels as a copy, and there are more requests here than copies.
+func TestReceivesChangeOnlyWhatHasArrived(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		const messages, unused = 300, -1
+		other := 1 - world.Rank()
+		for _, length := range []int{3, 128, 129} {
+			got, want := slices.Repeat([]int{unused}, (messages+1)*length), slices.Repeat([]int{unused}, (messages+1)*length)
+			cancelled := get(comm.Irecv(world, got[messages*length:], other, messages))
+			assert.NoError(t, cancelled.Cancel())
+			requests := []*comm.Request{cancelled}
+			for tag := range messages {
+				values := slices.Repeat([]int{tag}, tag%(length+1))
+				copy(want[tag*length:], values)
+				requests = append(requests, get(comm.Irecv(world, got[tag*length:][:length], other, tag)), get(comm.Isend(world, values, other, tag)))
+			}
+			assert.NoError(t, comm.WaitAll(background, requests...))
+			assert.Equal(t, want, got)
+		}
 	})
 }

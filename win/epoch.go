@@ -86,7 +86,7 @@ func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, 
 	}
 	var p *pin.Pin
 	if mayCopy {
-		p, buf = buf.PinForReading()
+		p, buf = buf.PinOrCopy()
 	} else {
 		p = buf.Pin()
 	}

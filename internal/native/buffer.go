@@ -60,8 +60,8 @@ func (b Buffer) code() C.int      { return C.int(b.Type.Code()) }
 // Pin holds the buffer in place.
 func (b Buffer) Pin() *pin.Pin { return pin.Hold(b.Ptr, b.Size()) }
 
-// PinForReading is Pin for a buffer that the library reads once. The library must get the buffer that it returns.
-func (b Buffer) PinForReading() (held *pin.Pin, given Buffer) {
-	held, b.Ptr = pin.HoldForReading(b.Ptr, b.Size())
+// PinOrCopy is Pin for a buffer that the library uses once. The library must get the buffer that it returns.
+func (b Buffer) PinOrCopy() (held *pin.Pin, given Buffer) {
+	held, b.Ptr = pin.HoldOrCopy(b.Ptr, b.Size())
 	return held, b
 }

@@ -14,8 +14,9 @@ import (
 // Pin holds one buffer in place, or a copy of one. Nil holds none.
 type Pin struct {
 	pinner runtime.Pinner
-	// copied is set while the pin is one of copyPins, and is in use.
+	// copied is set while the pin is one of copyPins, and is in use. The copy is then at room.
 	copied atomic.Bool
+	room   unsafe.Pointer
 }
 
 const (
@@ -41,23 +42,31 @@ func Hold(ptr unsafe.Pointer, bytes int) *Pin {
 	return p
 }
 
-// HoldForReading is Hold for bytes that the library reads once. It also returns where the
-// library is to read them. That may be a copy, since pinning costs as much as a short message.
-func HoldForReading(ptr unsafe.Pointer, bytes int) (*Pin, unsafe.Pointer) {
+// HoldOrCopy is Hold for bytes that the library uses once. It also returns where the library is to find them.
+// That may be a copy, since pinning costs as much as a short message. If the library writes, CopyBack must follow.
+func HoldOrCopy(ptr unsafe.Pointer, bytes int) (*Pin, unsafe.Pointer) {
 	if bytes > 0 && bytes <= longestCopy {
 		first := uint64(uintptr(ptr)) * 0x9e3779b97f4a7c15 >> (64 - copyBits)
 		for _, i := range [...]uint64{first, first ^ 1} {
-			if copyPins[i].copied.CompareAndSwap(false, true) {
-				room := unsafe.Pointer(&copies[i])
-				copy(unsafe.Slice((*byte)(room), bytes), unsafe.Slice((*byte)(ptr), bytes))
-				return &copyPins[i], room
+			p := &copyPins[i]
+			if p.copied.CompareAndSwap(false, true) {
+				p.room = unsafe.Pointer(&copies[i])
+				copy(unsafe.Slice((*byte)(p.room), bytes), unsafe.Slice((*byte)(ptr), bytes))
+				return p, p.room
 			}
 		}
 	}
 	return Hold(ptr, bytes), ptr
 }
 
-// Release ends what Hold or HoldForReading began.
+// CopyBack brings the first bytes of a copy to the memory at ptr that it stands for. Pinned memory has them already.
+func (p *Pin) CopyBack(ptr unsafe.Pointer, bytes int) {
+	if p != nil && p.room != nil {
+		copy(unsafe.Slice((*byte)(ptr), bytes), unsafe.Slice((*byte)(p.room), bytes))
+	}
+}
+
+// Release ends what Hold or HoldOrCopy began.
 func (p *Pin) Release() {
 	switch {
 	case p == nil:

@@ -13,8 +13,8 @@ import (
 )
 
 var waysToHold = map[string]func(unsafe.Pointer, int) (*Pin, unsafe.Pointer){
-	"Hold":           func(ptr unsafe.Pointer, n int) (*Pin, unsafe.Pointer) { return Hold(ptr, n), ptr },
-	"HoldForReading": HoldForReading,
+	"Hold":       func(ptr unsafe.Pointer, n int) (*Pin, unsafe.Pointer) { return Hold(ptr, n), ptr },
+	"HoldOrCopy": HoldOrCopy,
 }
 
 // partOfNewArray returns n bytes in the middle of an array that nothing else refers to.
@@ -49,10 +49,10 @@ func TestMemoryLivesUntilRelease(t *testing.T) {
 	}
 }
 
-func TestReadingHoldsACopyOrTheMemory(t *testing.T) {
+func TestOnlyShortBuffersAreCopied(t *testing.T) {
 	for _, n := range []int{1, 8, longestCopy, longestCopy + 1} {
 		ptr, array := partOfNewArray(n)
-		p, given := HoldForReading(ptr, n)
+		p, given := HoldOrCopy(ptr, n)
 		assert.Equal(t, bytes.Repeat([]byte{7}, n), unsafe.Slice((*byte)(given), n))
 		assert.Equal(t, n <= longestCopy, isCollected(array), "%d bytes, held", n)
 		p.Release()
@@ -60,11 +60,22 @@ func TestReadingHoldsACopyOrTheMemory(t *testing.T) {
 	}
 }
 
-func TestReadingPinsOnceTheCopiesAreTaken(t *testing.T) {
+func TestCopyBackBringsOnlyWhatWasWritten(t *testing.T) {
+	for _, n := range []int{2, longestCopy, longestCopy + 1} {
+		buf := make([]byte, n)
+		p, given := HoldOrCopy(unsafe.Pointer(&buf[0]), n)
+		*(*byte)(given), buf[n-1] = 7, 9
+		p.CopyBack(unsafe.Pointer(&buf[0]), 1)
+		p.Release()
+		assert.Equal(t, []byte{7, 9}, []byte{buf[0], buf[n-1]}, "%d bytes", n)
+	}
+}
+
+func TestPinsOnceTheCopiesAreTaken(t *testing.T) {
 	ptr, array := partOfNewArray(8)
 	var pins []*Pin
 	for range len(copies) + 1 {
-		p, _ := HoldForReading(ptr, 8)
+		p, _ := HoldOrCopy(ptr, 8)
 		pins = append(pins, p)
 	}
 	assert.False(t, isCollected(array))
@@ -113,7 +124,7 @@ func TestGoroutinesNeverShareAPin(t *testing.T) {
 func TestCopyingAllocatesNothing(t *testing.T) {
 	buf := make([]byte, 8)
 	require.Zero(t, testing.AllocsPerRun(100, func() {
-		p, _ := HoldForReading(unsafe.Pointer(&buf[0]), len(buf))
+		p, _ := HoldOrCopy(unsafe.Pointer(&buf[0]), len(buf))
 		p.Release()
 	}))
 }
