@@ -36,6 +36,7 @@ var stallsOnItsDisk = defineRun(func(_ context.Context, world *comm.Comm) error 
 	}
 	if world.Rank() == 0 {
 		own := createOn(mpi.Self(), path)
+		get(file.WriteAt(own, []int{1}, 0)) // MPICH does not sync a file that nobody has written to.
 		useSlowDisk()
 		switch arg(0) {
 		case "Sync":
