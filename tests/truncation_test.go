@@ -81,7 +81,8 @@ func checkTruncatedMessages(t *testing.T, c *comm.Comm) {
 	previous, next := neighbours(c)
 	for _, length := range lengths() {
 		long := bytes.Repeat([]byte{0xff}, length)
-		for _, room := range []int{0, 8, length - 1} {
+		// Irecv gives the library a copy of a buffer up to 1 KiB, so only a longer one would show its overrun.
+		for _, room := range slices.Compact([]int{0, 8, min(1<<10+1, length-1), length - 1}) {
 			small, untouched := guarded(room)
 			for _, name := range slices.Sorted(maps.Keys(receivers)) {
 				if name == "batch" && mpi.Library().Vendor == "Intel MPI" {
