@@ -36,7 +36,8 @@ func Await(c *comm.Comm) error {
 }
 `
 
-// One build has all the flags, and a module whose path has no dot, since each build compiles Go's own library anew.
+// Go's own frames are told apart in one way with -trimpath, and in another without. Both builds have all the
+// other flags, and a module whose path has no dot, since each set of flags compiles Go's own library anew.
 func TestProofsOfAStrippedBuild(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -44,8 +45,11 @@ func TestProofsOfAStrippedBuild(t *testing.T) {
 	write(t, dir+"/halo/halo.go", hangingPackage)
 	execute(t, dir, moduleSources(t)["zip"], "bash", "-ec", `
 		go mod init solver && go get `+module+`@v0.0.1 && go mod tidy && go mod vendor
-		go build -mod=vendor -trimpath -ldflags='-s -w' -buildmode=pie`)
+		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o trimmed -trimpath
+		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o untrimmed`)
 	const line = ` +Recv from any rank, tag 0 on "world" +halo.Await +halo.go:6 +from main.main.func1 main.go:18, main.main main.go:14 +on \S+\n`
-	launch(t, 2, program{dir + "/solver", "leaves"}).exits(3).says("every other member has reached Finalize", "rank 0"+line)
-	launch(t, 2, program{dir + "/solver", "stays"}, strict).exits(3).says(`every rank waits for another\n +ranks 0-1` + line + ` +at `)
+	for _, binary := range []string{dir + "/trimmed", dir + "/untrimmed"} {
+		launch(t, 2, program{binary, "leaves"}).exits(3).says("every other member has reached Finalize", "rank 0"+line)
+		launch(t, 2, program{binary, "stays"}, strict).exits(3).says(`every rank waits for another\n +ranks 0-1` + line + ` +at `)
+	}
 }
