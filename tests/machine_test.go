@@ -113,3 +113,9 @@ func TestOtherVendorsLauncher(t *testing.T) {
 	t.Setenv("MPITEST_LAUNCHER", map[bool]string{true: "mpirun.mpich", false: "mpirun.openmpi"}[isOpenMPI()])
 	launch(t, 2, hello).fails().times(0, "hello").says(`mpiguard: rank \d of 2 .*Init: .*uses ` + mpi.Library().Vendor + `.*launcher, (MPICH|Open MPI)'s`)
 }
+
+func TestExitIsToldOnAHostWithoutAShell(t *testing.T) {
+	t.Parallel()
+	hidden := skipsFinalize.with("exit 0", "1").flagged("unshare", "--mount", "bash", "-c", `mount --bind /dev/null /bin/sh && exec "$@"`, "rank")
+	launch(t, 3, hidden).fails().says("mpiguard: rank 1 of 3 .*without Finalize")
+}

@@ -178,3 +178,11 @@ func TestRunLeavesARepairAlone(t *testing.T) {
 	startCommand(t, supervised(t, 3, tolerant(repairsSlowly)), "MPIGUARD_INJECT=rank=1 call=Barrier do=kill").wait().exits(0).says("has recovered").times(0, again+"|outlasted")
 	startCommand(t, supervised(t, 3, tolerant(repairsSlowly)), "MPIGUARD_INJECT=rank=1 call=Init do=kill").wait().exits(0).times(1, again)
 }
+
+// The survivors' calls fail at once, but their errors only follow from the death.
+func TestRunRestartsAfterAnUnrepairedDeath(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	startCommand(t, supervised(t, 3, tolerant(failsOnce.with("kill")))).wait().exits(0).says(`lost a rank\.\n.*Rank 1 `).times(1, again)
+	startCommand(t, supervised(t, 3, tolerant(failsOnce.with("error")))).wait().exits(1).times(0, again)
+}

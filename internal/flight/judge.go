@@ -96,10 +96,10 @@ func (k *rank) mayHaveLostPeer() bool {
 	return k.How == launcher.Exited && k.Status == LostPeerStatus || k.How == launcher.Collected && k.InCall
 }
 
-// diedBefore tells whether k's death came before a report. Between hosts, a death can
+// diedBefore tells whether k's death came before a report. Between hosts and under ULFM, a death can
 // give its peers an error or a crash at once, but a report leaves the others alive for some heartbeats.
 func (k *rank) diedBefore(reported *rank) bool {
-	if k.Host != reported.Host {
+	if k.Host != reported.Host || k.flags&Tolerant != 0 {
 		return k.Time.Before(reported.Time.Add(Heartbeat / 2))
 	}
 	return k.Time.Add(2 * Heartbeat).Before(reported.Time)
