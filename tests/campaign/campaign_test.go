@@ -39,7 +39,7 @@ func hasULFM() bool { return mpi.Library().Vendor == "Open MPI" && mpi.Library()
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if *asRank == "" {
-		m.Run()
+		runTests(m)
 		return
 	}
 	p := newPlan(*firstSeed, hasULFM())
@@ -59,6 +59,17 @@ func TestMain(m *testing.M) {
 	})
 	_ = f.strike(afterFinalize, nil)
 	fmt.Println(lastLine)
+}
+
+// runTests keeps the builds until the end, since each is made only once, however often -count repeats the campaign.
+func runTests(m *testing.M) {
+	folder, err := os.MkdirTemp("", "campaign")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	builds = folder
+	m.Run()
 }
 
 func (p *plan) start(steps func(context.Context, *comm.Comm) error) {
@@ -91,7 +102,6 @@ var outcomes = struct {
 }{count: map[string]int{}}
 
 func TestCampaign(t *testing.T) {
-	builds = t.TempDir()
 	t.Cleanup(func() { t.Log(outcomes.count) })
 	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {
 		for job, check := range []string{"off", []string{"on", "strict"}[seed%2], "off", "on"} {
