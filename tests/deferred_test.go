@@ -24,6 +24,8 @@ func solveWithDeferredFinalize(failure error) (err error) {
 		return failure
 	case arg(0) == "unnoticed": // Only the comparison in Finalize finds that a rank has missed this.
 		return comm.Bcast(world, []int{1}, 0)
+	case arg(0) == "any source":
+		return second(comm.Recv(world, []int{0}, comm.AnySource, 0))
 	default:
 		return world.Barrier()
 	}
@@ -42,7 +44,7 @@ var returnsPastFinalize = define(func() {
 
 func TestDeferredFinalizeGivesWay(t *testing.T) {
 	const failed = "the solver has failed: unexpected EOF"
-	for _, c := range [][]string{{"direct", "0"}, {"direct", "2"}, {"literal", "12"}} {
+	for _, c := range [][]string{{"direct", "0"}, {"direct", "2"}, {"literal", "12"}, {"any source", "2"}} {
 		inEachMode(t, strings.Join(c, " "), func(t *testing.T, mode func(program) program) {
 			launch(t, 3, mode(returnsPastFinalize.with(c...))).exits(5).says(failed).times(1, "can never end").times(0, "ended without Finalize")
 		})

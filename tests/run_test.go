@@ -148,7 +148,7 @@ func TestRunDistrustsTheLauncher(t *testing.T) {
 
 func TestRunWithoutRecords(t *testing.T) {
 	t.Parallel()
-	for status, restarts := range map[int]int{0: 0, 2: 0, 3: 3, 9: 3, 137: 3, 143: 0} {
+	for status, restarts := range map[int]int{0: 0, 2: 0, 3: 3, 9: 3, 137: 3, 141: 0, 143: 0} {
 		tool(t, "run", "sh", "-c", fmt.Sprint("exit ", status)).exits(status).times(restarts+1, "going by the launcher's status").times(restarts, again)
 	}
 	startCommand(t, supervised(t, 2, failsOnce.with("error")), "MPIGUARD_RECORDER=off").wait().exits(1).times(0, again)

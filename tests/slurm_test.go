@@ -267,3 +267,14 @@ func TestSlurmStepIsCancelledOnce(t *testing.T) {
 	calls, _ := os.ReadFile(tools + "/calls")
 	assert.LessOrEqual(t, strings.Count(string(calls), "\n"), 1, "Slurm may have ended the step by itself, but the calls are %q", calls)
 }
+
+func TestSlurmBringsAWarningThroughSrun(t *testing.T) {
+	right, _ := srunFlags()
+	for peers, arrives := range map[string]string{"on": "SIGUSR2", "off": "SIGUSR1"} {
+		t.Run("peers="+peers, func(t *testing.T) {
+			t.Parallel()
+			words := savesOnASignal.with("0s").flagged("env", "MPIGUARD_PEERS="+peers, toolPath(t), "run", "srun", "--oversubscribe", "--nodes=2", "--ntasks=2", right)
+			slurm(t, t.TempDir(), words...).signalCommand(2, syscall.SIGUSR2).wait().exits(0).times(2, "received "+arrives).times(2, "saved")
+		})
+	}
+}

@@ -107,11 +107,31 @@ func TestRunFallsBackOnSignals(t *testing.T) {
 		startCommand(t, scripted(t, 2, savesOnASignal.with("0s"), apart)).signalCommand(2, unix.SIGXCPU).wait().
 			exits(0).times(1, "no rank has taken SIGXCPU .* the launcher gets SIGUSR1").times(2, "received SIGUSR1").times(2, "saved")
 	})
+	t.Run("ranks that would die of it", func(t *testing.T) {
+		t.Parallel()
+		j := startCommand(t, supervised(t, 2, savesOnASignal.with("0s").flagged("bash", "-c", `echo staging; sleep 13; exec "$@"`, "rank")))
+		j.await("staging")
+		j.signalCommand(0, unix.SIGUSR2).wait().exits(0).times(1, "the launcher gets no signal").times(2, "received SIGUSR2").times(2, "saved")
+	})
 	t.Run("stop", func(t *testing.T) {
 		t.Parallel()
 		startCommand(t, scripted(t, 2, failsOnce.with("wait"), apart)).signalCommand(2, unix.SIGTERM).wait().
 			times(1, "no rank has taken SIGTERM .* the launcher gets SIGTERM").times(0, again+"|finished")
 	})
+}
+
+var writesAfterFinalize = define(func() {
+	mpi.Run(func(context.Context, *comm.Comm) error { return nil })
+	fmt.Println("writing")
+	time.Sleep(6 * time.Second)
+	fmt.Println("written")
+})
+
+func TestRunGivesGraceAfterFinalize(t *testing.T) {
+	t.Parallel()
+	j := startCommand(t, supervised(t, 2, writesAfterFinalize))
+	j.await("writing")
+	j.signalCommand(0, unix.SIGTERM).wait().succeeds().times(2, "written")
 }
 
 var hasItsOwnNotify = define(func() {

@@ -19,8 +19,8 @@ type sight struct {
 }
 
 type jobSight struct {
-	name   string
-	doomed bool
+	name             string
+	doomed, finished bool
 	// launcher is the id of its launcher, as a rank on this host knows it, or 0.
 	launcher int
 }
@@ -30,7 +30,7 @@ func lookAtRecords(run flight.Run, sights chan<- sight, over <-chan struct{}) {
 		began := time.Now()
 		seen := sight{diedInInit: run.DiedInInit()}
 		for _, job := range run.Jobs() {
-			seen.jobs = append(seen.jobs, jobSight{job.Name, job.Doomed(), job.LauncherOn(report.Host())})
+			seen.jobs = append(seen.jobs, jobSight{job.Name, job.Doomed(), job.Finished(), job.LauncherOn(report.Host())})
 		}
 		// With many hosts a look takes long, and must not keep the file system busy.
 		pause := min(max(deadline.Look, 20*time.Since(began)), time.Minute)
@@ -48,7 +48,7 @@ func (a *attempt) ownerOf(job jobSight) launcher.Process {
 	launchers := a.launchers()
 	for _, l := range launchers {
 		// A job that is well has a launcher, so a single one is that.
-		if l.PID == job.launcher || job.launcher == 0 && len(launchers) == 1 && !job.doomed {
+		if l.PID == job.launcher || job.launcher == 0 && len(launchers) == 1 && !job.doomed && !job.finished {
 			return l.Process
 		}
 	}
@@ -67,6 +67,7 @@ func (a *attempt) endDoomed(seen sight) {
 		if alone {
 			a.owners[job.name] = a.process
 		}
+		a.finished[a.owners[job.name]] = job.finished
 		if job.doomed {
 			a.end(a.owners[job.name], deadline.Linger, why)
 		}

@@ -30,13 +30,30 @@ type delivery struct {
 	untakenSince time.Time
 	// sent is how many each process has had as real signals.
 	sent map[launcher.Process]int
+	// firstSeen stands for a launcher's start, since its process may have been a shell before.
+	firstSeen map[launcher.Process]time.Time
+	// finished holds the launchers whose ranks have passed Finalize, and so take no signal.
+	finished map[launcher.Process]bool
 	// stoppedAt is when the first stop came, and graceOver says that the time to save has passed.
 	stoppedAt time.Time
 	graceOver bool
 }
 
 func newDelivery() delivery {
-	return delivery{toPost: make(chan []syscall.Signal, 1), untakenSince: time.Now(), sent: map[launcher.Process]int{}}
+	return delivery{
+		toPost: make(chan []syscall.Signal, 1), untakenSince: time.Now(),
+		sent: map[launcher.Process]int{}, firstSeen: map[launcher.Process]time.Time{}, finished: map[launcher.Process]bool{},
+	}
+}
+
+func (a *attempt) noteLaunchers() []launcher.State {
+	launchers := a.launchers()
+	for _, l := range launchers {
+		if a.firstSeen[l.Process].IsZero() {
+			a.firstSeen[l.Process] = time.Now()
+		}
+	}
+	return launchers
 }
 
 // postSignals writes each new list of signals to the folder, and tells how many the ranks have taken.
@@ -73,6 +90,7 @@ func (a *attempt) receive(sig syscall.Signal) {
 	case !exit.AsksToStop(sig):
 		a.warnScript(sig)
 	case a.stoppedAt.IsZero():
+		a.noteLaunchers()
 		a.stoppedAt = time.Now()
 	case time.Since(a.stoppedAt) > deadline.Echo:
 		// The user will wait no longer than the ranks need to hear of it.
@@ -111,11 +129,10 @@ func (a *attempt) untaken(p launcher.Process) syscall.Signal {
 }
 
 // signalUntaken falls back on real signals.
-func (a *attempt) signalUntaken() {
+func (a *attempt) signalUntaken(launchers []launcher.State) {
 	if a.taken >= len(a.posted) || time.Since(a.untakenSince) < deadline.Receipt {
 		return
 	}
-	launchers := a.launchers()
 	for _, l := range launchers {
 		a.signalLauncher(l)
 	}
@@ -133,36 +150,47 @@ func (a *attempt) signalUntaken() {
 
 func (a *attempt) signalLauncher(l launcher.State) {
 	asked := a.untaken(l.Process)
-	if asked == 0 || a.endings[l.Process] != nil || !exit.AsksToStop(asked) && l.Age() < deadline.Startup {
+	isWarning := !exit.AsksToStop(asked)
+	if asked == 0 || a.endings[l.Process] != nil || a.finished[l.Process] || isWarning && time.Since(a.firstSeen[l.Process]) < deadline.Startup {
 		return
 	}
 	a.sent[l.Process] = len(a.posted)
-	sig, targets := asked, []launcher.State{l}
-	if !exit.AsksToStop(asked) {
-		// Of the warnings, only USR1 is passed on by every launcher. One that is a script dies of it, unlike the program inside.
-		sig = unix.SIGUSR1
-		targets = slices.DeleteFunc(append(targets, l.Descendants()...), func(p launcher.State) bool { return !launcher.IsProgram(p.Name) || !p.Catches(sig) })
+	sig, target := asked, l.Process
+	if isWarning {
+		sig, target = unix.SIGUSR1, relayOfWarnings(l) // Of the warnings, only USR1 is passed on by every launcher.
 	}
-	outcome := "the launcher would die of a signal, so it gets none"
-	if len(targets) > 0 {
-		targets[0].Signal(sig)
+	outcome := "the launcher gets no signal instead, which could kill it or ranks that are no Go programs"
+	if target.Alive() {
+		target.Signal(sig)
 		outcome = "the launcher gets " + unix.SignalName(sig) + " instead"
 	}
-	say("no rank has taken %s from %s, and %s; the hosts may not share that folder, or the job has peers=off, or is before Init or after Finalize",
+	say("no rank has taken %s from %s, and %s; the hosts may not share that folder, or the job has peers=off, or has not passed Init",
 		unix.SignalName(asked), a.run.Dir, outcome)
 }
 
+// relayOfWarnings returns the process that can pass USR1 on without harm, if there is
+// one. A launcher that is a script dies of the signal, unlike the program inside.
+func relayOfWarnings(l launcher.State) launcher.Process {
+	for _, p := range append([]launcher.State{l}, l.Descendants()...) {
+		waitsForIt := p.Name == "srun" // It has no handler, and takes its signals by sigwait.
+		if launcher.IsProgram(p.Name) && (waitsForIt || p.Catches(unix.SIGUSR1)) && p.StartsGoPrograms() {
+			return p.Process
+		}
+	}
+	return launcher.Process{}
+}
+
 // endAfterGrace ends what has not stopped in time, or has started after the stop. A script gets the user's own signal, and nothing harsher.
-func (a *attempt) endAfterGrace() {
+func (a *attempt) endAfterGrace(launchers []launcher.State) {
 	if a.stoppedAt.IsZero() {
 		return
 	}
 	waited := time.Since(a.stoppedAt)
 	over := waited >= a.grace
-	for _, l := range a.launchers() {
+	for _, l := range launchers {
 		if waited >= a.grace {
 			a.end(l.Process, 0, "is still there after the time that -grace allows")
-		} else if l.Age()+deadline.Look < waited && !a.isDirect() {
+		} else if a.firstSeen[l.Process].After(a.stoppedAt) {
 			a.end(l.Process, 0, "has started after the request to stop")
 			over = true
 		}

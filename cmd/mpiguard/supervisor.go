@@ -136,8 +136,9 @@ func (a *attempt) watch(cmd *exec.Cmd) {
 		case a.taken = <-taken:
 		case <-ticks:
 			collectOrphans(a.process)
-			a.signalUntaken()
-			a.endAfterGrace()
+			launchers := a.noteLaunchers()
+			a.signalUntaken(launchers)
+			a.endAfterGrace(launchers)
 			a.advanceEndings()
 		}
 	}

@@ -41,6 +41,9 @@ func (a *attempt) judge() verdict {
 		last = a.judgeJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
 		all.failed, all.stopped, all.curable = all.failed || last.failed, all.stopped || last.stopped, all.curable || last.curable
 	}
+	if exit.SignalOf(a.status) == unix.SIGPIPE {
+		say("the command has ended by SIGPIPE, so nothing reads its output any more")
+	}
 	all.status = a.status
 	if a.direct {
 		all.status = cmp.Or(last.status, a.status)
@@ -91,9 +94,9 @@ func exitedOnPurpose(first *flight.Culprit, status int) bool {
 	return first.How == launcher.Exited || first.How == launcher.Collected && status != 0 && signalOf(status) == 0
 }
 
-// commandWasStopped tells whether somebody else has ended the command on purpose.
+// commandWasStopped tells whether somebody else has ended the command on purpose, or has closed its output.
 func (a *attempt) commandWasStopped() bool {
-	return !a.commandWasEnded() && (a.signal == unix.SIGKILL || exit.AsksToStop(a.signal))
+	return !a.commandWasEnded() && (a.signal == unix.SIGKILL || exit.AsksToStop(a.signal) || exit.SignalOf(a.status) == unix.SIGPIPE)
 }
 
 func isDeadly(sig syscall.Signal) bool {
@@ -109,6 +112,6 @@ func signalOf(status int) syscall.Signal {
 }
 
 func (a *attempt) byStatus(lack string) verdict {
-	say("going by the launcher's status of %d alone, since %s in %s; the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
+	say("going by the launcher's status of %d alone, since %s in %s; the recorder may be off, the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
 	return verdict{status: a.status, failed: a.status != 0, curable: a.status == exit.Hang.Status() || isDeadly(signalOf(a.status))}
 }

@@ -144,6 +144,12 @@ func firstHeader(stem string) (h Header, valid bool) {
 	return h, valid
 }
 
+// Finished tells whether the ranks have passed Finalize. They do so together, so it asks only one.
+func (j Job) Finished() bool {
+	h, valid := firstHeader(j.stems[0])
+	return valid && h.State == Finished
+}
+
 // LauncherOn returns the id of the job's launcher on a host, or 0 if no rank there knows of it.
 func (j Job) LauncherOn(host string) int {
 	i := slices.IndexFunc(j.stems, func(stem string) bool { return filepath.Base(stem) == Stem(j.Name, host) })

@@ -128,12 +128,16 @@ func (a *analysis) proveByStandstill() string {
 	return a.nameClosingRank(func(int) bool { return true })
 }
 
-// nameClosingRank words the proof for a candidate that is in a Free or Close, or gives "" if none is.
+// nameClosingRank words the proof for a candidate that is in a Free, a Close or a deferred Finalize, or gives "" if none is.
 func (a *analysis) nameClosingRank(candidate func(rank int) bool) string {
 	for i := range a.Groups {
 		g := &a.Groups[i]
 		for rank := range g.members() {
-			if g.Closing && candidate(rank) {
+			switch {
+			case !g.Closing || !candidate(rank):
+			case g.Kind == Finished:
+				return fmt.Sprintf("rank %d is in a deferred Finalize, and all ranks that have not reached theirs wait", rank)
+			default:
 				return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
 			}
 		}

@@ -45,6 +45,8 @@ type Launch struct {
 	Joined bool
 	// InShell says that the process was started from the interactive shell of srun --pty.
 	InShell bool
+	// Guest says that the process is a job of its own, inside a step whose task is a shell or a script.
+	Guest bool
 }
 
 // Current is Detect for this process.
@@ -84,8 +86,8 @@ func Detect(getenv func(string) string, pid int) Launch {
 	case has("PMI_SIZE") || has("PMIX_RANK"):
 		l.Kind = Other
 	}
-	if l.InShell && !l.Joined {
-		return Launch{RanksOnHost: 1}
+	if l.InShell && !l.Joined || l.Kind == Srun && l.Size == 1 && !l.IsTask {
+		return Launch{RanksOnHost: 1, Guest: true}
 	}
 	return l
 }
@@ -100,7 +102,7 @@ func (l Launch) OwnsStep(world int) bool {
 	case l.Kind != Srun:
 		return false
 	case l.Size == 1:
-		return l.IsTask
+		return true
 	case world == 0:
 		return l.Joined && !l.InShell
 	}

@@ -29,13 +29,14 @@ func detect(variables string) Launch {
 func TestDetect(t *testing.T) {
 	const openMPI = "OMPI_COMM_WORLD_SIZE=6 OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_SIZE=3 "
 	for variables, want := range map[string]Launch{
-		"":                          {RanksOnHost: 1},
-		"SLURM_JOB_ID=9":            {RanksOnHost: 1},
-		"PMI_SIZE=many":             {Kind: Other, RanksOnHost: 1},
-		step + shell:                {RanksOnHost: 1},
-		openMPI:                     {Kind: OpenMPI4, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
-		step + openMPI:              {Kind: OpenMPI4, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
-		openMPI + "PRTE_LAUNCHED=1": {Kind: OpenMPI5, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
+		"":                                     {RanksOnHost: 1},
+		"SLURM_JOB_ID=9":                       {RanksOnHost: 1},
+		"PMI_SIZE=many":                        {Kind: Other, RanksOnHost: 1},
+		step + shell:                           {RanksOnHost: 1, Guest: true},
+		single + child + "PMI_SIZE=1 PMI_FD=6": {RanksOnHost: 1, Guest: true},
+		openMPI:                                {Kind: OpenMPI4, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
+		step + openMPI:                         {Kind: OpenMPI4, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
+		openMPI + "PRTE_LAUNCHED=1":            {Kind: OpenMPI5, Rank: 5, Size: 6, SizeVariable: "OMPI_COMM_WORLD_SIZE", RanksOnHost: 3},
 		step + "PMI_SIZE=8 PMI_RANK=7 PMI_FD=6 MPI_LOCALNRANKS=4": {Kind: Hydra, Rank: 7, Size: 8, SizeVariable: "PMI_SIZE", RanksOnHost: 4, PMI: 6},
 		step + task + "PMIX_RANK=3 PMIX_NAMESPACE=slurm.pmix.9.2": {
 			Kind: Srun, Rank: 3, Size: 4, SizeVariable: "SLURM_STEP_NUM_TASKS", RanksOnHost: 2, Step: "9.2", IsTask: true, Joined: true,

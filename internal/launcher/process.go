@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Process is a process of this host. Its start tells it from a later one that gets the same id.
@@ -46,16 +45,6 @@ func Find(pid int) (s State, found bool) {
 func (p Process) Alive() bool {
 	now, found := Find(p.PID)
 	return found && now.Process == p && !now.Ended
-}
-
-// Age returns the time since the process has started.
-func (p Process) Age() time.Duration {
-	const tick = 10 * time.Millisecond
-	var up float64
-	var started time.Duration
-	uptime, _ := os.ReadFile("/proc/uptime")
-	_, _ = fmt.Sscan(p.started+" "+string(uptime), &started, &up)
-	return time.Duration(up*float64(time.Second)) - started*tick
 }
 
 // Signal sends sig, unless the process has ended. Package os holds it by a pidfd where

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -19,6 +20,11 @@ func startShell(t *testing.T) (*exec.Cmd, State) {
 	require.NoError(t, os.Symlink("/bin/sh", path))
 	cmd := exec.CommandContext(t.Context(), path, "-c", "trap : USR1; (echo ready; exec cat); exit")
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "NOT_MARK=no", "MARK=yes"}
+	return cmd, started(t, cmd)
+}
+
+// started returns once the command has printed a line.
+func started(t *testing.T, cmd *exec.Cmd) State {
 	_, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	output, err := cmd.StdoutPipe()
@@ -27,7 +33,7 @@ func startShell(t *testing.T) (*exec.Cmd, State) {
 	require.True(t, bufio.NewScanner(output).Scan())
 	shell, found := Find(cmd.Process.Pid)
 	require.True(t, found)
-	return cmd, shell
+	return shell
 }
 
 func TestWhatIsKnownOfAProcess(t *testing.T) {
@@ -36,7 +42,6 @@ func TestWhatIsKnownOfAProcess(t *testing.T) {
 	assert.Equal(t, "yes", shell.Environment()("MARK"))
 	assert.True(t, shell.Catches(syscall.SIGUSR1))
 	assert.False(t, shell.Catches(syscall.SIGUSR2))
-	assert.LessOrEqual(t, shell.Age(), Self().Age())
 	assert.Equal(t, Self(), shell.Ancestors()[0].Process)
 	assert.Equal(t, []State{shell}, Self().Children())
 	assert.Len(t, Self().Descendants(), 2)
@@ -51,4 +56,22 @@ func TestSignalSparesALaterProcessWithTheSameID(t *testing.T) {
 	Process{shell.PID, "1"}.Signal(syscall.SIGKILL)
 	shell.Signal(syscall.SIGTERM)
 	assert.ErrorContains(t, cmd.Wait(), "terminated")
+}
+
+func TestStartsGoPrograms(t *testing.T) {
+	dir := t.TempDir()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(self, dir+"/solver"))
+	for line, want := range map[string]bool{
+		"-n 2 ./solver sleep": true, "-n 2 env A=1 solver": true, "-n 1 " + self + " : -n 1 solver": true,
+		"-n 2 sh ./solver": false, "-n 1 ./solver : -n 1 sleep": false, "-n 2 ./elsewhere": false,
+	} {
+		// The shell stands for a launcher, and waits for its input.
+		cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-c", "echo; read -r _"}, strings.Fields(line)...)...)
+		cmd.Dir = dir
+		assert.Equal(t, want, started(t, cmd).StartsGoPrograms(), line)
+		require.NoError(t, cmd.Process.Kill())
+		assert.Error(t, cmd.Wait())
+	}
 }

@@ -4,11 +4,16 @@ package native
 // #include "lifecycle.h"
 import "C"
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/launcher"
+)
 
 // Init is MPI_Init_thread. It leaves the signal handlers as they were.
 func Init() error {
 	applyCures()
+	defer launcher.HideStepFromGuest()()
 	defer useOwnSessionFolder()()
 	defer keepSignalHandlers()()
 	return check(C.mpiguard_init())

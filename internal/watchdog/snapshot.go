@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -29,7 +30,7 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 		s.Add(rank, o.Activity, o.Peer, nil)
 	}
 	if finishing.Load() && len(seen) == 0 && !event.Dispatching() {
-		s.Add(rank, hang.Activity{Kind: hang.Finished, Op: "in Finalize"}, hang.Any, nil)
+		s.Add(rank, hang.Activity{Kind: hang.Finished, Op: "in Finalize", Closing: ending.InDeferredFinalize()}, hang.Any, nil)
 		return s
 	}
 
