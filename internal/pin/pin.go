@@ -14,7 +14,7 @@ import (
 // Pin holds one buffer in place, or a copy of one. Nil holds none.
 type Pin struct {
 	pinner runtime.Pinner
-	// copied is set while the pin is one of copyPins, and is in use. The copy is then at room.
+	// copied is set while the pin is one of copyPins, and is in use. The copy is at room.
 	copied atomic.Bool
 	room   unsafe.Pointer
 }
@@ -28,9 +28,16 @@ const (
 var (
 	spares = sync.Pool{New: func() any { return new(Pin) }}
 	// copies needs no pinning, as a global variable never moves. Each belongs to the pin of its index.
-	copies   [1 << copyBits][longestCopy / 8]uint64
+	// The gap between them keeps their starts from competing for a few sets of the processor's cache.
+	copies   [1 << copyBits][(longestCopy + 64) / 8]uint64
 	copyPins [1 << copyBits]Pin
 )
+
+func init() {
+	for i := range copyPins {
+		copyPins[i].room = unsafe.Pointer(&copies[i])
+	}
+}
 
 // Hold pins so many bytes at ptr until Release. The pin must stay reachable until then.
 func Hold(ptr unsafe.Pointer, bytes int) *Pin {
@@ -50,7 +57,6 @@ func HoldOrCopy(ptr unsafe.Pointer, bytes int) (*Pin, unsafe.Pointer) {
 		for _, i := range [...]uint64{first, first ^ 1} {
 			p := &copyPins[i]
 			if p.copied.CompareAndSwap(false, true) {
-				p.room = unsafe.Pointer(&copies[i])
 				copy(unsafe.Slice((*byte)(p.room), bytes), unsafe.Slice((*byte)(ptr), bytes))
 				return p, p.room
 			}
@@ -70,7 +76,7 @@ func (p *Pin) CopyBack(ptr unsafe.Pointer, bytes int) {
 func (p *Pin) Release() {
 	switch {
 	case p == nil:
-	case p.copied.Load():
+	case p.room != nil:
 		p.copied.Store(false)
 	default:
 		p.pinner.Unpin()
