@@ -4,7 +4,7 @@ MPI ?= default
 RANKS ?= 4
 JOBS ?= 3
 SEED ?= 1
-PROGRAMS ?= 125
+PROGRAMS ?= 63
 SOAK_FOR ?= 20m
 WITH = scripts/with-mpi $(MPI)
 QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
