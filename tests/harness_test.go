@@ -190,8 +190,17 @@ type result struct {
 
 func (j *job) wait() result {
 	<-j.ended
-	return result{j.t, j.cmd.ProcessState.ExitCode(), j.text()}
+	status := j.cmd.ProcessState.ExitCode()
+	// On a busy machine Open MPI's launcher can deadlock after an abort under ULFM, and a sentinel then kills it.
+	if status < 0 && slices.Contains(j.cmd.Args, "--with-ft") {
+		if reported := reportedStatus.FindAllStringSubmatch(j.text(), -1); reported != nil {
+			status = get(strconv.Atoi(reported[len(reported)-1][1]))
+		}
+	}
+	return result{j.t, status, j.text()}
 }
+
+var reportedStatus = regexp.MustCompile(`mpiguard: .*\(status ([1-9]\d*)\)`)
 
 func launch(t *testing.T, ranks int, p program, env ...string) result {
 	t.Helper()

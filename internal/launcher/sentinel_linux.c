@@ -146,12 +146,16 @@ static void release_launcher(sentinel *s) {
 	for (int i = 0, fds[] = {STDOUT_FILENO, STDERR_FILENO, s->fd.pmi, s->fd.log}; i < 4; i++) close_fd(fds[i]);
 }
 
+static void await_launcher(sentinel *s, int milliseconds) {
+	for (; milliseconds > 0 && launcher_is_alive(s); milliseconds -= PAUSE) mpiguard_sleep(PAUSE);
+}
+
 // Under ULFM a death may be repaired, so the live ranks judge it while there are any.
 static void end_under_ulfm(sentinel *s, text *line) {
 	mpiguard_plan *plan = s->plan;
 	if (plan->status) {
 		release_launcher(s);
-		for (int left = plan->deadlines.stuck_launcher; left > 0 && launcher_is_alive(s); left -= PAUSE) mpiguard_sleep(PAUSE);
+		await_launcher(s, plan->deadlines.stuck_launcher);
 		return signal_launcher(s, SIGKILL);
 	}
 	int deaths = open_at(AT_FDCWD, plan->deaths, O_WRONLY | O_CREAT | O_APPEND);
@@ -159,8 +163,11 @@ static void end_under_ulfm(sentinel *s, text *line) {
 	int hopeless = last || plan->stage == MPIGUARD_STARTING;
 	add(line, last && plan->stage == MPIGUARD_RUNNING ? ", as every rank has\n" : "\n", NULL);
 	if (hopeless || !plan->dying) say(s, line);
-	mpiguard_sleep(plan->deadlines.news); // The launcher waits for our output's end, which gives the other ranks time to speak.
-	if (hopeless) signal_launcher(s, SIGTERM);
+	// The launcher waits for our output's end. That gives the other ranks time to speak, and keeps it from returning 0 before it has seen the signal.
+	mpiguard_sleep(plan->deadlines.news);
+	if (!hopeless) return;
+	signal_launcher(s, SIGTERM);
+	await_launcher(s, plan->deadlines.unwind);
 }
 
 static int lock_range(int fd, int command, short type, int64_t start, int64_t length) {
