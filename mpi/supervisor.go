@@ -16,9 +16,7 @@ func (j *job) followSupervisor() {
 	if world.Rank() == 0 && j.ReportDir != "" {
 		j.run.LinkRecords(j.name, j.ReportDir)
 	}
-	if peer.Running() || world.Size() == 1 { // Otherwise one rank could not tell the rest.
-		ending.At(ending.StopTakingSignals, event.TakeSignals(j.run))
-	}
+	ending.At(ending.StopTakingSignals, event.TakeSignals(j.run, !peer.Running() && world.Size() > 1))
 }
 
 // savedHook returns the function that tells mpiguard run that this attempt has got further, or nil without that command.

@@ -130,6 +130,14 @@ func TestRunEarnsRestartsBySaving(t *testing.T) {
 	}
 }
 
+func TestRunRestartsARankWithoutALauncher(t *testing.T) {
+	t.Parallel()
+	p := savesAndDies.with("further", "2")
+	cmd := supervised(t, 1, p)
+	cmd.Args = slices.Concat(cmd.Args[:2], p)
+	startCommand(t, cmd).wait().exits(0).times(1, again)
+}
+
 func TestRunKeepsALimitedInput(t *testing.T) {
 	t.Parallel()
 	// The status 137 of a command without records counts as a death.

@@ -67,10 +67,20 @@ func TestRunRemembersAWarning(t *testing.T) {
 	startCommand(t, supervised(t, 1, savesOnASignal.with("dies"))).signalCommand(1, unix.SIGUSR2).wait().
 		exits(0).times(1, again).times(1, "attempt 2 has received SIGUSR2").times(1, "saved")
 
+	// Ranks that cannot tell each other look for themselves.
+	twice := scripted(t, 2, savesOnASignal.with("0s"), `"$@"; MPIGUARD_PEERS=off "$@"; true`)
+	startCommand(t, twice).signalCommand(2, unix.SIGALRM).wait().exits(0).times(4, "received SIGALRM").times(4, "saved")
+
 	// It comes while no job is running, and the script has a trap of its own.
 	j := startCommand(t, scripted(t, 2, savesOnASignal.with("0s"), `trap 'echo trapped' USR1; echo waiting; sleep 1; "$@"; true`))
 	j.await("waiting")
 	j.signalCommand(0, unix.SIGUSR1).wait().exits(0).times(1, "trapped").times(2, "received SIGUSR1").times(2, "saved")
+}
+
+func TestRunLetsAScriptCopyOutAfterAStop(t *testing.T) {
+	t.Parallel()
+	cmd := scripted(t, 2, savesOnASignal.with("0s"), `"$@"; "$1" -n 1 sleep 3 && echo copied`, "-grace", "2m")
+	startCommand(t, cmd).signalCommand(2, unix.SIGTERM).wait().succeeds().times(2, "saved").says("copied")
 }
 
 func TestRunEndsWhatDoesNotStop(t *testing.T) {

@@ -63,6 +63,7 @@ func (a *attempt) endDoomed(seen sight) {
 	for _, job := range seen.jobs {
 		if _, known := a.owners[job.name]; !known {
 			a.owners[job.name] = a.ownerOf(job)
+			a.noteNewJob(a.owners[job.name])
 		}
 		if alone {
 			a.owners[job.name] = a.process

@@ -34,9 +34,9 @@ type delivery struct {
 	firstSeen map[launcher.Process]time.Time
 	// finished holds the launchers whose ranks have passed Finalize, and so take no signal.
 	finished map[launcher.Process]bool
-	// stoppedAt is when the first stop came, and graceOver says that the time to save has passed.
-	stoppedAt time.Time
-	graceOver bool
+	// stoppedAt is when the first stop came, and scriptStopped says that it has been passed on to a script.
+	stoppedAt     time.Time
+	scriptStopped bool
 }
 
 func newDelivery() delivery {
@@ -94,7 +94,7 @@ func (a *attempt) receive(sig syscall.Signal) {
 		a.stoppedAt = time.Now()
 	case time.Since(a.stoppedAt) > deadline.Echo:
 		// The user will wait no longer than the ranks need to hear of it.
-		a.grace, a.graceOver = min(a.grace, time.Since(a.stoppedAt)+deadline.Receipt), false
+		a.grace, a.scriptStopped = min(a.grace, time.Since(a.stoppedAt)+deadline.Receipt), false
 	}
 }
 
@@ -180,23 +180,29 @@ func relayOfWarnings(l launcher.State) launcher.Process {
 	return launcher.Process{}
 }
 
-// endAfterGrace ends what has not stopped in time, or has started after the stop. A script gets the user's own signal, and nothing harsher.
+// endAfterGrace ends the launchers that have not stopped in time.
 func (a *attempt) endAfterGrace(launchers []launcher.State) {
-	if a.stoppedAt.IsZero() {
+	if a.stoppedAt.IsZero() || time.Since(a.stoppedAt) < a.grace {
 		return
 	}
-	waited := time.Since(a.stoppedAt)
-	over := waited >= a.grace
 	for _, l := range launchers {
-		if waited >= a.grace {
-			a.end(l.Process, 0, "is still there after the time that -grace allows")
-		} else if a.firstSeen[l.Process].After(a.stoppedAt) {
-			a.end(l.Process, 0, "has started after the request to stop")
-			over = true
-		}
+		a.end(l.Process, 0, "is still there after the time that -grace allows")
 	}
-	if over && !a.graceOver {
+	a.stopScript()
+}
+
+// noteNewJob keeps a script from going on with new work after a stop. The job itself finds the stop in the folder.
+func (a *attempt) noteNewJob(owner launcher.Process) {
+	began, seen := a.firstSeen[owner]
+	if !a.stoppedAt.IsZero() && (!seen || began.After(a.stoppedAt)) {
+		a.stopScript()
+	}
+}
+
+// stopScript gives a script the user's own signal, and nothing harsher.
+func (a *attempt) stopScript() {
+	if !a.scriptStopped {
 		a.signalScript(a.stopped)
-		a.graceOver = true
 	}
+	a.scriptStopped = true
 }

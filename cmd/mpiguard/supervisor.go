@@ -69,8 +69,8 @@ type attempt struct {
 	delivery
 
 	process launcher.Process
-	// direct says that the command is a launcher itself.
-	direct bool
+	// direct says that the command is a launcher itself, and isRank that it is a job's only rank, with no launcher.
+	direct, isRank bool
 	// owners holds the launcher of each job that has been seen. It is the zero Process where that is in doubt.
 	owners map[string]launcher.Process
 	// endings holds the launchers that are to end.

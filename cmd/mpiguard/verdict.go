@@ -79,6 +79,7 @@ func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 	if hasStatus {
 		status = a.status
 	}
+	a.isRank = a.isRank || s.Size == 1 && first.PID == a.process.PID
 	died := s.Outcome == flight.Death || s.Outcome == flight.Silence
 	return verdict{
 		status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped,
@@ -96,7 +97,7 @@ func exitedOnPurpose(first *flight.Culprit, status int) bool {
 
 // commandWasStopped tells whether somebody else has ended the command on purpose, or has closed its output.
 func (a *attempt) commandWasStopped() bool {
-	return !a.commandWasEnded() && (a.signal == unix.SIGKILL || exit.AsksToStop(a.signal) || exit.SignalOf(a.status) == unix.SIGPIPE)
+	return !a.commandWasEnded() && (a.signal == unix.SIGKILL && !a.isRank || exit.AsksToStop(a.signal) || exit.SignalOf(a.status) == unix.SIGPIPE)
 }
 
 func isDeadly(sig syscall.Signal) bool {

@@ -84,7 +84,7 @@ func TestPostedSignalBecomesAnEvent(t *testing.T) {
 	events := make(chan Event, 1)
 	defer On(func(e Event) Action { events <- e; return Pass })()
 	var box postbox
-	defer TakeSignals(&box)()
+	defer TakeSignals(&box, false)()
 	assert.Equal(t, syscall.SIGXCPU, (<-events).Signal)
 	assert.EqualValues(t, 1, box.taken.Load())
 	assert.False(t, AskedToStop())

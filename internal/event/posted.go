@@ -49,8 +49,9 @@ func (s *share) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 	return fresh
 }
 
-// TakeSignals raises each posted signal on every rank, until stop is called.
-func TakeSignals(box Postbox) (stop func()) {
+// TakeSignals raises each posted signal on every rank, until stop is called. If the ranks are cut off
+// from each other, each looks only once, for the signals from before its start; later ones come as real signals.
+func TakeSignals(box Postbox, cutOff bool) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	// Finalize waits for a survey, but never for the folder, which may be stalled.
 	var asking sync.Mutex
@@ -64,13 +65,16 @@ func TakeSignals(box Postbox) (stop func()) {
 	go func() {
 		for taken := 0; ctx.Err() == nil; {
 			time.Sleep(deadline.Look)
-			if ctx.Err() != nil || !isLowestAlive() {
+			if ctx.Err() != nil || !cutOff && !isLowestAlive() {
 				continue
 			}
 			if posted := box.Posted(); len(posted) > taken {
 				taken = len(posted)
 				box.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
 				spread(posted)
+			}
+			if cutOff {
+				return
 			}
 		}
 	}()

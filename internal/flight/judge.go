@@ -28,7 +28,7 @@ func lifeTest() func(*rank) bool {
 			return false
 		}
 		if k.Host == here {
-			process, found := launcher.Find(k.pid)
+			process, found := launcher.Find(k.PID)
 			return now.Sub(k.alive) < 3*time.Second && found && !process.Ended
 		}
 		return now.Sub(k.Time) < 3*FlushEvery

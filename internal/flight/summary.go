@@ -69,6 +69,8 @@ type Culprit struct {
 	// How is that end as a number, and InCall says that the last call has not returned.
 	How    launcher.End `json:"-"`
 	InCall bool         `json:"-"`
+	// PID is the id of its process.
+	PID int `json:"-"`
 }
 
 // Group is ranks that were in the same place.
@@ -89,7 +91,6 @@ type rank struct {
 	state  State
 	reason exit.Reason
 	flags  Flags
-	pid    int
 	// alive is its last heartbeat, by its own clock.
 	alive time.Time
 }
@@ -151,9 +152,9 @@ func (j Job) summarize(isAlive func(*rank) bool) Summary {
 }
 
 func (r *reader) add(region *Region, calls []Call, started int64) {
-	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, pid: int(max(region.PID, 1)), alive: time.Unix(0, region.Started+region.Alive)}
+	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, alive: time.Unix(0, region.Started+region.Alive)}
 	k.Culprit = Culprit{
-		Rank: int(region.Rank), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
+		Rank: int(region.Rank), PID: int(region.PID), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
 		Cause: beforeZero(region.Report[:]), LastCall: "had made no call",
 	}
 	if region.Version == 1 {
