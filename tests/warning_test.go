@@ -67,9 +67,9 @@ func TestRunRemembersAWarning(t *testing.T) {
 	startCommand(t, supervised(t, 1, savesOnASignal.with("dies"))).signalCommand(1, unix.SIGUSR2).wait().
 		exits(0).times(1, again).times(1, "attempt 2 has received SIGUSR2").times(1, "saved")
 
-	// Ranks that cannot tell each other look for themselves.
+	// Ranks that cannot tell each other look for themselves, and the first to find it winds the job down.
 	twice := scripted(t, 2, savesOnASignal.with("0s"), `"$@"; MPIGUARD_PEERS=off "$@"; true`)
-	startCommand(t, twice).signalCommand(2, unix.SIGALRM).wait().exits(0).times(4, "received SIGALRM").times(4, "saved")
+	startCommand(t, twice).signalCommand(2, unix.SIGALRM).wait().exits(0).says(`(?s)(received SIGALRM.*){3}`).times(4, "saved")
 
 	// It comes while no job is running, and the script has a trap of its own.
 	j := startCommand(t, scripted(t, 2, savesOnASignal.with("0s"), `trap 'echo trapped' USR1; echo waiting; sleep 1; "$@"; true`))
