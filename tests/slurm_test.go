@@ -274,7 +274,10 @@ func TestSlurmBringsAWarningThroughSrun(t *testing.T) {
 		t.Run("peers="+peers, func(t *testing.T) {
 			t.Parallel()
 			words := savesOnASignal.with("0s").flagged("env", "MPIGUARD_PEERS="+peers, toolPath(t), "run", "srun", "--oversubscribe", "--nodes=2", "--ntasks=2", right)
-			slurm(t, t.TempDir(), words...).signalCommand(2, syscall.SIGUSR2).wait().exits(0).times(2, "received "+arrives).times(2, "saved")
+			j := slurm(t, t.TempDir(), words...)
+			j.await("(?s)is process.*is process")
+			time.Sleep(3 * time.Second) // Ranks without peers look into the folder only at their start.
+			j.signalCommand(2, syscall.SIGUSR2).wait().exits(0).times(2, "received "+arrives).times(2, "saved")
 		})
 	}
 }
