@@ -16,11 +16,8 @@ import (
 // Scripts ignore signals or die of them, and launchers turn them into a quick kill.
 // So stops and warnings go to the ranks through the folder, and as real signals only if nobody takes them there.
 
-var (
-	postedSignals = []syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGXCPU, unix.SIGALRM}
-	// passedSignals are for the processes, and not for the program's handlers.
-	passedSignals = []syscall.Signal{unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT}
-)
+// passedSignals are for the processes, and not for the program's handlers.
+var passedSignals = []syscall.Signal{unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT}
 
 // delivery is how far the posted signals have come in an attempt.
 type delivery struct {

@@ -35,7 +35,7 @@ type supervisor struct {
 func (s *supervisor) prepare() error {
 	runtime.LockOSThread() // The command is told of this thread's end.
 	s.signals = make(chan os.Signal, 16)
-	for _, sig := range slices.Concat(postedSignals, passedSignals) {
+	for _, sig := range slices.Concat(exit.EventSignals, passedSignals) {
 		if !signal.Ignored(sig) { // As under nohup.
 			signal.Notify(s.signals, sig)
 		}
@@ -54,7 +54,7 @@ func (s *supervisor) askedToStop() bool {
 }
 
 func (s *supervisor) remember(sig syscall.Signal) {
-	if slices.Contains(postedSignals, sig) {
+	if slices.Contains(exit.EventSignals, sig) {
 		s.posted = append(s.posted, sig)
 	}
 	if s.stopped == 0 && exit.AsksToStop(sig) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/peer"
 )
@@ -42,7 +43,7 @@ var ownShare share
 func (s *share) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 	for ; int(*s) < len(posted); *s++ {
 		sig := posted[*s]
-		if slices.Contains(watched, sig) && !slices.Contains(fresh, sig) {
+		if slices.Contains(exit.EventSignals, sig) && !slices.Contains(fresh, sig) {
 			fresh = append(fresh, sig)
 		}
 	}

@@ -17,9 +17,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// watched are the signals that become events. The first three ask the job to stop, and schedulers use the others as warnings.
-var watched = []syscall.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGXCPU, unix.SIGALRM}
-
 // received holds the time at which each signal last came.
 var received [unix.SIGSYS]atomic.Pointer[time.Time]
 
@@ -38,8 +35,8 @@ func AskedToStop() bool { return askedToStop.Load() }
 func Interrupted() bool { return interrupted.Load() && interrupted.Swap(false) }
 
 func watchSignals() (stop func()) {
-	signals, done := make(chan os.Signal, 2*len(watched)), make(chan struct{})
-	for _, sig := range watched {
+	signals, done := make(chan os.Signal, 2*len(exit.EventSignals)), make(chan struct{})
+	for _, sig := range exit.EventSignals {
 		if !native.IgnoredAtStart(sig) {
 			signal.Notify(signals, sig)
 		} else if exit.AsksToStop(sig) || sig == unix.SIGUSR1 {

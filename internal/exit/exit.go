@@ -56,6 +56,9 @@ func SignalOf(status int) syscall.Signal {
 	return syscall.Signal(status - signalBase)
 }
 
+// EventSignals become events on a rank, and mpiguard run posts them. The first three ask the job to stop, and schedulers use the others as warnings.
+var EventSignals = []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGALRM}
+
 // AsksToStop tells whether sig is a request to end the job, and no failure of it.
 func AsksToStop(sig syscall.Signal) bool {
 	return sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP || sig == syscall.SIGQUIT
