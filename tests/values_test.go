@@ -56,9 +56,8 @@ func TestValueMessages(t *testing.T) {
 			echoValue(t, world, orderOf(1), orderOf(0), orderOf(4), orderOf(3), orderOf(0))
 			echoValue(t, world, 7, 0, -1)
 			echoValue(t, world, boxed{time.Hour}, boxed{}, boxed{time.Minute})
-			echoValue(t, world, new(0), new(3))
+			echoValue(t, world, new(0), nil, new(3))
 			assert.ErrorIs(t, comm.SendValue(world, func() {}, 0, 0), errhandler.ErrType)
-			assert.ErrorIs(t, comm.SendValue[*order](world, nil, 0, 0), errhandler.ErrType)
 
 			if world.Rank() == 0 {
 				must(comm.Send(world, []float64{1, 2}, 1, 0))

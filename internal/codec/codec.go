@@ -1,146 +1,140 @@
-// Package codec turns users' Go values into bytes and back, through encoding/gob.
-//
-// An encoded value is "MPGV", the version 1, a uvarint, and a gob stream. The uvarint
-// is one more than the length of the definitions of types at the stream's start, or 0
-// if they may be anywhere in it. Setting gob up costs many times what a small value
-// does, so encoders and decoders that know the definitions are used again.
+// Package codec turns users' Go values into bytes and back. A value arrives deeply equal to the one that left, with
+// its floats' bits and its shared pointers, or the call fails with ErrType. docs/values.md has the rules and the format.
 package codec
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/gob"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
+	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 )
 
 const (
-	header = "MPGV\x01"
-	// longestReused keeps an idle encoder or decoder from holding much memory.
-	longestReused = 64 << 10
+	magic  = "MPGV"
+	header = magic + "\x02"
+
+	// maxDepth is how many pointers, slices, maps and interfaces may lie within one another.
+	maxDepth = 100_000
+	// leastMaxBytes bounds an encoding unless AllowBytes allows more.
+	leastMaxBytes = 2 << 30
 )
 
-// codec is the encoders and decoders of one type.
-type codec struct {
-	// open says that a value can hold an interface, whose types gob defines as it meets them.
-	open               bool
-	encoders, decoders sync.Pool
-}
+var allowedBytes atomic.Int64
 
-var codecs sync.Map
+// AllowBytes raises the size beyond which a value is not encoded.
+func AllowBytes(limit int) { allowedBytes.Store(int64(limit)) }
 
-func codecOf[T any]() *codec {
-	goType := reflect.TypeFor[T]()
-	c, known := codecs.Load(goType)
-	if !known {
-		c, _ = codecs.LoadOrStore(goType, &codec{open: holdsInterface(goType, map[reflect.Type]bool{})})
+// Parts is an encoded value in pieces. The long ones are the value's own memory.
+type Parts [][]byte
+
+// Len returns the bytes of all pieces.
+func (p Parts) Len() (length int) {
+	for _, part := range p {
+		length += len(part)
 	}
-	return c.(*codec)
+	return length
 }
 
-func holdsInterface(goType reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[goType] {
-		return false
+// Join returns the encoding in one piece, which shares no memory with the value.
+func (p Parts) Join() []byte {
+	if len(p) == 1 {
+		return p[0]
 	}
-	switch seen[goType] = true; goType.Kind() {
-	case reflect.Interface:
-		return true
-	case reflect.Map:
-		return holdsInterface(goType.Key(), seen) || holdsInterface(goType.Elem(), seen)
-	case reflect.Array, reflect.Slice, reflect.Pointer:
-		return holdsInterface(goType.Elem(), seen)
-	case reflect.Struct:
-		for field := range goType.Fields() {
-			if field.IsExported() && holdsInterface(field.Type, seen) {
-				return true
-			}
-		}
-	default:
+	return bytes.Join(p, nil)
+}
+
+// Check fails with ErrType if no value of T can travel.
+func Check[T any]() error {
+	_, err := shapeOf(reflect.TypeFor[*T]())
+	return cannotEncode[T](err)
+}
+
+// EncodeParts encodes *value without copying its long slices. It fails with ErrType or ErrValueTooLarge.
+func EncodeParts[T any](value *T) (Parts, error) {
+	e := newEncoder()
+	defer e.release()
+	if err := e.encodeRoot(reflect.ValueOf(value)); err != nil {
+		return nil, cannotEncode[T](err)
 	}
-	return false
+	return e.parts(true), nil
 }
 
-type encoder struct {
-	*gob.Encoder
-	definitions []byte
-	// stream is what gob has written for this value, in which its last message starts at last.
-	stream []byte
-	last   int
-}
-
-func (e *encoder) Write(message []byte) (int, error) {
-	e.last, e.stream = len(e.stream), append(e.stream, message...)
-	return len(message), nil
-}
-
-// Encode fails with ErrType.
+// Encode is [EncodeParts] in one piece.
 func Encode[T any](value T) ([]byte, error) {
-	// gob would write something that it cannot read.
-	for v := reflect.ValueOf(&value).Elem(); v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface; v = v.Elem() {
-		if v.IsNil() {
-			return nil, refusal(fmt.Errorf("a nil %v cannot be encoded", v.Type()))
-		}
-	}
-	c := codecOf[T]()
-	e, primed := c.encoders.Get().(*encoder)
-	if !primed {
-		e = new(encoder)
-		e.Encoder = gob.NewEncoder(e)
-	}
-	e.stream = e.stream[:0]
-	if err := e.Encode(&value); err != nil {
-		return nil, refusal(fmt.Errorf("a %v cannot be encoded: %w", reflect.TypeFor[T](), err))
-	}
-	rest, length := e.stream, 0
-	if !c.open {
-		e.definitions, rest = append(e.definitions, e.stream[:e.last]...), e.stream[e.last:]
-		length = len(e.definitions) + 1
-	}
-	data := make([]byte, 0, len(header)+binary.MaxVarintLen32+len(e.definitions)+len(rest))
-	data = binary.AppendUvarint(append(data, header...), uint64(length))
-	data = append(append(data, e.definitions...), rest...)
-	if !c.open && len(data) <= longestReused {
-		c.encoders.Put(e)
-	}
-	return data, nil
+	parts, err := EncodeParts(&value)
+	return parts.Join(), err
 }
 
-type decoder struct {
-	*gob.Decoder
-	definitions string
-	stream      bytes.Reader
+// Digest identifies a value, whatever the process and the order of its maps. Different values have
+// different digests. So may equal ones, if they share pointers differently or their own encodings vary.
+func Digest[T any](value T) ([sha256.Size]byte, error) {
+	e := newEncoder()
+	defer e.release()
+	if err := e.encodeRoot(reflect.ValueOf(&value)); err != nil {
+		return [sha256.Size]byte{}, cannotEncode[T](err)
+	}
+	hash := sha256.New()
+	for _, part := range e.parts(false) {
+		hash.Write(part)
+	}
+	return [sha256.Size]byte(hash.Sum(nil)), nil
 }
 
-// Decode gives a new value. It fails with ErrType.
+// Decode gives a new value, whose long slices may lie in data. It fails with ErrType.
 func Decode[T any](data []byte) (T, error) {
-	var value, none T
-	stream, isValue := bytes.CutPrefix(data, []byte(header))
-	length, n := binary.Uvarint(stream)
-	if !isValue || n <= 0 || length > uint64(len(stream)-n)+1 {
-		return none, refusal(errors.New("the data are no encoded Go value"))
+	value := new(T)
+	if _, err := decodeInto(data, value); err != nil {
+		var none T
+		return none, err
 	}
-	stream, reusable := stream[n:], length > 0
-	length = max(length, 1) - 1
-	c := codecOf[T]()
-	d, primed := c.decoders.Get().(*decoder)
-	if primed && reusable && d.definitions == string(stream[:length]) {
-		d.stream.Reset(stream[length:])
-	} else {
-		d = &decoder{definitions: string(stream[:length])}
-		d.stream.Reset(stream)
-		d.Decoder = gob.NewDecoder(&d.stream)
-	}
-	if err := d.Decode(&value); err != nil {
-		return none, refusal(fmt.Errorf("the value is no %v: %w", reflect.TypeFor[T](), err))
-	}
-	if d.stream.Reset(nil); !c.open && len(data) <= longestReused && reusable {
-		c.decoders.Put(d)
-	}
-	return value, nil
+	return *value, nil
 }
 
-func refusal(cause error) error { return &errhandler.Error{Class: errhandler.ErrType, Err: cause} }
+// Prepare is [Decode] for a variable, which does not change until keep is called.
+func Prepare[T any](data []byte, variable *T) (keep func(), err error) {
+	value := new(T)
+	pointsToItself, err := decodeInto(data, value)
+	return func() {
+		if pointsToItself { // A copy would point to the original.
+			reflect.ValueOf(variable).Elem().SetZero()
+			_, _ = decodeInto(data, variable)
+		} else {
+			*variable = *value
+		}
+	}, err
+}
+
+func decodeInto[T any](data []byte, zero *T) (pointsToItself bool, err error) {
+	if err := Check[T](); err != nil {
+		return false, err
+	}
+	switch {
+	case len(data) < len(header) || string(data[:len(magic)]) != magic:
+		err = errors.New("the data are no encoded Go value")
+	case data[len(magic)] == 1:
+		err = decodeVersion1(data[len(header):], reflect.ValueOf(zero))
+	case data[len(magic)] == header[len(magic)]:
+		pointsToItself, err = decodeRoot(data, reflect.ValueOf(zero))
+	default:
+		err = fmt.Errorf("it has encoding version %d, which this program does not know", data[len(magic)])
+	}
+	if err != nil {
+		return false, &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("the value is no %v: %w", reflect.TypeFor[T](), err)}
+	}
+	return pointsToItself, nil
+}
+
+func cannotEncode[T any](cause error) error {
+	if cause == nil {
+		return nil
+	}
+	class := errhandler.ErrType
+	if errors.Is(cause, errTooLarge) {
+		class = errhandler.ErrValueTooLarge
+	}
+	return &errhandler.Error{Class: class, Err: fmt.Errorf("a %v cannot be encoded: %w", reflect.TypeFor[T](), cause)}
+}

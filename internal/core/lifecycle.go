@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -37,6 +38,7 @@ var config Config
 // Prepare must come before the first object is opened.
 func Prepare(c Config) error {
 	config = c
+	codec.AllowBytes(c.ValueLimit)
 	return native.Prepare(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})
 }
 

@@ -1,0 +1,57 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const leaveOutTag = "`mpi:\"-\"`"
+
+// IsLeftOut tells whether a field has the tag that keeps it from travelling.
+func IsLeftOut(field reflect.StructField) bool {
+	name, _, _ := strings.Cut(field.Tag.Get("mpi"), ",")
+	return strings.TrimSpace(name) == "-"
+}
+
+// holdsNoData is true of a lock too, which would never be released if it arrived held.
+func holdsNoData(field reflect.StructField) bool {
+	return field.Name == "_" || field.Type == reflect.TypeFor[sync.Mutex]() || field.Type == reflect.TypeFor[sync.RWMutex]()
+}
+
+// fieldError is a failure within a struct.
+type fieldError struct {
+	// path lists the fields that lead to it, the innermost first.
+	path  []string
+	cause error
+}
+
+// longestPath keeps the message about a long list short.
+const longestPath = 16
+
+func inField(name string, cause error) error {
+	failure, nested := errors.AsType[*fieldError](cause)
+	if !nested {
+		return &fieldError{[]string{name}, cause}
+	}
+	if len(failure.path) < longestPath {
+		failure.path = append(failure.path, name)
+	}
+	return failure
+}
+
+func (e *fieldError) Error() string {
+	path := slices.Clone(e.path)
+	slices.Reverse(path)
+	return fmt.Sprintf("field %s: %v; the tag %s leaves a field out", strings.Join(path, "."), e.cause, leaveOutTag)
+}
+
+func (e *fieldError) Unwrap() error { return e.cause }
+
+// errLostField quotes the name, since it comes from the data.
+func errLostField(name string, goType reflect.Type) error {
+	return fmt.Errorf("it has the field %q, which %v lacks; to drop that field, declare it with the tag %s", name, goType, leaveOutTag)
+}

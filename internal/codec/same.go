@@ -1,0 +1,145 @@
+package codec
+
+import (
+	"bytes"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+)
+
+// Same tells whether two encodings hold deeply equal values, with floats equal by their bits. The bytes may
+// differ even so: by shared pointers, or by a type's own encoding, which may follow a map's order.
+func Same[T any](a, b []byte) (bool, error) {
+	if bytes.Equal(a, b) {
+		return true, nil
+	}
+	first, err := Decode[T](a)
+	if err != nil {
+		return false, err
+	}
+	second, err := Decode[T](b)
+	c := comparison{assumed: map[pair]bool{}}
+	return err == nil && c.same(reflect.ValueOf(&first), reflect.ValueOf(&second)), err
+}
+
+// IsZero tells whether all that travels of *value is zero.
+func IsZero[T any](value *T) bool {
+	s, err := shapeOf(reflect.TypeFor[T]())
+	return err == nil && s.isZero(unsafe.Pointer(value))
+}
+
+func (s *shape) isZero(at unsafe.Pointer) bool {
+	if s.kind != kindStruct {
+		return s.valueAt(at).IsZero()
+	}
+	return !slices.ContainsFunc(s.fields, func(f field) bool { return !f.isZero(unsafe.Add(at, f.offset)) })
+}
+
+type pair [2]object
+
+// comparison takes two objects that it meets again for equal, since any difference shows at the first meeting.
+type comparison struct {
+	assumed map[pair]bool
+	inOrder []pair
+}
+
+func (c *comparison) metBefore(a, b reflect.Value) bool {
+	p := pair{{address: a.UnsafePointer(), goType: a.Type()}, {address: b.UnsafePointer()}}
+	if a.Kind() == reflect.Slice {
+		p[0].length = a.Len()
+	}
+	if p[0].address == p[1].address || c.assumed[p] {
+		return true
+	}
+	c.assumed[p], c.inOrder = true, append(c.inOrder, p)
+	return false
+}
+
+func sameBits(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
+
+func (c *comparison) same(a, b reflect.Value) bool {
+	switch a.Kind() {
+	case reflect.Float32, reflect.Float64:
+		return sameBits(a.Float(), b.Float())
+	case reflect.Complex64, reflect.Complex128:
+		return sameBits(real(a.Complex()), real(b.Complex())) && sameBits(imag(a.Complex()), imag(b.Complex()))
+	case reflect.Struct:
+		return all(a.NumField(), func(i int) bool { return c.same(a.Field(i), b.Field(i)) })
+	case reflect.Array:
+		return c.sameElements(a, b)
+	case reflect.Func, reflect.Chan: // A type's own decoding may have made them.
+		return a.IsNil() == b.IsNil()
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+		if a.IsNil() || b.IsNil() {
+			return a.IsNil() == b.IsNil()
+		}
+		return c.sameReferents(a, b)
+	default:
+		return a.Equal(b)
+	}
+}
+
+func all(count int, holds func(i int) bool) bool {
+	for i := range count {
+		if !holds(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *comparison) sameElements(a, b reflect.Value) bool {
+	return all(a.Len(), func(i int) bool { return c.same(a.Index(i), b.Index(i)) })
+}
+
+func (c *comparison) sameReferents(a, b reflect.Value) bool {
+	switch a.Kind() {
+	case reflect.Interface:
+		return a.Elem().Type() == b.Elem().Type() && c.same(a.Elem(), b.Elem())
+	case reflect.Pointer:
+		return c.metBefore(a, b) || c.same(a.Elem(), b.Elem())
+	case reflect.Slice:
+		return a.Len() == b.Len() && (c.metBefore(a, b) || c.sameElements(a, b))
+	default:
+		return a.Len() == b.Len() && (c.metBefore(a, b) || c.sameEntries(a, b))
+	}
+}
+
+// sameEntries looks a key up where it can. One that is a NaN or holds a pointer has to be searched for.
+func (c *comparison) sameEntries(a, b reflect.Value) bool {
+	var unmatched [][2]reflect.Value
+	for key, value := range b.Seq2() {
+		if !a.MapIndex(key).IsValid() {
+			unmatched = append(unmatched, [2]reflect.Value{key, value})
+		}
+	}
+	for key, value := range a.Seq2() {
+		other := b.MapIndex(key)
+		if other.IsValid() {
+			if !c.same(value, other) {
+				return false
+			}
+			continue
+		}
+		at := slices.IndexFunc(unmatched, func(entry [2]reflect.Value) bool { return c.try(key, value, entry) })
+		if at < 0 {
+			return false
+		}
+		unmatched = slices.Delete(unmatched, at, at+1)
+	}
+	return true
+}
+
+// try takes back what it has assumed if the entries differ.
+func (c *comparison) try(key, value reflect.Value, entry [2]reflect.Value) bool {
+	before := len(c.inOrder)
+	if c.same(key, entry[0]) && c.same(value, entry[1]) {
+		return true
+	}
+	for _, p := range c.inOrder[before:] {
+		delete(c.assumed, p)
+	}
+	c.inOrder = c.inOrder[:before]
+	return false
+}

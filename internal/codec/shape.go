@@ -1,0 +1,174 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// kind is stored in descriptions, so its values never change.
+type kind uint8
+
+const (
+	kindBool kind = iota
+	kindInt
+	kindUint
+	kindFloat
+	kindComplex
+	kindString
+	kindArray
+	kindSlice
+	kindMap
+	kindStruct
+	kindPointer
+	kindInterface
+	kindGob
+	kindBinary
+	kinds
+)
+
+var kindNames = [kinds]string{
+	"bool", "int", "uint", "float", "complex", "string", "array", "slice", "map", "struct", "pointer", "interface",
+	"value with a GobEncode method", "value with a MarshalBinary method",
+}
+
+func (k kind) isNumber() bool { return k >= kindInt && k <= kindComplex }
+
+// shape is what travels of a type. It is made from a Go type, or read from a description.
+type shape struct {
+	kind kind
+	// length is an array's elements, or a number's bytes.
+	length    int
+	key, elem *shape
+	fields    []field
+
+	// leastBytes is the shortest encoding of a value, and is known only of a shape that was read.
+	leastBytes int
+
+	// The rest is known only of a Go type.
+	goType  reflect.Type
+	leftOut []reflect.StructField
+	// flat says that a value's memory is its encoding.
+	flat        bool
+	description func() []byte
+	// lastReader serves the next value, if that has the same description.
+	lastReader atomic.Pointer[describedReader]
+}
+
+type field struct {
+	name   string
+	offset uintptr
+	*shape
+}
+
+func (s *shape) String() string {
+	switch {
+	case s.goType != nil:
+		return s.goType.String()
+	case s.kind.isNumber():
+		return fmt.Sprint(kindNames[s.kind], 8*s.length)
+	case s.kind == kindArray:
+		return fmt.Sprintf("array of %d", s.length)
+	}
+	return kindNames[s.kind]
+}
+
+var shapes sync.Map
+
+func shapeOf(goType reflect.Type) (*shape, error) {
+	known, found := shapes.Load(goType)
+	if !found {
+		made, err := shapeMaker{}.make(goType)
+		if err != nil {
+			return nil, err
+		}
+		known, _ = shapes.LoadOrStore(goType, made)
+	}
+	return known.(*shape), nil
+}
+
+// addressBound lists the standard types that compare addresses within themselves, so that a deep copy misbehaves.
+var addressBound = []string{"container/list.List", "strings.Builder", "time.Location"}
+
+// shapeMaker holds the shapes that are begun, since a type may contain itself.
+type shapeMaker map[reflect.Type]*shape
+
+func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
+	if m[goType] != nil {
+		return m[goType], nil
+	}
+	s = &shape{goType: goType}
+	s.description = sync.OnceValue(s.describe)
+	m[goType] = s
+	own, hasOwn := ownKind(goType)
+	zero := reflect.Zero(goType)
+	switch goKind := goType.Kind(); {
+	case hasOwn:
+		s.kind = own
+	case slices.Contains(addressBound, goType.PkgPath()+"."+goType.Name()), goType.PkgPath() == "unique":
+		err = fmt.Errorf("a copy of a %v does not work", goType)
+	case goKind == reflect.Bool:
+		s.kind = kindBool
+	case zero.CanInt():
+		s.kind = kindInt
+	case zero.CanUint():
+		s.kind = kindUint
+	case zero.CanFloat():
+		s.kind = kindFloat
+	case zero.CanComplex():
+		s.kind = kindComplex
+	case goKind == reflect.String:
+		s.kind = kindString
+	case goKind == reflect.Interface:
+		s.kind = kindInterface
+	case goKind == reflect.Pointer:
+		s.kind = kindPointer
+		s.elem, err = m.make(goType.Elem())
+	case goKind == reflect.Slice:
+		s.kind = kindSlice
+		s.elem, err = m.make(goType.Elem())
+	case goKind == reflect.Array:
+		s.kind, s.length = kindArray, goType.Len()
+		s.elem, err = m.make(goType.Elem())
+		s.flat = err == nil && s.elem.flat && s.length > 0
+	case goKind == reflect.Map:
+		s.kind = kindMap
+		s.key, err = m.make(goType.Key())
+		if err == nil {
+			s.elem, err = m.make(goType.Elem())
+		}
+	case goKind == reflect.Struct:
+		s.kind = kindStruct
+		err = m.addFields(s)
+	default:
+		err = fmt.Errorf("a %v means nothing in another process", goType)
+	}
+	if s.kind.isNumber() {
+		s.length, s.flat = int(goType.Size()), true
+	}
+	return s, err
+}
+
+func (m shapeMaker) addFields(s *shape) error {
+	var flatBytes uintptr
+	for f := range s.goType.Fields() {
+		if IsLeftOut(f) {
+			s.leftOut = append(s.leftOut, f)
+		}
+		if IsLeftOut(f) || holdsNoData(f) {
+			continue
+		}
+		inner, err := m.make(f.Type)
+		if err != nil {
+			return inField(f.Name, err)
+		}
+		if inner.flat {
+			flatBytes += f.Type.Size()
+		}
+		s.fields = append(s.fields, field{f.Name, f.Offset, inner})
+	}
+	s.flat = flatBytes > 0 && flatBytes == s.goType.Size() && !slices.ContainsFunc(s.fields, func(f field) bool { return !f.flat })
+	return nil
+}
