@@ -88,12 +88,13 @@ func (a *attempt) endLeftovers() {
 		for _, p := range left {
 			p.Signal(unix.SIGKILL)
 		}
-		return left
+		// A process loses its environment as it begins to exit, but holds its files and their locks until it has ended.
+		collectOrphans(a.process)
+		return append(left, slices.DeleteFunc(launcher.Self().Children(), func(p launcher.State) bool { return !p.Exiting })...)
 	})
 	for _, p := range left {
 		say("warning: process %d (%s) has outlived KILL", p.PID, p.Name)
 	}
-	collectOrphans(a.process)
 }
 
 // awaitNone returns the processes that are still there at the limit.

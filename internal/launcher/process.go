@@ -20,8 +20,8 @@ type State struct {
 	Process
 	Name          string
 	Parent, Group int
-	// Ended says that it only waits to be collected.
-	Ended bool
+	// Exiting says that it has begun to end, and Ended that it only waits to be collected.
+	Exiting, Ended bool
 }
 
 // Find looks at the process that has the id now. It finds none on a system without /proc.
@@ -31,13 +31,16 @@ func Find(pid int) (s State, found bool) {
 	text := string(stat)
 	start, end := strings.Index(text, "("), strings.LastIndex(text, ")")
 	fields := strings.Fields(text[end+1:])
-	const state, parent, group, threads, started = 0, 1, 2, 17, 19
+	const state, parent, group, flags, threads, started = 0, 1, 2, 6, 17, 19
 	if start < 0 || len(fields) <= started {
 		return s, false
 	}
 	s = State{Process: Process{pid, fields[started]}, Name: text[start+1 : end], Ended: fields[state] == "Z" && fields[threads] == "1"}
 	s.Parent, _ = strconv.Atoi(fields[parent])
 	s.Group, _ = strconv.Atoi(fields[group])
+	const exiting = 4 // the kernel's PF_EXITING
+	kernelFlags, _ := strconv.Atoi(fields[flags])
+	s.Exiting = kernelFlags&exiting != 0
 	return s, true
 }
 
