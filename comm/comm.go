@@ -1,7 +1,7 @@
 // Package comm has communicators, and the messages, collectives and requests on
 // them. Calls that take a buffer are generic functions. Its elements can be of any
 // type without pointers, structs and arrays included; another is ErrType. The
-// predefined reductions take [Elem], and the value calls anything that gob takes.
+// predefined reductions take [Elem], and the value calls any Go value.
 //
 // Every failure goes to the communicator's handler, which by default aborts the
 // job with a report; if the handler returns, so does the call, with an

@@ -19,14 +19,24 @@ var (
 	opAwaitValue = call.Define("RecvValue", call.Receives)
 )
 
-// SendValue sends anything that encoding/gob takes, for [RecvValue]. What it does
-// not take is ErrType. Not collective; MPI_Send.
+// SendValue sends a Go value, for [RecvValue]. It arrives deeply equal, unexported fields and
+// all, apart from the fields with the tag `mpi:"-"`. A value that cannot, such as one with a
+// func or a chan, is ErrType. Not collective; MPI_Send.
 func SendValue[T any](c *Comm, v T, dest, tag int) error {
-	data, err := codec.Encode(v)
+	parts, err := codec.EncodeParts(&v)
 	if err != nil {
 		return c.object().Do(opSendValue.Plain(), func(*core.Base) error { return err })
 	}
-	return c.send(opSendValue.With(dest, tag), native.ScalarsOf(data), dest, tag, native.Standard)
+	what := opSendValue.With(dest, tag)
+	if len(parts) == 1 || core.Checking() { // The checks take one buffer.
+		return c.send(what, native.ScalarsOf(parts.Join()), dest, tag, native.Standard)
+	}
+	return c.object().Move(what, parts.Len(), func(b *core.Base) error {
+		if err := checkSend(b, native.Uint8, dest, tag); err != nil {
+			return err
+		}
+		return native.SendPieces(b.Handle, parts, dest, tag, sendingTo(b, dest, native.Standard))
+	})
 }
 
 // RecvValue receives a value from [SendValue] into a new T. The Status counts its

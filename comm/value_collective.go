@@ -25,20 +25,21 @@ var (
 // is an error on all ranks. Collective; MPI_Bcast.
 func BcastValue[T any](c *Comm, v *T, root int) error {
 	return c.compose(&audit.Signature{Op: opBcastValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
-		var data []byte
+		var parts codec.Parts
 		var local error
 		if v == nil {
 			local = core.Refuse(errhandler.ErrArg, "the pointer is nil")
 		} else if b.Rank == root {
-			data, local = codec.Encode(*v)
+			parts, local = codec.EncodeParts(v)
 		}
-		bytes := []int{len(data)}
+		bytes := []int{parts.Len()}
 		if err := native.Broadcast(b.Handle, bytes, root); err != nil {
 			return err
 		}
 		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(bytes[0]))); err != nil {
 			return err
 		}
+		data := parts.Join()
 		if b.Rank != root {
 			data = make([]byte, bytes[0])
 		}
@@ -48,11 +49,12 @@ func BcastValue[T any](c *Comm, v *T, root int) error {
 		if b.Rank == root {
 			return b.ShareError(b.Handle, nil)
 		}
-		values, err := decodeAll[T](b, [][]byte{data})
-		if err == nil {
-			*v = values[0]
+		keep, local := codec.Prepare(data, v)
+		if err := b.ShareError(b.Handle, local); err != nil {
+			return err
 		}
-		return err
+		keep()
+		return nil
 	})
 }
 

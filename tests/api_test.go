@@ -194,8 +194,6 @@ func TestReleasedProgram(t *testing.T) {
 }
 
 // valueOne is a message of SendValue in version 1 of the encoding, which every release must decode.
-const valueOne = "testdata/version1.value"
-
 type storedValue struct {
 	Title   string
 	Weights map[string]float64
@@ -208,11 +206,13 @@ func TestReleasedValue(t *testing.T) {
 	t.Parallel()
 	onRanks(t, 1, func(t *testing.T, world *comm.Comm) {
 		want := storedValue{"größe", map[string]float64{"a": 0.5}, [][]int32{{1, -2}, {3}}, time.Unix(9, 0).UTC(), &storedValue{Title: "next"}}
-		send := get(comm.Isend(world, get(os.ReadFile(valueOne)), 0, 0))
-		got, _, err := comm.RecvValue[storedValue](background, world, 0, 0)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-		assert.NoError(t, second(send.Wait(background)))
+		for _, path := range []string{"testdata/version1.value", "testdata/version2.value"} {
+			send := get(comm.Isend(world, get(os.ReadFile(path)), 0, 0))
+			got, _, err := comm.RecvValue[storedValue](background, world, 0, 0)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+			assert.NoError(t, second(send.Wait(background)))
+		}
 	})
 }
 

@@ -4,6 +4,10 @@ import (
 	"context"
 	"encoding/gob"
 	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +59,7 @@ func TestValueMessages(t *testing.T) {
 		onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
 			echoValue(t, world, orderOf(1), orderOf(0), orderOf(4), orderOf(3), orderOf(0))
 			echoValue(t, world, 7, 0, -1)
+			echoValue(t, world, sequence(20_000, func(i int) int { return i }))
 			echoValue(t, world, boxed{time.Hour}, boxed{}, boxed{time.Minute})
 			echoValue(t, world, new(0), nil, new(3))
 			assert.ErrorIs(t, comm.SendValue(world, func() {}, 0, 0), errhandler.ErrType)
@@ -112,6 +117,72 @@ func TestValueCollectives(t *testing.T) {
 		} else if c.Size() > 1 {
 			assert.ErrorIs(t, comm.BcastValue(c, new(5), 0), errhandler.ErrType, "one rank cannot decode it")
 		}
+	})
+}
+
+// exact holds what a value could lose on its way.
+type exact struct {
+	time.Time
+	body
+	Level  float64
+	Zero   *int
+	Holes  []*bool
+	Empty  []int
+	Big    *big.Int
+	Source *rand.PCG
+	cells  []float64
+	Self   *exact
+	Notify func() `mpi:"-"`
+}
+
+func exactOf(cells int) *exact {
+	e := &exact{
+		Time: time.Unix(9, 1).UTC(), body: body{id: 4}, Level: math.Copysign(0, -1), Zero: new(0), Holes: []*bool{nil, new(false)}, Empty: []int{},
+		Big: big.NewInt(-3), Source: rand.NewPCG(1, 2), cells: sequence(cells, func(i int) float64 { return float64(i) }),
+	}
+	e.Self = e
+	return e
+}
+
+func requireExact(t *testing.T, cells int, got *exact) {
+	require.True(t, reflect.DeepEqual(exactOf(cells), got))
+	require.True(t, math.Signbit(got.Level))
+	require.Same(t, got, got.Self)
+}
+
+func TestValuesArriveAsTheyLeft(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		for _, cells := range []int{1, 100_001} {
+			value := exactOf(cells)
+			value.Notify = t.Fail
+			sent := make(chan error)
+			for dest := range world.Size() {
+				go func() { sent <- comm.SendValue(world, value, dest, 0) }()
+			}
+			for range world.Size() {
+				got, _, err := comm.RecvValue[*exact](background, world, comm.AnySource, 0)
+				require.NoError(t, err)
+				requireExact(t, cells, got)
+			}
+			for range world.Size() {
+				require.NoError(t, <-sent)
+			}
+			require.NoError(t, comm.SendValue(world, value, comm.ProcNull, 0))
+			require.ErrorIs(t, comm.SendValue(world, value, 3, 0), errhandler.ErrRank)
+			for _, got := range get(comm.AllgatherValue(world, value)) {
+				requireExact(t, cells, got)
+			}
+			var variable exact
+			if world.Rank() == 1 {
+				variable = *value
+				variable.Self = &variable
+			}
+			require.NoError(t, comm.BcastValue(world, &variable, 1))
+			variable.Notify = nil
+			requireExact(t, cells, &variable)
+		}
+		assert.Regexp(t, `field Hook: .*mpi:"-"`, second(comm.AllgatherValue(world, struct{ Hook func() }{})))
 	})
 }
 

@@ -30,10 +30,15 @@ func IsZero[T any](value *T) bool {
 }
 
 func (s *shape) isZero(at unsafe.Pointer) bool {
-	if s.kind != kindStruct {
-		return s.valueAt(at).IsZero()
+	switch {
+	case s.flat: // Package reflect would take -0 for zero.
+		return !slices.ContainsFunc(memoryAt(at, int(s.goType.Size())), func(b byte) bool { return b != 0 })
+	case s.kind == kindArray:
+		return all(s.length, func(i int) bool { return s.elem.isZero(s.elem.element(at, i)) })
+	case s.kind == kindStruct:
+		return all(len(s.fields), func(i int) bool { return s.fields[i].isZero(unsafe.Add(at, s.fields[i].offset)) })
 	}
-	return !slices.ContainsFunc(s.fields, func(f field) bool { return !f.isZero(unsafe.Add(at, f.offset)) })
+	return s.valueAt(at).IsZero()
 }
 
 type pair [2]object

@@ -8,6 +8,18 @@ int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int des
 	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;
 }
 
+// Sends pieces of memory as one message of bytes, with no copy of ours.
+int mpiguard_send_pieces(mpiguard_handle handle, int count, const int *lengths, const MPI_Aint *addresses, int dest, int tag, int mode) {
+	MPI_Comm comm = (MPI_Comm)handle;
+	MPI_Datatype whole;
+	int code = OURS(MPI_Type_create_hindexed(count, lengths, addresses, MPI_UINT8_T, &whole));
+	if (code != MPI_SUCCESS) return code;
+	code = OURS(MPI_Type_commit(&whole));
+	if (code == MPI_SUCCESS) code = OURS((mode & MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(MPI_BOTTOM, 1, whole, mpiguard_rank(dest), tag, comm));
+	MPI_Type_free(&whole);
+	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;
+}
+
 // Some libraries mishandle the truncation of a message that came before its receive. A probe gives its true length.
 static int probes_first(int source) {
 	return source == MPIGUARD_ANY_SOURCE ? mpiguard_has(MPIGUARD_CLIPS_WILDCARDS) || mpiguard_chooses : source >= 0 && mpiguard_has(MPIGUARD_CLIPS_EARLY_MESSAGES);

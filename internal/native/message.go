@@ -16,6 +16,8 @@ package native
 import "C"
 
 import (
+	"runtime"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 )
@@ -37,6 +39,21 @@ func Send(comm Handle, buf Buffer, dest, tag int, mode Mode) error {
 	var code C.int
 	C.mpiguard_send(comm.c(), buf.chars(), buf.count(), buf.code(), C.int(dest), C.int(tag), C.int(mode), &code)
 	return check(code)
+}
+
+// SendPieces is [Send] of the bytes of all pieces, in one message.
+func SendPieces(comm Handle, pieces [][]byte, dest, tag int, mode Mode) error {
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	var lengths []C.int
+	var addresses []C.MPI_Aint
+	for _, piece := range pieces {
+		for run := range slices.Chunk(piece, 1<<30) {
+			pins.Pin(&run[0])
+			lengths, addresses = append(lengths, C.int(len(run))), append(addresses, C.MPI_Aint(uintptr(unsafe.Pointer(&run[0]))))
+		}
+	}
+	return check(C.mpiguard_send_pieces(comm.c(), C.int(len(lengths)), &lengths[0], &addresses[0], C.int(dest), C.int(tag), C.int(mode)))
 }
 
 // Recv is MPI_Recv. Like every receive, it may report a truncation by a length that buf cannot hold.

@@ -5,6 +5,7 @@
 enum { MPIGUARD_RECEIVING = 1, MPIGUARD_SYNCHRONOUS = 2, MPIGUARD_TO_SELF = 4, MPIGUARD_PERSISTENT = 8 };
 
 int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int mode);
+int mpiguard_send_pieces(mpiguard_handle comm, int count, const int *lengths, const MPI_Aint *addresses, int dest, int tag, int mode);
 mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag);
 void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_request *made);
 

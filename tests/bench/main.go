@@ -22,7 +22,7 @@ const scratchVariable = "BENCH_SCRATCH"
 var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
 	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
-	"restart": measureRestart, "nothing": func(*comm.Comm) {},
+	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "nothing": func(*comm.Comm) {},
 }
 
 var (
@@ -50,6 +50,7 @@ func main() {
 		f.collect("", launch(2, asRank("calls")...))
 		f.collect("", launch(2, asRank("requests")...))
 		f.collect("", launch(2, asRank("programs")...))
+		f.collect("", launch(2, asRank("values")...))
 		f.collect("recorded ", launch(2, asRank("recorded", "MPIGUARD_REPORT_DIR="+scratch)...))
 		f.collect("unrecorded ", launch(2, asRank("recorded")...))
 	}

@@ -6,6 +6,7 @@ import "C"
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/mpi/grid"
@@ -19,7 +20,6 @@ func measurePrograms(world *comm.Comm) {
 	}
 	structs(world)
 	minLoc(world)
-	values(world)
 }
 
 // field gives each rank a cube of a periodic array, with six faces to exchange.
@@ -86,10 +86,33 @@ func values(world *comm.Comm) {
 					must(comm.SendValue(world, task{7, "seven", 0.5}, 1, 0))
 				}
 				got, _, err := comm.RecvValue[task](context.Background(), world, 1-rank, 0)
-				if must(err); rank == 1 {
+				must(err)
+				if rank == 1 {
 					must(comm.SendValue(world, got, 0, 0))
 				}
 			}
 		},
+	})
+}
+
+// longValue times one way, until the receiver has answered. The plain receive has its buffer already.
+func longValue(world *comm.Comm) {
+	type field struct {
+		Name  string
+		Cells []float64
+	}
+	value := field{"u", slices.Repeat([]float64{1}, 100*mib/8)}
+	oneWay := func(send, receive func()) func() {
+		return func() {
+			[]func(){send, receive}[world.Rank()]()
+			must(world.Barrier())
+		}
+	}
+	race(world, "long value", 15, 1, contenders{
+		"Send": oneWay(func() { must(comm.Send(world, value.Cells, 1, 0)) }, func() { get(comm.Recv(world, value.Cells, 0, 0)) }),
+		ours: oneWay(func() { must(comm.SendValue(world, value, 1, 0)) }, func() {
+			_, _, err := comm.RecvValue[field](context.Background(), world, 0, 0)
+			must(err)
+		}),
 	})
 }

@@ -63,6 +63,7 @@ func (f figures) table() string {
 	row("Ping-pong, 1,000 structs", "× the same bytes", "1.05", f.of("structs: %s/bytes", ours))
 	row("MinLoc", "× C", "1.5", f.of("minloc: %s/C", ours))
 	row("Ping-pong, a small value", "× mpi4py", "below 1", f.of("value: %s/C", ours)/f.of("value: mpi4py/C"))
+	row("A value with 100 MiB of floats", "× Send", "3", f.of("long value: %s/Send", ours))
 	row("Max of floats, 8 B", "× Sum", "1.15", f.of("max 8: %s/Sum", ours))
 	row("Max of floats, 1 MiB", "× C", "1.25", f.of("max %d: %s/C", mib, ours))
 	row("check=on, 100,000 requests", "× 10,000", "about 10", f.of("requests 100000")/f.of("requests 10000"))
