@@ -81,9 +81,6 @@ func TestCheckpointOfEveryKindOfItem(t *testing.T) {
 	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
 		want, path := savedRichState(world), sharedDir(t, world)+"/state"
 		require.NoError(t, checkpoint.Save(world, path, want.items()...))
-		if *update && world.Size() == 1 && !exists(versionTwo) {
-			must(os.WriteFile(versionTwo, get(os.ReadFile(path)), 0o666))
-		}
 		for _, path := range []string{path, versionTwo} {
 			loaded := &richState{bodies: make([]body, 9), notes: runNotes{Counts: map[string]int{"old": 1}}, block: want.block}
 			loaded.columns = slices.Clone(want.columns)

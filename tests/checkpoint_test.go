@@ -47,15 +47,25 @@ func (s *state) items() []checkpoint.Item {
 	return []checkpoint.Item{checkpoint.Value("step", &s.step), checkpoint.Array("grid", s.grid), checkpoint.Array("größe", s.flags), checkpoint.Array[int8]("none", nil)}
 }
 
+// savedAlone returns the file of savedState, as one rank writes it.
+func savedAlone(t *testing.T) []byte {
+	path := t.TempDir() + "/state"
+	require.NoError(t, checkpoint.Save(mpi.Self(), path, savedState(mpi.Self()).items()...))
+	return get(os.ReadFile(path))
+}
+
 func TestCheckpointOnAnyNumberOfRanks(t *testing.T) {
 	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
-		loaded, path := blankState(world), sharedDir(t, world)+"/t12:30 é"
+		path := sharedDir(t, world) + "/t12:30 é"
 		require.NoError(t, checkpoint.Save(world, path, savedState(world).items()...))
-		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(path)))
+		assert.Equal(t, savedAlone(t), get(os.ReadFile(path)))
 		assert.NoFileExists(t, path+".partial")
 
-		require.NoError(t, checkpoint.Load(world, versionOne, loaded.items()...))
-		assert.Equal(t, savedState(world), loaded)
+		for _, path := range []string{versionOne, path} {
+			loaded := blankState(world)
+			require.NoError(t, checkpoint.Load(world, path, loaded.items()...))
+			assert.Equal(t, savedState(world), loaded)
+		}
 		assert.Equal(t, checkpoint.Entry{Name: "grid", Type: "float64", Length: 7}, get(checkpoint.List(world, path))[1])
 	})
 }
@@ -86,7 +96,7 @@ func TestEveryDamageIsRefused(t *testing.T) {
 		}
 		refused(append(slices.Clone(good), 0), "after its end")
 		refused(bytes.Repeat([]byte("text"), 50), "another kind")
-		refused(slices.Concat(good[:8], []byte{3}, good[9:]), "version 3, which is newer")
+		refused(slices.Concat(good[:8], []byte{4}, good[9:]), "version 4, which is newer")
 	})
 }
 
@@ -117,7 +127,7 @@ func TestCheckpointMistakes(t *testing.T) {
 		} {
 			assert.ErrorIs(t, c.err, c.want, "case %d", i)
 		}
-		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(path)), "the last good one is whole")
+		assert.Equal(t, savedAlone(t), get(os.ReadFile(path)), "the last good one is whole")
 	})
 }
 
@@ -189,7 +199,7 @@ func TestSaveFollowsALinkToNothing(t *testing.T) {
 		}
 		require.NoError(t, world.Barrier())
 		require.NoError(t, checkpoint.Save(world, dir+"/link", savedState(world).items()...))
-		assert.Equal(t, get(os.ReadFile(versionOne)), get(os.ReadFile(dir+"/scratch/state")))
+		assert.Equal(t, savedAlone(t), get(os.ReadFile(dir+"/scratch/state")))
 		assert.Equal(t, dir+"/inner", get(os.Readlink(dir+"/link")))
 		assert.Empty(t, get(filepath.Glob(dir+"/scratch/state.partial*")))
 	})

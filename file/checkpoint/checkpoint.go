@@ -19,6 +19,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -43,6 +44,9 @@ type part struct {
 	// memory holds length of the item's total elements. Unless they are a block, they start at start.
 	memory               []byte
 	start, length, total int64
+	// data is what Save has taken of a Go value, and summary stands for that on the ranks that do not write it.
+	data    codec.Parts
+	summary summary
 	// blocks is every rank's.
 	blocks []block.Block
 }
@@ -108,13 +112,15 @@ func (p *part) measure() error {
 	if p.Type.Refused() {
 		return core.Refuse(errhandler.ErrType, "%v cannot be an element: use a type without pointers, or Encoded", p.GoType)
 	}
-	if p.element = elementOf(p.Spec); len(p.element.text) > maxText {
+	p.element = elementOf(p.Spec)
+	if len(p.element.text) > maxText {
 		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", maxText)
 	}
-	if p.Form != item.Encoded {
-		buf := p.Memory()
-		p.memory, p.length = buf.Bytes(), int64(buf.Len)
+	if p.Encoding != nil {
+		return p.Encoding.Check()
 	}
+	buf := p.Memory()
+	p.memory, p.length = buf.Bytes(), int64(buf.Len)
 	if p.Form == item.Block {
 		return p.measureBlock()
 	}
@@ -149,7 +155,8 @@ func (s *session) locate() error {
 	}
 	for i := range s.parts {
 		p := &s.parts[i]
-		if p.start, p.total = ends[i]-p.length, totals[i]; p.Form == item.Value {
+		p.start, p.total = ends[i]-p.length, totals[i]
+		if p.Form == item.Value {
 			p.start, p.total = 0, 1
 		}
 		if p.Form != item.Block {

@@ -16,6 +16,7 @@ import (
 const (
 	recordCode = 13 + iota
 	encodedCode
+	perRankCode
 )
 
 // element is the type of a stored item's elements.
@@ -30,6 +31,8 @@ func elementOf(spec *item.Spec) element {
 	switch {
 	case spec.Form == item.Encoded:
 		return element{encodedCode, 1, spec.GoType.String()}
+	case spec.Form == item.PerRank:
+		return element{perRankCode, 1, spec.GoType.String()}
 	case spec.Type.IsRecord() && !spec.Type.Refused():
 		lines := appendFields([]string{spec.GoType.String()}, "", spec.GoType, 0)
 		return element{recordCode, int64(spec.Type.Size()), strings.Join(lines, "\n")}
@@ -62,10 +65,7 @@ func (e element) String() string {
 		return scalar.String()
 	}
 	name, _, _ := strings.Cut(e.text, "\n")
-	if e.code == encodedCode {
-		return "encoded " + name
-	}
-	return name
+	return map[uint8]string{encodedCode: "encoded ", perRankCode: "per-rank "}[e.code] + name
 }
 
 // fields ends with a line for the size, so that neither of two lists can be the start of the other.

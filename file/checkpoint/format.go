@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
-	"slices"
 
 	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/core"
@@ -16,7 +15,7 @@ import (
 // docs/checkpoints.md describes the format.
 const (
 	magic         = "MPIGCKPT"
-	newestVersion = 2
+	newestVersion = 3
 	maxItems      = 4096
 	maxName       = 255
 	maxDimensions = 32
@@ -56,24 +55,17 @@ const (
 
 // stored is an item in a file.
 type stored struct {
-	name     string
-	element  element
-	length   int64
-	single   bool
+	name    string
+	element element
+	length  int64
+	single  bool
+	// shape is a Block's, or holds the number of ranks of a PerRank.
 	shape    []int
 	checksum uint32
 	offset   int64
 }
 
 func (s stored) bytes() int64 { return s.length * s.element.bytes }
-
-// versionFor gives the oldest that can hold the items, so that older programs read what they can.
-func versionFor(items []stored) uint32 {
-	if slices.ContainsFunc(items, func(s stored) bool { return s.element.text != "" || s.shape != nil }) {
-		return 2
-	}
-	return 1
-}
 
 // layOut gives the items their offsets.
 func layOut(items []stored, headerBytes int) {
@@ -84,23 +76,22 @@ func layOut(items []stored, headerBytes int) {
 	}
 }
 
-func encodeHeader(items []stored, version uint32) []byte {
+func encodeHeader(items []stored) []byte {
 	header := make([]byte, preambleBytes)
 	for _, item := range items {
 		e := entry{Length: uint64(item.length), Checksum: item.checksum, Code: item.element.code, NameBytes: uint16(len(item.name))}
 		if item.single {
 			e.Single = 1
 		}
-		if header, _ = binary.Append(header, binary.LittleEndian, e); version > 1 {
-			header, _ = binary.Append(header, binary.LittleEndian, details{uint32(item.element.bytes), uint16(len(item.shape)), uint16(len(item.element.text))})
-		}
+		header, _ = binary.Append(header, binary.LittleEndian, e)
+		header, _ = binary.Append(header, binary.LittleEndian, details{uint32(item.element.bytes), uint16(len(item.shape)), uint16(len(item.element.text))})
 		header = append(header, item.name...)
 		for _, extent := range item.shape {
 			header = binary.LittleEndian.AppendUint64(header, uint64(extent))
 		}
 		header = append(header, item.element.text...)
 	}
-	_, _ = binary.Encode(header, binary.LittleEndian, preamble{[len(magic)]byte([]byte(magic)), version, uint32(len(header) + checksumBytes)})
+	_, _ = binary.Encode(header, binary.LittleEndian, preamble{[len(magic)]byte([]byte(magic)), newestVersion, uint32(len(header) + checksumBytes)})
 	return binary.LittleEndian.AppendUint32(header, crc32.Checksum(header, castagnoli()))
 }
 
@@ -165,7 +156,8 @@ func parseItem(data []byte, version uint32) (item stored, rest []byte, valid boo
 	}
 	scalar, isScalar := native.Scalar(e.Code)
 	d := details{ElementBytes: uint32(scalar.Size())}
-	if data = data[entryBytes:]; version > 1 {
+	data = data[entryBytes:]
+	if version > 1 {
 		if _, err := binary.Decode(data, binary.LittleEndian, &d); err != nil {
 			return item, nil, false
 		}
@@ -182,6 +174,8 @@ func parseItem(data []byte, version uint32) (item stored, rest []byte, valid boo
 	switch {
 	case e.Code == encodedCode:
 		valid = item.single && d.ElementBytes == 1 && item.shape == nil
+	case e.Code == perRankCode:
+		valid = !item.single && d.ElementBytes == 1 && len(item.shape) == 1 && item.shape[0] > 0 && int64(item.shape[0]) <= item.length/lengthBytes
 	case isScalar && item.element == element{code: e.Code, bytes: int64(scalar.Size())}, e.Code == recordCode:
 		valid = (!item.single || item.length == 1) && item.fitsShape()
 	}

@@ -13,12 +13,12 @@ import (
 )
 
 func FuzzHeader(f *testing.F) {
-	for _, name := range []string{"version1", "version2"} {
+	for _, name := range []string{"version1", "version2", "version3"} {
 		good, err := os.ReadFile("../../tests/testdata/" + name + ".checkpoint")
 		require.NoError(f, err)
 		f.Add(good)
 	}
-	f.Add(encodeHeader([]stored{{name: "huge", length: 1 << 62, element: element{code: native.Int64.Code(), bytes: 8}}}, 1))
+	f.Add(encodeHeader([]stored{{name: "huge", length: 1 << 62, element: element{code: native.Int64.Code(), bytes: 8}}}))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		header, err := readHeader(bytes.NewReader(file), int64(len(file)))
 		if err != nil {
@@ -41,7 +41,9 @@ func FuzzHeader(f *testing.F) {
 			require.Error(t, item.element.check(item.name, element{recordCode, 1 << 40, "T\n.X int8 at 0"}))
 		}
 		require.EqualValues(t, len(file), end)
-		require.Equal(t, header, encodeHeader(items, versionOf(header)))
+		if versionOf(header) == newestVersion {
+			require.Equal(t, header, encodeHeader(items))
+		}
 	})
 }
 

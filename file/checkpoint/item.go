@@ -1,18 +1,16 @@
 package checkpoint
 
 import (
-	"reflect"
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/internal/block"
-	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // Item is something to save or load. All ranks list the same items in the same
-// order. Except in an [Encoded], the elements are of any type without pointers.
+// order. Except in an [Encoded] or a [PerRank], the elements are of any type without pointers.
 type Item struct{ spec *item.Spec }
 
 // Array is this rank's part of an array, which is all ranks' parts in rank order. Local; no MPI call.
@@ -20,7 +18,8 @@ func Array[T any](name string, part []T) Item {
 	return Item{item.Of(name, item.Array, func() []T { return part })}
 }
 
-// Value is one value, such as the step. Rank 0's is saved, and every rank loads it. Local; no MPI call.
+// Value is one value, such as the step, which every rank loads. All ranks must hold the same, or rank 0
+// alone may use it, while the others hold zero or what they have loaded. Otherwise [Save] is ErrNotSame. Local; no MPI call.
 func Value[T any](name string, value *T) Item {
 	spec := item.Of(name, item.Value, func() []T { return unsafe.Slice(value, 1) })
 	spec.Nil = value == nil
@@ -52,14 +51,10 @@ func Share[T any](name string, part *[]T) Item {
 	return Item{spec}
 }
 
-// Encoded is a [Value] of any type that encoding/gob takes, up to the value_limit
-// setting. [Load] replaces all of *v. Local; no MPI call.
-func Encoded[T any](name string, v *T) Item {
-	spec := &item.Spec{Name: name, Form: item.Encoded, GoType: reflect.TypeFor[T](), Type: native.Uint8, Nil: v == nil}
-	spec.Encode = func() ([]byte, error) { return codec.Encode(*v) }
-	spec.Decode = func(data []byte) (func(), error) {
-		value, err := codec.Decode[T](data)
-		return func() { *v = value }, err
-	}
-	return Item{spec}
-}
+// Encoded is a [Value] of any type that comm.SendValue takes, up to the value_limit setting. [Load] replaces
+// all of *v. A type that has only gained fields loads, and one that has lost any is ErrType. Local; no MPI call.
+func Encoded[T any](name string, v *T) Item { return Item{item.OfVariable(name, item.Encoded, v)} }
+
+// PerRank is an [Encoded] that each rank has for itself, such as a random generator.
+// On another number of ranks, [Load] is ErrCount. Local; no MPI call.
+func PerRank[T any](name string, v *T) Item { return Item{item.OfVariable(name, item.PerRank, v)} }

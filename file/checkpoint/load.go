@@ -23,7 +23,7 @@ var (
 
 // Load fills the items from the checkpoint at path. The ranks may divide an
 // array in any way, but their parts must add up to its length (ErrCount), and
-// have its type and layout (ErrType); an item that is not there is ErrName. The whole file
+// have its type and layout (ErrType). A [PerRank] needs the ranks that saved it (ErrCount), and an item that is not there is ErrName. The whole file
 // is verified first, each rank reading its share, and if that fails no item is
 // touched. Collective; MPI has no such call.
 func Load(c *comm.Comm, path string, items ...Item) error {
@@ -34,9 +34,9 @@ func Load(c *comm.Comm, path string, items ...Item) error {
 type Entry struct {
 	Name string
 	// Type is the elements' underlying Go type, such as "float64". An int is "int64". A struct
-	// or an array has the name with which it was saved, and an [Encoded] has "encoded" before that.
+	// or an array has the name with which it was saved, and an [Encoded] has "encoded" before that, as a [PerRank] has "per-rank".
 	Type string
-	// Length is the elements over all ranks, and 1 for a [Value] or an [Encoded].
+	// Length is the elements over all ranks. It is 1 for a [Value] or an [Encoded], and the number of ranks for a [PerRank].
 	Length int
 }
 
@@ -48,6 +48,8 @@ func List(c *comm.Comm, path string) (entries []Entry, err error) {
 			for _, s := range layout {
 				if s.single {
 					s.length = 1
+				} else if s.element.code == perRankCode {
+					s.length = int64(s.shape[0])
 				}
 				entries = append(entries, Entry{s.name, s.element.String(), int(s.length)})
 			}
@@ -76,6 +78,14 @@ func (s *session) load(file *os.File, layout []stored) error {
 	if err := s.readAll(file, layout, extents, func(r *reader, e extent) error { r.verify(e, scratch); return nil }); err != nil {
 		return err
 	}
+	for i, e := range extents {
+		if e.part == nil || e.Form != item.PerRank {
+			continue
+		}
+		if err := s.readOwnValue(file, layout[i], e.part); err != nil {
+			return err
+		}
+	}
 	keeps, err := s.makeRoom()
 	if err := s.shareError(err); err != nil {
 		return err
@@ -84,7 +94,7 @@ func (s *session) load(file *os.File, layout []stored) error {
 	var filled []extent
 	var wanted []stored
 	for i, e := range extents {
-		if e.part != nil && e.Form != item.Encoded {
+		if e.part != nil && e.Encoding == nil {
 			filled, wanted = append(filled, e), append(wanted, layout[i])
 		}
 	}
@@ -93,6 +103,11 @@ func (s *session) load(file *os.File, layout []stored) error {
 	}
 	for _, keep := range keeps {
 		keep()
+	}
+	for _, p := range s.parts {
+		if p.Single() {
+			p.finishLoading(s.Rank)
+		}
 	}
 	return nil
 }
@@ -112,7 +127,8 @@ func (s *session) divide(layout []stored) ([]extent, error) {
 		if err := s.match(p, layout[at]); err != nil {
 			return nil, err
 		}
-		if extents[at].part = p; p.Form != item.Block {
+		extents[at].part = p
+		if p.Form != item.Block && p.Form != item.PerRank {
 			extents[at].start, extents[at].length = p.start*p.element.bytes, p.length*p.element.bytes
 		}
 	}
@@ -128,6 +144,9 @@ func (s *session) match(p *part, entry stored) error {
 	case p.Form == item.Encoded:
 		p.length = entry.length
 		return about(p.Name, core.CheckValueLimit(int(p.length)))
+	case p.Form == item.PerRank && entry.shape[0] != s.Size:
+		return core.Refuse(errhandler.ErrCount, "%q holds a value for each of %d ranks, and cannot be loaded on %d", p.Name, entry.shape[0], s.Size)
+	case p.Form == item.PerRank:
 	case p.Form == item.Share:
 		start, end := s.evenShare(entry.length, s.Rank)
 		p.start, p.length = start, end-start
@@ -139,15 +158,15 @@ func (s *session) match(p *part, entry stored) error {
 	return nil
 }
 
-// makeRoom prepares the items that Load replaces. Keeps puts them in place.
+// makeRoom prepares the items that Load replaces, and returns the functions that put them in place.
 func (s *session) makeRoom() (keeps []func(), err error) {
 	for i := range s.parts {
 		switch p := &s.parts[i]; p.Form {
 		case item.Share:
 			room, keep := p.Resize(int(p.length))
 			p.memory, keeps = room.Bytes(), append(keeps, keep)
-		case item.Encoded:
-			keep, err := p.Decode(p.memory)
+		case item.Encoded, item.PerRank:
+			keep, err := p.Encoding.Decode(p.memory)
 			if err != nil {
 				return nil, about(p.Name, err)
 			}
@@ -212,10 +231,15 @@ func (s *session) readAll(file *os.File, layout []stored, extents []extent, read
 			checksums[i] = contribution(r.sum, layout[i].bytes()-e.start-e.length)
 		}
 	}
-	if errors.Is(r.err, io.EOF) {
-		r.err = core.Refuse(ErrDamaged, "it was cut short while it was being read")
+	return s.compareChecksums(layout, checksums, r.err)
+}
+
+// compareChecksums takes this rank's contributions, and its failure to read.
+func (s *session) compareChecksums(layout []stored, checksums []uint32, failure error) error {
+	if errors.Is(failure, io.EOF) {
+		failure = core.Refuse(ErrDamaged, "it was cut short while it was being read")
 	}
-	if err := s.shareError(r.err); err != nil {
+	if err := s.shareError(failure); err != nil {
 		return err
 	}
 	if err := native.Combine(s.Handle, checksums, native.BitXor); err != nil {
@@ -223,10 +247,10 @@ func (s *session) readAll(file *os.File, layout []stored, extents []extent, read
 	}
 	for i, entry := range layout {
 		if checksums[i] != entry.checksum {
-			r.err = errWrongChecksum(entry)
+			failure = errWrongChecksum(entry)
 		}
 	}
-	return s.shareError(r.err)
+	return s.shareError(failure)
 }
 
 func errWrongChecksum(entry stored) error {

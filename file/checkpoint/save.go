@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -24,21 +25,24 @@ const writePiece = 1 << 20
 // Save writes the items to path+".partial", syncs that, and renames it to path.
 // A failure or a death at any moment leaves the previous checkpoint whole, and of
 // two Saves at once, one whole wins. It copies the arrays a small piece at a time.
-// Collective; MPI has no such call.
+// If the ranks differ in a single value, or in their collectives so far, Save is
+// ErrNotSame and the previous checkpoint stays. Collective; MPI has no such call.
 func Save(c *comm.Comm, path string, items ...Item) error {
 	return collective(c, opSave, path, items, (*session).save)
 }
 
 func (s *session) save() (err error) {
+	if err := s.shareError(s.takeValues()); err != nil {
+		return err
+	}
 	if err := s.locate(); err != nil {
 		return err
 	}
 	layout, err := s.describe()
-	if err != nil {
+	if err := s.shareError(err); err != nil {
 		return err
 	}
-	version := versionFor(layout)
-	layOut(layout, len(encodeHeader(layout, version)))
+	layOut(layout, len(encodeHeader(layout)))
 
 	target, partial, err := s.openPartial()
 	defer func() {
@@ -64,38 +68,69 @@ func (s *session) save() (err error) {
 	for i := range layout {
 		layout[i].checksum = checksums[i]
 	}
+	if err := s.compareSingles(layout); err != nil {
+		return err
+	}
 	if s.Rank == 0 {
-		err = commit(partial, encodeHeader(layout, version), target)
+		err = commit(partial, encodeHeader(layout), target)
 	}
 	return s.shareError(err)
 }
 
-// describe lists the items as they will be stored, and leaves in each part what this rank writes.
-func (s *session) describe() ([]stored, error) {
-	layout := make([]stored, len(s.parts))
+// takeValues encodes the items that are Go values. Only the first rank's Encoded has a length.
+func (s *session) takeValues() error {
 	for i := range s.parts {
 		p := &s.parts[i]
-		if p.Form == item.Encoded {
-			if err := s.shareError(s.encode(p)); err != nil {
-				return nil, err
-			}
+		if p.Encoding == nil && p.Form != item.Value {
+			continue
 		}
-		if p.Single() && s.Rank != 0 {
-			p.memory = nil
+		if err := p.takeContent(s.Rank); err != nil {
+			return about(p.Name, err)
 		}
-		layout[i] = stored{name: p.Name, element: p.element, length: p.total, single: p.Single(), shape: p.Block.Shape}
+		if p.Form == item.PerRank || p.Form == item.Encoded && s.Rank == 0 {
+			p.length = int64(p.data.Len())
+		}
 	}
-	return layout, nil
+	return nil
 }
 
-func (s *session) encode(p *part) (err error) {
-	if s.Rank == 0 {
-		p.memory, err = p.Encode()
+// describe lists the items as they will be stored. It refuses a value that this rank could not load.
+func (s *session) describe() (layout []stored, err error) {
+	for _, p := range s.parts {
+		entry := stored{name: p.Name, element: p.element, length: p.total, single: p.Single(), shape: p.Block.Shape}
+		switch p.Form {
+		case item.Encoded:
+			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.total))))
+		case item.PerRank:
+			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.length))))
+			entry.length, entry.shape = int64(s.Size)*lengthBytes+p.total, []int{s.Size}
+		default:
+		}
+		layout = append(layout, entry)
 	}
-	length := []int{len(p.memory)}
-	failure := native.Broadcast(s.Handle, length, 0)
-	p.total = int64(length[0])
-	return cmp.Or(failure, about(p.Name, cmp.Or(err, core.CheckValueLimit(length[0]))))
+	return layout, err
+}
+
+// run is bytes that follow each other in the file, from start within their item.
+type run struct {
+	start int64
+	data  codec.Parts
+}
+
+// runsOf lists what this rank writes of a part. A Block's one run gets its data from other ranks.
+func (s *session) runsOf(p *part, entry stored) []run {
+	switch {
+	case p.Form == item.Block:
+		start, _ := s.evenShare(entry.bytes(), s.Rank)
+		return []run{{start: start}}
+	case p.Form == item.PerRank:
+		return s.runsOfOwnValue(p)
+	case !p.Single():
+		return []run{{p.start * p.element.bytes, codec.Parts{p.memory}}}
+	case s.Rank == 0:
+		return []run{{0, p.data}}
+	}
+	return nil
 }
 
 // writer writes this rank's run of an item, and stops at the first failure.
@@ -120,32 +155,48 @@ func (w *writer) write(data []byte) {
 	}
 }
 
+// writeCopy sums and writes one copy, so that the two agree even if the program is changing its memory.
+func (w *writer) writeCopy(data codec.Parts, scratch []byte) {
+	filled := 0
+	for _, rest := range data {
+		for len(rest) > 0 {
+			copied := copy(scratch[filled:], rest)
+			filled, rest = filled+copied, rest[copied:]
+			if filled == len(scratch) {
+				w.write(scratch)
+				filled = 0
+			}
+		}
+	}
+	w.write(scratch[:filled])
+}
+
 var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
 
-// writeParts sums and writes one copy, so that the two agree even if the program is changing its memory.
+// writeParts returns this rank's contributions to the checksums.
 func (s *session) writeParts(partial *os.File, layout []stored) ([]uint32, error) {
 	scratch := pieces.Get().(*[writePiece]byte)
 	defer pieces.Put(scratch)
 	checksums, w := make([]uint32, len(s.parts)), writer{file: partial}
-	written := make([]call.Unsynced, len(s.parts))
-	for i, p := range s.parts {
-		start := p.start * p.element.bytes
-		if p.Form == item.Block {
-			start, _ = s.evenShare(layout[i].bytes(), s.Rank)
+	var written []call.Unsynced
+	for i := range s.parts {
+		p, entry := &s.parts[i], layout[i]
+		if p.Single() && s.Rank != 0 {
+			p.summary = summarize(p.data) // The first rank is writing its own meanwhile.
 		}
-		start += layout[i].offset
-		w.at, w.sum = start, 0
-		if p.Form == item.Block {
-			if err := s.tradeBlock(&p, true, w.write); err != nil {
-				return nil, err
+		for _, r := range s.runsOf(p, entry) {
+			start := entry.offset + r.start
+			w.at, w.sum = start, 0
+			if p.Form == item.Block {
+				if err := s.tradeBlock(p, true, w.write); err != nil {
+					return nil, err
+				}
 			}
-		} else {
-			for piece := range slices.Chunk(p.memory, writePiece) {
-				w.write(scratch[:copy(scratch[:], piece)])
-			}
+			w.writeCopy(r.data, scratch[:])
+			checksums[i] ^= contribution(w.sum, entry.offset+entry.bytes()-w.at)
+			written = append(written, call.Unsynced{})
+			written[len(written)-1].Add(start, w.at, w.at-start)
 		}
-		checksums[i] = contribution(w.sum, layout[i].offset+layout[i].bytes()-w.at)
-		written[i].Add(start, w.at, w.at-start)
 	}
 	if w.err != nil {
 		return nil, w.err

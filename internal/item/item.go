@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/internal/block"
+	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -19,6 +20,7 @@ const (
 	Block
 	Share
 	Encoded
+	PerRank
 )
 
 // Spec describes an item. Its functions are called at each Save and Load.
@@ -34,10 +36,20 @@ type Spec struct {
 	// Block lies in Memory with so many Ghosts on each side.
 	Block  block.Block
 	Ghosts int
-	// Resize gives a Share room for so many elements, and Decode reads an Encoded. Neither shows before keep.
+	// Resize gives a Share room for so many elements, which does not show before keep.
 	Resize func(elements int) (room native.Buffer, keep func())
+	// Encoding is set for an Encoded and a PerRank, which have no Memory.
+	Encoding *Encoding
+}
+
+// Encoding is the functions of package codec, for one variable.
+type Encoding struct {
+	Check  func() error
+	Encode func() (codec.Parts, error)
+	// Decode does not change the variable before keep.
 	Decode func(data []byte) (keep func(), err error)
-	Encode func() ([]byte, error)
+	IsZero func() bool
+	Same   func(a, b []byte) (bool, error)
 }
 
 // Single tells whether every rank has all of the item.
@@ -46,6 +58,17 @@ func (s *Spec) Single() bool { return s.Form == Value || s.Form == Encoded }
 // Of describes an item whose elements memory returns.
 func Of[T any](name string, form Form, memory func() []T) *Spec {
 	return &Spec{Name: name, Form: form, GoType: reflect.TypeFor[T](), Type: native.TypeOf[T](), Memory: func() native.Buffer { return native.BufferOf(memory()) }}
+}
+
+// OfVariable describes an item that is stored as the encoding of *v.
+func OfVariable[T any](name string, form Form, v *T) *Spec {
+	return &Spec{Name: name, Form: form, GoType: reflect.TypeFor[T](), Type: native.Uint8, Nil: v == nil, Encoding: &Encoding{
+		Check:  codec.Check[T],
+		Encode: func() (codec.Parts, error) { return codec.EncodeParts(v) },
+		Decode: func(data []byte) (func(), error) { return codec.Prepare(data, v) },
+		IsZero: func() bool { return codec.IsZero(v) },
+		Same:   codec.Same[T],
+	}}
 }
 
 // As makes a checkpoint.Item, whose only field is a pointer to a Spec. That field

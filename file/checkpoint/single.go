@@ -1,0 +1,149 @@
+package checkpoint
+
+import (
+	"cmp"
+	"hash/crc32"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/item"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// A Value or an Encoded is saved from the first rank and loaded on all. That is right if all ranks hold
+// the same, or if the first alone uses it. The others then hold zero, or still what Load has given them.
+
+// summary stands for the bytes of a single value.
+type summary struct {
+	length   int64
+	checksum uint32
+}
+
+// lastLoaded holds a summary for each name that this process has loaded as a single value.
+var lastLoaded sync.Map
+
+func summarize(data codec.Parts) summary {
+	sum := summary{length: int64(data.Len())}
+	for _, piece := range data {
+		sum.checksum = crc32.Update(sum.checksum, castagnoli(), piece)
+	}
+	return sum
+}
+
+// content returns what would be stored of a Go value.
+func (p *part) content() (codec.Parts, error) {
+	if p.Form != item.Value {
+		return p.Encoding.Encode()
+	}
+	if !hasUnusedBytes(p.GoType) {
+		return codec.Parts{p.memory}, nil
+	}
+	copied := slices.Clone(p.memory)
+	clearUnusedBytes(p.GoType, copied)
+	return codec.Parts{copied}, nil
+}
+
+// hasUnusedBytes may also be true of a type without any.
+func hasUnusedBytes(goType reflect.Type) bool {
+	for goType.Kind() == reflect.Array {
+		goType = goType.Elem()
+	}
+	return goType.Kind() == reflect.Struct
+}
+
+// clearUnusedBytes clears the padding, which can differ between equal values, and the fields that are left out.
+func clearUnusedBytes(goType reflect.Type, memory []byte) {
+	if !hasUnusedBytes(goType) || len(memory) == 0 {
+		return
+	}
+	if goType.Kind() == reflect.Array {
+		for element := range slices.Chunk(memory, int(goType.Elem().Size())) {
+			clearUnusedBytes(goType.Elem(), element)
+		}
+		return
+	}
+	var end uintptr
+	for field := range goType.Fields() {
+		if !codec.IsLeftOut(field) {
+			clear(memory[end:field.Offset])
+			end = field.Offset + field.Type.Size()
+			clearUnusedBytes(field.Type, memory[field.Offset:end])
+		}
+	}
+	clear(memory[end:])
+}
+
+// finishLoading remembers a single value as this rank now holds it.
+func (p *part) finishLoading(rank int) {
+	if p.Form == item.Value {
+		clearUnusedBytes(p.GoType, p.memory)
+	}
+	if rank == 0 {
+		return
+	}
+	data, _ := p.content() // A failure comes again in Save.
+	lastLoaded.Store(p.Name, summarize(data))
+}
+
+// takeContent leaves the data nil on another rank than the first if its single value is zero, which need not be encodable.
+func (p *part) takeContent(rank int) (err error) {
+	othersSingle := p.Single() && rank != 0
+	if othersSingle && p.Form == item.Encoded && p.Encoding.IsZero() {
+		return nil
+	}
+	p.data, err = p.content()
+	if othersSingle && p.Form == item.Value && !slices.ContainsFunc(p.data[0], func(b byte) bool { return b != 0 }) {
+		p.data = nil
+	}
+	return err
+}
+
+// compareSingles runs once the first rank has written its values, and so has their checksums at no further cost.
+func (s *session) compareSingles(layout []stored) error {
+	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
+	for i, p := range s.parts {
+		if p.Single() && s.Rank != 0 {
+			loaded, _ := lastLoaded.Load(p.Name)
+			differs[i] = p.summary != summary{layout[i].bytes(), layout[i].checksum}
+			inUse[i] = p.data != nil && loaded != p.summary
+		}
+	}
+	onAnyRank := slices.Concat(differs, inUse)
+	if err := native.Combine(s.Handle, onAnyRank, native.LogicalOr); err != nil {
+		return err
+	}
+	for i := range s.parts {
+		if !onAnyRank[i] || !onAnyRank[len(s.parts)+i] {
+			continue
+		}
+		if err := s.shareError(s.compareExactly(&s.parts[i], differs[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compareExactly has the last word, since equal values can have different encodings.
+func (s *session) compareExactly(p *part, differs bool) (err error) {
+	if p.Form == item.Encoded {
+		mine := p.data.Join()
+		first, failure := native.BroadcastBytes(s.Handle, mine, 0)
+		if failure != nil {
+			return failure
+		}
+		if differs && p.data != nil {
+			var same bool
+			same, err = p.Encoding.Same(first, mine)
+			differs = !same
+		}
+	}
+	if !differs {
+		return nil
+	}
+	return cmp.Or(about(p.Name, err), core.Refuse(errhandler.ErrNotSame,
+		"%q is not what the first rank holds, whose value all ranks would load; use checkpoint.PerRank for a value that each rank has for itself", p.Name))
+}
