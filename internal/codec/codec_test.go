@@ -192,7 +192,6 @@ func TestTypesThatCannotTravel(t *testing.T) {
 	unsendable(t, struct{ Parts []inner }{}, "field Parts.done: .*`mpi:\"-\"`")
 	unsendable(t, struct{ Step func() }{}, "field Step")
 	unsendable(t, struct{ Log *os.File }{}, "field Log")
-	unsendable(t, struct{ queue list.List }{}, "field queue")
 	unsendable(t, struct{ Zone *time.Location }{}, "field Zone")
 	assert.ErrorIs(t, Check[map[int]func()](), errhandler.ErrType)
 }
@@ -249,6 +248,44 @@ func TestSharingAndCycles(t *testing.T) {
 		doubled = tree{doubled, doubled}
 	}
 	assert.Less(t, len(encoded(t, doubled)), 1000)
+}
+
+func TestPartsOfOneMemoryStayLinked(t *testing.T) {
+	type mesh struct {
+		Rows    [][]float64
+		Cells   []float64
+		Best    *Circle
+		Circles []Circle
+		Angle   *float64
+		Buffers [2][3]int
+		Current []int
+		Windows [][]int
+		ByPlace map[*Circle]int
+		queue   list.List
+	}
+	for _, width := range []int{2, 20_000} {
+		m, samples := &mesh{Cells: make([]float64, 2*width), Circles: make([]Circle, 3)}, []int{0, 1, 2, 3, 4}
+		m.Rows, m.Best, m.Angle = slices.Collect(slices.Chunk(m.Cells, width)), &m.Circles[1], &m.Circles[2].Angle
+		m.Current, m.Windows, m.ByPlace = m.Buffers[1][1:], [][]int{samples[2:], samples[:3]}, map[*Circle]int{m.Best: 1}
+		m.queue.PushBack(7)
+		parts, err := EncodeParts(m)
+		require.NoError(t, err)
+		var variable mesh
+		keep, err := Prepare(parts.Join(), &variable)
+		require.NoError(t, err)
+		keep()
+		for _, got := range []*mesh{decoded[*mesh](t, encoded(t, m)), decoded[*mesh](t, parts.Join()), &variable} {
+			assert.Same(t, &got.Cells[width], &got.Rows[1][0])
+			assert.Same(t, &got.Circles[1], got.Best)
+			assert.Same(t, &got.Circles[2].Angle, got.Angle)
+			assert.Same(t, &got.Buffers[1][2], &got.Current[1])
+			assert.Same(t, &got.Windows[0][0], &got.Windows[1][2])
+			assert.Equal(t, m.Windows, got.Windows)
+			assert.Equal(t, 1, got.ByPlace[got.Best])
+			assert.Len(t, got.ByPlace, 1)
+			assert.Nil(t, got.queue.Front().Next())
+		}
+	}
 }
 
 func TestLimits(t *testing.T) {

@@ -9,21 +9,23 @@ import (
 	"unsafe"
 )
 
-// decoder fills zero values.
+// decoder fills a zero value.
 type decoder struct {
 	input
 	totalBytes int
 	// unclaimed is the bytes that no allocation has counted on yet. It keeps the memory in proportion to the data.
 	unclaimed int
-	// objects holds the pointers, slices and maps so far, by their numbers.
-	objects        []reflect.Value
+	// objects holds the pointers, slices and maps by their numbers. This reading has met so many, and finds the rest there if it is the second.
+	objects        []readObject
+	met            int
+	root           unsafe.Pointer
 	pointsToItself bool
 	concrete       []*reader
 	depth          int
 }
 
 func decodeRoot(data []byte, pointer reflect.Value) (pointsToItself bool, err error) {
-	d := decoder{input: input{rest: data[len(header):]}, totalBytes: len(data), unclaimed: len(data), objects: []reflect.Value{pointer}}
+	d := decoder{input: input{rest: data[len(header):]}, totalBytes: len(data), root: pointer.UnsafePointer()}
 	s, err := shapeOf(pointer.Type())
 	if err != nil {
 		return false, err
@@ -40,27 +42,59 @@ func decodeRoot(data []byte, pointer reflect.Value) (pointsToItself bool, err er
 		d.concrete = append(d.concrete, concrete)
 	}
 	d.text() // the padding
-	err = d.outermost(r, pointer)
-	if d.damaged || err == nil && len(d.rest) > 0 {
+	err = d.valueAndLinks(r, pointer)
+	if d.damaged {
 		err = errDamaged
 	}
 	return d.pointsToItself, err
 }
 
+func (d *decoder) valueAndLinks(r *reader, pointer reflect.Value) error {
+	start := d.rest
+	if err := d.outermost(r, pointer); err != nil || len(d.rest) == 0 {
+		return err
+	}
+	links, err := d.readLinks()
+	for i := 0; i < len(links) && err == nil; i++ {
+		err = d.follow(links[i])
+	}
+	if err != nil {
+		return err
+	}
+	d.rest = start
+	return d.outermost(r, pointer)
+}
+
 func (d *decoder) outermost(r *reader, pointer reflect.Value) error {
+	d.met, d.unclaimed = 0, d.totalBytes
+	given := func() reflect.Value { return pointer }
 	switch {
 	case r.stored.kind == r.local.kind:
-		return d.decode(r, pointer.UnsafePointer())
+		d.next(r, given)
+		return d.decode(r, d.root)
 	case r.local.kind == kindPointer:
-		pointer.Elem().Set(reflect.New(r.local.elem.goType))
-		d.objects[0] = pointer.Elem()
+		pointer.Elem().Set(d.next(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
 		return d.decode(r.elem, pointer.Elem().UnsafePointer())
 	case d.number() == markNil:
 		return errors.New("it is a nil pointer")
 	}
-	d.objects = append(d.objects, pointer)
-	return d.decode(r.elem, pointer.UnsafePointer())
+	d.next(nil, given) // This stands for the variable that held the stored pointer.
+	d.next(r.elem, given)
+	return d.decode(r.elem, d.root)
 }
+
+// next returns the next object, which allocate makes on the first reading. It is filled afterwards, since it may refer to itself.
+func (d *decoder) next(elem *reader, allocate func() reflect.Value) reflect.Value {
+	if d.met == len(d.objects) {
+		o := readObject{value: allocate(), elem: elem}
+		o.room = o.length()
+		d.objects = append(d.objects, o)
+	}
+	d.met++
+	return d.objects[d.met-1].value
+}
+
+func (d *decoder) isRoot(o readObject) bool { return o.value.UnsafePointer() == d.root }
 
 // claim tells whether the data can hold so many things of so many bytes each.
 func (d *decoder) claim(count, bytes int) bool {
@@ -92,6 +126,7 @@ func (d *decoder) decode(r *reader, at unsafe.Pointer) (err error) {
 	case s.kind == kindArray:
 		return d.elements(r.elem, at, s.length)
 	case s.kind == kindGob || s.kind == kindBinary:
+		r.local.valueAt(at).SetZero() // It may have been read before.
 		return decodeOwn(s.kind, reflect.NewAt(r.local.goType, at), d.text())
 	case d.depth == maxDepth:
 		return errTooDeep
@@ -157,27 +192,20 @@ func (d *decoder) reference(r *reader, v reflect.Value) error {
 	case !d.claim(1, r.elem.stored.leastBytes):
 		return errDamaged
 	}
-	pointer := reflect.New(r.elem.local.goType)
-	d.add(pointer, v)
-	return d.decode(r.elem, pointer.UnsafePointer())
-}
-
-// add comes before an object is filled, since it may refer to itself.
-func (d *decoder) add(object, v reflect.Value) {
-	v.Set(object)
-	d.objects = append(d.objects, object)
+	v.Set(d.next(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
+	return d.decode(r.elem, v.UnsafePointer())
 }
 
 func (d *decoder) share(number int, v reflect.Value) error {
-	if number >= len(d.objects) {
+	if number >= d.met {
 		return errDamaged
 	}
-	object := d.objects[number]
+	object := d.objects[number].value
 	if !object.Type().AssignableTo(v.Type()) {
 		return fmt.Errorf("one stored object cannot be both a %v and a %v", object.Type(), v.Type())
 	}
 	v.Set(object)
-	d.pointsToItself = d.pointsToItself || object == d.objects[0]
+	d.pointsToItself = d.pointsToItself || d.isRoot(d.objects[number])
 	return nil
 }
 
@@ -192,19 +220,22 @@ func (d *decoder) slice(elem *reader, v reflect.Value) error {
 	case length == 0:
 		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
 		return nil
-	case !elem.flat:
-		d.add(reflect.MakeSlice(v.Type(), length, length), v)
+	}
+	bytes, first := length*elem.stored.leastBytes, unsafe.Pointer(unsafe.SliceData(d.rest))
+	v.Set(d.next(elem, func() reflect.Value {
+		// A slice that lies in the data keeps all of them alive, so it must be a fair part of them.
+		if elem.flat && bytes >= max(longRun, d.totalBytes/8) && bytes <= len(d.rest) && uintptr(first)%alignment == 0 {
+			return reflect.SliceAt(elem.local.goType, first, length)
+		}
+		return reflect.MakeSlice(v.Type(), length, length)
+	}))
+	if !elem.flat {
 		return d.elements(elem, v.UnsafePointer(), length)
 	}
-	stored := d.take(length * elem.stored.leastBytes)
-	first := unsafe.Pointer(unsafe.SliceData(stored))
-	// A slice that lies in the data keeps all of them alive, so it must be a fair part of them.
-	if len(stored) >= max(longRun, d.totalBytes/8) && uintptr(first)%alignment == 0 {
-		d.add(reflect.SliceAt(elem.local.goType, first, length), v)
-		return nil
+	stored := d.take(bytes)
+	if v.UnsafePointer() != first {
+		copy(memoryAt(v.UnsafePointer(), bytes), stored)
 	}
-	d.add(reflect.MakeSlice(v.Type(), length, length), v)
-	copy(memoryAt(v.UnsafePointer(), len(stored)), stored)
 	return nil
 }
 
@@ -213,7 +244,9 @@ func (d *decoder) entries(r *reader, v reflect.Value) error {
 	if !d.claim(length, r.key.stored.leastBytes+r.elem.stored.leastBytes) {
 		return errDamaged
 	}
-	d.add(reflect.MakeMapWithSize(v.Type(), length), v)
+	m := d.next(nil, func() reflect.Value { return reflect.MakeMapWithSize(v.Type(), length) })
+	m.Clear() // On a second reading, keys may have moved.
+	v.Set(m)
 	if length == 0 {
 		return nil
 	}
@@ -230,9 +263,9 @@ func (d *decoder) entries(r *reader, v reflect.Value) error {
 		if !key.Elem().Comparable() {
 			return fmt.Errorf("a key of a %v cannot be compared", v.Type())
 		}
-		v.SetMapIndex(key.Elem(), value.Elem())
+		m.SetMapIndex(key.Elem(), value.Elem())
 	}
-	if v.Len() != length {
+	if m.Len() != length {
 		return errEqualKeys(v.Type())
 	}
 	return nil

@@ -47,6 +47,7 @@ type encoder struct {
 	maxBytes  int
 
 	objects map[object]int
+	regions []region
 	// concrete lists the types that were met in interfaces.
 	concrete []*concreteType
 	depth    int
@@ -66,7 +67,7 @@ func newEncoder() *encoder {
 func (e *encoder) release() {
 	if e.done == nil && cap(e.data) <= longRun && len(e.objects) <= 64 {
 		clear(e.objects)
-		*e = encoder{data: e.data[:0], objects: e.objects}
+		*e = encoder{data: e.data[:0], objects: e.objects, regions: e.regions[:0]}
 		encoders.Put(e)
 	}
 }
@@ -76,8 +77,13 @@ func (e *encoder) encodeRoot(pointer reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	e.root, e.objects[object{pointer.UnsafePointer(), 0, s.goType}] = s.elem, 0
-	return e.encode(s.elem, pointer.UnsafePointer())
+	e.root = s.elem
+	e.add(object{pointer.UnsafePointer(), 0, s.goType}, s)
+	if err := e.encode(s.elem, pointer.UnsafePointer()); err != nil {
+		return err
+	}
+	e.appendLinks()
+	return nil
 }
 
 // parts puts the descriptions in front. The samples of concrete types vary between processes, so a digest does without.
@@ -210,10 +216,17 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 		return false
 	}
 	if !e.sorting && (s.kind != kindSlice || o.length > 0) { // An empty slice's address means nothing.
-		e.objects[o] = len(e.objects)
+		e.add(o, s)
 	}
 	e.number(markNew)
 	return true
+}
+
+func (e *encoder) add(o object, s *shape) {
+	if s.kind != kindMap {
+		e.addRegion(o, s.elem)
+	}
+	e.objects[o] = len(e.objects)
 }
 
 // entries writes a map in the order of its keys' encodings, so that equal maps give equal bytes.

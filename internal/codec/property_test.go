@@ -140,6 +140,47 @@ func TestGeneratedTypesTravel(t *testing.T) {
 	})
 }
 
+func TestWritesShowWhereTheyDidBefore(t *testing.T) {
+	type views struct {
+		Pairs   [][][2]int
+		Pair    []*[2]int
+		Numbers [][]int
+	}
+	writeThrough := func(v *views) {
+		count := 0
+		write := func(numbers []int) {
+			for i := range numbers {
+				count++
+				numbers[i] = 3*numbers[i] + count
+			}
+		}
+		for i := range v.Pairs {
+			for j := range v.Pairs[i] {
+				write(v.Pairs[i][j][:])
+			}
+			write(v.Pair[i][:])
+			write(v.Numbers[i])
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		memory, v := make([][2]int, 12), new(views)
+		for range rapid.IntRange(1, 5).Draw(t, "views") {
+			start, index := rapid.IntRange(0, 8).Draw(t, "start"), rapid.IntRange(0, 11)
+			v.Pairs = append(v.Pairs, memory[start:][:rapid.IntRange(0, 4).Draw(t, "length")])
+			v.Pair = append(v.Pair, &memory[index.Draw(t, "pair")])
+			edges := rapid.SampledFrom([][2]int{{0, 1}, {0, 2}, {1, 2}}).Draw(t, "edges")
+			v.Numbers = append(v.Numbers, memory[index.Draw(t, "numbers")][edges[0]:edges[1]])
+		}
+		data, err := Encode(v)
+		require.NoError(t, err)
+		got, err := Decode[*views](data)
+		require.NoError(t, err)
+		writeThrough(v)
+		writeThrough(got)
+		require.Equal(t, v, got)
+	})
+}
+
 func TestDigestsTellValuesApart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		values := rapid.MapOf(rapid.IntRange(0, 3), rapid.SliceOfN(rapid.SampledFrom([]any{0, 0.0, "", Circle{}, &Circle{}}), 0, 1))
@@ -165,6 +206,9 @@ type fuzzed struct {
 func FuzzDecode(f *testing.F) {
 	seed := fuzzed{Flags: []bool{true}, Rows: [][]float64{{1}, {}}, Kids: make([]fuzzed, 2)}
 	seed.Names = map[any]*fuzzed{"a": &seed, Circle{}: nil}
+	f.Add(encoded(f, &seed))
+	cells := make([]float64, 4)
+	seed.Rows, seed.Names["b"], seed.Kids[1].Rows = [][]float64{cells[1:], cells[:2]}, &seed.Kids[0], seed.Rows[1:]
 	f.Add(encoded(f, &seed))
 	f.Add(encoded(f, nested[counted]{Shapes: []any{&Square{Inner: []any{private{}}}}, Big: big.NewInt(1)}))
 	f.Add(version1File(f, "nested"))

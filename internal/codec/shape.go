@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // kind is stored in descriptions, so its values never change.
@@ -89,9 +90,6 @@ func shapeOf(goType reflect.Type) (*shape, error) {
 	return known.(*shape), nil
 }
 
-// addressBound lists the standard types that compare addresses within themselves, so that a deep copy misbehaves.
-var addressBound = []string{"container/list.List", "strings.Builder", "time.Location"}
-
 // shapeMaker holds the shapes that are begun, since a type may contain itself.
 type shapeMaker map[reflect.Type]*shape
 
@@ -107,7 +105,7 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	switch goKind := goType.Kind(); {
 	case hasOwn:
 		s.kind = own
-	case slices.Contains(addressBound, goType.PkgPath()+"."+goType.Name()), goType.PkgPath() == "unique":
+	case goType == reflect.TypeFor[time.Location](), goType.PkgPath() == "unique": // Their packages know them by their addresses.
 		err = fmt.Errorf("a copy of a %v does not work", goType)
 	case goKind == reflect.Bool:
 		s.kind = kindBool
