@@ -184,6 +184,7 @@ func TestInterfaces(t *testing.T) {
 	travels(t, map[any]int{1: 1, "1": 2, Circle{}: 3})
 	unsendable(t, Square{Inner: node{}}, `field Inner: it holds a codec.node, .*gob.Register.*mpi:"-"`)
 	refused[[]fmt.Stringer](t, encoded(t, []any{1}), "holds a int, which is no fmt.Stringer")
+	refused[any](t, bytes.ReplaceAll(encoded[any](t, changed{}), []byte("Count"), []byte("Total")), `field "Total"`)
 	refused[any](t, bytes.ReplaceAll(encoded[any](t, Circle{}), []byte("circle"), []byte("circus")), `"circus".*gob.Register`)
 }
 
@@ -213,7 +214,10 @@ func TestFieldsThatAreLeftOut(t *testing.T) {
 	type key struct {
 		N int `mpi:"-"`
 	}
-	refused[map[key]int](t, encoded(t, map[key]int{{1}: 1, {2}: 2}), "two keys")
+	unsendable(t, map[key]int{{1}: 1, {2}: 2}, "two keys")
+	refused[map[key]int](t, encoded(t, map[struct{ N int }]int{{1}: 1, {2}: 2}), "two keys")
+	now := time.Now()
+	unsendable(t, map[time.Time]int{now: 1, now.Round(0): 2}, "two keys")
 }
 
 func TestSharingAndCycles(t *testing.T) {

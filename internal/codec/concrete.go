@@ -71,7 +71,7 @@ func concreteTypeOf(v reflect.Value) (*concreteType, error) {
 	if c.name == "" {
 		return nil, fmt.Errorf("it holds a %v, which needs a call of gob.Register on every rank", v.Type())
 	}
-	for _, c.sample = range [][]byte{blank, emptyStructSample(c.name)} {
+	for _, c.sample = range [][]byte{emptyStructSample(c.name), blank} { // The first suits a struct however it changes.
 		if typeOfSample(c.sample) == base {
 			concreteTypes.Store(v.Type(), c)
 			return c, nil

@@ -243,9 +243,15 @@ func (e *encoder) entries(s *shape, m reflect.Value) error {
 		}
 		order[i], edges[i+1] = i, len(sorter.data)
 	}
-	slices.SortFunc(order, func(a, b int) int {
+	compare := func(a, b int) int {
 		return bytes.Compare(sorter.data[edges[a]:edges[a+1]], sorter.data[edges[b]:edges[b+1]])
-	})
+	}
+	slices.SortFunc(order, compare)
+	for i := 1; i < length; i++ {
+		if compare(order[i-1], order[i]) == 0 && s.key.arrivesEqual(s.key.element(keys.UnsafePointer(), order[i])) {
+			return errEqualKeys(s.goType)
+		}
+	}
 	e.number(length)
 	for _, i := range order {
 		if err := e.encode(s.key, s.key.element(keys.UnsafePointer(), i)); err != nil {
@@ -256,6 +262,20 @@ func (e *encoder) entries(s *shape, m reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// arrivesEqual tells whether a key would be equal to another with the same encoding. A NaN or a pointer would not.
+func (s *shape) arrivesEqual(at unsafe.Pointer) bool {
+	switch v := s.valueAt(at); s.kind {
+	case kindStruct:
+		return all(len(s.fields), func(i int) bool { return s.fields[i].arrivesEqual(unsafe.Add(at, s.fields[i].offset)) })
+	case kindArray:
+		return all(s.length, func(i int) bool { return s.elem.arrivesEqual(s.elem.element(at, i)) })
+	case kindPointer, kindInterface:
+		return v.IsNil()
+	default:
+		return v.Equal(v)
+	}
 }
 
 func (e *encoder) inInterface(v reflect.Value) error {

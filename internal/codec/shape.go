@@ -97,6 +97,9 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	if m[goType] != nil {
 		return m[goType], nil
 	}
+	if len(m) == maxShapes {
+		return nil, fmt.Errorf("it is made of more than %d types", maxShapes)
+	}
 	s = &shape{goType: goType}
 	s.description = sync.OnceValue(s.describe)
 	m[goType] = s
