@@ -37,6 +37,9 @@ func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op)
 	}
 	b := c.object().Base()
 	slot, err := b.Enter(what, send.Size())
+	if err == nil && (op == native.Min || op == native.Max) {
+		err = core.CheckNaN(b.Operation(op, send.Type), send)
+	}
 	if err == nil {
 		b.Sign(&audit.Signature{Op: what.Op(), Reduction: op, Type: send.Type, Count: send.Len})
 		err = native.ShortAllreduce(b.Handle, send, recv, b.Operation(op, send.Type))

@@ -14,6 +14,9 @@ func (r *row) drive(c *Comm, k *native.Collective, form native.Form, launch func
 	op, longest := r.ops[form], max(k.Send.Len, k.Recv.Len)
 	return c.object().Move(op.Over(longest), longest*k.Recv.Type.Size(), func(b *core.Base) error {
 		err := r.plan(b, k, form)
+		if err == nil && form != native.Repeated && (k.Op == native.Min || k.Op == native.Max) {
+			err = core.CheckNaN(b.Operation(k.Op, k.Send.Type), k.Send)
+		}
 		if err == nil && core.Checking() && form != native.Repeated {
 			err = r.use(b, k).Check()
 		}
@@ -115,7 +118,9 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 			x.pins[0], k.Send = k.Send.PinOrCopy()
 		}
 		x.pins[1] = native.ScalarsOf(lists).Pin()
-		if k.Op = b.Operation(k.Op, k.Recv.Type); form == native.Repeated {
+		k.Op = b.Operation(k.Op, k.Recv.Type)
+		if form == native.Repeated {
+			x.reduction = k.Op
 			x.turn = turn{id: b.ChildID(^b.Entered())}
 			err = request.initCollective(k)
 		} else {

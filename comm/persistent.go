@@ -1,6 +1,8 @@
 package comm
 
 import (
+	"cmp"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
@@ -109,7 +111,7 @@ func (r *Request) rearm() error {
 			return err
 		}
 	}
-	if err := checkUse(r.use()); err != nil {
+	if err := cmp.Or(core.CheckNaN(r.extras.reduction, r.extras.use.Reads), checkUse(r.use())); err != nil {
 		return err
 	}
 	r.extras.failure = nil

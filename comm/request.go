@@ -65,7 +65,9 @@ type extras struct {
 	comparison *audit.Comparison
 	// identityOf is the operation whose identity this rank gets, if any.
 	identityOf native.Op
-	restart    *restart
+	// reduction is the operation that a persistent collective has given the library.
+	reduction native.Op
+	restart   *restart
 	// anchor is set if foreign code may free the communicator.
 	anchor *native.Request
 }

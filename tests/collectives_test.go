@@ -13,6 +13,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/win"
 )
 
 func sequence[T any](n int, value func(int) T) []T {
@@ -310,5 +311,30 @@ func TestMinAndMaxKeepNaN(t *testing.T) {
 	onOneToFourRanks(t, func(t *testing.T, world *comm.Comm) {
 		checkNaN[float32](t, world)
 		checkNaN[float64](t, world)
+	})
+}
+
+func TestTheLibrarysMinAndMaxRefuseNaN(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		shared, short, long := get(world.Dup()), []float64{1, math.NaN()}, append(make([]float32, 1<<20), float32(math.NaN()))
+		shared.Fortran()
+		w, _, err := win.Allocate[float64](world, 2)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(w.SetErrhandler(errhandler.Return), w.LockAll()))
+		persistent := get(comm.AllreduceInit(shared, short, short, comm.Min))
+		for i, err := range []error{
+			comm.Allreduce(shared, short, short, comm.Max), comm.Allreduce(shared, long, long, comm.Min), comm.Scan(shared, short, make([]float64, 2), comm.Max),
+			second(comm.Ireduce(shared, short, short, comm.Max, 0)), persistent.Start(),
+			win.Accumulate(w, short, 0, 0, comm.Max), second(win.FetchAndOp(w, short[1], 0, 0, comm.Min)),
+		} {
+			assert.ErrorIs(t, err, errhandler.ErrArg, "case %d", i)
+			assert.ErrorContains(t, err, "NaN")
+		}
+		require.NoError(t, errors.Join(win.Accumulate(w, short, 0, 0, comm.Sum), w.UnlockAll(), w.Free()))
+		short[1] = float64(world.Rank())
+		require.NoError(t, errors.Join(persistent.Start(), second(persistent.Wait(background)), persistent.Free()))
+		assert.Equal(t, []float64{1, 0}, short)
+		require.NoError(t, shared.Free())
 	})
 }

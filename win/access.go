@@ -3,6 +3,7 @@ package win
 import (
 	"cmp"
 	"math"
+	"unsafe"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -33,7 +34,7 @@ func Get[T any](w *Win, buf []T, target, offset int) error {
 }
 
 // Accumulate is [Put] that combines each element with the target's, atomically.
-// It also takes [comm.Replace]. Not collective; MPI_Accumulate.
+// It also takes [comm.Replace]. A NaN for Min or Max is ErrArg, since the library could lose it. Not collective; MPI_Accumulate.
 func Accumulate[T comm.Elem](w *Win, buf []T, target, offset int, op comm.Op) error {
 	return w.access(opAccumulate, native.Accumulate, native.BufferOf(buf), target, offset, native.Op(op))
 }
@@ -65,6 +66,9 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 			return err
 		}
 		displacement, err := w.locate(b, buf, target, offset)
+		if err == nil && combine != 0 {
+			err = core.CheckNaN(combine, operandsOf(access, buf))
+		}
 		if err != nil {
 			return err
 		}
@@ -95,6 +99,14 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 		}
 		return w.flush(b, native.Flush, target)
 	})
+}
+
+// operandsOf finds those of an access that combines. FetchAndOp has its one behind the result.
+func operandsOf(access native.Access, buf native.Buffer) native.Buffer {
+	if access == native.FetchAndOp {
+		buf.Ptr = unsafe.Add(buf.Ptr, buf.Size())
+	}
+	return buf
 }
 
 func checkOperation(access native.Access, op native.Op, element native.Type) error {

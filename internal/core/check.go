@@ -37,6 +37,14 @@ func (b *Base) Operation(op native.Op, element native.Type) native.Op {
 	return op
 }
 
+// CheckNaN refuses a NaN that op, as the library is to run it, could drop from the result.
+func CheckNaN(op native.Op, operands native.Buffer) error {
+	if !op.MayLoseNaN(operands) {
+		return nil
+	}
+	return Refuse(errhandler.ErrArg, "an operand is NaN, which the library's %v could lose; mpiguard's own cannot serve in a window, with peers=off, or beside foreign code", op)
+}
+
 // RefuseReduction says why op does not reduce the type.
 func RefuseReduction(op native.Op, element native.Type) error {
 	if op == native.Replace || op == native.NoOp {

@@ -8,6 +8,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
+	"unsafe"
 )
 
 // Op is a way to combine elements. Zero is none.
@@ -47,6 +49,21 @@ func (o Op) KeepingNaN(element Type) Op {
 		return o - Min + C.MPIGUARD_FLOAT_MIN
 	}
 	return o
+}
+
+// MayLoseNaN tells whether op is the library's Min or Max, and buf holds a NaN.
+func (o Op) MayLoseNaN(buf Buffer) bool {
+	switch {
+	case o.KeepingNaN(buf.Type) == o:
+		return false
+	case buf.Type == Float32:
+		return holdsNaN[float32](buf)
+	}
+	return holdsNaN[float64](buf)
+}
+
+func holdsNaN[T float32 | float64](buf Buffer) bool {
+	return slices.ContainsFunc(unsafe.Slice((*T)(buf.Ptr), buf.Len), func(x T) bool { return math.IsNaN(float64(x)) })
 }
 
 // FillIdentity fills buf with the value that, combined with any other, gives that other.
