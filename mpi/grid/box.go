@@ -17,6 +17,18 @@ func (b box) packed() box {
 	return p
 }
 
+// inLongLines returns the same cells, in another order of the axes if the rows are short.
+func (b box) inLongLines() box {
+	const last = maxAxes - 1
+	for axis := last - 1; axis >= 0 && b.count[last] < shortRow; axis-- {
+		if b.count[axis] > b.count[last] {
+			b.count[axis], b.count[last] = b.count[last], b.count[axis]
+			b.strides[axis], b.strides[last] = b.strides[last], b.strides[axis]
+		}
+	}
+	return b
+}
+
 // shortRow is the length below which a call of copy costs more than the cells.
 const shortRow = 4
 

@@ -23,13 +23,24 @@ func (f *Field[T]) Exchange(ctx context.Context) error {
 	if err := f.begin(opExchange.Name); err != nil {
 		return err
 	}
-	return f.Wait(ctx)
+	err := f.Wait(ctx)
+	if err != nil { // A context's error passes the handler by, so it is easily dropped.
+		f.nan.write(f.Data, f.awaited)
+	}
+	return err
 }
 
 // Start begins an exchange of the cells as they are now. Until [Field.Wait] has
-// returned, the block can be read and written, and the ghosts cannot. Ranks may start
-// their fields in any order. Local; MPI_Startall.
-func (f *Field[T]) Start() error { return f.begin("Start") }
+// returned, the block can be read and written, and the ghosts that are being filled cannot:
+// [Field.At] refuses them, and in Data those that other ranks send have NaN in their
+// floats. Ranks may start their fields in any order. Local; MPI_Startall.
+func (f *Field[T]) Start() error {
+	if err := f.begin("Start"); err != nil {
+		return err
+	}
+	f.nan.write(f.Data, f.awaited)
+	return nil
+}
 
 func (f *Field[T]) begin(op string) error {
 	if err := f.check(op); err != nil {
@@ -48,15 +59,21 @@ func (f *Field[T]) begin(op string) error {
 	for i := range f.wraps {
 		copyBox(f.Data, &f.wraps[i].ghosts, f.Data, &f.wraps[i].owned)
 	}
-	f.started = true
+	// This is done every time, since Data may be another slice by now, or have been written all over.
+	f.nan.write(f.Data, f.unfilled)
+	f.exchanged, f.started, f.startedData = true, true, &f.Data[0]
 	return nil
 }
 
 // Wait completes the exchange, if one was started. If ctx ends first, Wait returns the
-// context's error and calls no handler, and can be called again. Not collective; MPI_Waitall.
+// context's error and calls no handler, and can be called again. Data must be the slice
+// that it was at Start (ErrBuffer). Not collective; MPI_Waitall.
 func (f *Field[T]) Wait(ctx context.Context) error {
 	if err := f.check("Wait"); err != nil || !f.started {
 		return err
+	}
+	if &f.Data[0] != f.startedData {
+		return f.refuse("Wait", errhandler.ErrBuffer, "Data has been replaced since Start; swap it after Wait")
 	}
 	f.started = false // A handler may throw.
 	if err := f.batch.Wait(ctx); err != nil {
@@ -67,6 +84,7 @@ func (f *Field[T]) Wait(ctx context.Context) error {
 		p := &f.incoming[i]
 		copyBox(f.Data, &p.cells, p.buf, &p.packed)
 	}
+	f.startedData = nil // It would keep a slice alive that the program replaces.
 	return nil
 }
 

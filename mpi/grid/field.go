@@ -2,7 +2,6 @@ package grid
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -24,7 +23,8 @@ var opNewField = call.Define("NewField", call.Collective).Agreeing()
 type Stencil struct {
 	// Width is the ghosts on each side of the block, along every axis.
 	Width int
-	// Corners adds those that are outside the block along more than one axis.
+	// Corners adds those that are outside the block along more than one axis. Without it,
+	// an exchange puts NaN into their floats, so that a stencil cannot use them unnoticed.
 	Corners bool
 }
 
@@ -33,14 +33,16 @@ type Stencil struct {
 // edge that is not periodic, which are free for boundary values.
 type Field[T any] struct {
 	// Data is the block and its ghosts, with the last axis varying fastest. Two fields
-	// of one grid and stencil width may swap their Data between exchanges.
+	// of one grid and stencil width may swap their Data between exchanges. Swap that, and
+	// not the fields, since a [Field.Item] stays with its field.
 	Data []T
 	// Strides is the distance in Data between neighbours along each axis.
 	Strides []int
 
-	grid  *Grid
-	block file.Block
-	width int
+	grid    *Grid
+	block   file.Block
+	width   int
+	corners bool
 	// cells is the length that Data must keep.
 	cells int
 	// line keeps the field's messages apart from all others.
@@ -48,8 +50,14 @@ type Field[T any] struct {
 	batch              *comm.Batch
 	outgoing, incoming []parcel[T]
 	// wraps are the ghosts that this rank owns itself.
-	wraps   []struct{ ghosts, owned box }
-	started bool
+	wraps []struct{ ghosts, owned box }
+	// awaited are the ghosts that other ranks fill, and unfilled those that have an owner and are left out.
+	awaited, unfilled []box
+	nan               *nanWriter[T]
+	// exchanged says that an exchange has ever begun, and started that the last one is not complete.
+	exchanged, started bool
+	// startedData is the first cell of Data as it was then.
+	startedData *T
 }
 
 // parcel is cells on their way to or from another rank.
@@ -62,7 +70,7 @@ type parcel[T any] struct {
 // wider than the narrowest block is ErrDims on all ranks. Collective; MPI_Comm_dup,
 // MPI_Recv_init and MPI_Send_init.
 func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
-	f := &Field[T]{grid: g, block: g.Block(), width: s.Width}
+	f := &Field[T]{grid: g, block: g.Block(), width: s.Width, corners: s.Corners}
 	err := objectOf(g.comm).Do(opNewField.Plain(), func(b *core.Base) error {
 		if err := b.Announce(&audit.Signature{Op: opNewField}); err != nil {
 			return err
@@ -76,11 +84,11 @@ func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	f.Data = make([]T, f.cells)
+	f.Data, f.nan = make([]T, f.cells), newNaNWriter[T]()
 	if f.line, err = g.comm.Dup(); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(f.line.SetName(strings.Replace(f.line.Name(), "Dup", "field", 1)), f.plan(s.Corners)); err != nil {
+	if err := cmp.Or(f.line.SetName(strings.Replace(f.line.Name(), "Dup", "field", 1)), f.plan()); err != nil {
 		return nil, err
 	}
 	g.fields = append(g.fields, f)
@@ -107,14 +115,16 @@ func (f *Field[T]) measure(elementBytes int) error {
 }
 
 // plan gives each direction its number as a tag, since one rank may lie in several.
-func (f *Field[T]) plan(corners bool) (err error) {
+func (f *Field[T]) plan() (err error) {
 	var receives, sends []*comm.Request
 	all := directions(len(f.Strides))
 	for tag, d := range all {
 		neighbour, crossings := f.grid.neighbour(d), d[0]*d[0]+d[1]*d[1]+d[2]*d[2]+d[3]*d[3]
 		opposite := len(all) - 1 - tag
 		switch {
-		case neighbour == comm.ProcNull, crossings == 0, crossings > 1 && !corners, f.width == 0:
+		case neighbour == comm.ProcNull, crossings == 0, f.width == 0:
+		case crossings > 1 && !f.corners:
+			f.unfilled = append(f.unfilled, f.side(d, true).inLongLines())
 		case neighbour == f.line.Rank():
 			f.wraps = append(f.wraps, struct{ ghosts, owned box }{f.side(d, true), f.side(all[opposite], false)})
 		default:
@@ -124,6 +134,7 @@ func (f *Field[T]) plan(corners bool) (err error) {
 			if err := cmp.Or(receiveErr, sendErr); err != nil {
 				return err
 			}
+			f.awaited = append(f.awaited, in.cells.inLongLines())
 			f.incoming, f.outgoing, receives, sends = append(f.incoming, in), append(f.outgoing, out), append(receives, receive), append(sends, send)
 		}
 	}
@@ -169,30 +180,9 @@ func newParcel[T any](cells box) parcel[T] {
 	return parcel[T]{cells, cells.packed(), make([]T, cells.cells())}
 }
 
-// At returns the cell that has these coordinates in the whole array. Ghosts lie just
-// outside the block, so one may be at -1. Like an index, At panics for a cell that
-// this rank does not hold. Local; no MPI call.
-func (f *Field[T]) At(cell ...int) *T {
-	if len(cell) != len(f.block.Count) {
-		f.refuseCell(slices.Clone(cell))
-	}
-	index := 0
-	for axis, coordinate := range cell {
-		offset := coordinate - f.block.Start[axis] + f.width
-		if uint(offset) >= uint(f.block.Count[axis]+2*f.width) {
-			f.refuseCell(slices.Clone(cell))
-		}
-		index += offset * f.Strides[axis]
-	}
-	return &f.Data[index]
-}
-
-func (f *Field[T]) refuseCell(cell []int) {
-	panic(fmt.Sprintf("grid: cell %v is outside this rank's %v cells from %v on, and their ghosts of width %d", cell, f.block.Count, f.block.Start, f.width))
-}
-
-// Item is the field without its ghosts, as a [checkpoint.Block]. It stands for Data
-// as that is at each Save and Load. Local; no MPI call.
+// Item is the field without its ghosts, as a [checkpoint.Block]. It stands for this field's
+// Data as that is at each Save and Load, so it follows a swap of Data, and not a swap of two
+// variables that point to fields. Local; no MPI call.
 func (f *Field[T]) Item(name string) checkpoint.Item {
 	spec := item.Of(name, item.Block, func() []T { return f.Data })
 	spec.Block, spec.Ghosts = block.New(spec.Type.Size(), f.block.Shape, f.block.Start, f.block.Count), f.width
