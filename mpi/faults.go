@@ -27,14 +27,14 @@ func (j *job) armFaults() error {
 	return inject.Strike(inject.Init)
 }
 
-// warnOfIdleFaults tells of those that were for this attempt or a later one, and that no rank has come to.
+// warnOfIdleFaults tells of those that were for this attempt or a later one, and that have fired on no rank.
 func (j *job) warnOfIdleFaults() error {
 	dead, speaker := event.Dead(), 0
 	for slices.Contains(dead, speaker) {
 		speaker++
 	}
 	for _, f := range j.faults {
-		idle, err := j.vote(!f.Reached() && !slices.ContainsFunc(dead, f.Aims))
+		idle, err := j.vote(!f.Fired() && !slices.ContainsFunc(dead, f.Aims))
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,11 @@ func TestMpitest(t *testing.T) {
 		says(`Send at sample_test.go:\d+ .* rank 0 left the job hanging\n.*Send at sample_test.go:\d+ .* rank 0 was swallowed`)
 	swept := run("TestSweepPasses").exits(0).times(0, "mpitest: ")
 	assert.NoDirExists(t, regexp.MustCompile(`folder (.*)`).FindStringSubmatch(swept.text + "folder .")[1])
+	run("TestSweepSecondCaller").exits(1).times(1, "mpitest: ").says(`Barrier at sweep_test.go:\d+ in sample.meet, from .* in sample.TestSweepSecondCaller.func1: .* was swallowed`)
+	run("TestSweepOwnCheck").exits(1).times(2, "mpitest: ").says(`another error, "the first sum is wrong"\n.* was swallowed`)
+	run("TestSweepResumes").exits(1).says(`checkpoint.Save at .* could not be tried`)
+	run("TestSweepStartsAfresh|TestSweepWaysToReport").exits(0).times(2, "--- PASS")
+	run("TestIdleFault").exits(1).times(1, "mpitest: ").says(`no rank has met the fault "do=ErrQuota"`, `"do=ErrQuota" .* never fired`)
 
 	hung := run("TestHangs", "MPITEST_TIMEOUT= 5 S").exits(1).says("has not ended after 5s", `ranks 0-1 +sleeping .*sample_test.go:\d+`)
 	processes := regexp.MustCompile(`process (\d+)`).FindAllStringSubmatch(hung.text, -1)

@@ -30,11 +30,12 @@ var plan struct {
 	faults []*Fault
 	sync.Mutex
 	calls map[*Fault]int
+	fired map[*Fault]bool
 }
 
 // Arm takes on the faults that concern this rank in this attempt.
 func Arm(faults []*Fault, attempt int) {
-	plan.calls = map[*Fault]int{}
+	plan.calls, plan.fired = map[*Fault]int{}, map[*Fault]bool{}
 	plan.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
 		return !f.Aims(report.Rank()) || f.Attempt != Every && f.Attempt != attempt
 	})
@@ -58,19 +59,20 @@ func Due(op *call.Op, kind native.Kind) (due *Fault) {
 	defer plan.Unlock()
 	for _, f := range plan.faults {
 		if (f.ops == nil && op.Communicates() || slices.Contains(f.ops, op)) && (f.kind == nil || *f.kind == kind) {
-			if plan.calls[f]++; plan.calls[f] == f.Nth && due == nil {
-				due = f
+			plan.calls[f]++
+			if plan.calls[f] == f.Nth && due == nil {
+				due, plan.fired[f] = f, true
 			}
 		}
 	}
 	return due
 }
 
-// Reached tells whether this rank has come to the fault's call.
-func (f *Fault) Reached() bool {
+// Fired tells whether Due has given the fault on this rank. Of several that fall on one call, it gives only the first.
+func (f *Fault) Fired() bool {
 	plan.Lock()
 	defer plan.Unlock()
-	return plan.calls[f] >= f.Nth
+	return plan.fired[f]
 }
 
 // Fire does what the fault says, in a call of op. It returns only with a failure. A nil fault does nothing.

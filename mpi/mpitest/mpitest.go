@@ -43,6 +43,8 @@ const (
 	passedFile  = "passed"
 	// struckFile says that a fault which can end the rank has fired.
 	struckFile = "struck"
+	// firedFile has a line for each fault that has fired.
+	firedFile = "fired"
 )
 
 func reportPath(folder string, rank int, kind string) string {
@@ -67,6 +69,7 @@ type Config struct {
 	// The ranks that Inject kills must then die, and their deaths are forgiven.
 	ULFM bool
 	// Inject is the setting inject, such as "rank=1 call=Allreduce nth=3 do=kill".
+	// The test fails if one of its faults has fired on no rank.
 	Inject string
 	// Timeout is the job's deadline, in place of MPITEST_TIMEOUT.
 	Timeout time.Duration
@@ -107,9 +110,25 @@ func (c Config) Run(t *testing.T, ranks int, fn func(t *testing.T, world *comm.C
 		show(t, "launcher", j.output)
 		t.Errorf("mpitest: only the ranks %v got through this call of Run", passed)
 	}
+	if !t.Failed() {
+		j.requireFired(t, faults)
+	}
+}
+
+// requireFired fails a test that has passed without meeting one of its faults.
+func (j job) requireFired(t *testing.T, faults []*inject.Fault) {
+	t.Helper()
+	var fired []string
+	for rank := range j.ranks {
+		fired = append(fired, j.lines(rank, firedFile)...)
+	}
 	for _, f := range faults {
-		if f.Do == inject.Kill && !t.Failed() && !slices.ContainsFunc(dead, f.Aims) {
+		switch {
+		case slices.Contains(fired, f.Text):
+		case f.Do == inject.Kill:
 			t.Errorf("mpitest: no rank has died of %q", f.Text)
+		default:
+			t.Errorf("mpitest: no rank has met the fault %q", f.Text)
 		}
 	}
 }
@@ -144,6 +163,11 @@ func (c Config) launch(t *testing.T, ranks int, call string, env ...string) job 
 func (j job) read(rank int, kind string) (text []byte, there bool) {
 	text, err := os.ReadFile(reportPath(j.reports, rank, kind))
 	return text, err == nil
+}
+
+func (j job) lines(rank int, kind string) []string {
+	text, _ := j.read(rank, kind)
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }
 
 func (j job) ranksWith(kind string) (ranks []int) {

@@ -48,6 +48,7 @@ func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T
 		opts = append(opts, mpi.WithParam("inject", c.Inject))
 	}
 	inject.Witness = func(f *inject.Fault) {
+		record(firedFile, f.Text)
 		if f.Deadly() {
 			record(struckFile)
 		}

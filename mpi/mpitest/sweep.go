@@ -1,13 +1,9 @@
 package mpitest
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,27 +11,35 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
-// targetVariable names the rank and the site that fail, as in `1 Send at sum.go:12 in sum.Add`.
+// targetVariable has the rank that fails, a space, and the key of the site.
 const targetVariable = "MPITEST_TARGET"
 
+// The further files of a rank in a sweep.
 const (
 	sitesFile = "sites"
+	// returnedFile says that the function has returned the injected error, and otherErrorFile has any other one.
+	returnedFile   = "returned"
+	otherErrorFile = "other"
+)
+
+const (
 	sweepName = "mpitest.Sweep"
 	// leastPatience is added to twice the undisturbed run's time, to give the limit for a hang.
 	leastPatience = 2 * time.Second
 )
 
 // Sweep tests the error paths of fn. It runs fn as mpi.Run would, under the handler Return.
-// Then, for each Go line that has communicated and each rank that came to it, it starts a job in
-// which the first call there fails. The test fails with the lines whose failure no rank's fn has
-// returned, or that have left the job hanging. Local; the ranks call MPI_Init_thread and MPI_Finalize.
+// A site is a call that has communicated, with the whole stack that led to it. For each site
+// and each rank that came to it, Sweep then starts a job in which the first call there fails.
+// Some rank's fn must return that error, wrapped or not, or end the job with it. The test fails
+// with the sites where none did, and with those that the job did not come to again, so every
+// run of fn must start from the same files. Local; the ranks call MPI_Init_thread and MPI_Finalize.
 func Sweep(t *testing.T, ranks int, fn func(context.Context, *comm.Comm) error) {
 	t.Helper()
 	call, isRank, isChosen := nextCall(t)
@@ -54,69 +58,35 @@ func Sweep(t *testing.T, ranks int, fn func(context.Context, *comm.Comm) error) 
 	}
 	patience := fmt.Sprint("MPIGUARD_HANG_TIMEOUT=", leastPatience+2*time.Since(began))
 	sites, visitors := first.sites()
-	for _, site := range sites {
-		outcomes := map[outcome][]int{}
-		for _, rank := range visitors[site] {
-			o := Config{}.launch(t, ranks, call, patience, fmt.Sprint(targetVariable, "=", rank, " ", site)).outcome(rank)
-			outcomes[o] = append(outcomes[o], rank)
+	for _, s := range sites {
+		var outcomes []outcome
+		victims := map[outcome][]int{}
+		for _, rank := range visitors[s] {
+			o := Config{}.launch(t, ranks, call, patience, targetVariable+"="+s.target(rank)).outcome(rank)
+			if o != reported && victims[o] == nil {
+				outcomes = append(outcomes, o)
+			}
+			victims[o] = append(victims[o], rank)
 		}
-		for _, o := range []outcome{swallowed, hanging, crashed, unreached} {
-			say := t.Errorf
-			if o == unreached { // The line's calls may depend on timing.
-				say = t.Logf
-			}
-			if outcomes[o] != nil {
-				say("mpitest: %s: a failure on %v %s", site, hang.RanksOf(outcomes[o]...), o)
-			}
+		for _, o := range outcomes {
+			t.Errorf("mpitest: %s: a failure on %v %s", s.text, hang.RanksOf(victims[o]...), o)
 		}
 	}
 }
 
 // sites lists those of an undisturbed job, and the ranks that came to each.
-func (j job) sites() (sites []string, visitors map[string][]int) {
-	visitors = map[string][]int{}
+func (j job) sites() (sites []site, visitors map[site][]int) {
+	visitors = map[site][]int{}
 	for rank := range j.ranks {
-		text, _ := j.read(rank, sitesFile)
-		for _, site := range strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' }) {
-			if visitors[site] = append(visitors[site], rank); len(visitors[site]) == 1 {
-				sites = append(sites, site)
+		for _, line := range j.lines(rank, sitesFile) {
+			s := parseSite(line)
+			if visitors[s] == nil {
+				sites = append(sites, s)
 			}
+			visitors[s] = append(visitors[s], rank)
 		}
 	}
 	return sites, visitors
-}
-
-// outcome is what a failure has led to.
-type outcome string
-
-const (
-	reported  outcome = "was reported"
-	swallowed outcome = "was swallowed"
-	hanging   outcome = "left the job hanging"
-	crashed   outcome = "led to a panic or a crash"
-	unreached outcome = "was not tried, since the call did not come again"
-)
-
-func (j job) outcome(rank int) outcome {
-	log, _ := j.read(rank, logFile)
-	var ended *exec.ExitError
-	errors.As(j.err, &ended)
-	_, struck := j.read(rank, struckFile)
-	switch {
-	case !struck:
-		return unreached
-	case j.ranksWith(failedFile) != nil:
-		return reported
-	case ended == nil:
-		return swallowed
-	case ended.ExitCode() == exit.Hang.Status():
-		return hanging
-	case bytes.Contains(log, []byte(sweepName)) && !bytes.Contains(log, []byte("runtime error")):
-		return reported // The function has ended the job with the error in hand.
-	case ended.ExitCode() == exit.Error.Status():
-		return swallowed // What has ended the job was one of our checks, later on.
-	}
-	return crashed
 }
 
 // sweepRank never returns.
@@ -124,13 +94,12 @@ func sweepRank(t *testing.T, fn func(context.Context, *comm.Comm) error) {
 	target, hasTarget := os.LookupEnv(targetVariable)
 	var seen sync.Map
 	inject.Extra = func(op *call.Op) *inject.Fault {
-		frame := report.Caller(report.Stack())
-		site := fmt.Sprintf("%s at %s in %s", op.Name, frame.Place, frame.Function)
-		switch _, again := seen.LoadOrStore(site, true); {
-		case again || frame.Place == "":
+		s, isUsers := siteOf(op)
+		switch _, again := seen.LoadOrStore(s.key, true); {
+		case again || !isUsers:
 		case !hasTarget:
-			record(sitesFile, site)
-		case target == fmt.Sprint(report.Rank(), " ", site):
+			record(sitesFile, s.line())
+		case target == s.target(report.Rank()):
 			record(struckFile)
 			return &inject.Fault{Text: sweepName, Class: errhandler.ErrOther}
 		}
@@ -138,10 +107,19 @@ func sweepRank(t *testing.T, fn func(context.Context, *comm.Comm) error) {
 	}
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
 		err := errhandler.Try(func() error { return fn(ctx, world) })
-		if err != nil {
-			record(failedFile)
+		if hasTarget {
+			fmt.Println("mpitest: the function has returned") // An error that it has only printed is then not the log's last line.
 		}
-		return err
+		switch {
+		case err == nil || !hasTarget:
+			return err
+		case isInjected(err):
+			record(returnedFile)
+			return err
+		}
+		// Returning this one would end the job, perhaps just before another rank returns the injected one.
+		record(otherErrorFile, fmt.Sprintf("%q", err))
+		return nil
 	}, mpi.WithErrhandler(errhandler.Return))
 	record(passedFile)
 	t.SkipNow()
