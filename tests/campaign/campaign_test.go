@@ -20,11 +20,12 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first program")
-	programs  = flag.Uint64("programs", 4, "the number of programs, each of which gives four jobs")
+	programs  = flag.Uint64("programs", 4, "the number of programs, each of which gives four jobs, and of restarts, which give three")
 	library   = flag.String("library", "default", "the library, for the command that replays a seed")
 
 	asRank     = flag.String("rank-in", "", "be a rank of the program, with its files in this folder")
 	whichFault = flag.Int("fault", 0, "the failure of that program, or 0 for none")
+	restartJob = flag.String("restart-job", "", "be a rank of this job of the seed's restart, in place of its program")
 )
 
 // The lines by which a rank says how far it has come. Only mpiguard run makes a second attempt.
@@ -40,6 +41,10 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	if *asRank == "" {
 		runTests(m)
+		return
+	}
+	if *restartJob != "" {
+		mpi.Run(newRestartPlan(*firstSeed).runAsRank)
 		return
 	}
 	p := newPlan(*firstSeed, hasULFM())
@@ -95,11 +100,20 @@ func (p *plan) start(steps func(context.Context, *comm.Comm) error) {
 	check(main(context.Background(), mpi.World()))
 }
 
-// outcomes counts the jobs by how they ended.
-var outcomes = struct {
+// tally counts how often each outcome has come.
+type tally struct {
 	sync.Mutex
 	count map[string]int
-}{count: map[string]int{}}
+}
+
+func (t *tally) add(outcome string) {
+	t.Lock()
+	defer t.Unlock()
+	t.count[outcome]++
+}
+
+// outcomes counts the jobs by how they ended.
+var outcomes = tally{count: map[string]int{}}
 
 func TestCampaign(t *testing.T) {
 	t.Cleanup(func() { t.Log(outcomes.count) })
@@ -132,7 +146,5 @@ func runJob(t *testing.T, seed uint64, which int, check string) {
 		t.Logf("%v\n%v\n%v, check=%s, status %d\nreplay: make campaign MPI=%s SEED=%d PROGRAMS=1\n%s",
 			p, s, f, check, j.status, *library, seed, text[:min(len(text), 5000)])
 	}
-	outcomes.Lock()
-	defer outcomes.Unlock()
-	outcomes.count[outcome]++
+	outcomes.add(outcome)
 }
