@@ -16,13 +16,13 @@ func (f *Field[T]) At(cell ...int) *T {
 	if len(cell) != len(f.block.Count) {
 		f.refuseCell(cell)
 	}
-	index := 0
+	index := f.first
 	for axis, coordinate := range cell {
 		offset := coordinate - f.block.Start[axis]
 		if uint(offset) >= uint(f.block.Count[axis]) {
 			return f.ghostAt(cell)
 		}
-		index += (offset + f.width) * f.Strides[axis]
+		index += offset * f.Strides[axis]
 	}
 	return &f.Data[index]
 }

@@ -1,5 +1,7 @@
 package grid
 
+import "unsafe"
+
 // box is cells of an array that has maxAxes axes, of which the first may have one cell each.
 type box struct {
 	first          int // the index of its first cell
@@ -55,8 +57,12 @@ func copyRows[T any](dst []T, dstStride int, src []T, srcStride, rows, length in
 	}
 }
 
+// copyColumn checks the bounds once, since checking each cell would cost as much as copying it.
 func copyColumn[T any](dst []T, dstStride int, src []T, srcStride, rows int) {
-	for row := range rows {
-		dst[row*dstStride] = src[row*srcStride]
+	_, _ = dst[(rows-1)*dstStride], src[(rows-1)*srcStride]
+	to, from, size := unsafe.Pointer(&dst[0]), unsafe.Pointer(&src[0]), int(unsafe.Sizeof(dst[0]))
+	dstStride, srcStride = dstStride*size, srcStride*size
+	for d, s := 0, 0; rows > 0; d, s, rows = d+dstStride, s+srcStride, rows-1 {
+		*(*T)(unsafe.Add(to, d)) = *(*T)(unsafe.Add(from, s))
 	}
 }

@@ -43,8 +43,8 @@ type Field[T any] struct {
 	block   file.Block
 	width   int
 	corners bool
-	// cells is the length that Data must keep.
-	cells int
+	// cells is the length that Data must keep, and first the index of the block's first cell.
+	cells, first int
 	// line keeps the field's messages apart from all others.
 	line               *comm.Comm
 	batch              *comm.Batch
@@ -110,6 +110,7 @@ func (f *Field[T]) measure(elementBytes int) error {
 			return core.Refuse(errhandler.ErrNoMem, "a block of %v cells fits no host's memory", f.block.Count)
 		}
 		f.Strides[axis], f.cells = f.cells, f.cells*(count+2*f.width)
+		f.first += f.width * f.Strides[axis]
 	}
 	return nil
 }

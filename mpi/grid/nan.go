@@ -3,13 +3,14 @@ package grid
 import (
 	"math"
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
 // nanWriter puts NaN into the floats of cells, and leaves their other fields alone.
 type nanWriter[T any] struct {
-	// cell has NaN in every float.
-	cell T
+	// cells have NaN in every float. There are several, so that a row can be copied from them.
+	cells []T
 	// floats are the bytes of a cell that hold them. Neighbours are merged.
 	floats []byteRange
 }
@@ -17,8 +18,10 @@ type nanWriter[T any] struct {
 type byteRange struct{ start, end uintptr }
 
 func newNaNWriter[T any]() *nanWriter[T] {
-	w := new(nanWriter[T])
+	const rowBytes = 1024
+	w := &nanWriter[T]{cells: make([]T, 1)}
 	w.findFloats(reflect.TypeFor[T](), 0)
+	w.cells = slices.Repeat(w.cells, 1+rowBytes/int(unsafe.Sizeof(w.cells[0])+1))
 	return w
 }
 
@@ -46,7 +49,7 @@ func (w *nanWriter[T]) findFloats(goType reflect.Type, offset uintptr) {
 }
 
 func addFloats[T any, F float32 | float64 | complex64 | complex128](w *nanWriter[T], offset uintptr, nan F) {
-	*(*F)(unsafe.Add(unsafe.Pointer(&w.cell), offset)) = nan
+	*(*F)(unsafe.Add(unsafe.Pointer(&w.cells[0]), offset)) = nan
 	end, last := offset+unsafe.Sizeof(nan), len(w.floats)-1
 	if last >= 0 && w.floats[last].end == offset {
 		w.floats[last].end = end
@@ -60,17 +63,22 @@ func (w *nanWriter[T]) write(data []T, boxes []box) {
 	if len(w.floats) == 0 {
 		return
 	}
-	onlyFloats := w.floats[0] == byteRange{0, unsafe.Sizeof(w.cell)}
+	onlyFloats := w.floats[0] == byteRange{0, unsafe.Sizeof(w.cells[0])}
 	for n := range boxes {
 		b := &boxes[n]
 		for i := range b.count[0] {
 			for j := range b.count[1] {
 				for k := range b.count[2] {
 					line := data[b.first+i*b.strides[0]+j*b.strides[1]+k*b.strides[2]:]
-					if onlyFloats {
-						fillLine(line, b.strides[3], b.count[3], w.cell)
-					} else {
-						w.writeFields(line, b.strides[3], b.count[3])
+					switch stride, cells := b.strides[3], b.count[3]; {
+					case !onlyFloats:
+						w.writeFields(line, stride, cells)
+					case stride == 1 && cells >= shortRow:
+						for done := 0; done < cells; {
+							done += copy(line[done:cells], w.cells)
+						}
+					default:
+						copyColumn(line, stride, w.cells, 0, cells)
 					}
 				}
 			}
@@ -78,14 +86,8 @@ func (w *nanWriter[T]) write(data []T, boxes []box) {
 	}
 }
 
-func fillLine[T any](line []T, stride, cells int, value T) {
-	for i := range cells {
-		line[i*stride] = value
-	}
-}
-
 func (w *nanWriter[T]) writeFields(line []T, stride, cells int) {
-	from := bytesOf(&w.cell)
+	from := bytesOf(&w.cells[0])
 	for i := range cells {
 		to := bytesOf(&line[i*stride])
 		for _, r := range w.floats {
