@@ -30,6 +30,8 @@ type supervisor struct {
 	posted []syscall.Signal
 	// stopped is the first request to stop, if there has been one.
 	stopped syscall.Signal
+	// deaths holds the rank that died first in each attempt so far, from which tasks.Map learns which task to blame.
+	deaths []int
 }
 
 func (s *supervisor) prepare() error {
@@ -84,6 +86,7 @@ type attempt struct {
 func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 	defer run.Remove()
 	run.Post(s.posted)
+	run.PostDeaths(s.deaths)
 	cmd := exec.Command(s.command[0], s.command[1:]...)
 	cmd.Env = append(os.Environ(), run.Environment()...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, commandAttributes()
@@ -113,6 +116,7 @@ func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 		a.endLeftovers()
 	}
 	v.saved = run.Saved()
+	s.deaths = append(s.deaths, v.firstDeath())
 	return v, nil
 }
 

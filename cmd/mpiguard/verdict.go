@@ -21,6 +21,18 @@ type verdict struct {
 	failed, stopped bool
 	// curable says that another attempt may end better, and saved that this one has got further.
 	curable, saved bool
+	// deaths holds the rank that died first in each job that has lost one, or flight.UnknownRank.
+	deaths []int
+}
+
+func (v verdict) firstDeath() int {
+	switch len(v.deaths) {
+	case 0:
+		return flight.NoDeath
+	case 1:
+		return v.deaths[0]
+	}
+	return flight.UnknownRank
 }
 
 // judge reports on every job of the attempt. A launcher's status is checked against its job's records, but a script's stands.
@@ -40,6 +52,7 @@ func (a *attempt) judge() verdict {
 		a.direct = a.direct || isLast && job.LauncherOn(report.Host()) == a.process.PID
 		last = a.judgeJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
 		all.failed, all.stopped, all.curable = all.failed || last.failed, all.stopped || last.stopped, all.curable || last.curable
+		all.deaths = append(all.deaths, last.deaths...)
 	}
 	if exit.SignalOf(a.status) == unix.SIGPIPE {
 		say("the command has ended by SIGPIPE, so nothing reads its output any more")
@@ -80,11 +93,16 @@ func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 		status = a.status
 	}
 	a.isRank = a.isRank || s.Size == 1 && first.PID == a.process.PID
-	died := s.Outcome == flight.Death || s.Outcome == flight.Silence
-	return verdict{
-		status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped,
-		curable: s.Outcome == flight.Hang || died && !exitedOnPurpose(first, status),
+	v := verdict{status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped}
+	switch {
+	// A crash of Go's runtime would come again, but a later attempt can give up the task that causes it.
+	case s.Outcome == flight.Error && first.Journalled && first.CrashedInGo(), s.Outcome == flight.Death && !exitedOnPurpose(first, status):
+		v.deaths = []int{first.Rank}
+	case s.Outcome == flight.Silence && !exitedOnPurpose(first, status):
+		v.deaths = []int{flight.UnknownRank}
 	}
+	v.curable = s.Outcome == flight.Hang || v.deaths != nil
+	return v
 }
 
 // exitedOnPurpose tells log.Fatal from a death, given the launcher's status or 0. Where nobody can, it takes it for a death.
@@ -114,5 +132,9 @@ func signalOf(status int) syscall.Signal {
 
 func (a *attempt) byStatus(lack string) verdict {
 	say("going by the launcher's status of %d alone, since %s in %s; the recorder may be off, the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
-	return verdict{status: a.status, failed: a.status != 0, curable: a.status == exit.Hang.Status() || isDeadly(signalOf(a.status))}
+	v := verdict{status: a.status, failed: a.status != 0, curable: a.status == exit.Hang.Status()}
+	if isDeadly(signalOf(a.status)) {
+		v.curable, v.deaths = true, []int{flight.UnknownRank}
+	}
+	return v
 }

@@ -12,6 +12,17 @@ type Observer interface {
 	// Begin returns the ticket that End gets. The object of a wait is that of its first request.
 	Begin(b *Base, c call.Call, bytes int) (ticket uint64)
 	End(ticket uint64)
+	NoteTask(task int, journalled bool)
+}
+
+// NoTask is the argument of [NoteTask] for a rank that runs none.
+const NoTask = -1
+
+// NoteTask tells the observer which task of tasks.Map this rank is running, and whether a journal counts its tries.
+func NoteTask(task int, journalled bool) {
+	if config.Observer != nil {
+		config.Observer.NoteTask(task, journalled)
+	}
 }
 
 func leaveObserved(ticket uint64) {

@@ -71,8 +71,10 @@ type Header struct {
 	State         State
 	// Reason says why it ends, once it is Failed, Joining or Dying.
 	Reason exit.Reason
-	_      [2]byte
-	Status int32
+	// Journalled says that a journal counts the tries of Task.
+	Journalled bool
+	_          byte
+	Status     int32
 	// Forgiven counts the deaths that the rank knows the job to have got over.
 	Forgiven uint32
 	Flags    Flags
@@ -80,7 +82,9 @@ type Header struct {
 	// Launcher is the id of the launcher's process, if that is on this host.
 	Launcher int32
 	// Report is who has ended the rank, and its report. It is for people to read.
-	Report [headerBytes - 328]byte
+	Report [headerBytes - 336]byte
+	// Task is one more than the index of the task of tasks.Map that the rank is running, or 0.
+	Task int64
 }
 
 // Kind says what a call waits for.

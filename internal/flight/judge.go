@@ -86,10 +86,13 @@ func (k *rank) noteEnd(e end) {
 	}
 }
 
-func (k *rank) crashedInGo() bool { return k.How == launcher.Crashed || k.How == launcher.OutOfMemory }
+// CrashedInGo tells whether Go's runtime has ended the rank.
+func (k *Culprit) CrashedInGo() bool {
+	return k.How == launcher.Crashed || k.How == launcher.OutOfMemory
+}
 
 func (k *rank) endedItself() bool {
-	return k.state == Dying || k.crashedInGo() || k.How == launcher.Exited && !k.mayHaveLostPeer()
+	return k.state == Dying || k.CrashedInGo() || k.How == launcher.Exited && !k.mayHaveLostPeer()
 }
 
 func (k *rank) mayHaveLostPeer() bool {
@@ -144,7 +147,7 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	if first != nil {
 		s.First = &first.Culprit
 	}
-	if s.Outcome == Death && first.crashedInGo() {
+	if s.Outcome == Death && first.CrashedInGo() {
 		s.Outcome = Error
 	}
 	// A rank that takes too long to stop is killed.

@@ -30,6 +30,7 @@ const (
 	takenSuffix  = ".taken"   // as many of them as this attempt's ranks have been given
 	savedSuffix  = ".saved"   // is there once this attempt has stored new work
 	earlySuffix  = ".init"    // the list of ends within Init, where there is no recorder yet
+	deathsSuffix = ".deaths"  // a line for each earlier attempt, with the rank that died first
 	linkSuffix   = ".link"    // leads to the report_dir of a job that has chosen its own
 )
 
@@ -115,6 +116,31 @@ func (r Run) NoteSaved() { overwrite(r.path(savedSuffix), nil, os.O_CREATE) }
 func (r Run) Saved() bool {
 	_, err := os.Stat(r.path(savedSuffix))
 	return err == nil
+}
+
+// These stand in for the world rank whose death has ended an attempt.
+const (
+	UnknownRank = -1 // the records do not tell
+	NoDeath     = -2 // the attempt has ended in a hang
+)
+
+// PostDeaths tells the attempt which rank died first in each earlier one.
+func (r Run) PostDeaths(ranks []int) {
+	var data []byte
+	for _, rank := range ranks {
+		data = fmt.Appendln(data, rank)
+	}
+	overwrite(r.path(deathsSuffix), data, os.O_CREATE)
+}
+
+// Deaths returns those ranks, one for each earlier attempt. They are unknown on a host that does not share the folder.
+func (r Run) Deaths() []int {
+	data, _ := os.ReadFile(r.path(deathsSuffix))
+	ranks, lines := slices.Repeat([]int{UnknownRank}, r.Attempt-1), strings.Fields(string(data))
+	for i := range min(len(ranks), len(lines)) {
+		_, _ = fmt.Sscan(lines[i], &ranks[i])
+	}
+	return ranks
 }
 
 // LinkRecords says where a job keeps its records, since a script or an option may have named another folder.

@@ -64,6 +64,9 @@ type Culprit struct {
 	Status   int       `json:"status,omitempty"`
 	Cause    string    `json:"cause,omitempty"`
 	LastCall string    `json:"last_call"`
+	// Task is the index of the task of tasks.Map that it was running, if any. Journalled says that a journal counts its tries.
+	Task       *int64 `json:"task,omitempty"`
+	Journalled bool   `json:"-"`
 	// End is how its host has listed its end, if it has: aborted, crashed, exited, collected or vanished.
 	End string `json:"end,omitempty"`
 	// How is that end as a number, and InCall says that the last call has not returned.
@@ -159,6 +162,8 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 	}
 	if region.Version == 1 {
 		k.reason = region.reasonInVersion1()
+	} else if region.Task > 0 {
+		k.Task, k.Journalled = new(region.Task-1), region.Journalled
 	}
 	lastSign := region.Alive
 	var last *Call

@@ -34,6 +34,9 @@ func (s Summary) String() string {
 			status = fmt.Sprint(", with status ", k.Status)
 		}
 		line("Rank %d (%s) %s first, at %s%s.", k.Rank, k.Host, what, k.Time.Format(report.TimeLayout), status)
+		if k.Task != nil {
+			line("    in task %d of tasks.Map", *k.Task)
+		}
 		line("    %s", k.LastCall)
 		cause := strings.FieldsFunc(k.Cause, func(r rune) bool { return r == '\n' })
 		for _, part := range cause[:min(len(cause), causeLinesShown)] {

@@ -176,6 +176,14 @@ func (r *Recorder) End(number uint64) {
 	}
 }
 
+// NoteTask records which task of tasks.Map the rank is running, or with core.NoTask that it runs none.
+func (r *Recorder) NoteTask(task int, journalled bool) {
+	if !r.broken.Load() {
+		defer r.survive(debug.SetPanicOnFault(true))
+		r.region.Task, r.region.Journalled = int64(task)+1, journalled
+	}
+}
+
 // Mark records how the rank ends. The first failure stands, unless it was one that many ranks see.
 func (r *Recorder) Mark(state flight.State, cause exit.Cause, text string) {
 	if r.beat(); r.broken.Load() {
