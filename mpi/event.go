@@ -96,6 +96,9 @@ func WindingDown(c *comm.Comm) (bool, error) {
 		}
 		return err
 	})
+	if asked {
+		event.AcknowledgeWindDown()
+	}
 	return asked, err
 }
 

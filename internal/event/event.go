@@ -143,6 +143,9 @@ func dispatch() {
 		if action != Handled {
 			windingDown.Store(true)
 		}
+		if action == WindDown {
+			windDownAnswered.Store(true)
+		}
 		if action == Stop {
 			queue.Stop(e.Err)
 		}
