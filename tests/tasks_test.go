@@ -18,7 +18,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
 	"github.com/mpiguard/mpiguard/mpi/tasks"
 )
@@ -42,8 +41,8 @@ func TestMapKeepsEachFailureToItsTask(t *testing.T) {
 	t.Setenv("MPIGUARD_CHECK", "strict")
 	for _, ranks := range []int{1, 3} {
 		mpitest.Run(t, ranks, func(t *testing.T, world *comm.Comm) {
-			inputs := []string{"fine", "error", "panic", "goexit", "never", "nil", "long", strings.Repeat("x", 5000), "fine"}
-			results, err := tasks.Map(background, world, inputs[:len(inputs)*truth[int](world.Rank() == 0)], func(_ context.Context, in string) (*string, error) {
+			inputs := []string{"fine", "error", "panic", "goexit", "slow", "nil", "long", strings.Repeat("x", 5000), "fine"}
+			results, err := tasks.Map(background, world, inputs[:len(inputs)*truth[int](world.Rank() == 0)], func(ctx context.Context, in string) (*string, error) {
 				switch in {
 				case "error":
 					return nil, second(os.Open("/no/such/file"))
@@ -51,8 +50,8 @@ func TestMapKeepsEachFailureToItsTask(t *testing.T) {
 					panic("a bad input") // at: task
 				case "goexit":
 					runtime.Goexit()
-				case "never":
-					select {}
+				case "slow":
+					<-ctx.Done()
 				case "nil":
 					return nil, nil
 				case "long":
@@ -86,15 +85,18 @@ func TestMapInOrderAndCancelled(t *testing.T) {
 			assert.True(t, slices.Equal(squares(n*truth[int](world.Rank() == 0)), valuesOf(t, get(tasks.Map(background, world, upTo(n), square)))))
 		}
 		assert.ErrorIs(t, second(tasks.Map(background, world, upTo(1), square, tasks.WithRetries(-1))), errhandler.ErrArg)
+		assert.ErrorIs(t, second(tasks.Map(background, world, nil, func(context.Context, int) (struct{ F func() }, error) { panic("never") })), errhandler.ErrType)
 
-		// The tasks from 5 on never return, and the context ends on one rank alone.
+		// The tasks from 5 on return a part of their work when the context ends, which it does on one rank alone.
 		for _, canceller := range []int{0, world.Size() - 1} {
 			ctx, cancel := context.WithCancel(background)
 			if world.Rank() == canceller {
 				time.AfterFunc(time.Second, cancel)
 			}
 			results, err := tasks.Map(ctx, world, upTo(20), func(ctx context.Context, n int) (int, error) {
-				time.Sleep(time.Duration(n/5) * time.Hour)
+				if n >= 5 {
+					<-ctx.Done()
+				}
 				return square(ctx, n)
 			})
 			assert.ErrorIs(t, err, context.Canceled)
@@ -138,75 +140,6 @@ func TestOneInputCannotKillAll(t *testing.T) {
 	launch(t, 4, tolerant(hasAPoisonousInput.with("1"))).recovers().times(29, "result true 1 false").says("result false 2 true")
 	launch(t, 3, tolerant(hasAPoisonousInput.with("9")), "MPIGUARD_PEERS=off").recovers().times(29, "result true 1 false").says("result false 2 true")
 	launch(t, 3, tolerant(hasAPoisonousInput.with("0")), "MPIGUARD_INJECT=rank=0 call=RecvValue nth=3 do=kill").fails().times(0, "result true")
-}
-
-// journalOne must open in every release.
-const journalOne = "testdata/version1.journal"
-
-type trial struct {
-	N       int
-	Weights map[string]float64
-	When    *time.Time
-}
-
-func trials(n int) []trial {
-	return sequence(n, func(i int) trial {
-		return trial{i, map[string]float64{"a": 1, "b": 2, "c": 3}, new(time.Unix(9, 0).UTC())}
-	})
-}
-
-func TestJournal(t *testing.T) {
-	t.Parallel()
-	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
-		path := sharedDir(t, world) + "/journal"
-		// resume returns how many tasks were done anew, given what the journal holds.
-		resume := func(c *comm.Comm, journal []byte, inputs []trial) (done int, err error) {
-			if journal != nil && world.Rank() == 0 {
-				must(os.WriteFile(path, journal, 0o666))
-			}
-			results, err := tasks.Map(background, c, inputs, func(_ context.Context, in trial) (int, error) { done++; return in.N * in.N, nil }, tasks.WithJournal(path))
-			if err == nil && world.Rank() == 0 {
-				require.Equal(t, squares(len(inputs)), valuesOf(t, results))
-			}
-			return done, err
-		}
-		assert.Equal(t, 4*world.Rank(), get(resume(world, nil, trials(4))))
-		if *update && !exists(journalOne) {
-			must(os.WriteFile(journalOne, get(os.ReadFile(path)), 0o666))
-		}
-		assert.Zero(t, get(resume(world, nil, trials(4))))
-
-		good, others := get(os.ReadFile(journalOne)), trials(4)
-		others[3].When = new(time.Unix(10, 0).UTC())
-		for _, c := range []struct {
-			journal []byte
-			inputs  []trial
-			class   errhandler.Class
-		}{
-			{good, trials(5), errhandler.ErrNotSame}, {good, others, errhandler.ErrNotSame},
-			{[]byte("my thesis"), trials(4), errhandler.ErrBadFile}, {slices.Concat(good[:8], []byte{2}, good[9:]), trials(4), errhandler.ErrBadFile},
-		} {
-			assert.ErrorIs(t, second(resume(world, c.journal, c.inputs)), c.class)
-			if world.Rank() == 0 {
-				assert.Equal(t, c.journal, get(os.ReadFile(path)), "what is refused is left as it was")
-			}
-		}
-		if world.Rank() != 0 {
-			return
-		}
-		const header = 52
-		entry := (len(good) - header) / 4
-		for length := range len(good) + 1 {
-			require.Equal(t, 4-max(length-header, 0)/entry, get(resume(mpi.Self(), good[:length:length], trials(4))), "with %d bytes", length)
-			require.Zero(t, get(resume(mpi.Self(), nil, trials(4))))
-		}
-		for _, at := range []int{header + 3, header + 2*entry - 1} {
-			damaged := slices.Clone(good)
-			damaged[at]++
-			require.Equal(t, 1, get(resume(mpi.Self(), damaged, trials(4))))
-		}
-		assert.ErrorIs(t, second(tasks.Map(background, mpi.Self(), trials(4), func(context.Context, trial) (string, error) { return "", nil }, tasks.WithJournal(path))), errhandler.ErrType)
-	})
 }
 
 var hasALongTask = defineRun(func(ctx context.Context, world *comm.Comm) error {

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
@@ -23,22 +22,27 @@ type dealer[In, Out any] struct {
 	inputs   []In
 	results  []Result[Out]
 	finished []bool
-	// next is the first task that has not been looked at, and again those whose workers have died.
-	next  int
-	again []int
-	idle  []int
+	waiting  queue
+	// deaths counts, for each task, the ranks that have died under it.
+	deaths map[int]int
+
+	idle []int
 	// holds has the task of each worker that is at one.
-	holds    map[int]int
-	dead     map[int]bool
-	log      *journal
+	holds map[int]int
+	// busy has the task of each rank that waits for an overrun to return, or core.NoTask for one of an earlier Map.
+	busy map[int]int
+	// patience is how long tasks wait while every rank is busy. Zero is no limit.
+	patience time.Duration
+
+	log      *taskLog
 	progress *progress
 	end      ending
 }
 
 func newDealer[In, Out any](w worker[In, Out], inputs []In, o options) *dealer[In, Out] {
 	d := &dealer[In, Out]{
-		worker: w, options: o, inputs: inputs, results: slices.Repeat([]Result[Out]{{Rank: -1}}, len(inputs)),
-		finished: make([]bool, len(inputs)), holds: map[int]int{}, dead: map[int]bool{}, progress: &progress{total: len(inputs)},
+		worker: w, options: o, inputs: inputs, results: slices.Repeat([]Result[Out]{{Rank: -1}}, len(inputs)), finished: make([]bool, len(inputs)),
+		deaths: map[int]int{}, holds: map[int]int{}, busy: map[int]int{}, patience: o.timeout, progress: &progress{total: len(inputs)},
 	}
 	for rank := 1; rank < w.line.Size(); rank++ {
 		d.idle = append(d.idle, rank)
@@ -48,13 +52,16 @@ func newDealer[In, Out any](w worker[In, Out], inputs []In, o options) *dealer[I
 
 func (d *dealer[In, Out]) run() (*ending, error) {
 	if d.journal != "" {
-		var err error
-		d.log, err = openJournal(d.journal, digestOf(d.inputs), len(d.inputs), d.restore)
-		d.noteJournal(err)
+		d.noteJournal(d.resume())
+	} else {
+		for task := range d.inputs {
+			d.waiting.fresh = append(d.waiting.fresh, task)
+		}
 	}
-	defer d.progress.show()()
+	stopShowing := d.progress.show()
 	err := d.deal()
-	for err == nil && !d.stopped() && d.workAlone() {
+	for err == nil && !d.stopped() && !d.waiting.isEmpty() {
+		d.workAlone()
 	}
 	// A failure of the last write must be in the last order.
 	if len(d.holds) == 0 {
@@ -64,21 +71,14 @@ func (d *dealer[In, Out]) run() (*ending, error) {
 		err = d.recall()
 	}
 	d.log.close()
+	stopShowing()
+	d.progress.showFailures()
 	for task, finished := range d.finished {
 		if !finished {
 			d.results[task].Err = cmp.Or(err, d.end.Stop.err(), d.journalFailure())
 		}
 	}
 	return &d.end, err
-}
-
-func (d *dealer[In, Out]) restore(e entry, value []byte) (err error) {
-	r := Result[Out]{Rank: int(e.Rank), Tries: int(e.Tries)}
-	if r.Value, err = decode[Out](value); err == nil && !d.finished[e.Task] {
-		d.results[e.Task], d.finished[e.Task] = r, true
-		d.progress.restored++
-	}
-	return err
 }
 
 func (d *dealer[In, Out]) noteJournal(err error) {
@@ -94,60 +94,103 @@ func (d *dealer[In, Out]) journalFailure() error {
 	return d.end.Journal
 }
 
-// stopped tells whether the tasks that are left will stay undone.
+// stopped tells whether the tasks that wait will stay undone.
 func (d *dealer[In, Out]) stopped() bool {
-	d.end.Stop = cmp.Or(d.end.Stop, stopOf(d.ctx))
+	d.end.Stop = max(d.end.Stop, stopOf(d.ctx))
 	return d.end.Stop != running || d.end.Journal != nil
-}
-
-// take returns the next task and its order. It settles those whose inputs cannot travel.
-func (d *dealer[In, Out]) take() (task int, o order, found bool) {
-	for len(d.again) > 0 || d.next < len(d.inputs) {
-		if len(d.again) > 0 {
-			task, d.again = d.again[0], d.again[1:]
-		} else if task, d.next = d.next, d.next+1; d.finished[task] {
-			continue
-		}
-		input, err := encode(d.inputs[task])
-		if err == nil {
-			return task, order{Input: input, Timeout: d.timeout}, true
-		}
-		d.finish(task, err)
-	}
-	return 0, o, false
 }
 
 func (d *dealer[In, Out]) finish(task int, err error) {
 	d.results[task].Err, d.finished[task] = err, true
-	d.progress.count(err)
+	d.progress.count(task, err)
+}
+
+// start notes that a rank of the line gets the task, and returns its order. It settles a task whose input cannot travel.
+func (d *dealer[In, Out]) start(task, rank int) (o order, started bool) {
+	input, err := codec.Encode(d.inputs[task])
+	if err != nil {
+		d.finish(task, err)
+		return o, false
+	}
+	result := &d.results[task]
+	result.Rank, result.Tries = d.line.ranks[rank], result.Tries+1
+	d.log.addStart(task, result.Rank, result.Tries, int(d.line.members[result.Rank]))
+	d.noteJournal(d.log.flush())
+	return order{Task: task, Input: input, Timeout: d.timeout, Journalled: d.log != nil}, true
+}
+
+// takeBack undoes start, for a task that has not run.
+func (d *dealer[In, Out]) takeBack(task int) {
+	result := &d.results[task]
+	if result.Tries--; result.Tries == 0 {
+		result.Rank = -1
+	}
+	d.log.add(kindEnded, task)
+	d.requeue(task, &d.waiting.again)
 }
 
 // deal keeps the workers busy until there is no task or no worker left, or Map is stopped.
 func (d *dealer[In, Out]) deal() error {
-	return d.collect(d.ctx, func() (more bool, err error) {
-		for len(d.idle) > 0 && !d.stopped() {
-			task, o, found := d.take()
-			if !found {
-				break
-			}
-			rank := d.idle[0]
-			d.idle = d.idle[1:]
-			switch err := comm.SendValue(d.line.Comm, o, rank, 0); {
-			case errors.Is(err, errhandler.ErrProcFailed):
-				d.again = append(d.again, task) // The worker never had it.
-			case err != nil:
-				return false, err
-			default:
-				d.holds[rank], d.results[task].Rank = task, d.line.ranks[rank]
-				d.results[task].Tries++
-			}
+	var allBusySince time.Time
+	return d.collect(d.ctx, func() (more bool, limit time.Time, err error) {
+		if err := d.handOut(); err != nil {
+			return false, limit, err
 		}
-		return len(d.holds) > 0 && !d.stopped(), nil
+		switch {
+		case d.end.Stop >= cancelled || d.end.Journal != nil:
+			return false, limit, nil
+		case len(d.holds) > 0:
+			allBusySince = time.Time{}
+			return true, limit, nil
+		case d.stopped() || d.waiting.isEmpty() || len(d.busy) == 0:
+			return false, limit, nil
+		case d.patience == 0:
+			return true, limit, nil
+		case allBusySince.IsZero():
+			allBusySince = time.Now()
+		case time.Since(allBusySince) >= d.patience:
+			d.failWaiting()
+			return false, limit, nil
+		}
+		return true, allBusySince.Add(d.patience), nil
 	})
 }
 
-// collect takes replies and the news of deaths, for as long as step says that there are more.
-func (d *dealer[In, Out]) collect(parent context.Context, step func() (more bool, err error)) error {
+func (d *dealer[In, Out]) handOut() error {
+	for !d.stopped() && len(d.idle) > 0 {
+		task, found := d.waiting.take(len(d.holds) > 0)
+		if !found {
+			break
+		}
+		rank := d.idle[0]
+		o, started := d.start(task, rank)
+		if !started {
+			continue
+		}
+		d.idle = d.idle[1:]
+		switch err := comm.SendValue(d.line.Comm, o, rank, 0); {
+		case errors.Is(err, errhandler.ErrProcFailed):
+			d.takeBack(task)
+		case err != nil:
+			return err
+		default:
+			d.holds[rank] = task
+		}
+	}
+	return nil
+}
+
+// failWaiting settles the tasks for which no rank has fallen free.
+func (d *dealer[In, Out]) failWaiting() {
+	err := core.Refuse(errhandler.ErrBusy, "no rank was free for %v, since each is still running a task that has outlasted its context", d.patience)
+	for task, found := d.waiting.take(false); found; task, found = d.waiting.take(false) {
+		d.finish(task, err)
+	}
+}
+
+// collect takes replies and the news of deaths, for as long as step says that
+// there are more. If step gives a limit, it is called again at that time at the latest.
+func (d *dealer[In, Out]) collect(parent context.Context, step func() (more bool, limit time.Time, err error)) error {
 	var ctx context.Context
 	for interrupted := true; ; {
 		if interrupted {
@@ -156,79 +199,123 @@ func (d *dealer[In, Out]) collect(parent context.Context, step func() (more bool
 				return err
 			}
 		}
-		if more, err := step(); !more {
+		more, limit, err := step()
+		d.noteJournal(d.log.flush())
+		if !more {
 			return err
 		}
-		r, status, err := comm.RecvValue[reply](ctx, d.line.Comm, comm.AnySource, 0)
-		switch interrupted = false; {
-		case errors.Is(err, errhandler.ErrValueTooLarge):
-			r = failed(fmt.Errorf("the result: %w", err))
-		case errors.Is(err, errhandler.ErrProcFailed), errors.Is(err, errhandler.ErrProcFailedPending), err != nil && errors.Is(err, ctx.Err()):
-			interrupted = true
-			continue
-		case err != nil:
+		interrupted, err = d.receive(ctx, limit)
+		if err != nil {
 			return err
 		}
-		if task, held := d.holds[status.Source]; held {
-			delete(d.holds, status.Source)
-			d.idle = append(d.idle, status.Source)
-			d.accept(task, r)
-		}
 	}
 }
 
-func (d *dealer[In, Out]) noteDeaths() error {
-	if !ulfm.Available() {
-		return nil
+// receive takes one reply, unless a death, the limit or the end of ctx interrupts it.
+func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interrupted bool, err error) {
+	if !limit.IsZero() {
+		var release context.CancelFunc
+		ctx, release = context.WithDeadline(ctx, limit)
+		defer release()
 	}
-	dead, err := ulfm.Failed(d.line.Comm)
-	for _, rank := range dead {
-		d.dead[rank] = true
-		event.Forgive(int(d.line.members[d.line.ranks[rank]]))
-		task, held := d.holds[rank]
-		if delete(d.holds, rank); held && d.results[task].Tries > d.retries {
-			d.giveUp(task)
-		} else if held {
-			d.again = append(d.again, task)
-		}
+	r, status, err := comm.RecvValue[reply](ctx, d.line.Comm, comm.AnySource, 0)
+	switch {
+	case errors.Is(err, errhandler.ErrValueTooLarge):
+		r = failed(fmt.Errorf("the result: %w", err))
+	case errors.Is(err, errhandler.ErrProcFailed), errors.Is(err, errhandler.ErrProcFailedPending), err != nil && errors.Is(err, ctx.Err()):
+		return true, nil
+	case err != nil:
+		return false, err
 	}
-	d.idle = slices.DeleteFunc(d.idle, func(rank int) bool { return d.dead[rank] })
-	return err
+	rank := status.Source
+	task, held := d.holds[rank]
+	_, busy := d.busy[rank]
+	switch {
+	case held:
+		delete(d.holds, rank)
+		d.accept(task, rank, r)
+	case busy:
+		d.endOverrun(rank)
+	default:
+		return false, nil // The rank has died since it sent this.
+	}
+	if r.Busy == nil {
+		d.idle = append(d.idle, rank)
+	}
+	d.end.Stop = max(d.end.Stop, r.Stop)
+	return false, nil
 }
 
-func (d *dealer[In, Out]) giveUp(task int) {
-	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "each of the %d that were given the task", d.results[task].Tries))
-}
-
-func (d *dealer[In, Out]) accept(task int, r reply) {
+// accept takes the reply of a rank of the line.
+func (d *dealer[In, Out]) accept(task, rank int, r reply) {
+	if r.Busy != nil {
+		d.beginOverrun(*r.Busy, rank, r.Outcome == notStarted)
+	}
 	result := &d.results[task]
-	switch d.end.Stop = cmp.Or(d.end.Stop, r.Stop); {
-	case r.Undone:
-	case r.TimedOut:
+	switch {
+	case r.Outcome == notStarted:
+		d.takeBack(task)
+		return
+	case r.Outcome == undone:
+	case r.Outcome == timedOut:
 		d.finish(task, fmt.Errorf("the task has run for its %v: %w", d.timeout, context.DeadlineExceeded))
 	case r.Failure != nil:
 		d.finish(task, r.Failure)
 	default:
 		var err error
-		if result.Value, err = decode[Out](r.Value); err == nil && d.end.Journal == nil {
-			d.noteJournal(d.log.add(entry{Task: uint64(task), Rank: uint32(result.Rank), Tries: uint32(result.Tries)}, r.Value))
-		}
+		result.Value, err = codec.Decode[Out](r.Value)
 		d.finish(task, err)
+		if err == nil {
+			d.log.addResult(task, result.Rank, result.Tries, r.Value)
+			return
+		}
+	}
+	if r.Busy == nil {
+		d.log.add(kindEnded, task)
 	}
 }
 
-// workAlone does a task here, since no worker is left. It tells whether there was one.
-func (d *dealer[In, Out]) workAlone() bool {
-	task, o, found := d.take()
-	switch {
-	case !found:
-	case d.results[task].Tries > 0: // It may have killed its worker, and this rank must live.
-		d.giveUp(task)
-	default:
-		d.results[task].Rank, d.results[task].Tries = 0, 1
-		d.accept(task, d.perform(o, func() bool { return false }))
+func (d *dealer[In, Out]) beginOverrun(o overrun, rank int, ofEarlierMap bool) {
+	whose := ""
+	d.busy[rank] = o.Task
+	if ofEarlierMap {
+		whose, d.busy[rank] = " of an earlier Map", core.NoTask
 	}
-	return found
+	d.patience = cmp.Or(d.patience, o.Timeout)
+	d.progress.mention("task %d%s is still running after its context has ended, so rank %d takes no other until it returns", o.Task, whose, d.line.ranks[rank])
+}
+
+// endOverrun ends the rank's task in the journal, where it has been running so far, since it could still have killed the rank.
+func (d *dealer[In, Out]) endOverrun(rank int) {
+	if task, busy := d.busy[rank]; busy && task != core.NoTask {
+		d.log.add(kindEnded, task)
+	}
+	delete(d.busy, rank)
+}
+
+// workAlone does a task here, since no worker is left.
+func (d *dealer[In, Out]) workAlone() {
+	task, _ := d.waiting.take(false)
+	if d.deaths[task] > 0 && d.line.Size() > 1 { // It may have killed its worker, and this rank must live.
+		d.giveUp(task)
+		return
+	}
+	o, started := d.start(task, 0)
+	if !started {
+		return
+	}
+	r := d.perform(o, func() bool { return false })
+	d.accept(task, 0, r)
+	defer d.endOverrun(0)
+	if r.Busy == nil || d.waiting.isEmpty() {
+		return
+	}
+	d.noteJournal(d.log.flush())
+	began := time.Now()
+	awaitOverruns(d.ctx, d.patience > 0, func() bool { return d.patience > 0 && time.Since(began) >= d.patience })
+	if firstOverrun() != nil && !d.stopped() {
+		d.failWaiting()
+	}
 }
 
 // recall gives the last order, and takes the replies that are still due.
@@ -252,7 +339,7 @@ func (d *dealer[In, Out]) recall() error {
 			return err
 		}
 	}
-	err = d.collect(context.Background(), func() (bool, error) { return len(d.holds) > 0, nil })
+	err = d.collect(context.Background(), func() (bool, time.Time, error) { return len(d.holds)+len(d.busy) > 0, time.Time{}, nil })
 	for _, send := range sends {
 		if _, failure := send.Wait(context.Background()); !errors.Is(failure, errhandler.ErrProcFailed) {
 			err = cmp.Or(err, failure)

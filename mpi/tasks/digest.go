@@ -11,8 +11,8 @@ import (
 	"slices"
 )
 
-// digestOf covers what gob would send of the inputs. Gob's own bytes will not do: they
-// depend on the order of maps, and on which types the process has encoded before.
+// digestOf is how a journal of version 1 knows its inputs, so it must never change.
+// It covers what gob would send of them, and does not return from a cycle.
 func digestOf[In any](inputs []In) [sha256.Size]byte {
 	hash := sha256.New()
 	var data []byte

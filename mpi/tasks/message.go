@@ -3,30 +3,51 @@ package tasks
 import (
 	"context"
 	"errors"
-	"reflect"
+	"fmt"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// A worker has one order at a time, and answers each with one reply. The last order
-// comes at any moment, needs no reply, and cancels a task that is under way.
+// A worker has one order at a time, and answers each with one reply, or with two if the first
+// is Busy. The last order comes at any moment, needs no reply, and cancels a task that is under way.
 
 type order struct {
-	Input   []byte
-	Timeout time.Duration
+	Task       int
+	Input      []byte
+	Timeout    time.Duration
+	Journalled bool
 	// End is set in the last.
 	End *ending
 }
 
 type reply struct {
-	Value    []byte
-	Failure  *wire.Failure
-	TimedOut bool
-	// Stop is that of the worker's context. Undone says that the task has no result.
-	Stop   stop
-	Undone bool
+	Outcome outcome
+	Value   []byte
+	Failure *wire.Failure
+	// Stop is the worker's own reason to end Map.
+	Stop stop
+	// Busy is set if a task has outlasted its context and is still running. The rank sends another reply once it is free.
+	Busy *overrun
+}
+
+// outcome says what has become of an order.
+type outcome uint8
+
+const (
+	// The task has a Value or a Failure.
+	returned outcome = iota
+	timedOut
+	// The task has run, but Map's context has ended under it, so it has no result.
+	undone
+	notStarted
+)
+
+// overrun describes a task that has outlasted its context. It may belong to an earlier Map.
+type overrun struct {
+	Task    int
+	Timeout time.Duration
 }
 
 // ending is how Map ends on all ranks.
@@ -37,40 +58,39 @@ type ending struct {
 	Path    string
 }
 
-// stop is a context's error, as it travels.
+// stop is why Map ends early, as it travels. Of several reasons, the highest counts.
 type stop uint8
 
 const (
 	running stop = iota
+	// No task starts any more, but those that are running may finish.
+	windingDown
 	cancelled
 	expired
 )
 
+var errWindingDown = fmt.Errorf("the job is winding down: %w", context.Canceled)
+
 func stopOf(ctx context.Context) stop {
 	switch err := ctx.Err(); {
-	case err == nil:
-		return running
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), isPastDeadline(ctx):
 		return expired
+	case err != nil:
+		return cancelled
+	case event.WindDownPending():
+		return windingDown
 	}
-	return cancelled
+	return running
 }
 
-func (s stop) err() error { return [...]error{nil, context.Canceled, context.DeadlineExceeded}[s] }
-
-// encode gives no bytes for a nil pointer or interface, which gob refuses.
-func encode[T any](value T) ([]byte, error) {
-	if v := reflect.ValueOf(&value).Elem(); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil() {
-		return nil, nil
-	}
-	return codec.Encode(value)
+// isPastDeadline can be true before ctx has ended, and a task may go by the deadline with a timer of its own.
+func isPastDeadline(ctx context.Context) bool {
+	deadline, has := ctx.Deadline()
+	return has && !time.Now().Before(deadline)
 }
 
-func decode[T any](data []byte) (none T, err error) {
-	if len(data) == 0 {
-		return none, nil
-	}
-	return codec.Decode[T](data)
+func (s stop) err() error {
+	return [...]error{nil, errWindingDown, context.Canceled, context.DeadlineExceeded}[s]
 }
 
 func failed(err error) reply { return reply{Failure: new(wire.FailureOf(err))} }

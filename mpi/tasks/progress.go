@@ -3,6 +3,7 @@ package tasks
 import (
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,13 +20,44 @@ type progress struct {
 	// restored counts the results that came from the journal.
 	total, restored int
 	done, failed    atomic.Int64
+	// firstFailure describes that of the task that has failed first.
+	firstFailure string
+	mentions     int
 }
 
-func (p *progress) count(err error) {
+// mostMentions keeps many bad tasks from flooding the output.
+const mostMentions = 10
+
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "tasks: "+format+"\n", args...) }
+
+// mention says something of a single task.
+func (p *progress) mention(format string, args ...any) {
+	p.mentions++
+	switch {
+	case p.mentions <= mostMentions:
+		say(format, args...)
+	case p.mentions == mostMentions+1:
+		say("there are more such tasks, which only their results tell of")
+	}
+}
+
+// showFailures makes sure that they are seen, even if the program ignores each result's Err.
+func (p *progress) showFailures() {
+	if p.failed.Load() > 0 {
+		say("%d of %d have failed; the first was %s", p.failed.Load(), p.total, p.firstFailure)
+	}
+}
+
+func (p *progress) count(task int, err error) {
 	call.NoteProgress() // A rank that works alone makes no call that would show it.
 	p.done.Add(1)
-	if err != nil {
-		p.failed.Add(1)
+	if err == nil {
+		return
+	}
+	p.failed.Add(1)
+	if p.firstFailure == "" {
+		headline, _, _ := strings.Cut(err.Error(), "\n")
+		p.firstFailure = fmt.Sprintf("task %d, with %.200q", task, headline)
 	}
 }
 
@@ -38,7 +70,7 @@ func (p *progress) show() (stop func()) {
 			case <-over:
 				return
 			case <-time.After(wait):
-				fmt.Fprintln(os.Stderr, p.line(time.Since(began)))
+				say("%s", p.line(time.Since(began)))
 			}
 		}
 	}()
@@ -47,7 +79,7 @@ func (p *progress) show() (stop func()) {
 
 func (p *progress) line(elapsed time.Duration) string {
 	done := int(p.done.Load())
-	text := fmt.Sprintf("tasks: %d of %d done (%d failed) after %v", p.restored+done, p.total, p.failed.Load(), elapsed.Round(time.Second))
+	text := fmt.Sprintf("%d of %d done (%d failed) after %v", p.restored+done, p.total, p.failed.Load(), elapsed.Round(time.Second))
 	if done == 0 {
 		return text
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 )
 
@@ -24,9 +25,10 @@ type Result[Out any] struct {
 	Value Out
 	// Err has the text and the [errhandler.Class] of the task's error, or the value and stack
 	// of its panic. After a timeout it is context.DeadlineExceeded, after too many deaths
-	// ErrProcFailed, and for a task that a cancellation has left undone, the context's error.
+	// ErrProcFailed, with no rank free ErrBusy, and for a task that is left undone, the error of Map.
 	Err error
-	// Rank is where the task last ran, and Tries how often it was handed out. They are -1 and 0 if it never was.
+	// Rank is where the task last ran, and Tries how often it was handed out, also by earlier jobs that ended under it.
+	// They are -1 and 0 if it never was.
 	Rank, Tries int
 }
 
@@ -37,29 +39,37 @@ type options struct {
 	timeout time.Duration
 	retries int
 	journal string
+	key     string
 }
 
 const defaultRetries = 2
 
-// WithTimeout ends each task's context after d. A task that ignores that is left
-// running on its goroutine, while its rank takes the next. Zero is no limit. Local; no MPI call.
+// WithTimeout ends each task's context after d. If a task ignores that, its rank takes no other until it
+// returns. If no rank is free for a further d, the tasks that wait are ErrBusy. Zero is no limit. Local; no MPI call.
 func WithTimeout(d time.Duration) Option { return Option{func(o *options) { o.timeout = d }} }
 
-// WithRetries sets how often a task is handed out again after its rank has died, which
-// is twice by default. An error is never tried again. Local; no MPI call.
+// WithRetries sets how often a task is handed out again after its rank has died, which is twice by default.
+// The last try runs while no other task does. An error is never tried again. Local; no MPI call.
 func WithRetries(n int) Option { return Option{func(o *options) { o.retries = n }} }
 
-// WithJournal has rank 0 add each success to the file at path, and skip the tasks that are there
-// already. A journal of other inputs is ErrNotSame. An empty path is no journal. Local; no MPI call.
+// WithJournal has rank 0 add each success to the file at path, and skip the tasks that are there already. An entry
+// belongs to one occurrence of an input, one type of result, and one function, which goes by its name or by [WithKey].
+// Other entries are kept and ignored. Under mpiguard run, the journal also counts the deaths of each task's
+// ranks. An empty path is no journal. Local; no MPI call.
 func WithJournal(path string) Option { return Option{func(o *options) { o.journal = path }} }
 
-// Map calls fn on each of rank 0's inputs, and gives rank 0 the results in the same order.
-// The other ranks get nil. Inputs and values are anything that encoding/gob takes.
+// WithKey stands for the function in a journal, in place of its name. Put into it whatever the results
+// depend on beside the inputs, such as a closure's parameters or a version. An empty key is none. Local; no MPI call.
+func WithKey(key string) Option { return Option{func(o *options) { o.key = key }} }
+
+// Map calls fn on each of rank 0's inputs, and gives rank 0 the results in the same order. The other ranks
+// get nil. Inputs and values travel as in [comm.SendValue], and a type that cannot is ErrType on all ranks.
 // Rank 0 works only when it is alone. Under ULFM a dead rank's task goes to another, and the death is forgiven.
 //
-// A task's failure is no error of Map. If ctx ends on a rank, all return its error, and
-// rank 0 what is finished. A failure of the journal is returned on all ranks, through the
-// default handler of files. Collective; MPI_Comm_dup or MPIX_Comm_shrink, MPI_Send and MPI_Improbe.
+// A task's failure is no error of Map, but one line counts the failures. If ctx ends on a rank, all return its
+// error, and rank 0 what was finished by then. After a handler's WindDown no task starts, those that are running
+// finish, and if any is left, all return an error that is context.Canceled. A failure of the journal is returned on
+// all ranks, through the default handler of files. Collective; MPI_Comm_dup or MPIX_Comm_shrink, MPI_Send and MPI_Improbe.
 func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(context.Context, In) (Out, error), opts ...Option) ([]Result[Out], error) {
 	o := options{retries: defaultRetries}
 	for _, option := range opts {
@@ -67,7 +77,9 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 			option.apply(&o)
 		}
 	}
-	l, err := openLine(c, func() error { return o.check(ctx == nil || fn == nil) })
+	l, err := openLine(c, func() error {
+		return cmp.Or(o.check(ctx == nil || fn == nil), codec.Check[In](), codec.Check[Out]())
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -43,7 +45,12 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		default:
 			r = w.perform(o, recalled)
 		}
-		if err := comm.SendValue(w.line.Comm, r, 0, 0); err != nil {
+		err = comm.SendValue(w.line.Comm, r, 0, 0)
+		if err == nil && r.Busy != nil {
+			awaitOverruns(w.ctx, o.Timeout > 0, recalled)
+			err = comm.SendValue(w.line.Comm, reply{Outcome: notStarted, Stop: stopOf(w.ctx)}, 0, 0)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -52,29 +59,38 @@ func (w worker[In, Out]) serve() (*ending, error) {
 // perform runs a task on a goroutine of its own, so that it can be left behind.
 func (w worker[In, Out]) perform(o order, recalled func() bool) (r reply) {
 	defer func() { r.Stop = stopOf(w.ctx) }()
-	if w.ctx.Err() != nil {
-		return reply{Undone: true}
+	if stopOf(w.ctx) != running {
+		return reply{Outcome: notStarted}
+	}
+	if earlier := firstOverrun(); earlier != nil {
+		return reply{Outcome: notStarted, Busy: &earlier.overrun}
 	}
 	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
 	if o.Timeout > 0 {
 		var release context.CancelFunc
-		ctx, release = context.WithTimeoutCause(ctx, o.Timeout, errTimeout)
+		ctx, release = context.WithTimeout(ctx, o.Timeout)
 		defer release()
 	}
-	done, looks := make(chan reply, 1), time.NewTicker(lookEvery)
+	done, looks := make(chan struct{}), time.NewTicker(lookEvery)
 	defer looks.Stop()
-	go w.call(ctx, o.Input, done)
+	var result reply
+	go func() {
+		defer close(done)
+		w.call(ctx, o, &result)
+	}()
 	for {
 		select {
-		case r := <-done:
-			return judge(ctx, r)
+		case <-done:
+			return result
 		case <-ctx.Done():
 			select {
-			case r := <-done:
-				return judge(ctx, r)
+			case <-done:
+				return result
 			case <-time.After(grace):
-				return judge(ctx, failed(ctx.Err()))
+				left := overrun{o.Task, o.Timeout}
+				addOverrun(left, done)
+				return reply{Outcome: w.outcomeOf(ctx), Busy: &left}
 			}
 		case <-looks.C:
 			if o.Timeout > 0 {
@@ -87,48 +103,51 @@ func (w worker[In, Out]) perform(o order, recalled func() bool) (r reply) {
 	}
 }
 
-var errTimeout = errors.New("the task has timed out")
-
-// judge does not blame a task for a failure that may follow from a cancellation.
-func judge(ctx context.Context, r reply) reply {
+// outcomeOf takes a task's context. Once that has ended, whatever the task returns may be only a part of its work.
+func (w worker[In, Out]) outcomeOf(ctx context.Context) outcome {
 	switch {
-	case errors.Is(context.Cause(ctx), errTimeout):
-		return reply{TimedOut: true}
-	case ctx.Err() != nil && r.Failure != nil:
-		return reply{Undone: true}
+	case stopOf(w.ctx) >= cancelled, errors.Is(ctx.Err(), context.Canceled):
+		return undone
+	case ctx.Err() != nil, isPastDeadline(ctx):
+		return timedOut
 	}
-	return r
+	return returned
 }
 
 var exited = failed(errors.New("runtime.Goexit ended the task early"))
 
-func (w worker[In, Out]) call(ctx context.Context, input []byte, done chan<- reply) {
-	r := exited
+// call stores the reply in r, since runtime.Goexit would keep it from returning one.
+func (w worker[In, Out]) call(ctx context.Context, o order, r *reply) {
+	core.NoteTask(o.Task, o.Journalled)
+	*r = exited
 	defer func() {
 		if value := recover(); value != nil {
 			text := []string{fmt.Sprint("panic: ", value)}
 			for _, frame := range report.UserFrames(report.Stack()) {
 				text = append(text, fmt.Sprintf("    %s  %s", frame.Function, frame.Place))
 			}
-			r = failed(errors.New(strings.Join(text, "\n")))
+			*r = failed(errors.New(strings.Join(text, "\n")))
 		}
-		done <- r
+		if outcome := w.outcomeOf(ctx); outcome != returned {
+			*r = reply{Outcome: outcome}
+		}
+		core.NoteTask(core.NoTask, false)
 	}()
 	var value []byte
 	err := errhandler.Try(func() error {
-		in, err := decode[In](input)
+		in, err := codec.Decode[In](o.Input)
 		if err != nil {
 			return err
 		}
 		out, err := w.fn(ctx, in)
 		if err == nil {
-			value, err = encode(out)
+			value, err = codec.Encode(out)
 		}
 		return err
 	})
 	if err != nil {
-		r = failed(err)
+		*r = failed(err)
 		return
 	}
-	r = reply{Value: value}
+	*r = reply{Value: value}
 }

@@ -86,6 +86,7 @@ func (f figures) table() string {
 	row("Checkpoint, a Field of 256 MiB", "× write and sync", "1.5", f.of("save field: %s/plain", ours))
 	row("Checkpoint, a Field of 256 MiB", "KiB allocated", "", f.of("save field: KiB"))
 	row("tasks.Map, empty tasks", "a second", "20000", f.of("map"))
+	row("tasks.Map, empty tasks", "a second, with a journal", "20000", f.of("map with a journal"))
 	row("tasks.Map, empty tasks", "× mpi4py.futures, in time", "below 1", f.of("futures")/f.of("map"))
 	row("From a kill to the next step, shrinking", "s", "1", f.of("recovery with 0 spares"))
 	row("From a kill to the next step, with a spare", "s", "1", f.of("recovery with 1 spares"))

@@ -130,9 +130,17 @@ func saveField(world *comm.Comm) {
 
 func mapTasks(world *comm.Comm) {
 	inputs := make([]int, 50_000)
-	emit(world, float64(len(inputs))/timed(func() {
-		get(tasks.Map(context.Background(), world, inputs, func(_ context.Context, n int) (int, error) { return n, nil }))
-	}), "map")
+	rate := func(opts ...tasks.Option) float64 {
+		return float64(len(inputs)) / timed(func() {
+			get(tasks.Map(context.Background(), world, inputs, func(_ context.Context, n int) (int, error) { return n, nil }, opts...))
+		})
+	}
+	emit(world, rate(), "map")
+	path := os.Getenv(scratchVariable) + "/journal"
+	emit(world, rate(tasks.WithJournal(path)), "map with a journal")
+	if world.Rank() == 0 {
+		must(os.Remove(path))
+	}
 }
 
 // measureLong gives plain times, for jobs with and without single copy.

@@ -1,0 +1,54 @@
+package tasks
+
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/event"
+)
+
+func (d *dealer[In, Out]) noteDeaths() error {
+	if !ulfm.Available() {
+		return nil
+	}
+	ranks, err := ulfm.Failed(d.line.Comm)
+	dead := map[int]bool{}
+	for _, rank := range ranks {
+		dead[rank] = true
+		event.Forgive(int(d.line.members[d.line.ranks[rank]]))
+		if task, held := d.holds[rank]; held {
+			d.progress.mention("rank %d has died in task %d", d.line.ranks[rank], task)
+			d.deaths[task]++
+			d.log.add(kindDied, task)
+			d.retry(task, true, &d.waiting.again)
+		}
+		delete(d.holds, rank)
+		d.endOverrun(rank)
+	}
+	d.idle = slices.DeleteFunc(d.idle, func(rank int) bool { return dead[rank] })
+	return err
+}
+
+// retry follows a death. It is told whether it is certain that the task's own rank has died first.
+func (d *dealer[In, Out]) retry(task int, certain bool, list *[]int) {
+	if certain && d.deaths[task] > d.retries {
+		d.giveUp(task)
+		return
+	}
+	d.requeue(task, list)
+}
+
+// requeue adds the task to list, unless it is on its last try.
+func (d *dealer[In, Out]) requeue(task int, list *[]int) {
+	if d.deaths[task] >= max(d.retries, 1) {
+		list = &d.waiting.alone
+	}
+	*list = append(*list, task)
+}
+
+func (d *dealer[In, Out]) giveUp(task int) {
+	d.progress.mention("task %d is given up, since its rank has died under it in %d of %d tries", task, d.deaths[task], d.results[task].Tries)
+	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "each of the %d that were given the task", d.deaths[task]))
+}

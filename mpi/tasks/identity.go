@@ -1,0 +1,105 @@
+package tasks
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding"
+	"encoding/binary"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"runtime"
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/codec"
+)
+
+type digest = [sha256.Size]byte
+
+// function is what a journal knows of the function of a Map.
+type function struct {
+	// id covers the name or the key, and the types of the inputs and the results.
+	id   digest
+	name string
+	// isClosure says that the function has no key, and that others of its name may have captured other values.
+	isClosure bool
+	// address tells those apart within a process.
+	address unsafe.Pointer
+}
+
+// closureName matches the names of function literals, method values, generic functions and those of reflect.MakeFunc.
+var closureName = regexp.MustCompile(`\.func\d|-fm$|\[\.\.\.\]|^reflect\.`)
+
+func identify[In, Out any](fn func(context.Context, In) (Out, error), key string) function {
+	hash := sha256.New()
+	var f function
+	if key == "" {
+		f.name = runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name()
+		f.isClosure, f.address = closureName.MatchString(f.name), *(*unsafe.Pointer)(unsafe.Pointer(&fn))
+	}
+	_, _ = fmt.Fprintf(hash, "%q %q ", f.name, key)
+	describe(hash, reflect.TypeFor[In](), map[reflect.Type]bool{})
+	describe(hash, reflect.TypeFor[Out](), map[reflect.Type]bool{})
+	f.id = digest(hash.Sum(nil))
+	return f
+}
+
+// describe writes a type's name and structure. A result that lacks a new
+// field would load with a zero there, which is not what the function gives now.
+func describe(w io.Writer, t reflect.Type, seen map[reflect.Type]bool) {
+	name := t.Kind().String()
+	if t.Name() != "" {
+		name = t.String() + " " + name
+	}
+	_, _ = fmt.Fprintf(w, "(%s", name)
+	defer func() { _, _ = io.WriteString(w, ")") }()
+	if seen[t] || encodesItself(t) {
+		return
+	}
+	seen[t] = t.Name() != ""
+	switch t.Kind() {
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !codec.IsLeftOut(field) {
+				_, _ = fmt.Fprintf(w, " %s", field.Name)
+				describe(w, field.Type, seen)
+			}
+		}
+	case reflect.Map:
+		describe(w, t.Key(), seen)
+		describe(w, t.Elem(), seen)
+	case reflect.Array:
+		_, _ = fmt.Fprintf(w, " %d", t.Len())
+		describe(w, t.Elem(), seen)
+	case reflect.Slice, reflect.Pointer:
+		describe(w, t.Elem(), seen)
+	default:
+	}
+}
+
+func encodesItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[gob.GobEncoder]()) || pointer.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
+}
+
+// taskIDs returns each task's ID, and one digest of them all. Equal inputs
+// are separate tasks, so an ID counts the earlier occurrences of its input.
+func taskIDs[In any](function digest, inputs []In, fail func(task int, err error)) (ids []digest, all digest) {
+	ids, occurrences, hash := make([]digest, len(inputs)), map[digest]uint64{}, sha256.New()
+	var text []byte
+	for task, input := range inputs {
+		sum, err := codec.Digest(input)
+		if err != nil {
+			fail(task, err)
+		}
+		text = binary.LittleEndian.AppendUint64(append(append(text[:0], function[:]...), sum[:]...), occurrences[sum])
+		occurrences[sum]++
+		ids[task] = sha256.Sum256(text)
+		hash.Write(ids[task][:])
+		call.NoteProgress()
+	}
+	return ids, digest(hash.Sum(nil))
+}

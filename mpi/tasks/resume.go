@@ -1,0 +1,112 @@
+package tasks
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// resume opens the journal, takes from it the results that are this Map's, and queues the other tasks.
+func (d *dealer[In, Out]) resume() error {
+	f := identify(d.fn, d.key)
+	ids, inputs := taskIDs(f.id, d.inputs, d.finish)
+	h := newHistory(f.id, inputs, ids, flight.RunOf(os.Getenv))
+	j, err := openJournal(d.journal, h.read)
+	if err != nil {
+		return err
+	}
+	h.endJob()
+	d.log = &taskLog{journal: j, ids: ids, run: h.run, ambiguous: h.ambiguous}
+
+	// With nothing left to do, other arguments or another build can only be meant to give other results.
+	afresh := f.isClosure && h.lastOrigin != digest{} && h.lastOrigin != origin() && len(h.results) == len(ids)
+	if afresh && len(ids) > 0 {
+		clear(h.results)
+		clear(h.old)
+		say("the results in %q come from a closure under other arguments or in another build, so all are done again; tasks.WithKey would reuse them", d.journal)
+	}
+	rest, _ := binary.Append(nil, binary.LittleEndian, begun{origin(), inputs, afresh})
+	j.append(entry{Kind: kindBegun}, f.id, rest)
+	if f.isClosure {
+		d.markAmbiguous(f)
+	}
+	d.restore(h, d.adoptVersion1(h))
+	d.queueRest(h)
+	return d.log.flush()
+}
+
+// markAmbiguous keeps results from being reused if this process gives their inputs to a second closure of one name. The
+// mark is for good, since a later job could not tell which closure it has, as when it resumes a loop from a checkpoint.
+func (d *dealer[In, Out]) markAmbiguous(f function) {
+	shared := sharedWithOtherClosure(d.journal, f, d.log.ids)
+	for _, task := range shared {
+		if !d.log.ambiguous[task] {
+			d.log.ambiguous[task] = true
+			d.log.add(kindAmbiguous, task)
+		}
+	}
+	if len(d.log.ambiguous) > 0 {
+		report.Warn(fmt.Sprintf("the journal %q keeps no result for %d inputs that several closures named %q have had; give each closure its own tasks.WithKey", d.journal, len(d.log.ambiguous), f.name))
+	}
+}
+
+// restore is told how many results it has from version 1. One whose value no longer fits is done again.
+func (d *dealer[In, Out]) restore(h *history, adopted int) {
+	foreign := 0
+	for task, s := range h.results {
+		delete(h.results, task) // The bytes of long values can then be collected.
+		value, err := codec.Decode[Out](s.value)
+		if err != nil || h.ambiguous[task] || d.finished[task] {
+			continue
+		}
+		d.results[task], d.finished[task] = Result[Out]{Value: value, Rank: s.rank, Tries: s.tries}, true
+		d.progress.restored++
+		if s.origin != origin() {
+			foreign++
+		}
+	}
+	if !h.hasResults {
+		return
+	}
+	doubt := ""
+	if adopted > 0 {
+		doubt = "; it did not record which function gave them, so remove it if that was another"
+	} else if foreign > 0 && d.key == "" {
+		doubt = fmt.Sprintf("; %d come from other arguments or another build, so remove it if the function has changed", foreign)
+	}
+	say("%d of %d results are reused from %q%s", d.progress.restored, len(d.inputs), d.journal, doubt)
+}
+
+func (d *dealer[In, Out]) queueRest(h *history) {
+	var names []string
+	for task, finished := range d.finished {
+		u := h.unfinished[task]
+		switch {
+		case finished:
+		case u == nil:
+			d.waiting.fresh = append(d.waiting.fresh, task)
+		default:
+			d.results[task].Rank, d.results[task].Tries, d.deaths[task] = u.rank, u.tries, u.deaths
+			d.retry(task, u.certain, &d.waiting.late)
+			if !d.finished[task] {
+				names = append(names, strconv.Itoa(task))
+			}
+		}
+	}
+	if len(names) > mostMentions {
+		names = append(names[:mostMentions], fmt.Sprintf("and %d more", len(names)-mostMentions))
+	}
+	if names != nil {
+		say("an earlier job has ended while these were running, so they go last: task %s", strings.Join(names, ", "))
+	}
+	if h.hasNewDeath {
+		core.NoteSaved() // Each death that is counted brings the job nearer to its end.
+	}
+}
