@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
@@ -99,9 +98,6 @@ func explainTruncation(err error, buf native.Buffer, got native.Status) error {
 	return err
 }
 
-// labelPatience is how long a label may lag behind its message.
-const labelPatience = 10 * time.Millisecond
-
 func label(b *core.Base, buf native.Buffer, dest, tag int) {
 	if audit.Comparing() && dest != ProcNull && b.Members[dest] >= 0 {
 		audit.Label(b.ID, int(b.Members[dest]), tag, buf)
@@ -118,9 +114,5 @@ func verifyLabel(b *core.Base, buf native.Buffer, got native.Status) error {
 	if got.Bytes == 0 || b.Members[got.Source] < 0 {
 		return nil
 	}
-	patience := labelPatience
-	if b.Shared() {
-		patience = 0 // A foreign sender makes no label.
-	}
-	return audit.VerifyLabel(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, patience)
+	return audit.VerifyLabel(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, b.Shared())
 }

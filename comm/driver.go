@@ -46,8 +46,8 @@ func (r *row) drive(c *Comm, k *native.Collective, form native.Form, launch func
 		var comparison *audit.Comparison
 		if form == native.Nonblocking {
 			comparison = b.AnnounceLater(&signature, flows)
-		} else if err = b.Announce(&signature); err == nil && flows != nil {
-			err = b.Balance(flows)
+		} else {
+			err = b.AnnounceFlows(&signature, flows)
 		}
 		if err != nil {
 			return err

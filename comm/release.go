@@ -44,6 +44,9 @@ func (r *Request) release() error {
 	if r.extras != nil {
 		r.extras.restart.end()
 	}
+	if r.persistent && r.pending.Call.IsCollective() {
+		core.SubmitRounds(&r.pending, hang.Position{ID: r.extras.turn.id, Entered: r.extras.turn.entered})
+	}
 	defer r.releaseComm()
 	return r.native().Free()
 }

@@ -3,13 +3,11 @@ package file
 import (
 	"cmp"
 	"errors"
-	"hash/crc32"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -170,42 +168,24 @@ func (o *opening) empty() error {
 	return o.system.Truncate(0)
 }
 
-// compare checks that this rank can open the file, and that it is the first rank's.
-func (o *opening) compare() error {
-	inode, err := o.probe()
-	mine := [...]uint64{uint64(o.mode), inode, uint64(crc32.ChecksumIEEE([]byte(o.name)))}
-	first := mine
-	if err := cmp.Or(native.Broadcast(o.Handle, first[:], 0), err); err != nil {
-		return err
-	}
-	switch {
-	case first[0] != mine[0]:
-		return core.Refuse(errhandler.ErrNotSame, "the mode is %#x here, and %#x on the first rank", mine[0], first[0])
-	// Some file systems number a file differently on each host.
-	case first[1] != mine[1] && first[2] != mine[2]:
-		return core.Refuse(errhandler.ErrNotSame, "%q is not the file that the first rank names", o.name)
-	}
-	return nil
-}
-
-func (o *opening) probe() (inode uint64, err error) {
+func (o *opening) probe() (id fileID, err error) {
 	flags := accesses[o.mode&access].os | unix.O_NONBLOCK
 	if o.Rank == 0 && o.mode&Create != 0 {
 		flags |= os.O_CREATE // The name may be a link to nothing.
 	}
 	if o.system, err = os.OpenFile(o.name, flags, 0o666); err != nil {
-		return 0, err
+		return id, err
 	}
 	info, err := o.system.Stat()
 	switch {
 	case err != nil:
-		return 0, err
+		return id, err
 	case info.IsDir():
-		return 0, &fs.PathError{Op: "open", Path: o.name, Err: unix.EISDIR}
+		return id, &fs.PathError{Op: "open", Path: o.name, Err: unix.EISDIR}
 	case info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0:
-		return 0, core.Refuse(errhandler.ErrBadFile, "%q is a pipe or a socket, which has no offsets", o.name)
+		return id, core.Refuse(errhandler.ErrBadFile, "%q is a pipe or a socket, which has no offsets", o.name)
 	}
-	return info.Sys().(*syscall.Stat_t).Ino, nil
+	return identify(o.system, o.absolute)
 }
 
 // Delete removes a file, and not a folder. Errors go to the handler of

@@ -208,7 +208,9 @@ func (f finish) retire() (err error) {
 	if err := core.CloseGate(); err != nil {
 		return err
 	}
-	core.CloseAccounts()
+	if err := core.CloseAccounts(); err != nil {
+		return err
+	}
 	leak.Report()
 	core.HandBack()
 	leak.FreeWindows()

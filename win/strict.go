@@ -1,6 +1,9 @@
 package win
 
 import (
+	"fmt"
+	"sync"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/core"
@@ -29,6 +32,17 @@ func (a *heldAccess) use() audit.Use {
 
 // holdsBack tells whether the window is under check=strict. Foreign code could complete accesses unseen.
 func holdsBack(b *core.Base) bool { return core.Strict() && !b.Shared() }
+
+var uncheckedWarning sync.Once
+
+// warnIfUnchecked says that a shared window goes without the checks of check=strict.
+func warnIfUnchecked(b *core.Base) {
+	if core.Strict() && b.Shared() && b.Rank == 0 {
+		uncheckedWarning.Do(func() {
+			report.Warn(fmt.Sprintf("check=strict does not check the accesses to the window %q, since foreign code has it too", b.Name()))
+		})
+	}
+}
 
 // holdBack needs the lock.
 func (e *epochs) holdBack(a heldAccess) error {

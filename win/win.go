@@ -98,6 +98,7 @@ func (w *Win) Fortran() (f2c.Fint, error) {
 		return fint, err
 	}
 	return fint, w.object().Do(opFortran.Plain(), func(b *core.Base) error {
+		warnIfUnchecked(b)
 		w.epochs.Lock()
 		defer w.epochs.Unlock()
 		return cmp.Or(issue(b.Handle, w.epochs.takeHeldBack(everyone)))
@@ -108,12 +109,16 @@ func (w *Win) Fortran() (f2c.Fint, error) {
 // code made is adopted, and its owner still frees it. Its element type and the
 // other ranks' sizes are unknown, so they go unchecked. Local; MPI_Win_f2c.
 func FromFortran(fint f2c.Fint) (*Win, error) {
-	return family.FromFortran(fint, func(handle native.Handle) (*Win, *core.Object[*Win], error) {
+	found, err := family.FromFortran(fint, func(handle native.Handle) (*Win, *core.Object[*Win], error) {
 		own, err := native.OwnMemory(handle)
 		w := &Win{own: own}
 		w.common.Base().Forget = w.unpin
 		return w, w.object(), err
 	})
+	if err == nil {
+		warnIfUnchecked(found.common.Base())
+	}
+	return found, err
 }
 
 // Free ends the window, and with it the slices from [Allocate], [AllocateShared]

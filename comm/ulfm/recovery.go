@@ -198,6 +198,8 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 	if !slices.Equal(r.seats, a.seats) {
 		flags &^= complete
 	}
+	a.base.Scope.Completed.Store(flags&complete != 0)
+	a.base.Scope.Abandoned.Store(flags&complete == 0)
 	return flags, nil
 }
 

@@ -108,6 +108,7 @@ func (config Config) check(b *core.Base) (err error) {
 	mine := int32(config.Spares&mask | ^config.Spares&mask<<bits)
 	b.Join()
 	common, failure := native.Agree(b.Handle, mine)
+	b.CompareOwnSoFar() // A death in the function would leave the counts of earlier v forms open.
 	switch {
 	case failure != nil && !core.IsLoss(failure):
 		return failure
@@ -124,7 +125,7 @@ func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.C
 		return err
 	}
 	t := team{all: all, base: objectOf(all).Base(), seats: seats}
-	t.base.Scope = &group.Scope{}
+	t.base.SetScope(&group.Scope{})
 	if err := all.SetName(c.Name()); err != nil {
 		return err
 	}
@@ -133,6 +134,8 @@ func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.C
 	agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
 		abandon(t.base.Scope)
+	} else {
+		t.base.Scope.Completed.Store(true)
 	}
 	for _, own := range t.unfreed() {
 		agreed = cmp.Or(agreed, own.Free())

@@ -61,6 +61,7 @@ func isRevoked(b *core.Base) (revoked bool) {
 
 // abandon keeps the scope's objects out of the comparisons and the list of leaks.
 func abandon(s *group.Scope) {
+	s.Abandoned.Store(true)
 	for _, b := range objectsIn(s) {
 		b.Break()
 	}

@@ -1,17 +1,28 @@
 package audit
 
 import (
+	"strconv"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/mpiguard/mpiguard/internal/group"
 )
 
 // Account is what this rank has done in an object's collectives. Its methods
-// belong to the collective that is in progress.
+// belong to the collective that is in progress, unless they say otherwise.
 type Account struct {
 	group.Identity
+	// lock lets other goroutines read what the collective in progress writes.
+	lock                       sync.Mutex
 	entered, digest, imbalance uint64
+	history                    history
+	// interimDigest is the digest at the last Interim, and hasFlows says that a v form has come since.
+	interimDigest uint64
+	hasFlows      bool
+
+	interims uint64
+	// sortedMembers is made by the first CompareSoFar that needs it.
+	sortedMembers []int32
 	// broken says that a call has met a dead rank or a revocation, or that collectives are out of step.
 	broken atomic.Bool
 }
@@ -21,8 +32,29 @@ func (a *Account) Entered() uint64 { return a.entered }
 
 // Join counts a collective, and returns its number.
 func (a *Account) Join() uint64 {
-	a.entered++
+	a.record(a.digest, nil)
 	return a.entered
+}
+
+// record counts a collective that gives the digest. Flows may be nil.
+func (a *Account) record(digest uint64, flows *Flows) {
+	a.lock.Lock()
+	a.entered++
+	a.digest = digest
+	if flows != nil {
+		a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
+		a.hasFlows = true
+	}
+	a.history.add(a.entered, a.checksum())
+	a.lock.Unlock()
+}
+
+// checksum adds up to zero over members that agree: the first one takes away the digests of all others.
+func (a *Account) checksum() uint64 {
+	if a.Rank == 0 {
+		return a.imbalance - a.digest*uint64(a.Size-1)
+	}
+	return a.imbalance + a.digest
 }
 
 // Break records that the members' collectives are out of step for a known reason. Any goroutine may call it.
@@ -42,10 +74,7 @@ func (a *Account) Announce(s *Signature) error {
 }
 
 // Sign is Announce with check=off.
-func (a *Account) Sign(s *Signature) {
-	a.digest = s.fold(a.digest)
-	a.entered++
-}
+func (a *Account) Sign(s *Signature) { a.record(s.fold(a.digest), nil) }
 
 func (a *Account) compareAndJoin(s *Signature) error {
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
@@ -58,12 +87,15 @@ func (a *Account) compareAndJoin(s *Signature) error {
 	return err
 }
 
-// Balance follows Announce in a v form. With check=on it compares what each rank
-// sends with what its receiver expects; otherwise Finalize compares their sums.
-func (a *Account) Balance(flows *Flows) error {
+// AnnounceFlows is Announce for a collective that has flows if it is a v form. With check=on it
+// compares what each rank sends with what its receiver expects; otherwise their sums are compared later.
+func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 	if !comparing {
-		a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
+		a.record(s.fold(a.digest), flows)
 		return nil
+	}
+	if err := a.compareAndJoin(s); err != nil || flows == nil {
+		return err
 	}
 	difference, err := flows.compare(&a.Identity)
 	if err != nil {
@@ -72,13 +104,11 @@ func (a *Account) Balance(flows *Flows) error {
 	return a.ShareError(a.Handle, difference)
 }
 
-// AnnounceLater is Announce and Balance for a nonblocking collective, whose caller
+// AnnounceLater is AnnounceFlows for a nonblocking collective, whose caller
 // takes the verdict when the comparison, if there is one, is done. Flows may be nil.
 func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 	if !comparing {
-		if a.Sign(s); flows != nil {
-			a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
-		}
+		a.record(s.fold(a.digest), flows)
 		return nil
 	}
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, false)
@@ -88,18 +118,37 @@ func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 	return comparison
 }
 
-// Submit sends the account's tally to the next member, and books it against that of the previous one.
-func (a *Account) Submit(name string, trust Trust) {
-	if a.imbalance != 0 {
-		carry(a.imbalance, trust, name)
-	}
-	submit(tally{a.ID, a.entered, a.digest, trust}, name, int(a.Members[(a.Rank+a.Size-1)%a.Size]), int(a.Members[(a.Rank+1)%a.Size]))
+// Statement returns the collectives so far. Any goroutine may call it. It asks
+// for the trust afterwards, so that this covers all that the statement holds.
+func (a *Account) Statement(name string, trust func() Trust) *Statement {
+	a.lock.Lock()
+	s := a.statement(a.ID, strconv.Quote(name), state{Entered: a.entered, Digest: a.digest})
+	s.own.HasNews, s.own.HasFlows = a.digest != a.interimDigest, a.hasFlows
+	s.own.samples = a.history.samples(a.entered)
+	a.lock.Unlock()
+	s.own.Trust = trust()
+	return s
 }
 
-// tallyPatience is how long Free waits for its neighbour before it leaves the comparison for later.
-const tallyPatience = 100 * time.Millisecond
+// Interim is Statement under an ID of its own, so that it can be submitted while the communicator lives on.
+func (a *Account) Interim(name string, trust func() Trust) *Statement {
+	s := a.Statement(name, trust)
+	a.interims++
+	s.own.ID = a.ChildID(1<<62 | a.interims)
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	a.interimDigest, a.hasFlows = a.digest, false
+	return s
+}
 
-// AwaitComparison gives the previous member's tally a moment to arrive.
-func (a *Account) AwaitComparison() {
-	await(tallyPatience, func(dead []int) bool { p := ledger.pairs[a.ID]; return p == nil || !p.awaits(dead) })
+// Rounds returns the statement of a persistent collective, which counts its rounds under an ID of its own. Any goroutine may call it.
+func (a *Account) Rounds(subject string, id, rounds uint64, trust Trust) *Statement {
+	s := a.statement(id, subject, state{Entered: rounds})
+	s.own.Trust, s.own.HasNews = trust, rounds > 0
+	return s
+}
+
+func (a *Account) statement(id uint64, subject string, mine state) *Statement {
+	mine.WorldRank = a.Members[a.Rank]
+	return &Statement{subject: subject, scope: a.Scope, rank: a.Rank, members: a.Members, own: tally{summary: summary{ID: id, Least: mine, Most: mine}}}
 }

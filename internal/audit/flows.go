@@ -2,9 +2,6 @@ package audit
 
 import (
 	"fmt"
-	"slices"
-	"strings"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/group"
@@ -65,33 +62,3 @@ func (f *Flows) compare(id *group.Identity) (difference, err error) {
 }
 
 const unbalanced = "a sender and its receiver differ in the type or a count"
-
-const namesShown = 4
-
-var balance struct {
-	sync.Mutex
-	sum, doubts uint64
-	names       []string
-}
-
-// carry books a communicator's imbalance for CompareAll.
-func carry(imbalance uint64, trust Trust, name string) {
-	balance.Lock()
-	defer balance.Unlock()
-	if balance.sum += imbalance; trust != Exact {
-		balance.doubts++
-	}
-	if name = fmt.Sprintf("%q", name); len(balance.names) < namesShown && !slices.Contains(balance.names, name) {
-		balance.names = append(balance.names, name)
-	}
-}
-
-// compareFlows ends the job if, over all ranks, what was sent is not what was expected.
-func compareFlows() {
-	balance.Lock()
-	defer balance.Unlock()
-	totals := []uint64{balance.sum, balance.doubts}
-	if native.Combine(private, totals, native.Sum) == nil && totals[0] != 0 && totals[1] == 0 && balance.names != nil {
-		disagree(strings.Join(balance.names, " or "), unbalanced+" of Gatherv, Scatterv or Alltoallv")
-	}
-}

@@ -62,18 +62,32 @@ func receiveLabels(source int) {
 	}
 }
 
+// receiveWaiting fills words with a message that has arrived, and tells whether there was one.
+func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
+	status, found, _ := native.Iprobe(private, source, tag)
+	if !found {
+		return 0, false
+	}
+	_, err := native.Recv(private, native.BufferOf(words), status.Source, tag)
+	return status.Source, err == nil
+}
+
 func (w *labelWords) keep(source int) { keepLabel(label{w[0], w[1], w[2], w[3], source}, uint32(w[4])) }
 
-// dropLabels leaves no message or request behind for MPI_Finalize to warn about.
-func dropLabels() {
+// closeLabels checks the receives whose label was late, and leaves no message or request behind for MPI_Finalize to warn about.
+func closeLabels() {
 	labels.Lock()
 	defer labels.Unlock()
 	for _, r := range inbox {
 		_ = r.request.Cancel() // It is too late for one that has its label.
 		_ = r.request.Wait()
 		r.held.Release()
+		if !r.request.Failed() && !r.request.Cancelled() {
+			r.words.keep(r.request.Status().Source)
+		}
 	}
 	inbox = nil
 	receiveLabels(native.AnySource)
-	labels.types = nil
+	verifyUnlabelled()
+	labels.types, labels.unlabelled = nil, nil
 }

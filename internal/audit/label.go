@@ -27,7 +27,23 @@ var labels struct {
 	sync.Mutex
 	types map[label][]uint32 // their hashes
 	count int
+	// unlabelled holds the receives whose label had not come in time, and unchecked counts those that were given up.
+	unlabelled []unlabelledReceive
+	unchecked  int
 }
+
+// maxUnlabelled bounds the receives that wait for Finalize to check them.
+const maxUnlabelled = 1 << 16
+
+type unlabelledReceive struct {
+	key  label
+	want native.Type
+	// shared says that foreign code may have sent the message, so that a label with its key may be another's.
+	shared bool
+}
+
+// labelPatience is how long a receive waits for a label that lags behind its message.
+const labelPatience = 10 * time.Millisecond
 
 var scratch = sync.Pool{New: func() any { return new([4096]byte) }}
 
@@ -58,27 +74,60 @@ func Label(id uint64, dest, tag int, buf native.Buffer) {
 	_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, native.Standard) // The message will fail too.
 }
 
-// VerifyLabel checks the element type of data, which came from the world rank
-// source. A label that does not come within patience means a foreign sender.
-func VerifyLabel(id uint64, source, tag int, data []byte, want native.Type, patience time.Duration) error {
+// VerifyLabel checks the element type of data, which came from the world rank source.
+// If the label is late, or foreign code may have sent no label, Finalize checks it.
+func VerifyLabel(id uint64, source, tag int, data []byte, want native.Type, shared bool) error {
 	if len(data) == 0 {
 		return nil
 	}
-	key := labelOf(id, tag, data, source)
+	r := unlabelledReceive{labelOf(id, tag, data, source), want, shared}
 	for began := time.Now(); ; peer.Pause(began) {
-		switch sent, found := takeLabel(key, want.Hash()); {
-		case found && sent != want.Hash():
-			return &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", source, native.NameOfHash(sent), tag, want)}
-		case found, time.Since(began) > patience:
-			return nil
+		done, err := r.poll(shared || time.Since(began) > labelPatience)
+		if done {
+			return err
 		}
 	}
 }
 
-func takeLabel(key label, want uint32) (uint32, bool) {
+func (r unlabelledReceive) poll(last bool) (done bool, err error) {
 	labels.Lock()
 	defer labels.Unlock()
-	receiveLabels(key.source)
+	receiveLabels(r.key.source)
+	found, err := r.verify()
+	switch {
+	case found || !last:
+	case len(labels.unlabelled) < maxUnlabelled:
+		labels.unlabelled = append(labels.unlabelled, r)
+	default:
+		labels.unchecked++
+	}
+	return found || last, err
+}
+
+func (r unlabelledReceive) verify() (found bool, err error) {
+	sent, found := takeLabel(r.key, r.want.Hash())
+	if found && sent != r.want.Hash() {
+		err = &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", r.key.source, native.NameOfHash(sent), r.key.tag, r.want)}
+	}
+	return found, err
+}
+
+// verifyUnlabelled ends the job for a wrong type, since the receive has returned long ago.
+func verifyUnlabelled() {
+	for _, r := range labels.unlabelled {
+		found, err := r.verify()
+		if err != nil && !r.shared {
+			endJob(fmt.Sprintf("an earlier receive: %v; results may be wrong", err))
+		} else if err != nil || !found {
+			labels.unchecked++
+		}
+	}
+	if labels.unchecked > 0 {
+		report.Warn(fmt.Sprintf("check=on could not compare the element types of some messages (%d), as happens if foreign code sends one, or its buffer changes during the send", labels.unchecked))
+	}
+}
+
+func takeLabel(key label, want uint32) (uint32, bool) {
 	types := labels.types[key]
 	if len(types) == 0 {
 		return 0, false

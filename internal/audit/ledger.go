@@ -10,6 +10,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -21,8 +22,14 @@ const (
 	labelTag
 )
 
-// grace lets a rank that left early report why, before we report that it left.
-const grace = time.Second
+const (
+	// grace lets a rank that left early report why, before we report that it left.
+	grace = time.Second
+	// tallyPatience is how long Free waits for other members before it leaves the comparison for later.
+	tallyPatience = 100 * time.Millisecond
+	// fanOut is the most children of a member, in the tree along which tallies are added up.
+	fanOut = 32
+)
 
 var (
 	private   native.Handle
@@ -35,161 +42,236 @@ func Start(comm native.Handle, check bool) { private, comparing = comm, check }
 // Comparing tells whether each call is compared with the other ranks'.
 func Comparing() bool { return comparing }
 
-// tally is what a rank did on a communicator.
-type tally struct {
-	ID, Entered, Digest uint64
-	Trust               Trust
+// Statement is what this rank has done on a communicator, up to one moment.
+type Statement struct {
+	// subject names the communicator in a report.
+	subject string
+	scope   *group.Scope
+	rank    int
+	members []int32
+	own     tally
 }
 
-// Trust says how far a tally can be compared.
-type Trust uint64
+func (s *Statement) parent() int { return int(s.members[(s.rank-1)/fanOut]) }
 
-// The levels of trust. Of two, the higher counts.
-const (
-	Exact Trust = iota
-	// Partial means that collectives may have gone uncounted, or been left out with reason.
-	Partial
-	// Void means that the communicator was revoked or lost a rank.
-	Void
-)
+func (s *Statement) children() []int32 {
+	first := min(s.rank*fanOut+1, len(s.members))
+	return s.members[first:min(first+fanOut, len(s.members))]
+}
 
-// pair is our tally and that of the member before us, so that all
-// members form a ring of comparisons.
-type pair struct {
-	name         string
-	previous     int
-	ours, theirs *tally
-	complete     time.Time
+// sum adds the children's tallies, which may be in any of the sources, to this rank's.
+func (s *Statement) sum(sources ...tallies) (total tally, complete bool) {
+	total = s.own
+	if s.scope != nil && s.scope.Abandoned.Load() {
+		total.Trust = Void
+	}
+	for _, child := range s.children() {
+		i := slices.IndexFunc(sources, func(source tallies) bool { return source[int(child)] != nil })
+		switch {
+		case i >= 0:
+			total = total.add(*sources[i][int(child)])
+		case slices.Contains(ledger.dead, int(child)):
+			total.Trust = max(total.Trust, s.trustAfterDeath())
+		default:
+			return total, false
+		}
+	}
+	return total, true
+}
+
+// inOpenAttempt tells whether the communicator belongs to an attempt of ulfm.Run that is not known to have succeeded.
+func (s *Statement) inOpenAttempt() bool { return s.scope != nil && !s.scope.Completed.Load() }
+
+func (s *Statement) trustAfterDeath() Trust {
+	if s.inOpenAttempt() {
+		return Void
+	}
+	return MemberDead
+}
+
+// leaveOutDead makes the tree one of the survivors.
+func (s *Statement) leaveOutDead() {
+	if len(ledger.dead) == 0 {
+		return
+	}
+	alive := slices.DeleteFunc(slices.Clone(s.members), func(member int32) bool { return slices.Contains(ledger.dead, int(member)) })
+	if len(alive) < len(s.members) {
+		s.members, s.rank = alive, slices.Index(alive, s.members[s.rank])
+		s.own.Trust = max(s.own.Trust, s.trustAfterDeath())
+	}
+}
+
+// tallies holds those of the children, by world rank.
+type tallies map[int]*tally
+
+// entry is a final comparison that this rank has yet to pass on or to decide.
+type entry struct {
+	// statement is nil while this rank still uses the communicator.
+	statement *Statement
+	received  tallies
+	complete  time.Time
 }
 
 var ledger = struct {
 	sync.Mutex
-	pairs map[uint64]*pair
-}{pairs: map[uint64]*pair{}}
+	entries map[uint64]*entry
+	// interim holds the tallies for CompareSoFar, by the IDs of the asker and of their communicator.
+	interim map[uint64]map[uint64]tallies
+	sends   []*tallySend
+	dead    []int
+	// disagreement is the first one that this rank knows of. It keeps the job from ending well.
+	disagreement string
+	warned       [len(reasons)]bool
+}{entries: map[uint64]*entry{}, interim: map[uint64]map[uint64]tallies{}}
 
-func pairOf(id uint64) *pair {
-	if ledger.pairs[id] == nil {
-		ledger.pairs[id] = &pair{}
+func entryOf(id uint64) *entry {
+	if ledger.entries[id] == nil {
+		ledger.entries[id] = &entry{received: tallies{}}
 	}
-	return ledger.pairs[id]
+	return ledger.entries[id]
 }
 
-// submit sends the tally to the world rank next, and books it against that of previous.
-func submit(t tally, name string, previous, next int) {
-	words := [...]uint64{t.ID, t.Entered, t.Digest, uint64(t.Trust)}
-	_ = native.Send(private, native.BufferOf(words[:]), next, tallyTag, native.Standard) // Only a dead rank refuses it.
+func book(from int, t tally) {
+	if t.Asker != 0 {
+		bookInterim(from, t)
+		return
+	}
+	e := entryOf(t.ID)
+	e.received[from] = &t
+	e.advance()
+}
+
+// Submit begins the final comparison, for which every member submits a statement of the same ID. It does not wait.
+func (s *Statement) Submit() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	p := pairOf(t.ID)
-	p.name, p.previous, p.ours = name, previous, &t
-	p.compare(false)
+	exchangeTallies()
+	s.leaveOutDead()
+	e := entryOf(s.own.ID)
+	e.statement = s
+	e.advance()
 }
 
-// Review compares the tallies that have arrived since, and ends the job if any differ.
+// Await gives the children's tallies a moment to arrive. Review or CompareAll takes those that come later.
+func (s *Statement) Await() {
+	for began := time.Now(); s.own.Trust != Void && time.Since(began) < tallyPatience && s.pollChildren(); {
+		peer.Pause(began)
+	}
+}
+
+func (s *Statement) pollChildren() (missing bool) {
+	ledger.Lock()
+	defer ledger.Unlock()
+	e := ledger.entries[s.own.ID]
+	if e == nil || !e.complete.IsZero() {
+		return false
+	}
+	exchangeTallies()
+	return true
+}
+
+// advance passes a complete tally on to the parent. The first member decides it, unless its number of collectives may yet be explained.
+func (e *entry) advance() {
+	s := e.statement
+	if s == nil {
+		return
+	}
+	total, complete := s.sum(e.received)
+	if !complete {
+		return
+	}
+	if s.rank != 0 {
+		delete(ledger.entries, total.ID)
+		sendTally(total, s.parent())
+		return
+	}
+	if e.complete.IsZero() {
+		e.complete = time.Now()
+	}
+	if total.sameNumber() || total.Trust == Void || !s.inOpenAttempt() && time.Since(e.complete) > grace {
+		s.decide(total)
+	}
+}
+
+// decide closes the entry. A proven difference makes the rank Aborting.
+func (s *Statement) decide(total tally) {
+	delete(ledger.entries, total.ID)
+	difference, proven := total.finalDifference()
+	switch {
+	case difference == "":
+	case proven:
+		s.noteDisagreement(difference)
+		endJob(ledger.disagreement)
+	default:
+		s.warn(total.Trust, ": "+difference)
+	}
+}
+
+func (s *Statement) noteDisagreement(difference string) {
+	if ledger.disagreement == "" {
+		ledger.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; run again with MPIGUARD_CHECK=on (check=on) to find the call", s.subject, difference)
+	}
+}
+
+func endJob(cause string) {
+	ending.Verdict{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
+}
+
+// warn says that a comparison is excused, once for each reason.
+func (s *Statement) warn(trust Trust, detail string) {
+	if !ledger.warned[trust] {
+		ledger.warned[trust] = true
+		report.Warn(fmt.Sprintf("the collectives on %s cannot be compared, since %s%s", s.subject, reasons[trust], detail))
+	}
+}
+
+func advanceAll() {
+	exchangeTallies()
+	for _, e := range ledger.entries {
+		e.advance()
+	}
+}
+
+// Review goes on with the comparisons that were left for later, and ends the job if one finds a difference.
 func Review() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	for _, p := range ledger.pairs {
-		if p.ours != nil && p.theirs == nil {
-			native.BetweenAgreements(receiveTallies)
-			break
+	if len(ledger.entries)+len(ledger.sends) > 0 {
+		native.BetweenAgreements(advanceAll)
+	}
+}
+
+// CompareAll finishes every comparison. It is collective over the live ranks, which have submitted all their statements.
+func CompareAll() error {
+	ledger.Lock()
+	defer ledger.Unlock()
+	for delivered := false; !delivered; {
+		advanceAll()
+		var err error
+		if delivered, err = peer.Vote(private, len(ledger.sends) == 0); err != nil {
+			return err
 		}
 	}
-	for _, p := range ledger.pairs {
-		p.compare(false)
+	if ledger.disagreement != "" {
+		endJob(ledger.disagreement)
 	}
+	for _, e := range ledger.entries {
+		e.close()
+	}
+	closeLabels()
+	return nil
 }
 
-// CompareAll compares everything, once all ranks have submitted all their tallies.
-func CompareAll() {
-	limit := 10 * time.Second
-	if native.ULFM() {
-		limit = time.Second // A communicator may never have reached the other member.
+// close is for an entry to which no more tallies will come.
+func (e *entry) close() {
+	s := e.statement
+	if s == nil {
+		return // A child had a communicator that this rank has failed to make, and this rank has had that error.
 	}
-	await(limit, func(dead []int) bool {
-		for _, p := range ledger.pairs {
-			if p.compare(true); p.awaits(dead) {
-				return false
-			}
-		}
-		return true
-	})
-	dropLabels()
-	if !native.ULFM() { // A death leaves the sums open.
-		compareFlows()
+	total, complete := s.sum(e.received)
+	if complete && s.rank == 0 {
+		s.decide(total)
+	} else if total.Trust != Void && total.HasNews {
+		s.warn(total.Trust, "")
 	}
-}
-
-func await(limit time.Duration, done func(dead []int) bool) {
-	for began := time.Now(); ; peer.Pause(began) {
-		ledger.Lock()
-		receiveTallies()
-		finished := done(deadRanks())
-		ledger.Unlock()
-		if finished || time.Since(began) > limit {
-			return
-		}
-	}
-}
-
-// receiveWaiting fills words with a message that has arrived, and tells whether there was one.
-func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
-	status, found, _ := native.Iprobe(private, source, tag)
-	if !found {
-		return 0, false
-	}
-	_, err := native.Recv(private, native.BufferOf(words), status.Source, tag)
-	return status.Source, err == nil
-}
-
-func receiveTallies() {
-	for {
-		var words [4]uint64
-		if _, received := receiveWaiting(words[:], native.AnySource, tallyTag); !received {
-			return
-		}
-		p := pairOf(words[0])
-		p.theirs = &tally{words[0], words[1], words[2], Trust(words[3])}
-		p.compare(false)
-	}
-}
-
-func deadRanks() (dead []int) {
-	if native.ULFM() {
-		dead, _ = native.Failed(private, true)
-	}
-	return dead
-}
-
-// awaits tells whether the other tally is still to come.
-func (p *pair) awaits(dead []int) bool {
-	return p.ours != nil && p.theirs == nil && !slices.Contains(dead, p.previous)
-}
-
-// compare closes a pair that has both tallies. A difference makes the rank Aborting.
-func (p *pair) compare(final bool) {
-	if p.ours == nil || p.theirs == nil {
-		return
-	}
-	if p.complete.IsZero() {
-		p.complete = time.Now()
-	}
-	trust, sameNumber := max(p.ours.Trust, p.theirs.Trust), p.ours.Entered == p.theirs.Entered
-	difference := fmt.Sprintf("ranks %d and %d differ in the kind, root, operation, type or count of a collective", p.previous, report.Rank())
-	switch {
-	case trust == Void, trust == Partial && !sameNumber, sameNumber && p.ours.Digest == p.theirs.Digest:
-		delete(ledger.pairs, p.ours.ID)
-		return
-	case !sameNumber && !final && time.Since(p.complete) < grace:
-		return
-	case !sameNumber:
-		difference = fmt.Sprintf("rank %d made %d collectives and rank %d made %d", p.previous, p.theirs.Entered, report.Rank(), p.ours.Entered)
-	}
-	delete(ledger.pairs, p.ours.ID)
-	disagree(fmt.Sprintf("%q", p.name), difference)
-}
-
-func disagree(names, difference string) {
-	cause := fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; run again with MPIGUARD_CHECK=on (check=on) to find the call", names, difference)
-	ending.Verdict{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
 }

@@ -1,10 +1,13 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -15,39 +18,124 @@ var freedByOwner struct {
 	objects []*Base
 }
 
-func (b *Base) audited() bool {
-	return config.Peers && b.kind == native.KindComm && b.Size > 1 && b.Agreed()
+func (b *Base) audited() bool { return config.Peers && b.kind == native.KindComm && b.Size > 1 }
+
+// trust needs a handle that no other goroutine frees meanwhile. The audit finds dead members by itself.
+func (b *Base) trust() audit.Trust {
+	if native.ULFM() && !b.Freed() && native.Revoked(b.Handle) {
+		return audit.Void
+	}
+	return b.trustWithoutHandle()
 }
 
-func (b *Base) trust() audit.Trust {
+func (b *Base) trustWithoutHandle() audit.Trust {
 	switch {
-	case b.Lost():
+	case b.Broken():
 		return audit.Void
-	case b.shared.Load() || b.Scope != nil:
-		return audit.Partial
+	case b.Shared():
+		return audit.Shared
 	}
 	return audit.Exact
 }
 
+// peekTrust is trust for a goroutine that is in no call on b. It needs the lock peeking.
+func (b *Base) peekTrust() audit.Trust {
+	if b.state.Load() == live && !b.Shared() { // Foreign code does not take the lock.
+		return b.trust()
+	}
+	return b.trustWithoutHandle()
+}
+
+// SetScope puts a communicator that has just been made into the scope of an attempt.
+func (b *Base) SetScope(s *group.Scope) {
+	b.peeking.Lock()
+	defer b.peeking.Unlock()
+	b.Scope = s
+}
+
+// submitAccount returns nil if there is nothing to wait for.
+func (b *Base) submitAccount() *audit.Statement {
+	if !b.audited() {
+		return nil
+	}
+	if !b.Agreed() {
+		b.CloseAdopted()
+		return nil
+	}
+	s := b.Statement(b.Name(), b.trust)
+	s.Submit()
+	return s
+}
+
 func (b *Base) closeAccount() {
-	if b.audited() {
-		b.Submit(b.Name(), b.trust())
-		b.AwaitComparison()
+	s := b.submitAccount()
+	if s != nil {
+		s.Await()
 	}
 }
 
-// CloseAccounts compares the collectives of all communicators that are left.
-// Every rank must have closed its gate, or be about to.
-func CloseAccounts() {
-	if !config.Peers {
+// SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
+func SubmitRounds(p *Pending, turn hang.Position) {
+	b := p.Base
+	if !b.audited() || !b.Agreed() {
 		return
 	}
-	freedByOwner.Lock()
-	defer freedByOwner.Unlock()
-	for _, b := range slices.Concat(Objects(), freedByOwner.objects) {
-		if b.audited() {
-			b.Submit(b.Name(), b.trust())
+	b.peeking.Lock()
+	s := b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
+	b.peeking.Unlock()
+	s.Submit()
+}
+
+// CompareOwnSoFar has b's collectives so far compared in the background, while all members are alive
+// to give their part. A difference ends the job. It is collective, and needs no member to answer.
+func (b *Base) CompareOwnSoFar() {
+	if b.audited() && b.Agreed() && !b.Shared() {
+		s := b.Interim(b.Name(), b.trust)
+		s.Submit()
+		s.Await()
+	}
+}
+
+// CompareCollectives compares the collectives so far on b, and on every communicator, live or freed,
+// whose members are all b's. Other goroutines may be using those. A difference is ErrNotSame on every
+// rank, and the job can then no longer end well. It is a part of a collective on b that has been announced.
+func (b *Base) CompareCollectives() error {
+	if !config.Peers {
+		return nil
+	}
+	var open []*audit.Statement
+	for _, other := range unsubmitted() {
+		if other.audited() && other.Agreed() {
+			other.peeking.Lock()
+			open = append(open, other.Statement(other.Name(), other.peekTrust))
+			other.peeking.Unlock()
 		}
 	}
-	audit.CompareAll()
+	return b.CompareSoFar(open, lookup(native.KindComm, native.World()).Size)
+}
+
+// unsubmitted lists the objects whose accounts are open.
+func unsubmitted() []*Base {
+	live := Objects()
+	freedByOwner.Lock()
+	defer freedByOwner.Unlock()
+	return slices.Concat(live, freedByOwner.objects)
+}
+
+// CloseAccounts compares the collectives of all communicators that are left.
+// It is collective over the live ranks, which must have closed their gates.
+func CloseAccounts() error {
+	if !config.Peers {
+		return nil
+	}
+	for _, b := range unsubmitted() {
+		b.submitAccount()
+	}
+	for _, r := range Requests() {
+		if p := r.Describe(); p.Call.IsCollective() && r.Turn().ID != p.Base.ID {
+			SubmitRounds(p, r.Turn())
+		}
+	}
+	lookup(native.KindComm, native.World()).AdoptedStatement().Submit()
+	return audit.CompareAll()
 }

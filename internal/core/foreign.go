@@ -56,7 +56,11 @@ func foreignFreed(kind native.Kind, handle native.Handle) {
 	if b.markFreed(); b.Forget != nil {
 		b.Forget()
 	}
-	if b.audited() {
+	switch {
+	case !b.audited():
+	case !b.Agreed():
+		b.CloseAdopted()
+	default:
 		freedByOwner.Lock()
 		defer freedByOwner.Unlock()
 		freedByOwner.objects = append(freedByOwner.objects, b)

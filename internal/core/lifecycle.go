@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // Config is what the objects need to know of the job.
@@ -39,6 +40,9 @@ var config Config
 func Prepare(c Config) error {
 	config = c
 	codec.AllowBytes(c.ValueLimit)
+	if c.Check && !c.Peers && report.Rank() == 0 {
+		report.Warn("with peers=off, the setting check compares nothing between ranks, and checks only each rank's own buffers")
+	}
 	return native.Prepare(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})
 }
 

@@ -33,6 +33,8 @@ type Scope struct {
 	Broken atomic.Bool
 	// Cancelled says that the function's context has told it of one.
 	Cancelled atomic.Bool
+	// Completed says that the function has succeeded on all ranks, and Abandoned that it has not. Neither is set while it runs.
+	Completed, Abandoned atomic.Bool
 }
 
 // HoldRevocation keeps the scope, which may be nil, from being revoked until release.

@@ -1,0 +1,55 @@
+package audit
+
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/pin"
+)
+
+// tallySend is synchronous, so its completion shows that the receiver has the tally.
+// That is how a comparison knows, with no time limit, that no more tallies will come.
+type tallySend struct {
+	to      int
+	request native.Request
+	data    *pin.Pin
+	over    bool
+}
+
+// The functions of this file need the ledger's lock.
+
+func sendTally(t tally, to int) {
+	buf := native.BufferOf(t.encode())
+	s := &tallySend{to: to, data: buf.Pin()}
+	if s.request.Post(private, native.Synchronous, buf, to, tallyTag) != nil {
+		s.data.Release() // Only a dead rank refuses it.
+		return
+	}
+	ledger.sends = append(ledger.sends, s)
+}
+
+// test tells whether the send is over.
+func (s *tallySend) test() bool {
+	switch {
+	case s.over:
+	case s.request.Advance(native.Test):
+		s.data.Release()
+		s.over = true
+	case slices.Contains(ledger.dead, s.to):
+		pin.Keep(s.data)
+		_ = s.request.Free()
+		s.over = true
+	}
+	return s.over
+}
+
+// exchangeTallies books the tallies that have arrived, and forgets the oldest sends if they are over.
+func exchangeTallies() {
+	if native.ULFM() {
+		ledger.dead, _ = native.Failed(private, true)
+	}
+	_ = native.Drain(private, tallyTag, func(from int, data []byte) { book(from, decodeTally(data)) }) // A failure comes from a death.
+	for len(ledger.sends) > 0 && ledger.sends[0].test() {
+		ledger.sends[0], ledger.sends = nil, ledger.sends[1:]
+	}
+}

@@ -1,0 +1,178 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// A comparison of the collectives so far uses none of the communicators that it compares, and waits for
+// nothing that happens on them. Their tallies climb the same trees as the final ones, by one level in each
+// round. A member that has freed the communicator is represented by its final tally. If a member is not
+// among the askers, or has yet to make the communicator, no complete tally reaches the first member.
+
+// CompareSoFar compares the collectives that all members have entered, on the communicators whose members
+// are all a's. It takes the statements of those that this rank has not submitted. A difference is
+// ErrNotSame on all ranks, and again at every later call, and CompareAll ends the job for it. It is collective.
+func (a *Account) CompareSoFar(open []*Statement, worldSize int) error {
+	c := interimComparison{asker: a, whole: a.Size == worldSize, unsent: map[uint64]*Statement{}}
+	if !c.whole && a.sortedMembers == nil {
+		a.sortedMembers = slices.Sorted(slices.Values(a.Members))
+	}
+	c.begin(open)
+	var err error
+	for covered := 1; covered < a.Size && err == nil; covered = covered*fanOut + 1 {
+		err = c.deliver(c.passOn())
+	}
+	disagreement := c.end()
+	if err != nil {
+		return err
+	}
+	return a.shareDisagreement(disagreement)
+}
+
+// longestDisagreement is the bytes of its text that the other members get.
+const longestDisagreement = 2048
+
+// shareDisagreement gives every member that of the lowest one that has one. All remember it, since that one may die.
+func (a *Account) shareDisagreement(disagreement string) error {
+	lowest := []int{a.Size}
+	if disagreement != "" {
+		lowest[0] = a.Rank
+	}
+	if err := native.Combine(a.Handle, lowest, native.Min); err != nil || uint(lowest[0]) >= uint(a.Size) {
+		return err
+	}
+	// A broadcast could take the message of a user's Bcast that only its root has made.
+	text := make([]byte, longestDisagreement)
+	if lowest[0] == a.Rank {
+		copy(text, disagreement)
+	}
+	if err := native.Combine(a.Handle, text, native.BitXor); err != nil {
+		return err
+	}
+	disagreement = string(bytes.TrimRight(text, "\x00"))
+	ledger.Lock()
+	defer ledger.Unlock()
+	ledger.disagreement = cmp.Or(ledger.disagreement, disagreement)
+	finder := int(a.Members[lowest[0]])
+	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(disagreement)}
+}
+
+// interimComparison is one call of CompareSoFar.
+type interimComparison struct {
+	asker *Account
+	// whole says that all ranks of the job take part.
+	whole  bool
+	unsent map[uint64]*Statement
+}
+
+func (c *interimComparison) takesPart(worldRank int) bool {
+	_, found := slices.BinarySearch(c.asker.sortedMembers, int32(worldRank))
+	return c.whole || found
+}
+
+func bookInterim(from int, t tally) {
+	if ledger.interim[t.Asker] == nil {
+		ledger.interim[t.Asker] = map[uint64]tallies{}
+	}
+	byID := ledger.interim[t.Asker]
+	if byID[t.ID] == nil {
+		byID[t.ID] = tallies{}
+	}
+	byID[t.ID][from] = &t
+}
+
+func (c *interimComparison) begin(open []*Statement) {
+	ledger.Lock()
+	defer ledger.Unlock()
+	for _, s := range open {
+		c.unsent[s.own.ID] = s
+	}
+	for id, e := range ledger.entries {
+		if e.statement != nil {
+			c.unsent[id] = e.statement
+		}
+	}
+	maps.DeleteFunc(c.unsent, func(_ uint64, s *Statement) bool {
+		return len(s.members) > c.asker.Size || s.rank != 0 && !c.takesPart(s.parent())
+	})
+}
+
+func (c *interimComparison) sum(s *Statement) (total tally, complete bool) {
+	var final tallies
+	if e := ledger.entries[s.own.ID]; e != nil {
+		final = e.received
+	}
+	return s.sum(final, ledger.interim[c.asker.ID][s.own.ID])
+}
+
+// passOn sends the tallies that are complete, and returns all sends that are on their way to an asker.
+func (c *interimComparison) passOn() []*tallySend {
+	ledger.Lock()
+	defer ledger.Unlock()
+	for id, s := range c.unsent {
+		total, complete := c.sum(s)
+		if complete && s.rank != 0 {
+			total.Asker = c.asker.ID
+			sendTally(total, s.parent())
+			delete(c.unsent, id)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(ledger.sends), func(s *tallySend) bool { return !c.takesPart(s.to) })
+}
+
+// deliver returns once every asker's sends are over. Those that other goroutines add meanwhile do not prolong it.
+func (c *interimComparison) deliver(sends []*tallySend) error {
+	for {
+		ledger.Lock()
+		exchangeTallies()
+		sends = slices.DeleteFunc(sends, (*tallySend).test)
+		ledger.Unlock()
+		left := []int{len(sends)}
+		if err := native.Combine(c.asker.Handle, left, native.Max); err != nil || left[0] == 0 {
+			return err
+		}
+	}
+}
+
+// end decides the communicators of which this rank is the first member, and returns the first disagreement that it knows of.
+func (c *interimComparison) end() string {
+	ledger.Lock()
+	defer ledger.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(c.unsent)) {
+		s := c.unsent[id]
+		total, complete := c.sum(s)
+		if complete && s.rank == 0 {
+			c.decide(s, total)
+		}
+	}
+	delete(ledger.interim, c.asker.ID)
+	return ledger.disagreement
+}
+
+func (c *interimComparison) decide(s *Statement, total tally) {
+	e := ledger.entries[total.ID]
+	freedByAll := e != nil && !e.complete.IsZero()
+	difference, proven := total.pastDifference(), total.Trust == Exact
+	switch {
+	case freedByAll && slices.ContainsFunc(s.members, func(member int32) bool { return !c.takesPart(int(member)) }):
+		return // That member may have left early, with an error that explains the difference.
+	case freedByAll, total.ID == c.asker.ID: // No member can be behind another there.
+		difference, proven = total.finalDifference()
+	case !proven:
+		return // The final comparison decides it, or warns.
+	}
+	switch {
+	case difference == "":
+	case proven:
+		s.noteDisagreement(difference)
+	default:
+		s.warn(total.Trust, ": "+difference)
+	}
+}

@@ -1,0 +1,119 @@
+package audit
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+)
+
+// Trust says how far a tally can be compared.
+type Trust uint8
+
+// The levels of trust. Of two, the higher counts.
+const (
+	Exact Trust = iota
+	// Shared means that foreign code has the communicator, and we cannot count its collectives.
+	Shared
+	// MemberDead means that a member has died, although no call has failed for that.
+	MemberDead
+	// Void means that the communicator was revoked, or that the program has had an error which says that it is out of step.
+	Void
+)
+
+// reasons says why a difference proves nothing.
+var reasons = [...]string{
+	Exact:      "not all members have given their account of them",
+	Shared:     "foreign code has the communicator too, and may have made some of them",
+	MemberDead: "a member has died",
+}
+
+// state is how far one rank has come on a communicator.
+type state struct {
+	Entered, Digest uint64
+	WorldRank       int32
+}
+
+func (s state) compare(other state) int {
+	return cmp.Or(cmp.Compare(s.Entered, other.Entered), cmp.Compare(s.Digest, other.Digest), cmp.Compare(s.WorldRank, other.WorldRank))
+}
+
+// summary is the part of a tally that has a fixed size.
+type summary struct {
+	ID uint64
+	// Asker is the ID of the communicator that compares the collectives so far, or zero in a final tally.
+	Asker       uint64
+	Least, Most state
+	Trust       Trust
+	// HasNews says that the digest holds something that no earlier comparison has covered,
+	// and HasFlows that this includes v forms, whose comparison takes every member.
+	HasNews, HasFlows bool
+}
+
+// tally is what some members have done on a communicator.
+type tally struct {
+	summary
+	samples []sample
+}
+
+// add returns the tally of both sets of members.
+func (t tally) add(other tally) tally {
+	if other.Least.compare(t.Least) < 0 {
+		t.Least = other.Least
+	}
+	if other.Most.compare(t.Most) > 0 {
+		t.Most = other.Most
+	}
+	t.Trust = max(t.Trust, other.Trust)
+	t.HasNews, t.HasFlows = t.HasNews || other.HasNews, t.HasFlows || other.HasFlows
+	t.samples = addSamples(t.samples, other.samples)
+	return t
+}
+
+func (t tally) encode() []byte {
+	data, _ := binary.Append(nil, binary.NativeEndian, t.summary) // Both types have a fixed size.
+	data, _ = binary.Append(data, binary.NativeEndian, t.samples)
+	return data
+}
+
+func decodeTally(data []byte) (t tally) {
+	used, _ := binary.Decode(data, binary.NativeEndian, &t.summary) // Only encode writes such messages.
+	t.samples = make([]sample, len(data[used:])/binary.Size(sample{}))
+	_, _ = binary.Decode(data[used:], binary.NativeEndian, t.samples)
+	return t
+}
+
+func (t tally) sameNumber() bool { return t.Least.Entered == t.Most.Entered }
+
+func (t tally) digestsDiffer() bool { return t.sameNumber() && t.Least.Digest != t.Most.Digest }
+
+// pastDifference words a difference in the collectives that all members have entered, or gives "".
+func (t tally) pastDifference() string {
+	const fields = "differ in the kind, root, operation, type or count of a collective"
+	switch {
+	case t.digestsDiffer():
+		return fmt.Sprintf("ranks %d and %d %s", min(t.Least.WorldRank, t.Most.WorldRank), max(t.Least.WorldRank, t.Most.WorldRank), fields)
+	case len(t.samples) == 0 || t.samples[0].Checksum == 0:
+		return ""
+	case t.ID == adoptedID:
+		return "the ranks differ in those that they have made from Go"
+	case t.sameNumber():
+		return unbalanced + " of Gatherv, Scatterv or Alltoallv"
+	}
+	return fmt.Sprintf("they %s, among the first %d", fields, t.samples[0].Position)
+}
+
+// finalDifference is pastDifference for members that will make no more collectives. Unless
+// it is proven, it may come from what the tally's trust stands for.
+func (t tally) finalDifference() (difference string, proven bool) {
+	switch {
+	case t.Trust == Void:
+		return "", false
+	case !t.sameNumber():
+		return fmt.Sprintf("rank %d made %d collectives and rank %d made %d", t.Least.WorldRank, t.Least.Entered, t.Most.WorldRank, t.Most.Entered), t.Trust == Exact
+	case t.Trust != MemberDead || t.digestsDiffer():
+		return t.pastDifference(), t.Trust == Exact || t.digestsDiffer()
+	case t.HasFlows:
+		return "the counts of Gatherv, Scatterv or Alltoallv cannot be added up", false
+	}
+	return "", false
+}
