@@ -57,6 +57,9 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 	case "own":
 		saver = mesh
 		must(shortGatherv(mesh))
+	case "extra":
+		saver = mesh
+		must(extraBcast(mesh))
 	case "part":
 		// The first rank takes no part, and the others are in reverse order.
 		saver = get(world.Split(min(world.Rank(), 1), -world.Rank()))
@@ -92,7 +95,7 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 })
 
 func TestSaveRefusesAfterADisagreement(t *testing.T) {
-	for name, refusals := range map[string]int{"own": 3, "part": 2, "busy": 3, "freed on one": 3, "freed in an attempt": 3} {
+	for name, refusals := range map[string]int{"own": 3, "extra": 3, "part": 2, "busy": 3, "freed on one": 3, "freed in an attempt": 3} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			path := filepath.Join(t.TempDir(), "state")

@@ -88,6 +88,6 @@ func closeLabels() {
 	}
 	inbox = nil
 	receiveLabels(native.AnySource)
-	verifyUnlabelled()
+	reportUnlabelled()
 	labels.types, labels.unlabelled = nil, nil
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -112,15 +113,23 @@ func (r unlabelledReceive) verify() (found bool, err error) {
 	return found, err
 }
 
-// verifyUnlabelled ends the job for a wrong type, since the receive has returned long ago.
-func verifyUnlabelled() {
+// verifyUnlabelled checks the receives whose label was late, and returns the first that had a wrong type.
+func verifyUnlabelled() (wrong error) {
 	for _, r := range labels.unlabelled {
 		found, err := r.verify()
 		if err != nil && !r.shared {
-			endJob(fmt.Sprintf("an earlier receive: %v; results may be wrong", err))
+			wrong = cmp.Or(wrong, err)
 		} else if err != nil || !found {
 			labels.unchecked++
 		}
+	}
+	return wrong
+}
+
+// reportUnlabelled ends the job for a wrong type, since the receive has returned long ago.
+func reportUnlabelled() {
+	if err := verifyUnlabelled(); err != nil {
+		endJob(fmt.Sprintf("an earlier receive: %v; results may be wrong", err))
 	}
 	if labels.unchecked > 0 {
 		report.Warn(fmt.Sprintf("check=on could not compare the element types of some messages (%d), as happens if foreign code sends one, or its buffer changes during the send", labels.unchecked))

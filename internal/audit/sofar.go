@@ -165,7 +165,7 @@ func (c *interimComparison) decide(s *Statement, total tally) {
 		return // That member may have left early, with an error that explains the difference.
 	case freedByAll, total.ID == c.asker.ID: // No member can be behind another there.
 		difference, proven = total.finalDifference()
-	case !proven:
+	case total.Trust > Shared:
 		return // The final comparison decides it, or warns.
 	}
 	switch {
