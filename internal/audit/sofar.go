@@ -1,13 +1,13 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -36,9 +36,6 @@ func (a *Account) CompareSoFar(open []*Statement, worldSize int) error {
 	return a.shareDisagreement(disagreement)
 }
 
-// longestDisagreement is the bytes of its text that the other members get.
-const longestDisagreement = 2048
-
 // shareDisagreement gives every member that of the lowest one that has one. All remember it, since that one may die.
 func (a *Account) shareDisagreement(disagreement string) error {
 	lowest := []int{a.Size}
@@ -48,15 +45,14 @@ func (a *Account) shareDisagreement(disagreement string) error {
 	if err := native.Combine(a.Handle, lowest, native.Min); err != nil || uint(lowest[0]) >= uint(a.Size) {
 		return err
 	}
-	// A broadcast could take the message of a user's Bcast that only its root has made.
-	text := make([]byte, longestDisagreement)
-	if lowest[0] == a.Rank {
-		copy(text, disagreement)
+	if lowest[0] != a.Rank {
+		disagreement = ""
 	}
-	if err := native.Combine(a.Handle, text, native.BitXor); err != nil {
+	text, err := group.ShareBytes(a.Handle, []byte(disagreement))
+	if err != nil {
 		return err
 	}
-	disagreement = string(bytes.TrimRight(text, "\x00"))
+	disagreement = string(text)
 	ledger.Lock()
 	defer ledger.Unlock()
 	ledger.disagreement = cmp.Or(ledger.disagreement, disagreement)

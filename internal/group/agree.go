@@ -42,11 +42,23 @@ func errOutOfStep() error {
 	return &errhandler.Error{Class: errhandler.ErrNotSame, Err: errors.New("another rank is in a different collective")}
 }
 
+// ShareBytes gives every member the data of the one member that passes any. It makes no broadcast,
+// since that could take the message of a user's Bcast which only its root has made.
+func ShareBytes(line native.Handle, data []byte) ([]byte, error) {
+	length := []int{len(data)}
+	if err := native.Combine(line, length, native.Max); err != nil {
+		return nil, err
+	}
+	shared := make([]byte, length[0])
+	copy(shared, data)
+	return shared, native.Combine(line, shared, native.BitXor)
+}
+
 // describe encodes a user's error. If its methods panic, the other ranks still get an answer.
-func describe(line native.Handle, root int, local error) (data []byte) {
+func describe(line native.Handle, local error) (data []byte) {
 	defer func() {
 		if data == nil {
-			_, _ = native.BroadcastBytes(line, wire.Encode(wire.FailureOf(errors.New("its error panicked when it was described"))), root)
+			_, _ = ShareBytes(line, wire.Encode(wire.FailureOf(errors.New("its error panicked when it was described"))))
 		}
 	}()
 	return wire.Encode(wire.FailureOf(local))
@@ -59,9 +71,9 @@ func (id *Identity) share(line native.Handle, root int, local error) (agreed, er
 	}
 	var data []byte
 	if id.Rank == root && local != nil {
-		data = describe(line, root, local)
+		data = describe(line, local)
 	}
-	if data, err = native.BroadcastBytes(line, data, root); err != nil {
+	if data, err = ShareBytes(line, data); err != nil {
 		return nil, err
 	}
 	failure, err := wire.Decode[wire.Failure](data)
