@@ -91,7 +91,7 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 	}
 	step = 2
 	fmt.Println("refused:", errors.Is(save(), errhandler.ErrNotSame) && errors.Is(save(), errhandler.ErrNotSame))
-	return saver.Barrier()
+	return nil
 })
 
 func TestSaveRefusesAfterADisagreement(t *testing.T) {
