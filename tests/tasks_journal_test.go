@@ -166,9 +166,6 @@ func checkJournalOfClosures(t *testing.T) {
 }
 
 func checkTornJournal(t *testing.T) {
-	if *update && !exists(journalTwo) {
-		journalAt{t, journalTwo}.squaresAnew(trials(4))
-	}
 	good, j := get(os.ReadFile(journalTwo)), newJournal(t, nil)
 	var counts []int
 	for length := range len(good) + 1 {
@@ -236,6 +233,6 @@ func TestJournalUnderOtherArguments(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir() + "/journal"
 	launch(t, 1, scalesByItsArgument.with(path, "2 3")).succeeds().says(`the last is 4\.`).times(0, "tasks:")
-	launch(t, 1, scalesByItsArgument.with(path, "5 3")).succeeds().says(`the last is 10\.`, "all are done again")
-	launch(t, 1, scalesByItsArgument.with(path, "5 4")).succeeds().says(`the last is 15\.`).times(1, "tasks: 3 of 4 results are reused.*3 come from other arguments")
+	launch(t, 1, scalesByItsArgument.with(path, "2 3")).succeeds().times(1, `tasks: 3 of 3 results are reused from "[^"]*"\n`)
+	launch(t, 1, scalesByItsArgument.with(path, "2 4")).succeeds().says(`the last is 6\.`).times(1, "tasks: 3 of 4 results are reused.*3 come from other arguments")
 }

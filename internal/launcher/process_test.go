@@ -38,7 +38,7 @@ func started(t *testing.T, cmd *exec.Cmd) State {
 
 func TestWhatIsKnownOfAProcess(t *testing.T) {
 	cmd, shell := startShell(t)
-	assert.Equal(t, State{shell.Process, "a) Z (b", os.Getpid(), syscall.Getpgrp(), false}, shell)
+	assert.Equal(t, State{shell.Process, "a) Z (b", os.Getpid(), syscall.Getpgrp(), false, false}, shell)
 	assert.Equal(t, "yes", shell.Environment()("MARK"))
 	assert.True(t, shell.Catches(syscall.SIGUSR1))
 	assert.False(t, shell.Catches(syscall.SIGUSR2))

@@ -10,9 +10,9 @@ import (
 	"unsafe"
 )
 
-// Go does not show what a closure has captured. This file has the two signs that one name may stand for several functions.
+// Go does not show what a closure has captured. This file has the signs that one name may stand for several functions.
 
-// origin is a digest of the program's build and arguments, from which a closure most likely has its parameters.
+// origin is a digest of the program's build and arguments, from which a function may have its parameters.
 var origin = sync.OnceValue(func() digest {
 	return sha256.Sum256(fmt.Appendf(buildID(), "%q", os.Args[min(1, len(os.Args)):]))
 })

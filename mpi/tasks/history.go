@@ -8,10 +8,10 @@ import (
 
 // history is what a journal tells of one Map's tasks.
 type history struct {
-	// function and inputs identify the Map, and tasks gives the index for each ID.
-	function, inputs digest
-	tasks            map[digest]int
-	run              flight.Run
+	// function identifies the Map, and tasks gives the index for each ID.
+	function digest
+	tasks    map[digest]int
+	run      flight.Run
 	// firstDeaths holds the rank whose death has ended each earlier attempt of run.
 	firstDeaths []int
 
@@ -21,8 +21,8 @@ type history struct {
 	unfinished map[int]*unfinished
 	// running holds the last start of each task that was running when the job that is being read wrote its last entry.
 	running map[int]started
-	// origin is that of the Map that is being read, and lastOrigin that of the last with these very inputs.
-	origin, lastOrigin digest
+	// origin is that of the Map that is being read.
+	origin digest
 	// hasResults says that the journal has any, of whatever function.
 	hasResults bool
 	// hasNewDeath says that the last attempt's death counts against a task.
@@ -52,16 +52,9 @@ type unfinished struct {
 	certain bool
 }
 
-// begun is what an entry of kindBegun holds.
-type begun struct {
-	Origin, Inputs digest
-	// Afresh says that the earlier results of these inputs do not count.
-	Afresh bool
-}
-
-func newHistory(function, inputs digest, ids []digest, run flight.Run) *history {
+func newHistory(function digest, ids []digest, run flight.Run) *history {
 	h := &history{
-		function: function, inputs: inputs, tasks: make(map[digest]int, len(ids)), run: run, firstDeaths: run.Deaths(),
+		function: function, tasks: make(map[digest]int, len(ids)), run: run, firstDeaths: run.Deaths(),
 		results: map[int]stored{}, ambiguous: map[int]bool{}, unfinished: map[int]*unfinished{}, running: map[int]started{}, old: map[int]stored{},
 	}
 	for task, id := range ids {
@@ -81,25 +74,12 @@ func (h *history) read(e entry, body []byte) {
 	task, ours := h.tasks[id]
 	switch {
 	case e.Kind == kindBegun:
-		h.readBegun(id, rest)
+		h.endJob()
+		h.origin = id
 	case e.Kind == kindClaimed && id != h.function:
 		clear(h.old)
 	case ours:
 		h.readTask(task, e, rest)
-	}
-}
-
-func (h *history) readBegun(function digest, rest []byte) {
-	h.endJob()
-	var b begun
-	_, _ = binary.Decode(rest, binary.LittleEndian, &b)
-	h.origin = b.Origin
-	if function == h.function && b.Inputs == h.inputs {
-		h.lastOrigin = b.Origin
-		if b.Afresh {
-			clear(h.results)
-			clear(h.old)
-		}
 	}
 }
 

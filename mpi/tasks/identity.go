@@ -85,10 +85,9 @@ func encodesItself(t reflect.Type) bool {
 	return pointer.Implements(reflect.TypeFor[gob.GobEncoder]()) || pointer.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
 }
 
-// taskIDs returns each task's ID, and one digest of them all. Equal inputs
-// are separate tasks, so an ID counts the earlier occurrences of its input.
-func taskIDs[In any](function digest, inputs []In, fail func(task int, err error)) (ids []digest, all digest) {
-	ids, occurrences, hash := make([]digest, len(inputs)), map[digest]uint64{}, sha256.New()
+// taskIDs returns each task's ID. Equal inputs are separate tasks, so an ID counts the earlier occurrences of its input.
+func taskIDs[In any](function digest, inputs []In, fail func(task int, err error)) []digest {
+	ids, occurrences := make([]digest, len(inputs)), map[digest]uint64{}
 	var text []byte
 	for task, input := range inputs {
 		sum, err := codec.Digest(input)
@@ -98,8 +97,7 @@ func taskIDs[In any](function digest, inputs []In, fail func(task int, err error
 		text = binary.LittleEndian.AppendUint64(append(append(text[:0], function[:]...), sum[:]...), occurrences[sum])
 		occurrences[sum]++
 		ids[task] = sha256.Sum256(text)
-		hash.Write(ids[task][:])
 		call.NoteProgress()
 	}
-	return ids, digest(hash.Sum(nil))
+	return ids
 }

@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"strconv"
@@ -16,24 +15,15 @@ import (
 // resume opens the journal, takes from it the results that are this Map's, and queues the other tasks.
 func (d *dealer[In, Out]) resume() error {
 	f := identify(d.fn, d.key)
-	ids, inputs := taskIDs(f.id, d.inputs, d.finish)
-	h := newHistory(f.id, inputs, ids, flight.RunOf(os.Getenv))
+	ids := taskIDs(f.id, d.inputs, d.finish)
+	h := newHistory(f.id, ids, flight.RunOf(os.Getenv))
 	j, err := openJournal(d.journal, h.read)
 	if err != nil {
 		return err
 	}
 	h.endJob()
 	d.log = &taskLog{journal: j, ids: ids, run: h.run, ambiguous: h.ambiguous}
-
-	// With nothing left to do, other arguments or another build can only be meant to give other results.
-	afresh := f.isClosure && h.lastOrigin != digest{} && h.lastOrigin != origin() && len(h.results) == len(ids)
-	if afresh && len(ids) > 0 {
-		clear(h.results)
-		clear(h.old)
-		say("the results in %q come from a closure under other arguments or in another build, so all are done again; tasks.WithKey would reuse them", d.journal)
-	}
-	rest, _ := binary.Append(nil, binary.LittleEndian, begun{origin(), inputs, afresh})
-	j.append(entry{Kind: kindBegun}, f.id, rest)
+	j.append(entry{Kind: kindBegun}, origin(), nil)
 	if f.isClosure {
 		d.markAmbiguous(f)
 	}
