@@ -60,6 +60,9 @@ func (b *Batch) Wait(ctx context.Context) error {
 	if b == nil {
 		return errNilBatch(opWait)
 	}
+	for _, r := range b.requests {
+		r.noteWait(ctx)
+	}
 	if ctx != nil && core.TryLoose() {
 		all := b.advance(native.Test | native.Spin)
 		if core.EndLoose(); all == allSucceeded {

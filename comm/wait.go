@@ -27,6 +27,7 @@ var emptyStatus = Status{Source: AnySource, Tag: AnyTag}
 // ctx ends first, Wait returns the context's error and calls no handler; the
 // request is then still pending. Not collective; MPI_Wait.
 func (r *Request) Wait(ctx context.Context) (Status, error) {
+	r.noteWait(ctx)
 	if r != nil && ctx != nil && core.TryLoose() {
 		status, succeeded := r.waitBriefly()
 		if core.EndLoose(); succeeded {
@@ -38,6 +39,20 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	return r.report(0, 1)
+}
+
+// noteWait tells the next Save that the other members must have entered this collective by then.
+func (r *Request) noteWait(ctx context.Context) {
+	if r != nil && r.pending.Call.IsCollective() {
+		r.noteCollectiveWait(ctx)
+	}
+}
+
+func (r *Request) noteCollectiveWait(ctx context.Context) {
+	if ctx != nil && core.IsEndless(ctx) {
+		turn := (*tracked)(r).Turn()
+		r.pending.Base.NoteWaited(turn.ID, turn.Entered)
+	}
 }
 
 func (r *Request) waitBriefly() (status Status, succeeded bool) {
@@ -66,6 +81,9 @@ func (r *Request) Test() (status Status, done bool, err error) {
 // failure, with the request's place in the list, and returns them joined. Only
 // a handler that is Fatal hears at once. Not collective; MPI_Waitall.
 func WaitAll(ctx context.Context, reqs ...*Request) error {
+	for _, r := range reqs {
+		r.noteWait(ctx)
+	}
 	if ctx != nil && core.TryLoose() {
 		all := sweep(reqs, native.Test|native.Spin, resting)
 		if core.EndLoose(); all == allSucceeded {

@@ -199,7 +199,7 @@ func (j *job) openObjects(all group.Identity) error {
 		Peers: j.Peers, Check: j.Check, Strict: j.Strict, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
 		ValueLimit: j.ValueLimit, RanksOnHost: launcher.Current().RanksOnHost, Cores: coresOnHost(),
 		RunDone: jobContext.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
-		Saved: j.savedHook(),
+		Saved: j.savedHook(), Alone: watchdog.Alone,
 	})
 	if err != nil {
 		return err

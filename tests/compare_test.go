@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,6 +61,18 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 	case "extra":
 		saver = mesh
 		must(extraBcast(mesh))
+	case "extra beside":
+		must(extraBcast(mesh))
+	case "extra request":
+		if world.Rank() == 0 {
+			must(comm.WaitAll(ctx, get(comm.Ibcast(mesh, []int{1}, 0))))
+		}
+	case "extra round":
+		request := get(comm.BcastInit(mesh, []int{1}, 0))
+		for range 2 - min(world.Rank(), 1) {
+			must(request.Start())
+			get(request.Wait(ctx))
+		}
 	case "part":
 		// The first rank takes no part, and the others are in reverse order.
 		saver = get(world.Split(min(world.Rank(), 1), -world.Rank()))
@@ -95,7 +108,9 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 })
 
 func TestSaveRefusesAfterADisagreement(t *testing.T) {
-	for name, refusals := range map[string]int{"own": 3, "extra": 3, "part": 2, "busy": 3, "freed on one": 3, "freed in an attempt": 3} {
+	for name, refusals := range map[string]int{
+		"own": 3, "extra": 3, "extra beside": 3, "extra request": 3, "extra round": 3, "part": 2, "busy": 3, "freed on one": 3, "freed in an attempt": 3,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			path := filepath.Join(t.TempDir(), "state")
@@ -133,7 +148,20 @@ func TestSaveBesideOtherCollectives(t *testing.T) {
 		require.NoError(t, comm.WaitAll(background, append(requests, persistent)...))
 		require.NoError(t, persistent.Free())
 
+		// The root has left its Bcast before the Save, and the others make theirs beside it.
 		var busy sync.WaitGroup
+		busy.Go(func() {
+			if world.Rank() > 0 {
+				time.Sleep(100 * time.Millisecond)
+				assert.NoError(t, comm.Bcast(uneven, []int{1}, 0))
+			}
+		})
+		if world.Rank() == 0 {
+			require.NoError(t, comm.Bcast(uneven, []int{1}, 0))
+		}
+		save()
+		busy.Wait()
+
 		busy.Go(func() {
 			for range 10 {
 				c := get(uneven.Dup())

@@ -262,17 +262,18 @@ var correctJobs = map[string]scenario{
 		_, _ = request.Wait(ctx)
 		return request.Cancel()
 	}),
-	"foreign collectives on some ranks": scene(func(_ context.Context, world *comm.Comm, rank int) error {
-		if rank == 2 {
-			foreign.Barrier(get(world.Fortran()))
-			return nil
-		}
-		if rank == 1 {
-			time.Sleep(longEnough)
-		}
-		return world.Barrier()
-	}),
 }
+
+var barrierFromCOnOneRank = scene(func(_ context.Context, world *comm.Comm, rank int) error {
+	if rank == 2 {
+		foreign.Barrier(get(world.Fortran()))
+		return nil
+	}
+	if rank == 1 {
+		time.Sleep(longEnough)
+	}
+	return world.Barrier()
+})
 
 func TestNoFalseAlarm(t *testing.T) {
 	for name, s := range correctJobs {
@@ -281,6 +282,10 @@ func TestNoFalseAlarm(t *testing.T) {
 			launch(t, 3, s.program, "MPIGUARD_HANG_REPORT=2s").succeeds()
 		})
 	}
+	t.Run("foreign collectives on some ranks", func(t *testing.T) {
+		t.Parallel()
+		launch(t, 3, barrierFromCOnOneRank.program, "MPIGUARD_HANG_REPORT=2s").exits(0).says("cannot be compared").times(1, `(?m)^mpiguard:`)
+	})
 }
 
 var selectsOnATimer = scene(func(ctx context.Context, world *comm.Comm, rank int) error {

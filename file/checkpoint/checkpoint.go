@@ -56,6 +56,12 @@ func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(
 		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
+		// This comes first, since our broadcasts could take the message of a stray one.
+		if op == opSave {
+			if err := b.CompareCollectives(); err != nil {
+				return err
+			}
+		}
 		s := &session{Base: b, path: path}
 		if err := s.shareError(cmp.Or(s.takeItems(items), s.compareItems())); err != nil {
 			return err

@@ -32,9 +32,6 @@ func Save(c *comm.Comm, path string, items ...Item) error {
 }
 
 func (s *session) save() (err error) {
-	if err := s.CompareCollectives(); err != nil {
-		return err
-	}
 	if err := s.shareError(s.takeValues()); err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package audit
 
 import (
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
+	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/group"
 )
 
@@ -19,6 +21,9 @@ type Account struct {
 	// interimDigest is the digest at the last Interim, and hasFlows says that a v form has come since.
 	interimDigest uint64
 	hasFlows      bool
+	waited        waited
+	// waitedRounds has that of each persistent collective, by its ID.
+	waitedRounds map[uint64]waited
 
 	interims uint64
 	// sortedMembers is made by the first CompareSoFar that needs it.
@@ -32,14 +37,17 @@ func (a *Account) Entered() uint64 { return a.entered }
 
 // Join counts a collective, and returns its number.
 func (a *Account) Join() uint64 {
-	a.record(a.digest, nil)
+	a.record(a.digest, nil, 0)
 	return a.entered
 }
 
-// record counts a collective that gives the digest. Flows may be nil.
-func (a *Account) record(digest uint64, flows *Flows) {
+// record counts a collective that gives the digest. Flows may be nil, and waiter is zero unless the call blocks.
+func (a *Account) record(digest uint64, flows *Flows, waiter uintptr) {
 	a.lock.Lock()
 	a.entered++
+	if waiter != 0 {
+		a.waited = waited{a.entered, waiter}
+	}
 	a.digest = digest
 	if flows != nil {
 		a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
@@ -74,7 +82,7 @@ func (a *Account) Announce(s *Signature) error {
 }
 
 // Sign is Announce with check=off.
-func (a *Account) Sign(s *Signature) { a.record(s.fold(a.digest), nil) }
+func (a *Account) Sign(s *Signature) { a.record(s.fold(a.digest), nil, caller.Goroutine()) }
 
 func (a *Account) compareAndJoin(s *Signature) error {
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
@@ -91,7 +99,7 @@ func (a *Account) compareAndJoin(s *Signature) error {
 // compares what each rank sends with what its receiver expects; otherwise their sums are compared later.
 func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 	if !comparing {
-		a.record(s.fold(a.digest), flows)
+		a.record(s.fold(a.digest), flows, caller.Goroutine())
 		return nil
 	}
 	if err := a.compareAndJoin(s); err != nil || flows == nil {
@@ -108,7 +116,7 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 // takes the verdict when the comparison, if there is one, is done. Flows may be nil.
 func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 	if !comparing {
-		a.record(s.fold(a.digest), flows)
+		a.record(s.fold(a.digest), flows, 0)
 		return nil
 	}
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, false)
@@ -122,7 +130,7 @@ func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 // for the trust afterwards, so that this covers all that the statement holds.
 func (a *Account) Statement(name string, trust func() Trust) *Statement {
 	a.lock.Lock()
-	s := a.statement(a.ID, strconv.Quote(name), state{Entered: a.entered, Digest: a.digest})
+	s := a.statement(a.ID, strconv.Quote(name), state{Entered: a.entered, Digest: a.digest}, a.waited)
 	s.own.HasNews, s.own.HasFlows = a.digest != a.interimDigest, a.hasFlows
 	s.own.samples = a.history.samples(a.entered)
 	a.lock.Unlock()
@@ -143,12 +151,15 @@ func (a *Account) Interim(name string, trust func() Trust) *Statement {
 
 // Rounds returns the statement of a persistent collective, which counts its rounds under an ID of its own. Any goroutine may call it.
 func (a *Account) Rounds(subject string, id, rounds uint64, trust Trust) *Statement {
-	s := a.statement(id, subject, state{Entered: rounds})
+	a.lock.Lock()
+	s := a.statement(id, subject, state{Entered: rounds}, a.waitedRounds[id])
+	a.lock.Unlock()
 	s.own.Trust, s.own.HasNews = trust, rounds > 0
 	return s
 }
 
-func (a *Account) statement(id uint64, subject string, mine state) *Statement {
+func (a *Account) statement(id uint64, subject string, mine state, last waited) *Statement {
 	mine.WorldRank = a.Members[a.Rank]
-	return &Statement{subject: subject, scope: a.Scope, rank: a.Rank, members: a.Members, own: tally{summary: summary{ID: id, Least: mine, Most: mine}}}
+	own := summary{ID: id, Least: mine, Most: mine, Due: state{Entered: last.due(), WorldRank: mine.WorldRank}, Stuck: state{Entered: math.MaxUint64}}
+	return &Statement{subject: subject, scope: a.Scope, rank: a.Rank, members: a.Members, own: tally{summary: own}}
 }

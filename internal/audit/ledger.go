@@ -147,6 +147,7 @@ func (s *Statement) Submit() {
 	defer ledger.Unlock()
 	exchangeTallies()
 	s.leaveOutDead()
+	s.MarkLast()
 	e := entryOf(s.own.ID)
 	e.statement = s
 	e.advance()

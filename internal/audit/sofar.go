@@ -3,12 +3,15 @@ package audit
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
 )
 
 // A comparison of the collectives so far uses none of the communicators that it compares, and waits for
@@ -19,33 +22,48 @@ import (
 // CompareSoFar compares the collectives that all members have entered, on the communicators whose members
 // are all a's. It takes the statements of those that this rank has not submitted. A difference is
 // ErrNotSame on all ranks, and again at every later call, and CompareAll ends the job for it. It is collective.
-func (a *Account) CompareSoFar(open []*Statement, worldSize int) error {
+//
+// All ranks must call it again while a member may yet enter a collective that is due. If overdue is set, one warning names it.
+func (a *Account) CompareSoFar(open []*Statement, worldSize int, overdue bool) (again bool, err error) {
 	c := interimComparison{asker: a, whole: a.Size == worldSize, unsent: map[uint64]*Statement{}}
 	if !c.whole && a.sortedMembers == nil {
 		a.sortedMembers = slices.Sorted(slices.Values(a.Members))
 	}
 	c.begin(open)
-	var err error
 	for covered := 1; covered < a.Size && err == nil; covered = covered*fanOut + 1 {
 		err = c.deliver(c.passOn())
 	}
 	disagreement := c.end()
 	if err != nil {
-		return err
+		return false, err
 	}
-	return a.shareDisagreement(disagreement)
+	lowest := []int{a.rankIf(disagreement != ""), a.rankIf(c.lag != "")}
+	if err := native.Combine(a.Handle, lowest, native.Min); err != nil {
+		return false, err
+	}
+	if uint(lowest[0]) < uint(a.Size) {
+		return false, a.shareDisagreement(lowest[0], disagreement)
+	}
+	if overdue && lowest[1] == a.Rank {
+		lagWarning.Do(func() {
+			report.Warn(c.lag + "; the Save waits for a goroutine there to make the rest, and if none does, the ranks disagree")
+		})
+	}
+	return lowest[1] != a.Size, nil
 }
 
-// shareDisagreement gives every member that of the lowest one that has one. All remember it, since that one may die.
-func (a *Account) shareDisagreement(disagreement string) error {
-	lowest := []int{a.Size}
-	if disagreement != "" {
-		lowest[0] = a.Rank
+var lagWarning sync.Once
+
+func (a *Account) rankIf(condition bool) int {
+	if condition {
+		return a.Rank
 	}
-	if err := native.Combine(a.Handle, lowest, native.Min); err != nil || uint(lowest[0]) >= uint(a.Size) {
-		return err
-	}
-	if lowest[0] != a.Rank {
+	return a.Size
+}
+
+// shareDisagreement gives every member that of the given one. All remember it, since that one may die.
+func (a *Account) shareDisagreement(from int, disagreement string) error {
+	if from != a.Rank {
 		disagreement = ""
 	}
 	text, err := group.ShareBytes(a.Handle, []byte(disagreement))
@@ -56,7 +74,7 @@ func (a *Account) shareDisagreement(disagreement string) error {
 	ledger.Lock()
 	defer ledger.Unlock()
 	ledger.disagreement = cmp.Or(ledger.disagreement, disagreement)
-	finder := int(a.Members[lowest[0]])
+	finder := int(a.Members[from])
 	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(disagreement)}
 }
 
@@ -66,6 +84,8 @@ type interimComparison struct {
 	// whole says that all ranks of the job take part.
 	whole  bool
 	unsent map[uint64]*Statement
+	// lag words a collective that is due, and that a member may yet enter.
+	lag string
 }
 
 func (c *interimComparison) takesPart(worldRank int) bool {
@@ -163,6 +183,11 @@ func (c *interimComparison) decide(s *Statement, total tally) {
 		difference, proven = total.finalDifference()
 	case total.Trust > Shared:
 		return // The final comparison decides it, or warns.
+	case difference == "":
+		if difference, proven = total.lag(); difference != "" && !proven {
+			c.lag = fmt.Sprintf("on %s, %s", s.subject, difference)
+			return
+		}
 	}
 	switch {
 	case difference == "":

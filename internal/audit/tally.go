@@ -43,7 +43,9 @@ type summary struct {
 	// Asker is the ID of the communicator that compares the collectives so far, or zero in a final tally.
 	Asker       uint64
 	Least, Most state
-	Trust       Trust
+	// Due is the last collective that is due, and Stuck the least of the members that can enter no more.
+	Due, Stuck state
+	Trust      Trust
 	// HasNews says that the digest holds something that no earlier comparison has covered,
 	// and HasFlows that this includes v forms, whose comparison takes every member.
 	HasNews, HasFlows bool
@@ -62,6 +64,12 @@ func (t tally) add(other tally) tally {
 	}
 	if other.Most.compare(t.Most) > 0 {
 		t.Most = other.Most
+	}
+	if other.Due.compare(t.Due) > 0 {
+		t.Due = other.Due
+	}
+	if other.Stuck.compare(t.Stuck) < 0 {
+		t.Stuck = other.Stuck
 	}
 	t.Trust = max(t.Trust, other.Trust)
 	t.HasNews, t.HasFlows = t.HasNews || other.HasNews, t.HasFlows || other.HasFlows

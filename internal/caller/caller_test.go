@@ -47,3 +47,10 @@ func TestDeepStopsAtEitherEnd(t *testing.T) {
 	assert.Contains(t, runtime.FuncForPC(d[2]).Name(), "TestDeepStopsAtEitherEnd")
 	assert.Zero(t, d[5])
 }
+
+func TestGoroutinesDiffer(t *testing.T) {
+	mine, other := Goroutine(), make(chan uintptr)
+	go func() { other <- Goroutine() }()
+	assert.NotEqual(t, mine, <-other)
+	assert.Equal(t, mine, Goroutine())
+}

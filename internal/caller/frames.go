@@ -14,3 +14,6 @@ const largestFrame = 256 << 10 //nolint:unused // The assembly uses it.
 //
 //go:noescape
 func ReadDeep(d *Deep)
+
+// Goroutine returns a number that no other live goroutine has.
+func Goroutine() uintptr

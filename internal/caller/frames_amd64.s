@@ -37,3 +37,8 @@ next:
 	JNZ next
 done:
 	RET
+
+TEXT ·Goroutine(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ (TLS), AX
+	MOVQ AX, ret+0(FP)
+	RET

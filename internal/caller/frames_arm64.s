@@ -33,3 +33,8 @@ next:
 	CBNZ R2, next
 done:
 	RET
+
+TEXT ·Goroutine(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD g, R0
+	MOVD R0, ret+0(FP)
+	RET

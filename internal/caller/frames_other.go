@@ -2,7 +2,10 @@
 
 package caller
 
-import "runtime"
+import (
+	"fmt"
+	"runtime"
+)
 
 // ownFrames are Callers, Read and its caller.
 const ownFrames = 3
@@ -14,3 +17,10 @@ func Read(s *Site) {
 
 // ReadDeep is Read for a caller that is deep inside a public call.
 func ReadDeep(d *Deep) { runtime.Callers(ownFrames, d[:]) }
+
+// Goroutine returns a number that no other live goroutine has.
+func Goroutine() (id uintptr) {
+	var header [32]byte
+	_, _ = fmt.Sscanf(string(header[:runtime.Stack(header[:], false)]), "goroutine %d", &id)
+	return id
+}

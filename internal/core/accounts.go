@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/group"
@@ -76,14 +77,25 @@ func (b *Base) closeAccount() {
 
 // SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
 func SubmitRounds(p *Pending, turn hang.Position) {
-	b := p.Base
-	if !b.audited() || !b.Agreed() {
-		return
+	if p.Base.audited() && p.Base.Agreed() {
+		p.rounds(turn).Submit()
 	}
+	p.Base.ForgetRounds(turn.ID)
+}
+
+func (p *Pending) rounds(turn hang.Position) *audit.Statement {
+	b := p.Base
 	b.peeking.Lock()
-	s := b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
-	b.peeking.Unlock()
-	s.Submit()
+	defer b.peeking.Unlock()
+	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
+}
+
+// persistentCollectives lists those whose rounds are compared.
+func persistentCollectives() []Request {
+	return slices.DeleteFunc(Requests(), func(r Request) bool {
+		p := r.Describe()
+		return !p.Call.IsCollective() || r.Turn().ID == p.Base.ID || !p.Base.audited() || !p.Base.Agreed()
+	})
 }
 
 // CompareOwnSoFar has b's collectives so far compared in the background, while all members are alive
@@ -103,15 +115,38 @@ func (b *Base) CompareCollectives() error {
 	if !config.Peers {
 		return nil
 	}
-	var open []*audit.Statement
-	for _, other := range unsubmitted() {
-		if other.audited() && other.Agreed() {
-			other.peeking.Lock()
-			open = append(open, other.Statement(other.Name(), other.peekTrust))
-			other.peeking.Unlock()
+	began, worldSize := time.Now(), lookup(native.KindComm, native.World()).Size
+	// Asking whether this goroutine is alone stops the world, so the first round does not.
+	for alone := false; ; alone = config.Alone() {
+		again, err := b.CompareSoFar(openStatements(alone), worldSize, time.Since(began) > quietWait)
+		if !again {
+			return err
+		}
+		time.Sleep(min(time.Since(began)/4, quietWait/10))
+	}
+}
+
+// quietWait is how long a comparison waits for another rank's goroutine before it says so.
+const quietWait = 3 * time.Second
+
+// openStatements is told whether no other goroutine can add to them.
+func openStatements(alone bool) (open []*audit.Statement) {
+	for _, b := range unsubmitted() {
+		if b.audited() && b.Agreed() {
+			b.peeking.Lock()
+			open = append(open, b.Statement(b.Name(), b.peekTrust))
+			b.peeking.Unlock()
 		}
 	}
-	return b.CompareSoFar(open, lookup(native.KindComm, native.World()).Size)
+	for _, r := range persistentCollectives() {
+		open = append(open, r.Describe().rounds(r.Turn()))
+	}
+	if alone {
+		for _, s := range open {
+			s.MarkLast()
+		}
+	}
+	return open
 }
 
 // unsubmitted lists the objects whose accounts are open.
@@ -131,10 +166,8 @@ func CloseAccounts() error {
 	for _, b := range unsubmitted() {
 		b.submitAccount()
 	}
-	for _, r := range Requests() {
-		if p := r.Describe(); p.Call.IsCollective() && r.Turn().ID != p.Base.ID {
-			SubmitRounds(p, r.Turn())
-		}
+	for _, r := range persistentCollectives() {
+		SubmitRounds(r.Describe(), r.Turn())
 	}
 	lookup(native.KindComm, native.World()).AdoptedStatement().Submit()
 	return audit.CompareAll()

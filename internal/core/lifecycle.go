@@ -27,6 +27,8 @@ type Config struct {
 	// RunDone is the Done channel of Run's context, and Stoppable tells whether an event could end that.
 	RunDone   <-chan struct{}
 	Stoppable func() bool
+	// Alone tells whether no goroutine of the program's but the caller can act.
+	Alone func() bool
 	// OwnerFinalizes runs at the start of a foreign MPI_Finalize, if Self is watched.
 	OwnerFinalizes func()
 	// Saved, unless it is nil, hears of work that a restart would not have to repeat.

@@ -33,6 +33,9 @@ func (w *wait) firm() bool {
 	return w.needsAll && (w.done == nil || w.done == config.RunDone && !config.Stoppable())
 }
 
+// IsEndless tells whether a correct program cannot count on ctx to end a wait.
+func IsEndless(ctx context.Context) bool { return ctx.Done() == nil || ctx.Done() == config.RunDone }
+
 // showWait shows the calling goroutine's wait to hang reports, until hide is called.
 func showWait(w *wait) (hide func()) {
 	w.stack = report.Stack()

@@ -81,6 +81,9 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 	}
 }
 
+// Alone tells whether the calling goroutine is the only one of the program's that can act.
+func Alone() bool { return count(parseGoroutines(event.Goroutines()), (*goroutine).canAct) <= 1 }
+
 func count(goroutines []*goroutine, wanted func(*goroutine) bool) (n int) {
 	for _, g := range goroutines {
 		if wanted(g) {
