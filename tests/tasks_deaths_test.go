@@ -152,3 +152,46 @@ func TestMapWindsDownAndCountsFailures(t *testing.T) {
 			times(ranks, "cancelled true").times(1, `tasks: 3 of 3 have failed; the first was task 0, with "a"\n`)
 	}
 }
+
+// windsDownOnABusyWorker has task 0 go on until no task has started for a long while.
+var windsDownOnABusyWorker = define(func() {
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.WindDown })
+	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
+		_, err := tasks.Map(ctx, world, upTo(1000), func(_ context.Context, n int) (int, error) {
+			if n > 0 {
+				time.Sleep(10 * time.Millisecond)
+				return n, os.WriteFile(arg(0), nil, 0o666)
+			}
+			must(syscall.Kill(os.Getpid(), syscall.SIGUSR2))
+			for time.Sleep(time.Second); os.Remove(arg(0)) == nil; {
+				time.Sleep(time.Second)
+			}
+			return 0, nil
+		})
+		fmt.Println("cancelled", errors.Is(err, context.Canceled))
+		return nil
+	})
+})
+
+func TestMapHearsOfAWindDownOnABusyWorker(t *testing.T) {
+	t.Parallel()
+	launch(t, 3, windsDownOnABusyWorker.with(t.TempDir()+"/alive")).exits(0).times(3, "cancelled true")
+}
+
+// killsInOneClosure gives the same inputs to two closures, of which the first kills its rank on input 1.
+var killsInOneClosure = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	for _, deadly := range []bool{true, false} {
+		printResults(get(tasks.Map(ctx, world, upTo(2), func(ctx context.Context, n int) (int, error) {
+			if deadly && n == 1 {
+				die()
+			}
+			return square(ctx, n)
+		}, tasks.WithJournal("journal"), tasks.WithRetries(0))))
+	}
+	return nil
+})
+
+func TestAClosureInheritsNoDeaths(t *testing.T) {
+	t.Parallel()
+	startCommand(t, supervised(t, 1, killsInOneClosure)).wait().exits(0).times(1, "task 1: right false, given up true").times(1, "task 1: right true")
+}

@@ -2,10 +2,14 @@ package tests
 
 import (
 	"context"
+	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -235,4 +239,42 @@ func TestJournalUnderOtherArguments(t *testing.T) {
 	launch(t, 1, scalesByItsArgument.with(path, "2 3")).succeeds().says(`the last is 4\.`).times(0, "tasks:")
 	launch(t, 1, scalesByItsArgument.with(path, "2 3")).succeeds().times(1, `tasks: 3 of 3 results are reused from "[^"]*"\n`)
 	launch(t, 1, scalesByItsArgument.with(path, "2 4")).succeeds().says(`the last is 6\.`).times(1, "tasks: 3 of 4 results are reused.*3 come from other arguments")
+}
+
+// inAnotherBuild returns p in a copy of its binary that has another build ID.
+func inAnotherBuild(t *testing.T, p program) program {
+	file, image, path := get(elf.Open(p[0])), get(os.ReadFile(p[0])), t.TempDir()+"/rebuilt"
+	note := file.Section(".note.go.buildid")
+	image[note.Offset+note.Size/2]++
+	syscall.ForkLock.Lock() // A child that inherits the descriptor would make the file too busy to run.
+	defer syscall.ForkLock.Unlock()
+	must(errors.Join(file.Close(), os.WriteFile(path, image, 0o777)))
+	return program{path}.with(p[1:]...)
+}
+
+func sizeTimes[T any](_ context.Context, n int) (int, error) {
+	return n * int(reflect.TypeFor[T]().Size()), nil
+}
+
+// mapsEachInTurn takes a journal and the names of functions.
+var mapsEachInTurn = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	functions := map[string]func(context.Context, int) (int, error){
+		"lift": func(_ context.Context, n int) (int, error) { return 100 * n, nil },
+		"drag": func(_ context.Context, n int) (int, error) { return -n, nil },
+		"byte": sizeTimes[byte], "rune": sizeTimes[rune], "named": square,
+	}
+	for _, name := range os.Args[4:] {
+		fmt.Println(name, "gives", get(tasks.Map(ctx, world, upTo(3), functions[name], tasks.WithJournal(arg(0))))[2].Value)
+	}
+	return nil
+})
+
+func TestJournalInAnotherBuild(t *testing.T) {
+	t.Parallel()
+	first := mapsEachInTurn.with(t.TempDir() + "/journal")
+	second := inAnotherBuild(t, first)
+	launch(t, 1, first.with("lift", "named", "byte")).succeeds()
+	launch(t, 1, first.with("rune", "byte")).succeeds().says("rune gives 8", "byte gives 2").times(1, "3 of 3 results are reused")
+	launch(t, 1, second.with("lift", "named", "drag")).succeeds().times(2, "3 of 3 results are reused")
+	launch(t, 1, second.with("lift")).succeeds().says("0 of 3 results .* 3 of another build may be another function literal's")
 }

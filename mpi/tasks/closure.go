@@ -12,10 +12,14 @@ import (
 
 // Go does not show what a closure has captured. This file has the signs that one name may stand for several functions.
 
-// origin is a digest of the program's build and arguments, from which a function may have its parameters.
-var origin = sync.OnceValue(func() digest {
-	return sha256.Sum256(fmt.Appendf(buildID(), "%q", os.Args[min(1, len(os.Args)):]))
-})
+// origin is the program in which a Map has run. A function may have its parameters from either part.
+type origin struct{ Build, Arguments digest }
+
+var build = sync.OnceValue(func() digest { return sha256.Sum256(buildID()) })
+
+func ownOrigin() origin {
+	return origin{build(), sha256.Sum256(fmt.Appendf(nil, "%q", os.Args[min(1, len(os.Args)):]))}
+}
 
 // buildID returns nil for a program that was linked without one.
 func buildID() []byte {
@@ -51,12 +55,14 @@ var closureUses = struct {
 	byKey map[closureKey]*closureUse
 }{byKey: map[closureKey]*closureUse{}}
 
-// sharedWithOtherClosure returns the tasks that this process has given to another closure of f's name.
-func sharedWithOtherClosure(journal string, f function, ids []digest) (shared []int) {
+// separateFromOtherClosures gives a new ID to each task that this process has given to another closure
+// of f's name, so that it inherits neither results nor deaths. It returns the former IDs by task.
+func separateFromOtherClosures(journal string, f function, ids []digest) (shared map[int]digest) {
 	journal, _ = filepath.Abs(journal)
-	if resolved, err := filepath.EvalSymlinks(journal); err == nil {
-		journal = resolved
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(journal)); err == nil {
+		journal = filepath.Join(folder, filepath.Base(journal))
 	}
+	shared = map[int]digest{}
 	closureUses.Lock()
 	defer closureUses.Unlock()
 	key := closureKey{journal, f.id}
@@ -74,7 +80,7 @@ func sharedWithOtherClosure(journal string, f function, ids []digest) (shared []
 			use.firstUser[id] = use.count
 		case use.count:
 		default:
-			shared = append(shared, task)
+			shared[task], ids[task] = id, sha256.Sum256(fmt.Append(id[:], use.count))
 		}
 	}
 	return shared

@@ -231,6 +231,9 @@ func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interru
 	task, held := d.holds[rank]
 	_, busy := d.busy[rank]
 	switch {
+	case r.Outcome == stillRunning:
+		d.end.Stop = max(d.end.Stop, r.Stop)
+		return false, nil
 	case held:
 		delete(d.holds, rank)
 		d.accept(task, rank, r)

@@ -22,7 +22,7 @@ func (d *dealer[In, Out]) noteDeaths() error {
 			d.progress.mention("rank %d has died in task %d", d.line.ranks[rank], task)
 			d.deaths[task]++
 			d.log.add(kindDied, task)
-			d.retry(task, true, &d.waiting.again)
+			d.retry(task, true)
 		}
 		delete(d.holds, rank)
 		d.endOverrun(rank)
@@ -32,12 +32,12 @@ func (d *dealer[In, Out]) noteDeaths() error {
 }
 
 // retry follows a death. It is told whether it is certain that the task's own rank has died first.
-func (d *dealer[In, Out]) retry(task int, certain bool, list *[]int) {
+func (d *dealer[In, Out]) retry(task int, certain bool) {
 	if certain && d.deaths[task] > d.retries {
 		d.giveUp(task)
 		return
 	}
-	d.requeue(task, list)
+	d.requeue(task, &d.waiting.late)
 }
 
 // requeue adds the task to list, unless it is on its last try.
@@ -50,5 +50,5 @@ func (d *dealer[In, Out]) requeue(task int, list *[]int) {
 
 func (d *dealer[In, Out]) giveUp(task int) {
 	d.progress.mention("task %d is given up, since its rank has died under it in %d of %d tries", task, d.deaths[task], d.results[task].Tries)
-	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "each of the %d that were given the task", d.deaths[task]))
+	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "%d of those that were given the task", d.deaths[task]))
 }

@@ -9,7 +9,7 @@ import (
 // history is what a journal tells of one Map's tasks.
 type history struct {
 	// function identifies the Map, and tasks gives the index for each ID.
-	function digest
+	function function
 	tasks    map[digest]int
 	run      flight.Run
 	// firstDeaths holds the rank whose death has ended each earlier attempt of run.
@@ -22,7 +22,9 @@ type history struct {
 	// running holds the last start of each task that was running when the job that is being read wrote its last entry.
 	running map[int]started
 	// origin is that of the Map that is being read.
-	origin digest
+	origin origin
+	// hasRival says that the function is a literal, and that another one with its types has used the journal.
+	hasRival bool
 	// hasResults says that the journal has any, of whatever function.
 	hasResults bool
 	// hasNewDeath says that the last attempt's death counts against a task.
@@ -35,7 +37,7 @@ type history struct {
 type stored struct {
 	rank, tries int
 	value       []byte
-	origin      digest
+	origin      origin
 }
 
 type started struct {
@@ -52,7 +54,13 @@ type unfinished struct {
 	certain bool
 }
 
-func newHistory(function digest, ids []digest, run flight.Run) *history {
+// begun follows the function's ID in an entry of kindBegun.
+type begun struct {
+	Origin       origin
+	LiteralTypes digest
+}
+
+func newHistory(function function, ids []digest, run flight.Run) *history {
 	h := &history{
 		function: function, tasks: make(map[digest]int, len(ids)), run: run, firstDeaths: run.Deaths(),
 		results: map[int]stored{}, ambiguous: map[int]bool{}, unfinished: map[int]*unfinished{}, running: map[int]started{}, old: map[int]stored{},
@@ -75,8 +83,11 @@ func (h *history) read(e entry, body []byte) {
 	switch {
 	case e.Kind == kindBegun:
 		h.endJob()
-		h.origin = id
-	case e.Kind == kindClaimed && id != h.function:
+		var b begun
+		_, _ = binary.Decode(rest, binary.LittleEndian, &b)
+		h.origin = b.Origin
+		h.hasRival = h.hasRival || b.LiteralTypes != digest{} && b.LiteralTypes == h.function.literalTypes && id != h.function.id
+	case e.Kind == kindClaimed && id != h.function.id:
 		clear(h.old)
 	case ours:
 		h.readTask(task, e, rest)

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding"
@@ -11,6 +12,7 @@ import (
 	"reflect"
 	"regexp"
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/internal/call"
@@ -24,27 +26,43 @@ type function struct {
 	// id covers the name or the key, and the types of the inputs and the results.
 	id   digest
 	name string
+	// literalTypes covers only the types, if the function is a literal without a key. Its name is then a number, which an edit may give to another literal.
+	literalTypes digest
 	// isClosure says that the function has no key, and that others of its name may have captured other values.
 	isClosure bool
 	// address tells those apart within a process.
 	address unsafe.Pointer
 }
 
-// closureName matches the names of function literals, method values, generic functions and those of reflect.MakeFunc.
-var closureName = regexp.MustCompile(`\.func\d|-fm$|\[\.\.\.\]|^reflect\.`)
+var (
+	literalName = regexp.MustCompile(`\.func\d`)
+	// closureName also matches method values, generic functions and those of reflect.MakeFunc.
+	closureName = regexp.MustCompile(literalName.String() + `|-fm$|\[\.\.\.\]|^reflect\.`)
+)
 
 func identify[In, Out any](fn func(context.Context, In) (Out, error), key string) function {
-	hash := sha256.New()
 	var f function
+	var types bytes.Buffer
+	describe(&types, reflect.TypeFor[In](), map[reflect.Type]bool{})
+	describe(&types, reflect.TypeFor[Out](), map[reflect.Type]bool{})
 	if key == "" {
-		f.name = runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name()
+		f.name = nameOf(reflect.ValueOf(fn).Pointer())
 		f.isClosure, f.address = closureName.MatchString(f.name), *(*unsafe.Pointer)(unsafe.Pointer(&fn))
 	}
-	_, _ = fmt.Fprintf(hash, "%q %q ", f.name, key)
-	describe(hash, reflect.TypeFor[In](), map[reflect.Type]bool{})
-	describe(hash, reflect.TypeFor[Out](), map[reflect.Type]bool{})
-	f.id = digest(hash.Sum(nil))
+	if literalName.MatchString(f.name) {
+		f.literalTypes = sha256.Sum256(types.Bytes())
+	}
+	f.id = sha256.Sum256(fmt.Appendf(nil, "%q %q %s", f.name, key, &types))
 	return f
+}
+
+// nameOf tells the instances of a generic function apart by their places in this build, since Go leaves the type arguments out.
+func nameOf(code uintptr) string {
+	name := runtime.FuncForPC(code).Name()
+	if !strings.HasSuffix(name, "[...]") {
+		return name
+	}
+	return fmt.Sprintf("%s at %#x in %x", name, code-reflect.ValueOf(buildID).Pointer(), build())
 }
 
 // describe writes a type's name and structure. A result that lacks a new

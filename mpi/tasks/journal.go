@@ -45,14 +45,14 @@ type header struct {
 // kind says what an entry tells. A number below these is the index of a task, whose result version 1 has stored.
 type kind uint64
 
-// The body of each but the last two starts with the ID of a task.
+// The body of each starts with the ID of a task, or for the last two with that of a function.
 const (
 	kindResult kind = 1<<63 + iota
 	kindStarted
 	kindEnded     // the task has ended without a result
 	kindDied      // its rank has died under it, and the job has gone on
 	kindAmbiguous // closures of one name have had its input, so no result of it is ever reused
-	kindBegun     // a Map has begun, in a program of this origin
+	kindBegun     // a Map has begun
 	kindClaimed   // version 1's entries belong to this function
 )
 

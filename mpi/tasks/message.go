@@ -10,8 +10,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// A worker has one order at a time, and answers each with one reply, or with two if the first
-// is Busy. The last order comes at any moment, needs no reply, and cancels a task that is under way.
+// A worker has one order at a time, and answers each with one reply, or with two if the first is Busy.
+// One that is stillRunning may come before them. The last order comes at any moment, needs no reply, and cancels a task that is under way.
 
 type order struct {
 	Task       int
@@ -42,6 +42,8 @@ const (
 	// The task has run, but Map's context has ended under it, so it has no result.
 	undone
 	notStarted
+	// The task goes on, and the reply only brings the worker's Stop.
+	stillRunning
 )
 
 // overrun describes a task that has outlasted its context. It may belong to an earlier Map.

@@ -4,8 +4,8 @@ package tasks
 type queue struct {
 	// again holds those that have come back from a rank, and fresh those that have not been handed out.
 	again, fresh []int
-	// late holds those that were running when an earlier job ended. If one of them
-	// ends this job too, the results of the fresh ones are in the journal by then.
+	// late holds those that were running at a death, or when an earlier job ended. If one
+	// of them kills its next rank too, the fresh ones have had the use of that rank.
 	late []int
 	// alone holds those that are on their last try. Each runs while no other task does, so that a death can only be its own.
 	alone []int

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"strconv"
@@ -16,17 +17,20 @@ import (
 func (d *dealer[In, Out]) resume() error {
 	f := identify(d.fn, d.key)
 	ids := taskIDs(f.id, d.inputs, d.finish)
-	h := newHistory(f.id, ids, flight.RunOf(os.Getenv))
+	var shared map[int]digest
+	if f.isClosure {
+		shared = separateFromOtherClosures(d.journal, f, ids)
+	}
+	h := newHistory(f, ids, flight.RunOf(os.Getenv))
 	j, err := openJournal(d.journal, h.read)
 	if err != nil {
 		return err
 	}
 	h.endJob()
 	d.log = &taskLog{journal: j, ids: ids, run: h.run, ambiguous: h.ambiguous}
-	j.append(entry{Kind: kindBegun}, origin(), nil)
-	if f.isClosure {
-		d.markAmbiguous(f)
-	}
+	rest, _ := binary.Append(nil, binary.LittleEndian, begun{ownOrigin(), f.literalTypes})
+	j.append(entry{Kind: kindBegun}, f.id, rest)
+	d.markAmbiguous(f, shared)
 	d.restore(h, d.adoptVersion1(h))
 	d.queueRest(h)
 	return d.log.flush()
@@ -34,13 +38,10 @@ func (d *dealer[In, Out]) resume() error {
 
 // markAmbiguous keeps results from being reused if this process gives their inputs to a second closure of one name. The
 // mark is for good, since a later job could not tell which closure it has, as when it resumes a loop from a checkpoint.
-func (d *dealer[In, Out]) markAmbiguous(f function) {
-	shared := sharedWithOtherClosure(d.journal, f, d.log.ids)
-	for _, task := range shared {
-		if !d.log.ambiguous[task] {
-			d.log.ambiguous[task] = true
-			d.log.add(kindAmbiguous, task)
-		}
+func (d *dealer[In, Out]) markAmbiguous(f function, shared map[int]digest) {
+	for task, id := range shared {
+		d.log.ambiguous[task] = true
+		d.log.journal.append(entry{Kind: kindAmbiguous}, id, nil)
 	}
 	if len(d.log.ambiguous) > 0 {
 		report.Warn(fmt.Sprintf("the journal %q keeps no result for %d inputs that several closures named %q have had; give each closure its own tasks.WithKey", d.journal, len(d.log.ambiguous), f.name))
@@ -49,16 +50,20 @@ func (d *dealer[In, Out]) markAmbiguous(f function) {
 
 // restore is told how many results it has from version 1. One whose value no longer fits is done again.
 func (d *dealer[In, Out]) restore(h *history, adopted int) {
-	foreign := 0
+	own, foreign, doubtful := ownOrigin(), 0, 0
 	for task, s := range h.results {
 		delete(h.results, task) // The bytes of long values can then be collected.
+		if h.hasRival && s.origin.Build != own.Build {
+			doubtful++
+			continue
+		}
 		value, err := codec.Decode[Out](s.value)
 		if err != nil || h.ambiguous[task] || d.finished[task] {
 			continue
 		}
 		d.results[task], d.finished[task] = Result[Out]{Value: value, Rank: s.rank, Tries: s.tries}, true
 		d.progress.restored++
-		if s.origin != origin() {
+		if s.origin != own {
 			foreign++
 		}
 	}
@@ -66,9 +71,12 @@ func (d *dealer[In, Out]) restore(h *history, adopted int) {
 		return
 	}
 	doubt := ""
-	if adopted > 0 {
+	switch {
+	case adopted > 0:
 		doubt = "; it did not record which function gave them, so remove it if that was another"
-	} else if foreign > 0 && d.key == "" {
+	case doubtful > 0:
+		doubt = fmt.Sprintf("; %d of another build may be another function literal's, which tasks.WithKey would rule out", doubtful)
+	case foreign > 0 && d.key == "":
 		doubt = fmt.Sprintf("; %d come from other arguments or another build, so remove it if the function has changed", foreign)
 	}
 	say("%d of %d results are reused from %q%s", d.progress.restored, len(d.inputs), d.journal, doubt)
@@ -84,7 +92,7 @@ func (d *dealer[In, Out]) queueRest(h *history) {
 			d.waiting.fresh = append(d.waiting.fresh, task)
 		default:
 			d.results[task].Rank, d.results[task].Tries, d.deaths[task] = u.rank, u.tries, u.deaths
-			d.retry(task, u.certain, &d.waiting.late)
+			d.retry(task, u.certain)
 			if !d.finished[task] {
 				names = append(names, strconv.Itoa(task))
 			}

@@ -31,11 +31,11 @@ func (d *dealer[In, Out]) adoptVersion1(h *history) (adopted int) {
 			continue
 		}
 		if adopted == 0 {
-			j.append(entry{Kind: kindClaimed}, h.function, nil)
+			j.append(entry{Kind: kindClaimed}, h.function.id, nil)
 		}
 		adopted++
 		d.log.addResult(task, s.rank, s.tries, value)
-		h.results[task] = stored{s.rank, s.tries, value, origin()}
+		h.results[task] = stored{s.rank, s.tries, value, ownOrigin()}
 		delete(h.old, task)
 	}
 	return adopted
@@ -43,7 +43,7 @@ func (d *dealer[In, Out]) adoptVersion1(h *history) (adopted int) {
 
 // survivesGob tells whether version 1's task has seen the whole input. Gob drops unexported fields and pointers to zero.
 func survivesGob[In any](input In) bool {
-	if reflect.ValueOf(&input).Elem().IsZero() {
+	if codec.IsZero(&input) {
 		return true
 	}
 	var stream bytes.Buffer

@@ -43,7 +43,7 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		case err != nil || o.End != nil:
 			return o.End, err
 		default:
-			r = w.perform(o, recalled)
+			r = w.perform(o, w.newLook(recalled))
 		}
 		err = comm.SendValue(w.line.Comm, r, 0, 0)
 		if err == nil && r.Busy != nil {
@@ -53,6 +53,18 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+}
+
+// newLook returns recalled for one task. It also tells rank 0 of a WindDown that only this rank has had.
+func (w worker[In, Out]) newLook(recalled func() bool) func() bool {
+	told := false
+	return func() bool {
+		if !told && stopOf(w.ctx) == windingDown {
+			told = true
+			_ = comm.SendValue(w.line.Comm, reply{Outcome: stillRunning, Stop: windingDown}, 0, 0) // The task's reply meets any failure too.
+		}
+		return recalled()
 	}
 }
 
