@@ -131,9 +131,11 @@ func TestTheFirstRankAloneMayUseAValue(t *testing.T) {
 		var history []time.Duration
 		path := sharedDir(t, c) + "/state"
 		items := []checkpoint.Item{checkpoint.Value("count", &count), checkpoint.Encoded("history", &history)}
+		counted := &unordered{}
+		items = append(items, checkpoint.Encoded("counted", counted))
 		for round := 1; round <= 3; round++ { // After a Load, the other ranks hold an old value and no longer zero.
 			if c.Rank() == 0 {
-				count, history = count+1, append(history, time.Second)
+				count, history, counted.counts = count+1, append(history, time.Second), countsUpTo(float64(round))
 			}
 			require.NoError(t, checkpoint.Save(c, path, items...))
 			require.NoError(t, checkpoint.Load(c, path, items...))

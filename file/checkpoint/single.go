@@ -23,8 +23,25 @@ type summary struct {
 	checksum uint32
 }
 
-// lastLoaded holds a summary for each name that this process has loaded as a single value.
+// loaded is what Load has given this process as a single value.
+type loaded struct {
+	summary summary
+	// data is kept only if the summary may not know the value again.
+	data []byte
+}
+
+// lastLoaded holds one for each name.
 var lastLoaded sync.Map
+
+func (p *part) isAsLoaded() bool {
+	stored, _ := lastLoaded.Load(p.Name)
+	last, _ := stored.(loaded)
+	if last.summary == p.summary || last.data == nil || p.Encoding == nil {
+		return last.summary == p.summary
+	}
+	same, _ := p.Encoding.Same(slices.Clone(last.data), p.data.Join()) // Another type may have had the name.
+	return same
+}
 
 func summarize(data codec.Parts) summary {
 	sum := summary{length: int64(data.Len())}
@@ -86,7 +103,11 @@ func (p *part) finishLoading(rank int) {
 		return
 	}
 	data, _ := p.content() // A failure comes again in Save.
-	lastLoaded.Store(p.Name, summarize(data))
+	last := loaded{summary: summarize(data)}
+	if p.Form == item.Encoded && p.Encoding.MayVary() {
+		last.data = data.Join()
+	}
+	lastLoaded.Store(p.Name, last)
 }
 
 // takeContent leaves the data nil on another rank than the first if its single value is zero, which need not be encodable.
@@ -107,9 +128,8 @@ func (s *session) compareSingles(layout []stored) error {
 	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
 	for i, p := range s.parts {
 		if p.Single() && s.Rank != 0 {
-			loaded, _ := lastLoaded.Load(p.Name)
 			differs[i] = p.summary != summary{layout[i].bytes(), layout[i].checksum}
-			inUse[i] = p.data != nil && loaded != p.summary
+			inUse[i] = p.data != nil && !p.isAsLoaded()
 		}
 	}
 	onAnyRank := slices.Concat(differs, inUse)

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -425,4 +426,71 @@ func TestVersion1(t *testing.T) {
 		Rate          float64
 	}]](t, data, "field Inner.hidden: encoding version 1 did not store it")
 	assert.Equal(t, time.Unix(9, 0).UTC(), decoded[struct{ time.Time }](t, version1File(t, "stamped")).Time)
+}
+
+type site struct {
+	Spin  int
+	Bonds map[*site]float64
+}
+
+// lattice is a ring in which every site looks alike. The first also has a bond to the given one.
+func lattice(sites, bondTo int) []*site {
+	ring := make([]*site, sites)
+	for i := range ring {
+		ring[i] = &site{1, map[*site]float64{}}
+	}
+	for i, s := range ring {
+		for _, step := range []int{1, 20, sites - 20, sites - 1} {
+			s.Bonds[ring[(i+step)%sites]] = 1
+		}
+	}
+	ring[0].Bonds[ring[bondTo]] = 1
+	return ring
+}
+
+func TestGraphsAreComparedByTheirWiring(t *testing.T) {
+	for bondTo, want := range map[int]bool{5: true, 6: false} {
+		same, err := Same[[]*site](encoded(t, lattice(400, 5)), encoded(t, lattice(400, bondTo)))
+		require.NoError(t, err)
+		assert.Equal(t, want, same)
+	}
+	for spin, want := range map[int]bool{1: true, -1: false} {
+		ring := lattice(400, 5)
+		ring[1].Spin = spin
+		same, err := Same[*site](encoded(t, lattice(400, 5)[0]), encoded(t, ring[0]))
+		require.NoError(t, err)
+		assert.Equal(t, want, same, "reached only through keys")
+	}
+	assert.True(t, MayVary(new(lattice(400, 5))))
+	assert.False(t, MayVary(&map[string]time.Time{"a": time.Now(), "b": {}}))
+}
+
+func TestTimesKeepTheirZones(t *testing.T) {
+	york, err := time.LoadLocation("America/New_York")
+	require.NoError(t, err)
+	for _, zone := range []*time.Location{time.UTC, time.Local, york, time.FixedZone("LMT", -17762), time.FixedZone("", -75)} {
+		for _, year := range []int{1, 1850, 2026, 30000} {
+			sent := time.Date(year, 1, 1, 0, 0, 0, year-1, zone)
+			got := decoded[time.Time](t, encoded(t, sent))
+			assert.Equal(t, sent.String(), got.String())
+			assert.Equal(t, sent.AddDate(0, 6, 0).String(), got.AddDate(0, 6, 0).String())
+		}
+	}
+	assert.Equal(t, time.Time{}, decoded[time.Time](t, encoded(t, time.Time{})))
+}
+
+func TestAnOwnEncodingIsReadOnlyByItsType(t *testing.T) {
+	refused[struct{ X *big.Int }](t, encoded(t, struct{ X *big.Rat }{big.NewRat(1, 3)}), `field X: a stored "Rat"`)
+}
+
+func TestLocksArriveUnlocked(t *testing.T) {
+	type guarded struct {
+		One  *sync.Mutex
+		Many []sync.RWMutex
+	}
+	sent := guarded{new(sync.Mutex), make([]sync.RWMutex, 2)}
+	sent.One.Lock()
+	sent.Many[1].RLock()
+	got := decoded[guarded](t, encoded(t, sent))
+	assert.True(t, got.One.TryLock() && got.Many[1].TryLock())
 }

@@ -29,7 +29,8 @@ func (s *shape) describe() (data []byte) {
 	}
 	for i := 0; i < len(list); i++ {
 		next := list[i]
-		data = binary.AppendUvarint(append(data, byte(next.kind)), uint64(next.length+len(next.fields)))
+		data = binary.AppendUvarint(append(data, byte(next.kind)), uint64(next.length+len(next.fields)+len(next.name)))
+		data = append(data, next.name...)
 		refer(next.key)
 		refer(next.elem)
 		for _, f := range next.fields {
@@ -95,6 +96,8 @@ func parseDescription(data []byte) (*shape, error) {
 			for ; s.length > 0 && !in.damaged; s.length-- {
 				s.fields = append(s.fields, field{name: string(in.text()), shape: referred()})
 			}
+		case kindGob, kindBinary:
+			s.name, s.length = string(in.take(s.length)), 0
 		case kinds:
 			in.fail()
 		default:

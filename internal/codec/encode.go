@@ -53,6 +53,8 @@ type encoder struct {
 	depth    int
 	// sorting says that the encoding only serves to order a map's keys.
 	sorting bool
+	// mayVary says that a type has encoded itself, or that a map has keys without an order.
+	mayVary bool
 }
 
 var encoders = sync.Pool{New: func() any { return &encoder{objects: map[object]int{}} }}
@@ -155,7 +157,7 @@ func (e *encoder) encode(s *shape, at unsafe.Pointer) (err error) {
 	case s.kind == kindGob || s.kind == kindBinary:
 		var own []byte
 		own, err = encodeOwn(s.kind, reflect.NewAt(s.goType, at))
-		e.data = appendText(e.data, own)
+		e.data, e.mayVary = appendText(e.data, own), e.mayVary || !s.hasStableEncoding()
 	case e.depth == maxDepth:
 		err = errTooDeep
 	default:
@@ -248,9 +250,13 @@ func (e *encoder) entries(s *shape, m reflect.Value) error {
 	}
 	slices.SortFunc(order, compare)
 	for i := 1; i < length; i++ {
-		if compare(order[i-1], order[i]) == 0 && s.key.arrivesEqual(s.key.element(keys.UnsafePointer(), order[i])) {
+		if compare(order[i-1], order[i]) != 0 {
+			continue
+		}
+		if s.key.arrivesEqual(s.key.element(keys.UnsafePointer(), order[i])) {
 			return errEqualKeys(s.goType)
 		}
+		e.mayVary = true
 	}
 	e.number(length)
 	for _, i := range order {

@@ -17,9 +17,11 @@ func IsLeftOut(field reflect.StructField) bool {
 	return strings.TrimSpace(name) == "-"
 }
 
-// holdsNoData is true of a lock too, which would never be released if it arrived held.
-func holdsNoData(field reflect.StructField) bool {
-	return field.Name == "_" || field.Type == reflect.TypeFor[sync.Mutex]() || field.Type == reflect.TypeFor[sync.RWMutex]()
+func holdsNoData(field reflect.StructField) bool { return field.Name == "_" || isLock(field.Type) }
+
+// isLock is true of the types that travel without their state, since one that arrived held would never be released.
+func isLock(goType reflect.Type) bool {
+	return goType == reflect.TypeFor[sync.Mutex]() || goType == reflect.TypeFor[sync.RWMutex]()
 }
 
 // fieldError is a failure within a struct.

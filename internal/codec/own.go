@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 )
 
 type gobCoder interface {
@@ -59,14 +60,26 @@ func declares(goType reflect.Type, methodOf func(reflect.Type) (reflect.Method, 
 	return path.Ext(file) == ".go" && codeName == goType.PkgPath()+"."+typeName+"."+method.Name
 }
 
+// hasStableEncoding knows some types that encode equal values as equal bytes.
+func (s *shape) hasStableEncoding() bool {
+	return slices.Contains([]string{"time", "math/big", "math/rand/v2"}, s.goType.PkgPath())
+}
+
 func encodeOwn(own kind, pointer reflect.Value) ([]byte, error) {
+	if t, isTime := pointer.Interface().(*time.Time); isTime {
+		return encodeTime(*t), nil
+	}
 	if own == kindGob {
 		return pointer.Interface().(gobCoder).GobEncode()
 	}
 	return pointer.Interface().(binaryCoder).MarshalBinary()
 }
 
-func decodeOwn(own kind, pointer reflect.Value, data []byte) error {
+func decodeOwn(own kind, pointer reflect.Value, data []byte) (err error) {
+	if t, isTime := pointer.Interface().(*time.Time); isTime {
+		*t, err = decodeTime(data)
+		return err
+	}
 	if own == kindGob {
 		return pointer.Interface().(gobCoder).GobDecode(data)
 	}

@@ -133,7 +133,7 @@ func TestGeneratedTypesTravel(t *testing.T) {
 		_, err := decodeRoot(data, got)
 		require.NoError(t, err)
 		require.Equal(t, exactText(value), exactText(got.Elem()))
-		require.True(t, (&comparison{assumed: map[pair]bool{}}).same(value, got.Elem()))
+		require.True(t, sameValues(value, got.Elem()))
 
 		_, err = decodeRoot(data[:rapid.IntRange(len(header), len(data)-1).Draw(t, "cut")], reflect.New(goType))
 		require.Error(t, err)

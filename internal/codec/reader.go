@@ -66,7 +66,7 @@ func (m readerMaker) makeOutermost(stored, local *shape) (r *reader, err error) 
 // fits allows a number to be read as a wider one of its kind.
 func fits(stored, local *shape) bool {
 	if stored.kind != local.kind || !local.kind.isNumber() {
-		return stored.kind == local.kind && stored.length == local.length
+		return stored.kind == local.kind && stored.length == local.length && stored.name == local.name
 	}
 	shortest := map[kind]int{kindInt: 1, kindUint: 1, kindFloat: 4, kindComplex: 8}[local.kind]
 	return stored.length >= shortest && local.length%stored.length == 0
@@ -107,7 +107,7 @@ func (m readerMaker) addFields(r *reader) error {
 		}
 		inner, err := m.make(stored.shape, local.shape)
 		if err != nil && dropped {
-			return fmt.Errorf("field %s must keep its type, although it is left out: %s", local.name, err.Error())
+			return errMustKeepType(local.name, err)
 		}
 		if err != nil {
 			return inField(local.name, err)
@@ -127,5 +127,12 @@ func (s *shape) fieldNamed(name string) (f field, leftOut bool, err error) {
 		return f, false, errLostField(name, s.goType)
 	}
 	inner, err := shapeOf(s.leftOut[at].Type)
-	return field{name: name, shape: inner}, true, err
+	if err != nil {
+		return f, true, errMustKeepType(name, err)
+	}
+	return field{name: name, shape: inner}, true, nil
+}
+
+func errMustKeepType(name string, cause error) error {
+	return fmt.Errorf("field %s must keep its type, although it is left out: %s", name, cause.Error())
 }

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"reflect"
 	"slices"
@@ -19,8 +20,19 @@ func Same[T any](a, b []byte) (bool, error) {
 		return false, err
 	}
 	second, err := Decode[T](b)
-	c := comparison{assumed: map[pair]bool{}}
-	return err == nil && c.same(reflect.ValueOf(&first), reflect.ValueOf(&second)), err
+	return err == nil && sameValues(reflect.ValueOf(&first), reflect.ValueOf(&second)), err
+}
+
+func sameValues(a, b reflect.Value) bool {
+	c := comparison{assumed: map[pair]bool{}, numbers: [2]map[unsafe.Pointer]int{{}, {}}}
+	return c.same(a, b) && c.sameUnpaired()
+}
+
+// MayVary tells whether encoding *value again could give other bytes.
+func MayVary[T any](value *T) bool {
+	e := newEncoder()
+	defer e.release()
+	return e.encodeRoot(reflect.ValueOf(value)) == nil && e.mayVary
 }
 
 // IsZero tells whether all that travels of *value is zero.
@@ -46,7 +58,9 @@ type pair [2]object
 // comparison takes two objects that it meets again for equal, since any difference shows at the first meeting.
 type comparison struct {
 	assumed map[pair]bool
-	inOrder []pair
+	// numbers gives the pointers that correspond in the two values one number, from 1 on.
+	numbers  [2]map[unsafe.Pointer]int
+	unpaired []unpaired
 }
 
 func (c *comparison) metBefore(a, b reflect.Value) bool {
@@ -57,7 +71,13 @@ func (c *comparison) metBefore(a, b reflect.Value) bool {
 	if p[0].address == p[1].address || c.assumed[p] {
 		return true
 	}
-	c.assumed[p], c.inOrder = true, append(c.inOrder, p)
+	c.assumed[p] = true
+	if a.Kind() == reflect.Pointer {
+		number := cmp.Or(c.numbers[0][p[0].address], c.numbers[1][p[1].address], len(c.assumed))
+		for side, o := range p {
+			c.numbers[side][o.address] = cmp.Or(c.numbers[side][o.address], number)
+		}
+	}
 	return false
 }
 
@@ -109,42 +129,4 @@ func (c *comparison) sameReferents(a, b reflect.Value) bool {
 	default:
 		return a.Len() == b.Len() && (c.metBefore(a, b) || c.sameEntries(a, b))
 	}
-}
-
-// sameEntries looks a key up where it can. One that is a NaN or holds a pointer has to be searched for.
-func (c *comparison) sameEntries(a, b reflect.Value) bool {
-	var unmatched [][2]reflect.Value
-	for key, value := range b.Seq2() {
-		if !a.MapIndex(key).IsValid() {
-			unmatched = append(unmatched, [2]reflect.Value{key, value})
-		}
-	}
-	for key, value := range a.Seq2() {
-		other := b.MapIndex(key)
-		if other.IsValid() {
-			if !c.same(value, other) {
-				return false
-			}
-			continue
-		}
-		at := slices.IndexFunc(unmatched, func(entry [2]reflect.Value) bool { return c.try(key, value, entry) })
-		if at < 0 {
-			return false
-		}
-		unmatched = slices.Delete(unmatched, at, at+1)
-	}
-	return true
-}
-
-// try takes back what it has assumed if the entries differ.
-func (c *comparison) try(key, value reflect.Value, entry [2]reflect.Value) bool {
-	before := len(c.inOrder)
-	if c.same(key, entry[0]) && c.same(value, entry[1]) {
-		return true
-	}
-	for _, p := range c.inOrder[before:] {
-		delete(c.assumed, p)
-	}
-	c.inOrder = c.inOrder[:before]
-	return false
 }

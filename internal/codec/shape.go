@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,8 @@ type shape struct {
 	length    int
 	key, elem *shape
 	fields    []field
+	// name is that of a type that encodes itself, since nothing else tells what its bytes mean.
+	name string
 
 	// leastBytes is the shortest encoding of a value, and is known only of a shape that was read.
 	leastBytes int
@@ -68,6 +71,8 @@ func (s *shape) String() string {
 	switch {
 	case s.goType != nil:
 		return s.goType.String()
+	case s.name != "":
+		return fmt.Sprintf("%q with its own encoding", s.name)
 	case s.kind.isNumber():
 		return fmt.Sprint(kindNames[s.kind], 8*s.length)
 	case s.kind == kindArray:
@@ -108,6 +113,9 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	switch goKind := goType.Kind(); {
 	case hasOwn:
 		s.kind = own
+		s.name, _, _ = strings.Cut(goType.Name(), "[")
+	case isLock(goType):
+		s.kind = kindStruct
 	case goType == reflect.TypeFor[time.Location](), goType.PkgPath() == "unique": // Their packages know them by their addresses.
 		err = fmt.Errorf("a copy of a %v does not work", goType)
 	case goKind == reflect.Bool:

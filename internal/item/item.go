@@ -47,9 +47,9 @@ type Encoding struct {
 	Check  func() error
 	Encode func() (codec.Parts, error)
 	// Decode does not change the variable before keep.
-	Decode func(data []byte) (keep func(), err error)
-	IsZero func() bool
-	Same   func(a, b []byte) (bool, error)
+	Decode          func(data []byte) (keep func(), err error)
+	IsZero, MayVary func() bool
+	Same            func(a, b []byte) (bool, error)
 }
 
 // Single tells whether every rank has all of the item.
@@ -63,11 +63,12 @@ func Of[T any](name string, form Form, memory func() []T) *Spec {
 // OfVariable describes an item that is stored as the encoding of *v.
 func OfVariable[T any](name string, form Form, v *T) *Spec {
 	return &Spec{Name: name, Form: form, GoType: reflect.TypeFor[T](), Type: native.Uint8, Nil: v == nil, Encoding: &Encoding{
-		Check:  codec.Check[T],
-		Encode: func() (codec.Parts, error) { return codec.EncodeParts(v) },
-		Decode: func(data []byte) (func(), error) { return codec.Prepare(data, v) },
-		IsZero: func() bool { return codec.IsZero(v) },
-		Same:   codec.Same[T],
+		Check:   codec.Check[T],
+		Encode:  func() (codec.Parts, error) { return codec.EncodeParts(v) },
+		Decode:  func(data []byte) (func(), error) { return codec.Prepare(data, v) },
+		IsZero:  func() bool { return codec.IsZero(v) },
+		MayVary: func() bool { return codec.MayVary(v) },
+		Same:    codec.Same[T],
 	}}
 }
 
