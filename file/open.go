@@ -150,13 +150,17 @@ func (o *opening) create() error {
 		return nil
 	}
 	made, err := os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if o.created = err == nil; o.created {
-		return made.Close()
-	}
+	o.created = err == nil
 	if errors.Is(err, fs.ErrExist) && o.mode&Excl == 0 {
-		return nil
+		if _, err := os.Stat(o.name); !errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		made, err = os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE, 0o666) // The name is a link to nothing.
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return made.Close()
 }
 
 // empty leaves a device alone, as the system's own flag does.
@@ -170,9 +174,6 @@ func (o *opening) empty() error {
 
 func (o *opening) probe() (id fileID, err error) {
 	flags := accesses[o.mode&access].os | unix.O_NONBLOCK
-	if o.Rank == 0 && o.mode&Create != 0 {
-		flags |= os.O_CREATE // The name may be a link to nothing.
-	}
 	if o.system, err = os.OpenFile(o.name, flags, 0o666); err != nil {
 		return id, err
 	}

@@ -148,6 +148,12 @@ func TestFileNamesAndHints(t *testing.T) {
 			assert.Equal(t, "ab", string(get(os.ReadFile(name))), name)
 		}
 
+		for i := range 10 { // Each rank has its own link to one file that is not there yet.
+			link := fmt.Sprint("link ", i, world.Rank())
+			require.NoError(t, os.Symlink(fmt.Sprint("target ", i), link))
+			require.NoError(t, get(file.Open(world, link, file.WriteOnly|file.Create)).Close())
+		}
+
 		hinted := get(file.Hints{"cb_buffer_size": "65536"}.Open(world, "new:1", file.ReadWrite|file.Create))
 		require.NoError(t, hinted.Close())
 		assert.FileExists(t, "new:1")

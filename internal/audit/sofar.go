@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -75,7 +76,7 @@ func (a *Account) shareDisagreement(from int, disagreement string) error {
 	defer ledger.Unlock()
 	ledger.disagreement = cmp.Or(ledger.disagreement, disagreement)
 	finder := int(a.Members[from])
-	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(disagreement)}
+	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(strings.TrimPrefix(disagreement, "ranks disagree "))}
 }
 
 // interimComparison is one call of CompareSoFar.
