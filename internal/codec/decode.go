@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"sync"
 	"unsafe"
 )
 
@@ -24,8 +25,21 @@ type decoder struct {
 	depth          int
 }
 
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// release keeps the decoder for the next small value.
+func (d *decoder) release() {
+	if len(d.objects) <= fewObjects {
+		clear(d.objects)
+		*d = decoder{objects: d.objects[:0]}
+		decoders.Put(d)
+	}
+}
+
 func decodeRoot(data []byte, pointer reflect.Value) (pointsToItself bool, err error) {
-	d := decoder{input: input{rest: data[len(header):]}, totalBytes: len(data), root: pointer.UnsafePointer()}
+	d := decoders.Get().(*decoder)
+	defer d.release()
+	d.rest, d.totalBytes, d.root = data[len(header):], len(data), pointer.UnsafePointer()
 	s, err := shapeOf(pointer.Type())
 	if err != nil {
 		return false, err

@@ -24,6 +24,8 @@ const (
 	// alignedFrom is the elements from which a slice starts at a multiple of alignment, so that it can be used where it arrives.
 	alignedFrom = 4096
 	alignment   = 8
+	// fewObjects is the most for which an encoder or a decoder keeps its room.
+	fewObjects = 64
 )
 
 var (
@@ -67,7 +69,7 @@ func newEncoder() *encoder {
 
 // release keeps the encoder for the next small value.
 func (e *encoder) release() {
-	if e.done == nil && cap(e.data) <= longRun && len(e.objects) <= 64 {
+	if e.done == nil && cap(e.data) <= longRun && len(e.objects) <= fewObjects {
 		clear(e.objects)
 		*e = encoder{data: e.data[:0], objects: e.objects, regions: e.regions[:0]}
 		encoders.Put(e)
@@ -80,6 +82,9 @@ func (e *encoder) encodeRoot(pointer reflect.Value) error {
 		return err
 	}
 	e.root = s.elem
+	if !e.root.refers {
+		return e.encode(e.root, pointer.UnsafePointer())
+	}
 	e.add(object{pointer.UnsafePointer(), 0, s.goType}, s)
 	if err := e.encode(s.elem, pointer.UnsafePointer()); err != nil {
 		return err

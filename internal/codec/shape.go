@@ -55,7 +55,9 @@ type shape struct {
 	goType  reflect.Type
 	leftOut []reflect.StructField
 	// flat says that a value's memory is its encoding.
-	flat        bool
+	flat bool
+	// refers says that a value can hold a pointer, slice, map or interface.
+	refers      bool
 	description func() []byte
 	// lastReader serves the next value, if that has the same description.
 	lastReader atomic.Pointer[describedReader]
@@ -108,6 +110,7 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	s = &shape{goType: goType}
 	s.description = sync.OnceValue(s.describe)
 	m[goType] = s
+	s.refers = slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, goType.Kind())
 	own, hasOwn := ownKind(goType)
 	zero := reflect.Zero(goType)
 	switch goKind := goType.Kind(); {
@@ -156,6 +159,9 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	}
 	if s.kind.isNumber() {
 		s.length, s.flat = int(goType.Size()), true
+	}
+	if err == nil {
+		s.refers = s.refers || s.kind == kindArray && s.elem.refers || slices.ContainsFunc(s.fields, func(f field) bool { return f.refers })
 	}
 	return s, err
 }
