@@ -318,7 +318,7 @@ func TestTheLibrarysMinAndMaxRefuseNaN(t *testing.T) {
 	t.Parallel()
 	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
 		shared, short, long := get(world.Dup()), []float64{1, math.NaN()}, append(make([]float32, 1<<20), float32(math.NaN()))
-		shared.Fortran()
+		get(shared.Fortran())
 		w, _, err := win.Allocate[float64](world, 2)
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(w.SetErrhandler(errhandler.Return), w.LockAll()))

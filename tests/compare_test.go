@@ -103,7 +103,8 @@ var savesAfterMistake = defineRun(func(ctx context.Context, world *comm.Comm) er
 		return nil
 	}
 	step = 2
-	fmt.Println("refused:", errors.Is(save(), errhandler.ErrNotSame) && errors.Is(save(), errhandler.ErrNotSame))
+	first, again := save(), save()
+	fmt.Println("refused:", errors.Is(first, errhandler.ErrNotSame) && errors.Is(again, errhandler.ErrNotSame))
 	return nil
 })
 

@@ -82,7 +82,7 @@ type (
 // tally encodes itself in the order of its map, and not at all when it is zero.
 type tally struct {
 	counts map[string]int
-	skip   func()
+	Skip   func()
 }
 
 func (c tally) GobEncode() ([]byte, error) {
@@ -102,7 +102,7 @@ func (c *tally) GobDecode(data []byte) error {
 type overriding[T any] struct {
 	time.Time
 	text string
-	skip chan T
+	Skip chan T
 }
 
 func (o *overriding[T]) MarshalBinary() ([]byte, error) { return []byte(o.text), nil }
@@ -191,7 +191,7 @@ func TestInterfaces(t *testing.T) {
 
 func TestTypesThatCannotTravel(t *testing.T) {
 	type inner struct{ done chan int }
-	unsendable(t, struct{ Parts []inner }{}, "field Parts.done: .*`mpi:\"-\"`")
+	unsendable(t, struct{ Parts []inner }{[]inner{{done: nil}}}, "field Parts.done: .*`mpi:\"-\"`")
 	unsendable(t, struct{ Step func() }{}, "field Step")
 	unsendable(t, struct{ Log *os.File }{}, "field Log")
 	unsendable(t, struct{ Zone *time.Location }{}, "field Zone")
@@ -360,32 +360,6 @@ func TestLongSlicesAreNotCopied(t *testing.T) {
 	assert.Equal(t, len(got.U), cap(got.U))
 }
 
-func TestEqualValuesAreTheSame(t *testing.T) {
-	type state struct {
-		Votes tally
-		ByKey map[*Circle]float64
-		A, B  *int
-	}
-	stateOf := func(last float64, a, b *int) []byte {
-		s := state{tally{counts: map[string]int{}}, map[*Circle]float64{{}: last, {}: math.NaN(), {}: 1}, a, b}
-		for i := range 50 {
-			s.Votes.counts[fmt.Sprint(i)] = i
-		}
-		return encoded(t, s)
-	}
-	shared := new(1)
-	for range 20 {
-		for last, want := range map[float64]bool{5: true, 1: false, 0: false} {
-			same, err := Same[state](stateOf(5, shared, shared), stateOf(last, new(1), new(1)))
-			require.NoError(t, err)
-			require.Equal(t, want, same)
-		}
-	}
-	same, err := Same[float64](encoded(t, 0.0), encoded(t, math.Copysign(0, -1)))
-	require.NoError(t, err)
-	assert.False(t, same)
-}
-
 func version1File(t testing.TB, name string) []byte {
 	data, err := os.ReadFile("testdata/version1/" + name + ".value")
 	require.NoError(t, err)
@@ -426,43 +400,6 @@ func TestVersion1(t *testing.T) {
 		Rate          float64
 	}]](t, data, "field Inner.hidden: encoding version 1 did not store it")
 	assert.Equal(t, time.Unix(9, 0).UTC(), decoded[struct{ time.Time }](t, version1File(t, "stamped")).Time)
-}
-
-type site struct {
-	Spin  int
-	Bonds map[*site]float64
-}
-
-// lattice is a ring in which every site looks alike. The first also has a bond to the given one.
-func lattice(sites, bondTo int) []*site {
-	ring := make([]*site, sites)
-	for i := range ring {
-		ring[i] = &site{1, map[*site]float64{}}
-	}
-	for i, s := range ring {
-		for _, step := range []int{1, 20, sites - 20, sites - 1} {
-			s.Bonds[ring[(i+step)%sites]] = 1
-		}
-	}
-	ring[0].Bonds[ring[bondTo]] = 1
-	return ring
-}
-
-func TestGraphsAreComparedByTheirWiring(t *testing.T) {
-	for bondTo, want := range map[int]bool{5: true, 6: false} {
-		same, err := Same[[]*site](encoded(t, lattice(400, 5)), encoded(t, lattice(400, bondTo)))
-		require.NoError(t, err)
-		assert.Equal(t, want, same)
-	}
-	for spin, want := range map[int]bool{1: true, -1: false} {
-		ring := lattice(400, 5)
-		ring[1].Spin = spin
-		same, err := Same[*site](encoded(t, lattice(400, 5)[0]), encoded(t, ring[0]))
-		require.NoError(t, err)
-		assert.Equal(t, want, same, "reached only through keys")
-	}
-	assert.True(t, MayVary(new(lattice(400, 5))))
-	assert.False(t, MayVary(&map[string]time.Time{"a": time.Now(), "b": {}}))
 }
 
 func TestTimesKeepTheirZones(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 )
 
+//nolint:unused // Reflection fills the unexported fields.
 type (
 	origin struct {
 		cell [2]int16
