@@ -195,3 +195,26 @@ func TestAClosureInheritsNoDeaths(t *testing.T) {
 	t.Parallel()
 	startCommand(t, supervised(t, 1, killsInOneClosure)).wait().exits(0).times(1, "task 1: right false, given up true").times(1, "task 1: right true")
 }
+
+// killsAfterItsMap has a task that outlasts its timeout, and kills its rank once Map has returned.
+var killsAfterItsMap = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	over := make(chan struct{})
+	printResults(get(tasks.Map(ctx, world, upTo(1), func(context.Context, int) (int, error) {
+		<-over
+		die()
+		return 0, nil
+	}, tasks.WithJournal("journal"), tasks.WithRetries(0), tasks.WithTimeout(time.Millisecond))))
+	must(world.Barrier())
+	close(over)
+	if attemptNumber() == "1" {
+		time.Sleep(time.Hour)
+	}
+	return nil
+})
+
+func TestATaskThatKillsAfterItsMapIsGivenUp(t *testing.T) {
+	t.Parallel()
+	for ranks := 1; ranks <= 2; ranks++ {
+		startCommand(t, supervised(t, ranks, killsAfterItsMap)).wait().exits(0).times(1, "tasks: task 0 is given up")
+	}
+}

@@ -275,6 +275,6 @@ func TestJournalInAnotherBuild(t *testing.T) {
 	second := inAnotherBuild(t, first)
 	launch(t, 1, first.with("lift", "named", "byte")).succeeds()
 	launch(t, 1, first.with("rune", "byte")).succeeds().says("rune gives 8", "byte gives 2").times(1, "3 of 3 results are reused")
-	launch(t, 1, second.with("lift", "named", "drag")).succeeds().times(2, "3 of 3 results are reused")
-	launch(t, 1, second.with("lift")).succeeds().says("0 of 3 results .* 3 of another build may be another function literal's")
+	launch(t, 1, second.with("lift", "named", "drag", "byte")).succeeds().says("drag gives -2").times(1, "3 of 3 results are reused").
+		times(2, "0 of 3 results .* 3 of another build may be another function literal's")
 }

@@ -238,7 +238,7 @@ func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interru
 		delete(d.holds, rank)
 		d.accept(task, rank, r)
 	case busy:
-		d.endOverrun(rank)
+		d.endOverrun(rank, r.Busy == nil)
 	default:
 		return false, nil // The rank has died since it sent this.
 	}
@@ -288,9 +288,9 @@ func (d *dealer[In, Out]) beginOverrun(o overrun, rank int, ofEarlierMap bool) {
 	d.progress.mention("task %d%s is still running after its context has ended, so rank %d takes no other until it returns", o.Task, whose, d.line.ranks[rank])
 }
 
-// endOverrun ends the rank's task in the journal, where it has been running so far, since it could still have killed the rank.
-func (d *dealer[In, Out]) endOverrun(rank int) {
-	if task, busy := d.busy[rank]; busy && task != core.NoTask {
+// endOverrun leaves the rank's task running in the journal unless it is over, since it may yet kill the rank.
+func (d *dealer[In, Out]) endOverrun(rank int, isOver bool) {
+	if task, busy := d.busy[rank]; busy && isOver && task != core.NoTask {
 		d.log.add(kindEnded, task)
 	}
 	delete(d.busy, rank)
@@ -309,7 +309,7 @@ func (d *dealer[In, Out]) workAlone() {
 	}
 	r := d.perform(o, func() bool { return false })
 	d.accept(task, 0, r)
-	defer d.endOverrun(0)
+	defer func() { d.endOverrun(0, firstOverrun() == nil) }()
 	if r.Busy == nil || d.waiting.isEmpty() {
 		return
 	}

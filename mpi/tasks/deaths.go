@@ -25,7 +25,7 @@ func (d *dealer[In, Out]) noteDeaths() error {
 			d.retry(task, true)
 		}
 		delete(d.holds, rank)
-		d.endOverrun(rank)
+		d.endOverrun(rank, true)
 	}
 	d.idle = slices.DeleteFunc(d.idle, func(rank int) bool { return dead[rank] })
 	return err

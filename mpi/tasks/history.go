@@ -23,8 +23,6 @@ type history struct {
 	running map[int]started
 	// origin is that of the Map that is being read.
 	origin origin
-	// hasRival says that the function is a literal, and that another one with its types has used the journal.
-	hasRival bool
 	// hasResults says that the journal has any, of whatever function.
 	hasResults bool
 	// hasNewDeath says that the last attempt's death counts against a task.
@@ -54,12 +52,6 @@ type unfinished struct {
 	certain bool
 }
 
-// begun follows the function's ID in an entry of kindBegun.
-type begun struct {
-	Origin       origin
-	LiteralTypes digest
-}
-
 func newHistory(function function, ids []digest, run flight.Run) *history {
 	h := &history{
 		function: function, tasks: make(map[digest]int, len(ids)), run: run, firstDeaths: run.Deaths(),
@@ -83,10 +75,7 @@ func (h *history) read(e entry, body []byte) {
 	switch {
 	case e.Kind == kindBegun:
 		h.endJob()
-		var b begun
-		_, _ = binary.Decode(rest, binary.LittleEndian, &b)
-		h.origin = b.Origin
-		h.hasRival = h.hasRival || b.LiteralTypes != digest{} && b.LiteralTypes == h.function.literalTypes && id != h.function.id
+		_, _ = binary.Decode(rest, binary.LittleEndian, &h.origin)
 	case e.Kind == kindClaimed && id != h.function.id:
 		clear(h.old)
 	case ours:

@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding"
@@ -26,8 +25,8 @@ type function struct {
 	// id covers the name or the key, and the types of the inputs and the results.
 	id   digest
 	name string
-	// literalTypes covers only the types, if the function is a literal without a key. Its name is then a number, which an edit may give to another literal.
-	literalTypes digest
+	// isNumbered says that the name has a number in it, which another build may give to another function.
+	isNumbered bool
 	// isClosure says that the function has no key, and that others of its name may have captured other values.
 	isClosure bool
 	// address tells those apart within a process.
@@ -35,34 +34,33 @@ type function struct {
 }
 
 var (
-	literalName = regexp.MustCompile(`\.func\d`)
-	// closureName also matches method values, generic functions and those of reflect.MakeFunc.
-	closureName = regexp.MustCompile(literalName.String() + `|-fm$|\[\.\.\.\]|^reflect\.`)
+	// numberedName matches function literals, and the instances of generic functions.
+	numberedName = regexp.MustCompile(`\.func\d|\] at `)
+	// closureName also matches method values, and the functions of reflect.MakeFunc.
+	closureName = regexp.MustCompile(numberedName.String() + `|-fm$|^reflect\.`)
 )
 
 func identify[In, Out any](fn func(context.Context, In) (Out, error), key string) function {
+	hash := sha256.New()
 	var f function
-	var types bytes.Buffer
-	describe(&types, reflect.TypeFor[In](), map[reflect.Type]bool{})
-	describe(&types, reflect.TypeFor[Out](), map[reflect.Type]bool{})
 	if key == "" {
-		f.name = nameOf(reflect.ValueOf(fn).Pointer())
-		f.isClosure, f.address = closureName.MatchString(f.name), *(*unsafe.Pointer)(unsafe.Pointer(&fn))
+		f.name, f.address = nameOf(reflect.ValueOf(fn).Pointer()), *(*unsafe.Pointer)(unsafe.Pointer(&fn))
+		f.isNumbered, f.isClosure = numberedName.MatchString(f.name), closureName.MatchString(f.name)
 	}
-	if literalName.MatchString(f.name) {
-		f.literalTypes = sha256.Sum256(types.Bytes())
-	}
-	f.id = sha256.Sum256(fmt.Appendf(nil, "%q %q %s", f.name, key, &types))
+	_, _ = fmt.Fprintf(hash, "%q %q ", f.name, key)
+	describe(hash, reflect.TypeFor[In](), map[reflect.Type]bool{})
+	describe(hash, reflect.TypeFor[Out](), map[reflect.Type]bool{})
+	f.id = digest(hash.Sum(nil))
 	return f
 }
 
-// nameOf tells the instances of a generic function apart by their places in this build, since Go leaves the type arguments out.
+// nameOf tells the instances of a generic function apart by their places, since Go leaves the type arguments out.
 func nameOf(code uintptr) string {
 	name := runtime.FuncForPC(code).Name()
 	if !strings.HasSuffix(name, "[...]") {
 		return name
 	}
-	return fmt.Sprintf("%s at %#x in %x", name, code-reflect.ValueOf(buildID).Pointer(), build())
+	return fmt.Sprintf("%s at %#x", name, code-reflect.ValueOf(buildID).Pointer())
 }
 
 // describe writes a type's name and structure. A result that lacks a new

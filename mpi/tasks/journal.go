@@ -196,7 +196,7 @@ func (j *journal) readEntries(data *bufio.Reader, left int64, visit func(entry, 
 		visit(e, record[entryBytes:])
 	}
 	if skipped > unread {
-		report.Warn(fmt.Sprintf("%d bytes within the journal of tasks.Map are damaged, so their tasks are done again", skipped-unread))
+		report.Warn(fmt.Sprintf("%d bytes within the journal of tasks.Map are damaged, and any results in them are lost", skipped-unread))
 	}
 	return unread + left, nil
 }

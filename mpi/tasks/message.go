@@ -28,7 +28,7 @@ type reply struct {
 	Failure *wire.Failure
 	// Stop is the worker's own reason to end Map.
 	Stop stop
-	// Busy is set if a task has outlasted its context and is still running. The rank sends another reply once it is free.
+	// Busy is set if a task has outlasted its context and is still running. The rank sends another reply once it is free, or Map is over.
 	Busy *overrun
 }
 

@@ -28,7 +28,7 @@ func (d *dealer[In, Out]) resume() error {
 	}
 	h.endJob()
 	d.log = &taskLog{journal: j, ids: ids, run: h.run, ambiguous: h.ambiguous}
-	rest, _ := binary.Append(nil, binary.LittleEndian, begun{ownOrigin(), f.literalTypes})
+	rest, _ := binary.Append(nil, binary.LittleEndian, ownOrigin())
 	j.append(entry{Kind: kindBegun}, f.id, rest)
 	d.markAmbiguous(f, shared)
 	d.restore(h, d.adoptVersion1(h))
@@ -53,7 +53,7 @@ func (d *dealer[In, Out]) restore(h *history, adopted int) {
 	own, foreign, doubtful := ownOrigin(), 0, 0
 	for task, s := range h.results {
 		delete(h.results, task) // The bytes of long values can then be collected.
-		if h.hasRival && s.origin.Build != own.Build {
+		if h.function.isNumbered && s.origin.Build != own.Build {
 			doubtful++
 			continue
 		}
@@ -75,7 +75,7 @@ func (d *dealer[In, Out]) restore(h *history, adopted int) {
 	case adopted > 0:
 		doubt = "; it did not record which function gave them, so remove it if that was another"
 	case doubtful > 0:
-		doubt = fmt.Sprintf("; %d of another build may be another function literal's, which tasks.WithKey would rule out", doubtful)
+		doubt = fmt.Sprintf("; %d of another build may be another function literal's; a named function or tasks.WithKey keeps its results across builds", doubtful)
 	case foreign > 0 && d.key == "":
 		doubt = fmt.Sprintf("; %d come from other arguments or another build, so remove it if the function has changed", foreign)
 	}

@@ -54,7 +54,7 @@ func WithRetries(n int) Option { return Option{func(o *options) { o.retries = n 
 
 // WithJournal has rank 0 add each success to the file at path, and skip the tasks that are there already. An entry
 // belongs to one occurrence of an input, one type of result, and one function, which goes by its name or by [WithKey].
-// Other entries are kept and ignored. Under mpiguard run, the journal also counts the deaths of each task's
+// A function literal's name holds for one build. Other entries are kept and ignored. Under mpiguard run, the journal also counts the deaths of each task's
 // ranks. An empty path is no journal. Local; no MPI call.
 func WithJournal(path string) Option { return Option{func(o *options) { o.journal = path }} }
 

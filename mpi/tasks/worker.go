@@ -48,7 +48,10 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		err = comm.SendValue(w.line.Comm, r, 0, 0)
 		if err == nil && r.Busy != nil {
 			awaitOverruns(w.ctx, o.Timeout > 0, recalled)
-			err = comm.SendValue(w.line.Comm, reply{Outcome: notStarted, Stop: stopOf(w.ctx)}, 0, 0)
+			if firstOverrun() == nil {
+				r.Busy = nil
+			}
+			err = comm.SendValue(w.line.Comm, reply{Outcome: notStarted, Stop: stopOf(w.ctx), Busy: r.Busy}, 0, 0)
 		}
 		if err != nil {
 			return nil, err
