@@ -119,11 +119,11 @@ func Endings() unsafe.Pointer { return unsafe.Pointer(&C.mpiguard_the_endings) }
 
 func (l Launch) speaksPMI() bool { return l.PMI > unix.Stderr && hasType(l.PMI, unix.S_IFSOCK) }
 
-// BarrierAcrossHosts is a barrier in MPICH's launcher, by version 1 of PMI. It tells whether
-// the ranks have met, which on one host or under another launcher they do not.
-func BarrierAcrossHosts() bool {
+// Barrier is a barrier in MPICH's launcher, by version 1 of PMI. It tells whether
+// the ranks have met, which under another launcher they do not.
+func Barrier() bool {
 	l := Current()
-	if l.Kind != Hydra || l.RanksOnHost == l.Size || !l.speaksPMI() {
+	if l.Kind != Hydra || l.Size == 1 || !l.speaksPMI() {
 		return false
 	}
 	if _, err := unix.Write(l.PMI, []byte("cmd=barrier_in\n")); err != nil {

@@ -73,7 +73,7 @@ func AwaitShrunk(parent Handle) error {
 // ends next on every rank, it also shows that nothing is in flight, so the
 // farewells are left out.
 func MeetBeforeFinalize(endsEverywhere bool) {
-	met := has(C.MPIGUARD_HANGS_IN_FAREWELL) && launcher.BarrierAcrossHosts()
+	met := has(C.MPIGUARD_HANGS_IN_FAREWELL) && launcher.Barrier()
 	if met && endsEverywhere {
 		C.mpiguard_skip_farewells()
 	}
