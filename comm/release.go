@@ -125,7 +125,7 @@ func (t *tracked) InFlight(ask bool) bool {
 	if ask && r.inProgress() && !r.native().Done() {
 		_ = core.UseMPI(func() error { r.native().Advance(native.Test); return nil })
 	}
-	return r.inProgress() && !r.native().Done()
+	return r.inProgress() && (!r.native().Done() || r.extras != nil && r.extras.comparison != nil)
 }
 
 // arrivalLimit is how long Finalize waits for a message that it was too late to withdraw from.

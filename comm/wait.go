@@ -49,7 +49,7 @@ func (r *Request) noteWait(ctx context.Context) {
 }
 
 func (r *Request) noteCollectiveWait(ctx context.Context) {
-	if ctx != nil && core.IsEndless(ctx) {
+	if ctx != nil && core.IsEndless(ctx) && r.state.Load() != resting {
 		turn := (*tracked)(r).Turn()
 		r.pending.Base.NoteWaited(turn.ID, turn.Entered)
 	}

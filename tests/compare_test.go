@@ -149,6 +149,20 @@ func TestSaveBesideOtherCollectives(t *testing.T) {
 		require.NoError(t, comm.WaitAll(background, append(requests, persistent)...))
 		require.NoError(t, persistent.Free())
 
+		// A request that a Test has found complete makes nothing due.
+		late := func() *comm.Request { return get(comm.Ibcast(uneven, []int{1}, 0)) }
+		if world.Rank() == 0 {
+			request := late()
+			if _, done, _ := request.Test(); done {
+				get(request.Wait(background))
+			}
+			save()
+			get(request.Wait(background))
+		} else {
+			save()
+			get(late().Wait(background))
+		}
+
 		// The root has left its Bcast before the Save, and the others make theirs beside it.
 		var busy sync.WaitGroup
 		busy.Go(func() {

@@ -410,6 +410,7 @@ func TestTimesKeepTheirZones(t *testing.T) {
 			sent := time.Date(year, 1, 1, 0, 0, 0, year-1, zone)
 			got := decoded[time.Time](t, encoded(t, sent))
 			assert.Equal(t, sent.String(), got.String())
+			assert.True(t, decoded[map[time.Time]bool](t, encoded(t, map[time.Time]bool{sent: true}))[got])
 			assert.Equal(t, sent.AddDate(0, 6, 0).String(), got.AddDate(0, 6, 0).String())
 		}
 	}

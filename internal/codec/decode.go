@@ -215,6 +215,9 @@ func (d *decoder) share(number int, v reflect.Value) error {
 		return errDamaged
 	}
 	object := d.objects[number].value
+	if v.Kind() == reflect.Map && object.CanConvert(v.Type()) {
+		object = object.Convert(v.Type())
+	}
 	if !object.Type().AssignableTo(v.Type()) {
 		return fmt.Errorf("one stored object cannot be both a %v and a %v", object.Type(), v.Type())
 	}

@@ -217,6 +217,8 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 	o := object{address: v.UnsafePointer(), goType: s.goType}
 	if s.kind == kindSlice {
 		o.length = v.Len()
+	} else if s.kind == kindMap {
+		o.goType = nil // One map may go by several names.
 	}
 	if number, seen := e.objects[o]; seen {
 		e.number(markObject + number)

@@ -54,14 +54,15 @@ func (e *encoder) appendLinks() {
 	var links []link
 	var outer region
 	for _, r := range e.regions {
-		if r.start >= outer.end || r.end > outer.end && r.elem.goType != outer.elem.goType {
-			outer = r
-			continue
+		var path []int
+		if r.start < outer.end {
+			path = pathTo(r, outer.elem, r.start-outer.start)
 		}
-		outer.end = max(outer.end, r.end) // Two slices may overlap in part.
-		path := pathTo(r.elem.goType, outer.elem, r.start-outer.start)
 		if path != nil {
 			links = append(links, link{r.number, outer.number, path})
+			outer.end = max(outer.end, r.end) // Two slices may overlap in part.
+		} else if r.end > outer.end {
+			outer = r
 		}
 	}
 	slices.SortFunc(links, func(a, b link) int { return a.inner - b.inner })
@@ -72,11 +73,25 @@ func (e *encoder) appendLinks() {
 	}
 }
 
-// pathTo finds the value at an offset in an array of elem. It returns nil if that is within something that does not travel as it lies.
-func pathTo(wanted reflect.Type, elem *shape, offset uintptr) []int {
+// units returns how many of part a whole is made of, as Go's conversions of pointers and slices see it, or 0.
+func units(whole, part reflect.Type) int {
+	switch {
+	case whole == part || reflect.PointerTo(whole).ConvertibleTo(reflect.PointerTo(part)):
+		return 1
+	case whole.Kind() == reflect.Array:
+		return whole.Len() * units(whole.Elem(), part)
+	}
+	return 0
+}
+
+// pathTo finds r at an offset in an array of elem. It returns nil if that is within something that does not travel as it lies.
+func pathTo(r region, elem *shape, offset uintptr) []int {
 	path, s := []int{int(offset / elem.goType.Size())}, elem
 	offset %= elem.goType.Size()
-	for s.goType != wanted || offset != 0 {
+	for offset != 0 || units(r.elem.goType, s.goType) == 0 {
+		if offset+r.end-r.start > s.goType.Size() {
+			return nil
+		}
 		at := slices.IndexFunc(s.fields, func(f field) bool { return offset-f.offset < f.goType.Size() })
 		switch {
 		case s.kind == kindArray:
@@ -128,7 +143,7 @@ func (d *decoder) readLinks() (links []link, err error) {
 		}
 		length := 1
 		if len(l.path) == 1 {
-			length = d.objects[l.inner].length()
+			length = d.objects[l.inner].length() * units(d.objects[l.inner].elem.local.goType, d.objects[l.outer].elem.local.goType)
 		}
 		links, rooms[l.outer] = append(links, l), max(rooms[l.outer], l.path[0]+length)
 	}
@@ -166,11 +181,12 @@ func (d *decoder) follow(l link) error {
 			r, at, room = r.fields[step].reader, unsafe.Add(at, r.fields[step].offset), 1
 		}
 	}
-	if inner.length() > room {
-		return errDamaged
-	}
-	if r.local.goType != inner.elem.local.goType {
+	each := units(inner.elem.local.goType, r.local.goType)
+	if each == 0 {
 		return fmt.Errorf("one stored object cannot be both a %v and a %v", r.local, inner.elem.local)
+	}
+	if inner.length()*each > room {
+		return errDamaged
 	}
 	d.pointsToItself = d.pointsToItself || d.isRoot(outer)
 	inner.moveTo(at, inner.length())

@@ -56,12 +56,23 @@ func decodeTime(data []byte) (time.Time, error) {
 	default:
 	}
 	if _, offset := t.Zone(); offset != int(stored.Offset) || stored.Zone == zoneFixed {
-		t = t.In(time.FixedZone(abbreviation, int(stored.Offset)))
+		t = t.In(fixedZone{abbreviation, int(stored.Offset)}.location())
 	}
 	return t, nil
 }
 
+// locations has one for each name and each fixedZone, so that times that were equal, as a map's keys must be, are so again.
 var locations sync.Map
+
+type fixedZone struct {
+	abbreviation string
+	offset       int
+}
+
+func (z fixedZone) location() *time.Location {
+	known, _ := locations.LoadOrStore(z, time.FixedZone(z.abbreviation, z.offset))
+	return known.(*time.Location)
+}
 
 // locationNamed returns UTC for a name that this host does not know.
 func locationNamed(name string) *time.Location {
