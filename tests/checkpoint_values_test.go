@@ -44,6 +44,8 @@ func TestPerRankValuesResume(t *testing.T) {
 		assert.Equal(t, next, generator.Uint64())
 		requireExact(t, 20_000*c.Rank(), own)
 		requireExact(t, 3, common)
+		require.NoError(t, checkpoint.Load(c, path, checkpoint.PerRank("source", &source)))
+		assert.Equal(t, next, generator.Uint64(), "a variable that points to the source keeps that pointer")
 		assert.Equal(t, checkpoint.Entry{Name: "source", Type: "per-rank rand.PCG", Length: c.Size()}, get(checkpoint.List(c, path))[0])
 		assert.ErrorIs(t, checkpoint.Load(c, path, checkpoint.Encoded("source", source)), errhandler.ErrType)
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -99,13 +100,21 @@ func Prepare[T any](data []byte, variable *T) (keep func(), err error) {
 	value := new(T)
 	pointsToItself, err := decodeInto(data, value)
 	return func() {
-		if pointsToItself { // A copy would point to the original.
-			reflect.ValueOf(variable).Elem().SetZero()
+		switch old, loaded := reflect.ValueOf(variable).Elem(), reflect.ValueOf(value).Elem(); {
+		case pointsToItself: // A copy would point to the original.
+			old.SetZero()
 			_, _ = decodeInto(data, variable)
-		} else {
+		case pointsToGenerator(old) && !loaded.IsNil():
+			old.Elem().Set(loaded.Elem())
+		default:
 			*variable = *value
 		}
 	}, err
+}
+
+// pointsToGenerator finds a variable that must keep its pointer: a rand.Rand that has the same source would otherwise start anew.
+func pointsToGenerator(v reflect.Value) bool {
+	return v.Kind() == reflect.Pointer && !v.IsNil() && strings.HasPrefix(v.Type().Elem().PkgPath(), "math/rand")
 }
 
 func decodeInto[T any](data []byte, zero *T) (pointsToItself bool, err error) {

@@ -432,3 +432,12 @@ func TestLocksArriveUnlocked(t *testing.T) {
 	got := decoded[guarded](t, encoded(t, sent))
 	assert.True(t, got.One.TryLock() && got.Many[1].TryLock())
 }
+
+func TestAChangedTypeInAnInterfaceShows(t *testing.T) {
+	data := encoded(t, []any{Circle{1, 2}})
+	assert.False(t, HoldsChangedType(data))
+	swap := strings.NewReplacer("\x06Radius\x01\x05Angle", "\x05Angle\x01\x06Radius")
+	data = []byte(swap.Replace(string(data)))
+	assert.Equal(t, []any{Circle{2, 1}}, decoded[[]any](t, data))
+	assert.True(t, HoldsChangedType(data))
+}

@@ -163,3 +163,16 @@ func typeNamed(name string, sample []byte) reflect.Type {
 	typesByName.Store(name, goType)
 	return goType
 }
+
+// HoldsChangedType tells whether a type in an interface of an encoded value is now another than it was, even if it would load.
+func HoldsChangedType(data []byte) bool {
+	in := input{rest: data[min(len(header), len(data)):]}
+	in.text() // the value's own description
+	for left := in.number(); left > 0; left-- {
+		r, err := readConcreteType(&in)
+		if err != nil || !bytes.Equal(r.stored.describe(), r.local.description()) {
+			return true
+		}
+	}
+	return false
+}

@@ -215,10 +215,12 @@ func (e *encoder) reference(s *shape, v reflect.Value) error {
 // isNew writes the mark of a pointer, slice or map.
 func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 	o := object{address: v.UnsafePointer(), goType: s.goType}
-	if s.kind == kindSlice {
+	switch s.kind {
+	case kindSlice:
 		o.length = v.Len()
-	} else if s.kind == kindMap {
+	case kindMap:
 		o.goType = nil // One map may go by several names.
+	default:
 	}
 	if number, seen := e.objects[o]; seen {
 		e.number(markObject + number)

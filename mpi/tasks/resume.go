@@ -58,7 +58,7 @@ func (d *dealer[In, Out]) restore(h *history, adopted int) {
 			continue
 		}
 		value, err := codec.Decode[Out](s.value)
-		if err != nil || h.ambiguous[task] || d.finished[task] {
+		if err != nil || codec.HoldsChangedType(s.value) || h.ambiguous[task] || d.finished[task] {
 			continue
 		}
 		d.results[task], d.finished[task] = Result[Out]{Value: value, Rank: s.rank, Tries: s.tries}, true
