@@ -231,12 +231,8 @@ func (d *decoder) slice(elem *reader, v reflect.Value) error {
 	if length >= alignedFrom {
 		d.text() // the padding
 	}
-	switch {
-	case !d.claim(length, elem.stored.leastBytes):
+	if !d.claim(length, elem.stored.leastBytes) {
 		return errDamaged
-	case length == 0:
-		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
-		return nil
 	}
 	bytes, first := length*elem.stored.leastBytes, unsafe.Pointer(unsafe.SliceData(d.rest))
 	v.Set(d.next(elem, func() reflect.Value {

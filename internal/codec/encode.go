@@ -35,9 +35,9 @@ var (
 
 // object identifies what a pointer, slice or map refers to.
 type object struct {
-	address unsafe.Pointer
-	length  int
-	goType  reflect.Type
+	address          unsafe.Pointer
+	length, capacity int
+	goType           reflect.Type
 }
 
 type encoder struct {
@@ -48,7 +48,9 @@ type encoder struct {
 	data      []byte
 	maxBytes  int
 
+	// objects holds the numbers of those that may come again, and count is the next number.
 	objects map[object]int
+	count   int
 	regions []region
 	// concrete lists the types that were met in interfaces.
 	concrete []*concreteType
@@ -69,7 +71,7 @@ func newEncoder() *encoder {
 
 // release keeps the encoder for the next small value.
 func (e *encoder) release() {
-	if e.done == nil && cap(e.data) <= longRun && len(e.objects) <= fewObjects {
+	if e.done == nil && cap(e.data) <= longRun && e.count <= fewObjects {
 		clear(e.objects)
 		*e = encoder{data: e.data[:0], objects: e.objects, regions: e.regions[:0]}
 		encoders.Put(e)
@@ -85,7 +87,7 @@ func (e *encoder) encodeRoot(pointer reflect.Value) error {
 	if !e.root.refers {
 		return e.encode(e.root, pointer.UnsafePointer())
 	}
-	e.add(object{pointer.UnsafePointer(), 0, s.goType}, s)
+	e.add(object{address: pointer.UnsafePointer(), goType: s.goType}, s)
 	if err := e.encode(s.elem, pointer.UnsafePointer()); err != nil {
 		return err
 	}
@@ -217,7 +219,7 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 	o := object{address: v.UnsafePointer(), goType: s.goType}
 	switch s.kind {
 	case kindSlice:
-		o.length = v.Len()
+		o.length, o.capacity = v.Len(), v.Cap()
 	case kindMap:
 		o.goType = nil // One map may go by several names.
 	default:
@@ -226,7 +228,7 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 		e.number(markObject + number)
 		return false
 	}
-	if !e.sorting && (s.kind != kindSlice || o.length > 0) { // An empty slice's address means nothing.
+	if !e.sorting {
 		e.add(o, s)
 	}
 	e.number(markNew)
@@ -235,9 +237,12 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 
 func (e *encoder) add(o object, s *shape) {
 	if s.kind != kindMap {
-		e.addRegion(o, s.elem)
+		e.addRegion(o, s)
 	}
-	e.objects[o] = len(e.objects)
+	if s.kind != kindSlice || o.length > 0 { // Empty slices may have one address by chance.
+		e.objects[o] = e.count
+	}
+	e.count++
 }
 
 // entries writes a map in the order of its keys' encodings, so that equal maps give equal bytes.

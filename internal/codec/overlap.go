@@ -14,21 +14,26 @@ import (
 // link says that an object lies in another.
 type link struct {
 	inner, outer int
+	// spare is inner's capacity beyond its length, into which an append writes.
+	spare int
 	// path is the index of an element of outer, and then that of a field or an array's element for each further level.
 	path []int
 }
 
 // region is the memory of an object that is being encoded.
 type region struct {
-	number     int
-	start, end uintptr
-	elem       *shape
+	number, spare int
+	start, end    uintptr
+	elem          *shape
 }
 
-func (e *encoder) addRegion(o object, elem *shape) {
-	start, bytes := uintptr(o.address), uintptr(max(o.length, 1))*elem.goType.Size()
-	if bytes > 0 {
-		e.regions = append(e.regions, region{len(e.objects), start, start + bytes, elem})
+func (e *encoder) addRegion(o object, s *shape) {
+	if s.kind == kindPointer {
+		o.length, o.capacity = 1, 1
+	}
+	start, size := uintptr(o.address), s.elem.goType.Size()
+	if o.capacity > 0 && size > 0 {
+		e.regions = append(e.regions, region{e.count, o.capacity - o.length, start, start + uintptr(o.length)*size, s.elem})
 	}
 }
 
@@ -59,7 +64,7 @@ func (e *encoder) appendLinks() {
 			path = pathTo(r, outer.elem, r.start-outer.start)
 		}
 		if path != nil {
-			links = append(links, link{r.number, outer.number, path})
+			links = append(links, link{r.number, outer.number, r.spare, path})
 			outer.end = max(outer.end, r.end) // Two slices may overlap in part.
 		} else if r.end > outer.end {
 			outer = r
@@ -67,7 +72,7 @@ func (e *encoder) appendLinks() {
 	}
 	slices.SortFunc(links, func(a, b link) int { return a.inner - b.inner })
 	for _, l := range links {
-		for _, number := range append([]int{l.inner, l.outer, len(l.path)}, l.path...) {
+		for _, number := range append([]int{l.inner, l.outer, l.spare, len(l.path)}, l.path...) {
 			e.number(number)
 		}
 	}
@@ -121,10 +126,10 @@ func (o *readObject) length() int {
 	return 1
 }
 
-func (o *readObject) moveTo(first unsafe.Pointer, room int) {
+func (o *readObject) moveTo(first unsafe.Pointer, room, spare int) {
 	o.room = room
 	if o.value.Kind() == reflect.Slice {
-		o.value = reflect.SliceAt(o.elem.local.goType, first, o.length())
+		o.value = reflect.SliceAt(o.elem.local.goType, first, o.length()+spare).Slice(0, o.length())
 	} else {
 		o.value = reflect.NewAt(o.elem.local.goType, first)
 	}
@@ -134,7 +139,7 @@ func (o *readObject) moveTo(first unsafe.Pointer, room int) {
 func (d *decoder) readLinks() (links []link, err error) {
 	rooms := map[int]int{}
 	for len(d.rest) > 0 {
-		l := link{inner: d.number(), outer: d.number()}
+		l := link{inner: d.number(), outer: d.number(), spare: d.number()}
 		for left := d.number(); left > 0 && !d.damaged; left-- {
 			l.path = append(l.path, min(d.number(), d.totalBytes))
 		}
@@ -156,7 +161,7 @@ func (d *decoder) readLinks() (links []link, err error) {
 		if outer.value.Kind() != reflect.Slice || !d.claim(room, outer.elem.stored.leastBytes) {
 			return nil, errDamaged
 		}
-		outer.moveTo(reflect.MakeSlice(outer.value.Type(), room, room).UnsafePointer(), room)
+		outer.moveTo(reflect.MakeSlice(outer.value.Type(), room, room).UnsafePointer(), room, 0)
 	}
 	return links, nil
 }
@@ -189,6 +194,6 @@ func (d *decoder) follow(l link) error {
 		return errDamaged
 	}
 	d.pointsToItself = d.pointsToItself || d.isRoot(outer)
-	inner.moveTo(at, inner.length())
+	inner.moveTo(at, inner.length(), min(l.spare, room/each-inner.length()))
 	return nil
 }

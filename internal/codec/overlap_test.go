@@ -34,3 +34,18 @@ func TestMemoryStaysSharedThroughConversions(t *testing.T) {
 	got.Named[1] = 2
 	assert.Equal(t, 2, got.Plain[1])
 }
+
+func TestAViewKeepsItsCapacity(t *testing.T) {
+	type arena struct {
+		Bins  [][]int
+		Cells []int
+	}
+	cells := make([]int, 12)
+	got := travels(t, arena{[][]int{cells[0:0:2], cells[2:3:4], cells[2:3:3], cells[6:7], {}, make([]int, 0, 5)}, cells[:8]})
+	var capacities []int
+	for i, bin := range got.Bins {
+		capacities, got.Bins[i] = append(capacities, cap(bin)), append(bin, 1+i)
+	}
+	assert.Equal(t, []int{2, 2, 1, 2, 0, 0}, capacities)
+	assert.Equal(t, []int{1, 0, 0, 2, 0, 0, 0, 4}, got.Cells)
+}
