@@ -53,8 +53,8 @@ func (s *Statement) MarkLast() { s.own.Stuck = s.own.Least }
 
 // lag words that a member has not entered a collective that is due, or gives "". Unless that is proven, it still may.
 func (t tally) lag() (lag string, proven bool) {
-	behind := t.Least
-	if proven = t.Stuck.Entered < t.Due.Entered; proven {
+	behind, proven := t.Least, t.Stuck.Entered < t.Due.Entered
+	if proven {
 		behind = t.Stuck
 	}
 	if t.Trust != Exact || behind.Entered >= t.Due.Entered {

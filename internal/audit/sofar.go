@@ -15,8 +15,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// A comparison of the collectives so far uses none of the communicators that it compares, and waits for
-// nothing that happens on them. Their tallies climb the same trees as the final ones, by one level in each
+// A comparison of the collectives so far uses none of the communicators that it compares, and one pass of it
+// waits for nothing that happens on them. Their tallies climb the same trees as the final ones, by one level in each
 // round. A member that has freed the communicator is represented by its final tally. If a member is not
 // among the askers, or has yet to make the communicator, no complete tally reaches the first member.
 
@@ -185,7 +185,8 @@ func (c *interimComparison) decide(s *Statement, total tally) {
 	case total.Trust > Shared:
 		return // The final comparison decides it, or warns.
 	case difference == "":
-		if difference, proven = total.lag(); difference != "" && !proven {
+		difference, proven = total.lag()
+		if difference != "" && !proven {
 			c.lag = fmt.Sprintf("on %s, %s", s.subject, difference)
 			return
 		}

@@ -78,7 +78,7 @@ func concreteTypeOf(v reflect.Value) (*concreteType, error) {
 		}
 	}
 	// A type's own encoding may refuse its zero value. This sample holds the program's data, so it is not kept.
-	if gobUsesOwnEncoding(base) {
+	if GobUsesOwnEncoding(base) {
 		c.sample = sampleOf(v)
 	}
 	if typeOfSample(c.sample) != base {

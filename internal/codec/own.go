@@ -36,6 +36,12 @@ func ownKind(goType reflect.Type) (own kind, has bool) {
 	return 0, false
 }
 
+// EncodesItself tells whether a type travels as the bytes of its own method, and not as its fields.
+func EncodesItself(goType reflect.Type) bool {
+	_, has := ownKind(goType)
+	return has
+}
+
 // declares tells whether a method of a type, or of its pointer, is written for that very type.
 // In doubt it says no, which is safe: all the fields then travel.
 func declares(goType reflect.Type, methodOf func(reflect.Type) (reflect.Method, bool)) bool {

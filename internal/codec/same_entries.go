@@ -101,7 +101,8 @@ func (c *comparison) sign(text []byte, v reflect.Value, side, depth int) []byte 
 		return fmt.Appendf(text, "%d ", v.Len())
 	case reflect.Pointer:
 		number := c.numbers[side][v.UnsafePointer()]
-		if text = fmt.Appendf(text, "#%d ", number); number == 0 && depth < signedDepth {
+		text = fmt.Appendf(text, "#%d ", number)
+		if number == 0 && depth < signedDepth {
 			return c.sign(text, v.Elem(), side, depth+1)
 		}
 	case reflect.Interface:

@@ -29,7 +29,8 @@ func decodeVersion1(data []byte, pointer reflect.Value) error {
 	return c.finish(pointer.Elem())
 }
 
-func gobUsesOwnEncoding(goType reflect.Type) bool {
+// GobUsesOwnEncoding tells whether version 1 has stored a type by a method, which may be an inherited one.
+func GobUsesOwnEncoding(goType reflect.Type) bool {
 	pointer := reflect.PointerTo(goType)
 	return pointer.Implements(reflect.TypeFor[gob.GobEncoder]()) || pointer.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
 }
@@ -93,8 +94,7 @@ func (c version1Checker) checkFields(stored []gobField, goType reflect.Type) err
 
 // checkInherited refuses a struct that gob has encoded by the method of one field, if it has others.
 func checkInherited(goType reflect.Type) error {
-	_, hasOwn := ownKind(goType)
-	if hasOwn || goType.Kind() != reflect.Struct {
+	if EncodesItself(goType) || goType.Kind() != reflect.Struct {
 		return nil
 	}
 	found := false
@@ -102,7 +102,7 @@ func checkInherited(goType reflect.Type) error {
 		base, _ := behindPointers(f.Type)
 		var err error
 		switch {
-		case f.Anonymous && !found && gobUsesOwnEncoding(base):
+		case f.Anonymous && !found && GobUsesOwnEncoding(base):
 			found, err = true, checkInherited(base)
 		case !IsLeftOut(f) && !holdsNoData(f):
 			err = errNeverStored

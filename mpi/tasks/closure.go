@@ -15,11 +15,9 @@ import (
 // origin is the program in which a Map has run. A function may have its parameters from either part.
 type origin struct{ Build, Arguments digest }
 
-var build = sync.OnceValue(func() digest { return sha256.Sum256(buildID()) })
-
-func ownOrigin() origin {
-	return origin{build(), sha256.Sum256(fmt.Appendf(nil, "%q", os.Args[min(1, len(os.Args)):]))}
-}
+var ownOrigin = sync.OnceValue(func() origin {
+	return origin{sha256.Sum256(buildID()), sha256.Sum256(fmt.Appendf(nil, "%q", os.Args[min(1, len(os.Args)):]))}
+})
 
 // buildID returns nil for a program that was linked without one.
 func buildID() []byte {

@@ -122,7 +122,8 @@ func (d *dealer[In, Out]) start(task, rank int) (o order, started bool) {
 // takeBack undoes start, for a task that has not run.
 func (d *dealer[In, Out]) takeBack(task int) {
 	result := &d.results[task]
-	if result.Tries--; result.Tries == 0 {
+	result.Tries--
+	if result.Tries == 0 {
 		result.Rank = -1
 	}
 	d.log.add(kindEnded, task)

@@ -3,9 +3,7 @@ package tasks
 import (
 	"context"
 	"crypto/sha256"
-	"encoding"
 	"encoding/binary"
-	"encoding/gob"
 	"fmt"
 	"io"
 	"reflect"
@@ -72,7 +70,7 @@ func describe(w io.Writer, t reflect.Type, seen map[reflect.Type]bool) {
 	}
 	_, _ = fmt.Fprintf(w, "(%s", name)
 	defer func() { _, _ = io.WriteString(w, ")") }()
-	if seen[t] || encodesItself(t) {
+	if seen[t] || codec.GobUsesOwnEncoding(t) {
 		return
 	}
 	seen[t] = t.Name() != ""
@@ -94,11 +92,6 @@ func describe(w io.Writer, t reflect.Type, seen map[reflect.Type]bool) {
 		describe(w, t.Elem(), seen)
 	default:
 	}
-}
-
-func encodesItself(t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[gob.GobEncoder]()) || pointer.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
 }
 
 // taskIDs returns each task's ID. Equal inputs are separate tasks, so an ID counts the earlier occurrences of its input.

@@ -77,7 +77,7 @@ const deepest = 10_000
 
 // hasCycle walks what digestOf would.
 func hasCycle(v reflect.Value, depth int) bool {
-	if !v.IsValid() || encodesItself(v.Type()) {
+	if !v.IsValid() || codec.GobUsesOwnEncoding(v.Type()) {
 		return false
 	}
 	leadsToCycle := func(inner reflect.Value) bool { return depth >= deepest || hasCycle(inner, depth+1) }
