@@ -148,6 +148,17 @@ func checkJournalIdentity(t *testing.T) {
 		type energy struct{ Kinetic, Total int }
 		assert.Equal(t, 1, doneAnew(j, "a", upTo(1), func(int) energy { return energy{1, 2} }), "with a new field")
 	}
+	{
+		type reading struct{ time.Time }
+		assert.Equal(t, 1, doneAnew(j, "a", upTo(1), func(int) reading { return reading{} }))
+	}
+	{
+		type reading struct {
+			time.Time
+			Level int
+		}
+		assert.Equal(t, 1, doneAnew(j, "a", upTo(1), func(int) reading { return reading{Level: 2} }), "with a new field beside an inherited encoding")
+	}
 }
 
 type scaler struct{ factor int }

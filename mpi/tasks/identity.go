@@ -70,7 +70,7 @@ func describe(w io.Writer, t reflect.Type, seen map[reflect.Type]bool) {
 	}
 	_, _ = fmt.Fprintf(w, "(%s", name)
 	defer func() { _, _ = io.WriteString(w, ")") }()
-	if seen[t] || codec.GobUsesOwnEncoding(t) {
+	if seen[t] || codec.EncodesItself(t) {
 		return
 	}
 	seen[t] = t.Name() != ""
