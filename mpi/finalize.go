@@ -12,7 +12,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/inject"
-	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
@@ -95,8 +94,7 @@ func (f finish) run() error {
 	stack := report.Stack()
 	if !f.deferred || f.panicking || !peer.Running() {
 		f.together(stack)
-	} else if reported := core.RunUntilReleased(func() { f.together(stack) }); reported != nil {
-		launcher.NoteReported(reported.Cause.Status())
+	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
 		return errFinalizeAborted()
 	}
 	f.tearDown()

@@ -6,6 +6,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
 // attendance is the ranks' answer to the roll call.
@@ -24,11 +25,16 @@ var (
 		}
 		return all
 	})
-	releases = NewSurvey("release", false, func(_ int, v ending.Verdict) bool {
-		v.ReleaseDeferredFinalize()
-		return true
-	}, func([]bool) bool { return true })
+	// The launcher may end any rank once a released one exits, so all hear of the report first.
+	reports  = newOrder("reported", func(v ending.Verdict) { launcher.NoteReported(v.Cause.Status()) })
+	releases = newOrder("release", ending.Verdict.ReleaseDeferredFinalize)
 )
+
+// newOrder defines a survey that has no answer.
+func newOrder(name string, act func(ending.Verdict)) Survey[ending.Verdict, bool] {
+	answer := func(_ int, v ending.Verdict) bool { act(v); return true }
+	return NewSurvey(name, false, answer, func([]bool) bool { return true })
+}
 
 func attend(_ int, v ending.Verdict) attendance {
 	if v.Cause.Reason() == exit.BySignal {
@@ -65,7 +71,7 @@ func carryOut(v ending.Verdict) {
 		if ranks.InDeferredFinalize {
 			v.PrintEarly()
 			ending.Warn("mpiguard: a deferred Finalize now returns, so that its function can report any error of its own\n")
-			go releases.Ask(v)
+			go func() { reports.Ask(v); releases.Ask(v) }()
 			time.Sleep(deadline.Unwind)
 		}
 	case <-time.After(deadline.RollCall):
