@@ -42,6 +42,7 @@ var layers = []string{
 	"internal/core",
 	"internal/audit internal/event internal/item internal/inject",
 	"internal/group internal/call internal/peer",
+	"internal/interpose",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
 	"internal/ending internal/flight",
@@ -61,7 +62,7 @@ func TestImportOrder(t *testing.T) {
 		pkg, imports := strings.Fields(line)[0][2:], strings.Fields(line)[1:]
 		layer := layerOf(pkg)
 		require.NotEqual(t, -1, layer, "%s has no layer", pkg)
-		assert.Equal(t, slices.Contains(imports, "C"), pkg == "internal/native" || pkg == "internal/launcher" || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
+		assert.Equal(t, slices.Contains(imports, "C"), slices.Contains([]string{"internal/native", "internal/interpose", "internal/launcher"}, pkg) || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
 		for _, path := range imports {
 			if imported, ours := strings.CutPrefix(path, "./"); ours {
 				assert.Greater(t, layerOf(imported), layer, "%s imports %s", pkg, imported)

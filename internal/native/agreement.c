@@ -6,15 +6,13 @@
 // it in between completes the request twice, or never.
 //
 // Every test, probe and blocking call polls through opal_progress, and every blocking call waits in
-// ompi_sync_wait_mt. We override both, so that under ULFM only the thread that has the turn polls.
+// ompi_sync_wait_mt. The interposer overrides both, so that under ULFM only the thread that has the turn polls.
 // An agreement or a shrink has the turn except while it waits. A thread that misses its turn does
 // not block, and loses nothing, since any thread's poll takes in the messages of all.
-#define _GNU_SOURCE
 #include "ulfm.h"
 
 #if MPIGUARD_ULFM
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -24,9 +22,7 @@ static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int waiting_for_turn;
 static __thread int has_turn __attribute__((tls_model("initial-exec")));
 
-// Each is null until the library has first called ours.
-static int (*_Atomic library_progress)(void);
-static int (*_Atomic library_wait)(void *);
+int mpiguard_polls_overridden;
 
 static void take_turn(void) {
 	waiting_for_turn++;
@@ -40,9 +36,7 @@ static void end_turn(void) {
 	pthread_mutex_unlock(&turn);
 }
 
-// The overrides are weak, so that a program can still link the library statically.
-__attribute__((weak)) int opal_progress(void) {
-	if (!library_progress) library_progress = dlsym(RTLD_NEXT, "opal_progress");
+int mpiguard_poll_in_turn(int (*library_progress)(void)) {
 	int under_ulfm = mpiguard_has(MPIGUARD_HIDES_REVOCATION);
 	if (!under_ulfm || has_turn) return library_progress();
 	if (waiting_for_turn || pthread_mutex_trylock(&turn) != 0) {
@@ -56,8 +50,7 @@ __attribute__((weak)) int opal_progress(void) {
 }
 
 // The library lets one waiting thread poll, and puts the others to sleep. So none may wait with the turn.
-__attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
-	if (!library_wait) library_wait = dlsym(RTLD_NEXT, "ompi_sync_wait_mt");
+int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync) {
 	if (!has_turn) return library_wait(sync);
 	end_turn();
 	int code = library_wait(sync);
@@ -65,8 +58,7 @@ __attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
 	return code;
 }
 
-// The library does not call our overrides if it is linked statically, or was loaded before us.
-int mpiguard_threads_take_turns(void) { return library_progress && (library_wait || dlsym(RTLD_NEXT, "ompi_sync_wait_mt")); }
+int mpiguard_threads_take_turns(void) { return __atomic_load_n(&mpiguard_polls_overridden, __ATOMIC_RELAXED); }
 
 void mpiguard_begin_agreement(void) {
 	if (mpiguard_threads_take_turns()) take_turn();

@@ -40,7 +40,7 @@ typedef struct {
 // The persistent forms are looked up, since the library that is loaded may be older than the header.
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define INIT(name, ...) ((__typeof__(MPI_##name##_init) *)dlsym(RTLD_DEFAULT, "MPI_" #name "_init"))(__VA_ARGS__, MPI_INFO_NULL, request)
-int mpiguard_has_persistent_collectives(void) { return dlsym(RTLD_DEFAULT, "PMPI_Allreduce_init") != NULL; }
+int mpiguard_has_persistent_collectives(void) { return dlsym(RTLD_DEFAULT, "PMPI_Barrier_init") != NULL; }
 #else
 #define INIT(name, ...) MPI_ERR_UNSUPPORTED_OPERATION
 int mpiguard_has_persistent_collectives(void) { return 0; }

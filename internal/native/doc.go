@@ -1,4 +1,4 @@
-// Package native is the only product code that calls C. It translates handles,
+// Package native makes our calls of MPI. It translates handles,
 // constants and error codes, and decides nothing.
 //
 // Buffers cross as *C.char, because cgo inspects every unsafe.Pointer argument

@@ -9,7 +9,11 @@ int mpiguard_init(void) {
 	return MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
 }
 
-int mpiguard_finalize(void) { return OURS(MPI_Finalize()); }
+int mpiguard_finalize(void) {
+	int code = OURS(MPI_Finalize());
+	mpiguard_run_library_exit_handlers();
+	return code;
+}
 
 int mpiguard_crashed;
 
@@ -42,7 +46,7 @@ int mpiguard_tag_limit(void) {
 
 const char *mpiguard_library_path(void) {
 	Dl_info info;
-	return dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &info) ? info.dli_fname : "";
+	return dladdr(dlsym(RTLD_DEFAULT, "PMPI_Initialized"), &info) ? info.dli_fname : "";
 }
 
 int mpiguard_has_standard_abi(void) {

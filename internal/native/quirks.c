@@ -5,9 +5,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -83,50 +81,12 @@ void mpiguard_evict_ucx_handlers(void) {
 	}
 }
 
-static int needs_no_farewell;
-
-void mpiguard_skip_farewells(void) { needs_no_farewell = 1; }
-
-#if MPIGUARD_ABI != MPIGUARD_ABI_OPEN_MPI
-static void *in_ucx(const char *name) {
-	void *function = dlsym(RTLD_NEXT, name);
-	return function ? function : dlsym(dlopen("libucp.so.0", RTLD_LAZY), name); // A plugin has loaded it.
-}
-
-// MPI_Finalize closes each connection through this, and waits for the peer's
-// answer. UCX also closes them, without waiting, when its worker is destroyed.
-__attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
-	return needs_no_farewell ? NULL : ((void *(*)(void *))in_ucx("ucp_disconnect_nb"))(endpoint);
-}
-
-// A blocking call polls through this. Where ranks share a core, one that never yields
-// makes each message wait for the end of its time slice.
-__attribute__((weak)) unsigned ucp_worker_progress(void *worker) {
-	enum { POLLS_PER_YIELD = 256 };
-	static __thread unsigned idle __attribute__((tls_model("initial-exec")));
-	static unsigned (*next)(void *);
-	if (!__atomic_load_n(&next, __ATOMIC_RELAXED)) __atomic_store_n(&next, in_ucx("ucp_worker_progress"), __ATOMIC_RELAXED);
-	unsigned events = next(worker);
-	if (!events && ++idle % POLLS_PER_YIELD == 0 && mpiguard_has(MPIGUARD_NEVER_YIELDS)) sched_yield();
-	return events;
-}
-
-// For some errors MPICH ends the job whatever the handler. Its last act before that
-// is to flush both streams, which is our only chance to add the Go line.
-__attribute__((weak)) int fflush(FILE *stream) {
-	static __thread FILE *previous;
-	static int (*next)(FILE *);
-	if (!__atomic_load_n(&next, __ATOMIC_RELAXED)) __atomic_store_n(&next, dlsym(RTLD_NEXT, "fflush"), __ATOMIC_RELAXED);
-	int result = next(stream), both = previous == stderr && stream == stdout;
-	previous = stream;
-	if (both && mpiguard_thread.ours && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
-		mpiguard_report_library_abort();
-	return result;
-}
+int mpiguard_needs_no_farewell;
 
 void __cxa_finalize(void *library);
 
 // A library's exit handlers are filed under its __dso_handle, a word that holds its own address.
+// Another such word does no harm, since no handler is filed under it.
 static int run_exit_handlers(struct dl_phdr_info *library, size_t size, void *base) {
 	if (library->dlpi_addr != (uintptr_t)base) return 0;
 	for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
@@ -138,16 +98,8 @@ static int run_exit_handlers(struct dl_phdr_info *library, size_t size, void *ba
 	return 1;
 }
 
-// MPICH stops locking as MPI_Finalize begins, so our threads must have ended by then.
-// From 4.2 on it also takes leave of the launcher in an exit handler, which Go skips. The
-// launcher then kills the other ranks. This wrapper also serves other Go packages.
-__attribute__((weak)) int MPI_Finalize(void) {
-	mpiguard_announce_finalize();
-	int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPI_Finalize");
-	int code = next ? next() : PMPI_Finalize();
+// From 4.2 on, MPICH takes leave of the launcher in an exit handler, which Go skips. The launcher then kills the other ranks.
+void mpiguard_run_library_exit_handlers(void) {
 	Dl_info library;
-	if (mpiguard_has(MPIGUARD_LEAVES_AT_EXIT) && next && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library))
-		dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
-	return code;
+	if (mpiguard_has(MPIGUARD_LEAVES_AT_EXIT) && dladdr(dlsym(RTLD_NEXT, "PMPI_Finalize"), &library)) dl_iterate_phdr(run_exit_handlers, library.dli_fbase);
 }
-#endif

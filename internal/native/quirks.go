@@ -108,7 +108,6 @@ var quirks = []Quirk{
 	{applies: mpich40, flag: C.MPIGUARD_HANGS_IN_FAREWELL, Fault: "MPI_Finalize can hang over TCP: the ranks meet in the launcher, and close their connections without waiting"},
 	{applies: mpichUntil(4, 1), flag: C.MPIGUARD_SIGNS_UNSIGNED, Fault: "Min and Max take unsigned integers for signed: reductions use our own operation, and windows refuse them"},
 	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_CRASHES_IN_PLACE, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy"},
-	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_NEVER_YIELDS, Fault: "ranks that share a core take milliseconds for each message: the polling of UCX yields now and then"},
 	{applies: mpichUntil(5, 0), Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},
 	{applies: mpich, Fault: "a failed write through a view keeps its lock on the file: the lock is dropped"},
 	{applies: mpich, Fault: "a failed wait goes to another object's handler: each request raises on its own communicator"},

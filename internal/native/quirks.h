@@ -37,7 +37,6 @@ enum {
 	MPIGUARD_ABORTS_BY_ITSELF = 1 << 13,
 	MPIGUARD_CLIPS_WILDCARDS = 1 << 14,
 	MPIGUARD_CLIPS_EARLY_MESSAGES = 1 << 15,
-	MPIGUARD_NEVER_YIELDS = 1 << 16,
 	MPIGUARD_MAKES_ONE_WINDOW_AT_A_TIME = 1 << 17,
 	MPIGUARD_HAS_ONE_RECEIVE_LIST = 1 << 18,
 	MPIGUARD_MIXES_UP_PERSISTENT = 1 << 19,
@@ -57,7 +56,8 @@ static inline int mpiguard_has(uint32_t fault) { return (mpiguard_quirks & fault
 
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
-void mpiguard_skip_farewells(void);
+extern int mpiguard_needs_no_farewell;
+void mpiguard_run_library_exit_handlers(void);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);
 

@@ -75,7 +75,7 @@ func AwaitShrunk(parent Handle) error {
 func MeetBeforeFinalize(endsEverywhere bool) {
 	met := has(C.MPIGUARD_HANGS_IN_FAREWELL) && launcher.Barrier()
 	if met && endsEverywhere {
-		C.mpiguard_skip_farewells()
+		C.mpiguard_needs_no_farewell = 1
 	}
 }
 

@@ -7,7 +7,10 @@ int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made);
 int mpiguard_agree(mpiguard_handle comm, int *flags);
 int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n);
 
-// These are in agreement.c.
+// These are in agreement.c. The library does not call the overrides if it is linked statically, or was loaded before us.
+extern int mpiguard_polls_overridden;
+int mpiguard_poll_in_turn(int (*library_progress)(void));
+int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync);
 int mpiguard_threads_take_turns(void);
 void mpiguard_begin_agreement(void);
 void mpiguard_end_agreement(void);

@@ -80,7 +80,7 @@ func (s surroundings) command(t *testing.T, p *plan, args ...string) *exec.Cmd {
 	}
 	args = slices.Insert(args, 0, binary)
 	if p.slow != nil && p.slow.kind == &slowDisk {
-		args = slices.Insert(args, 0, "env", "LD_PRELOAD="+slowDiskLibrary(t))
+		args = slices.Insert(args, 0, "env", "LD_PRELOAD="+slowDiskLibrary(t)+" "+os.Getenv("LD_PRELOAD"))
 	}
 	if p.tolerant {
 		args = slices.Insert(args, 0, "--with-ft", "ulfm")

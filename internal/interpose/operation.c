@@ -1,9 +1,11 @@
+//go:build !nointerpose
+
 // Any call of ours can drive a reduction that foreign code has started, and its
 // operation may be written in Go. The busiest calls promise cgo not to call back,
 // which lets buffers stay on the stack. So inside our calls, such an operation
 // runs on a thread of its own, where Go may be entered.
 #define _GNU_SOURCE
-#include "shim.h"
+#include "../native/shim.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,0 +1,60 @@
+//go:build !nointerpose
+
+// The overrides that cure a fault of one MPI library. They are weak, so that a program can still link it statically.
+#define _GNU_SOURCE
+#include "../native/object.h"
+#include "../native/signals.h"
+#include "../native/ulfm.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#if MPIGUARD_ULFM
+__attribute__((weak)) int opal_progress(void) {
+	static int (*_Atomic next)(void);
+	if (!next) {
+		next = dlsym(RTLD_NEXT, "opal_progress");
+		__atomic_store_n(&mpiguard_polls_overridden, dlsym(RTLD_NEXT, "ompi_sync_wait_mt") != NULL, __ATOMIC_RELAXED);
+	}
+	return mpiguard_poll_in_turn(next);
+}
+
+__attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
+	static int (*_Atomic next)(void *);
+	if (!next) next = dlsym(RTLD_NEXT, "ompi_sync_wait_mt");
+	return mpiguard_wait_without_turn(next, sync);
+}
+#endif
+
+#if MPIGUARD_ABI != MPIGUARD_ABI_OPEN_MPI
+// MPI_Finalize closes each connection through this, and waits for the peer's
+// answer. UCX also closes them, without waiting, when its worker is destroyed.
+__attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
+	if (mpiguard_needs_no_farewell) return NULL;
+	void *(*next)(void *) = dlsym(RTLD_NEXT, "ucp_disconnect_nb");
+	if (!next) next = dlsym(dlopen("libucp.so.0", RTLD_LAZY), "ucp_disconnect_nb"); // A plugin has loaded it.
+	return next(endpoint);
+}
+
+// For some errors MPICH ends the job whatever the handler. Its last act before that
+// is to flush both streams, which is our only chance to add the Go line.
+__attribute__((weak)) int fflush(FILE *stream) {
+	static __thread FILE *previous;
+	static int (*_Atomic next)(FILE *);
+	if (!next) next = dlsym(RTLD_NEXT, "fflush");
+	int result = next(stream), both = previous == stderr && stream == stdout;
+	previous = stream;
+	if (both && mpiguard_thread.ours && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
+		mpiguard_report_library_abort();
+	return result;
+}
+
+// MPICH stops locking as MPI_Finalize begins, so our threads must have ended by then.
+__attribute__((weak)) int MPI_Finalize(void) {
+	mpiguard_announce_finalize();
+	int (*next)(void) = dlsym(RTLD_NEXT, "MPI_Finalize");
+	int code = next ? next() : PMPI_Finalize();
+	mpiguard_run_library_exit_handlers();
+	return code;
+}
+#endif
