@@ -83,7 +83,7 @@ func (c *Comm) compose(s *audit.Signature, send native.Buffer, work func(*core.B
 		if err := cmp.Or(send.Type.Check(), b.CheckRank(errhandler.ErrRoot, "root", s.Root), checkUse(audit.Use{Reads: send})); err != nil {
 			return err
 		}
-		if err := b.Announce(s); err != nil {
+		if err := b.AnnounceOwn(s); err != nil {
 			return err
 		}
 		return work(b)

@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 // isPlain tells whether a message needs no closer look.
@@ -99,7 +100,7 @@ func explainTruncation(err error, buf native.Buffer, got native.Status) error {
 }
 
 func label(b *core.Base, buf native.Buffer, dest, tag int) {
-	if audit.Comparing() && dest != ProcNull && b.Members[dest] >= 0 {
+	if audit.Comparing() && dest != ProcNull && peerlist.Peers().Has(int(b.Members[dest])) {
 		audit.Label(b.ID, int(b.Members[dest]), tag, buf)
 	}
 }
@@ -111,7 +112,7 @@ func expectLabel(b *core.Base, buf native.Buffer, source int) {
 }
 
 func verifyLabel(b *core.Base, buf native.Buffer, got native.Status) error {
-	if got.Bytes == 0 || b.Members[got.Source] < 0 {
+	if got.Bytes == 0 || !peerlist.Peers().Has(int(b.Members[got.Source])) {
 		return nil
 	}
 	return audit.VerifyLabel(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, b.Shared())

@@ -112,7 +112,7 @@ func FromFortran(fint f2c.Fint) (*Comm, error) {
 func (c *Comm) Agree(local error) error {
 	var agreed error
 	err := c.object().Do(opAgree.Plain(), func(b *core.Base) (err error) {
-		if err = b.Announce(&audit.Signature{Op: opAgree}); err == nil {
+		if err = b.AnnounceOwn(&audit.Signature{Op: opAgree}); err == nil {
 			agreed, err = b.Agree(b.Handle, local)
 		}
 		return err

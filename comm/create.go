@@ -61,7 +61,7 @@ func (c *Comm) SplitShared() (*Comm, error) {
 
 // Create returns the communicator of the listed ranks of c, in that order, and
 // nil on a rank that is not listed. All ranks of a list give that same list;
-// others may give other lists. Collective; stands for MPI_Comm_create.
+// others may give other lists. Collective; MPI_Comm_create, or among peers, MPI_Comm_split.
 func (c *Comm) Create(ranks []int) (*Comm, error) {
 	return c.derive(opCreate, func(b *core.Base) (native.Handle, error) {
 		color, key := Undefined, 0
@@ -80,6 +80,13 @@ func (c *Comm) Create(ranks []int) (*Comm, error) {
 		if err := b.Announce(&audit.Signature{Op: opCreate}); err != nil {
 			return 0, err
 		}
+		switch {
+		case b.AmongPeers():
+		case color == Undefined:
+			return native.Create(b.Handle, nil)
+		default:
+			return native.Create(b.Handle, ranks)
+		}
 		if err := compareLists(b, ranks); err != nil {
 			return 0, err
 		}
@@ -88,9 +95,6 @@ func (c *Comm) Create(ranks []int) (*Comm, error) {
 }
 
 func compareLists(b *core.Base, ranks []int) error {
-	if !core.HasPeers() {
-		return nil
-	}
 	lists, err := native.GatherAll(b.Handle, b.Size, audit.HashOf(ranks))
 	if err != nil {
 		return err

@@ -36,7 +36,11 @@ func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value
 		if !extreme.Reduces(element) {
 			return core.RefuseReduction(extreme, element)
 		}
-		if err := b.Announce(&audit.Signature{Op: op, Type: element}); err != nil {
+		if b.MayMeetForeign() && element.HasPair() {
+			rank, err = locateAsInC(b, op, extreme, native.Buffer{Ptr: value, Len: 1, Type: element})
+			return err
+		}
+		if err := b.AnnounceOwn(&audit.Signature{Op: op, Type: element}); err != nil {
 			return err
 		}
 		var flip int64
@@ -55,6 +59,17 @@ func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value
 		return err
 	})
 	return rank, err
+}
+
+func locateAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buffer) (rank int, err error) {
+	if err := core.CheckNaN(extreme, value); err != nil {
+		return Undefined, err
+	}
+	// The reduction sets this form apart, so ranks that take different ones are found to disagree.
+	if err := b.Announce(&audit.Signature{Op: op, Type: value.Type, Reduction: extreme}); err != nil {
+		return Undefined, err
+	}
+	return native.LocateAsInC(b.Handle, value, extreme, b.Rank)
 }
 
 // sorting turns a float's bits into an integer of the same order, and back. The extremes become NaN.

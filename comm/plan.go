@@ -29,6 +29,12 @@ func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err er
 	case ownBlock, atStart:
 		err = r.planPart(b, k)
 	}
+	if err == nil && r.reduces {
+		err = b.CheckReduction(k.Op, k.Recv.Type, k.Send.Len)
+	}
+	if err == nil && form == native.Repeated && !native.HasPersistentCollectives() {
+		err = b.RefuseForeign() // Its stand-in needs a copy of the communicator.
+	}
 	// Only a blocking reduction of whole buffers can go in pieces.
 	if err == nil && (r.isCounted() || r.reduces && (form != native.Blocking || r.send != block)) {
 		err = cmp.Or(checkNarrow("send", k.Send.Len), checkNarrow("recv", k.Recv.Len))

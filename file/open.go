@@ -32,7 +32,7 @@ func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 	f := &File{mode: mode}
 	err := (*core.Object[*comm.Comm])(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.Announce(&audit.Signature{Op: opOpen}); err != nil {
+		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
 		id, err := b.Renewed()

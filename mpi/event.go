@@ -63,7 +63,7 @@ func OnEvent(fn func(Event) Action) (remove func()) {
 
 var opNotify = call.Define("Notify", call.Local)
 
-// Notify raises an event on every rank, this one included, wherever they are.
+// Notify raises an event on every peer, this rank included, wherever they are.
 // It arrives even if this rank goes straight on to Finalize. Notify waits only
 // while handlers are thousands of events behind. Its own failure goes to the
 // world's handler. Not collective; MPI has no such call.
@@ -73,7 +73,7 @@ func Notify(err error) error {
 		case err == nil:
 			return core.Refuse(errhandler.ErrArg, "the error is nil")
 		case !peer.Running() && b.Size > 1:
-			return core.Refuse(errhandler.ErrUnsupportedOperation, "it needs peers=on and %s", native.ThreadMultiple)
+			return core.Refuse(errhandler.ErrUnsupportedOperation, "it needs %s, and the setting peers must not be off", native.ThreadMultiple)
 		}
 		return nil
 	})
@@ -91,7 +91,7 @@ var opWindingDown = call.Define("WindingDown", call.Collective)
 func WindingDown(c *comm.Comm) (bool, error) {
 	var asked bool
 	err := objectOf(c).Do(opWindingDown.Plain(), func(b *core.Base) (err error) {
-		if err = b.Announce(&audit.Signature{Op: opWindingDown}); err == nil {
+		if err = b.AnnounceOwn(&audit.Signature{Op: opWindingDown}); err == nil {
 			asked, err = native.Any(b.Handle, event.WindingDown())
 		}
 		return err

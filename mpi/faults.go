@@ -18,7 +18,7 @@ func (j *job) readFaults() (err error) {
 	return nil
 }
 
-// armFaults reads them again, since they are now rank 0's.
+// armFaults reads them again, since they are now the first peer's.
 func (j *job) armFaults() error {
 	if err := j.readFaults(); err != nil {
 		return err
@@ -29,19 +29,16 @@ func (j *job) armFaults() error {
 
 // warnOfIdleFaults tells of those that were for this attempt or a later one, and that have fired on no rank.
 func (j *job) warnOfIdleFaults() error {
-	dead, speaker := event.Dead(), 0
-	for slices.Contains(dead, speaker) {
-		speaker++
-	}
+	dead, speaks := event.Dead(), event.IsLowestAlive()
 	for _, f := range j.faults {
 		idle, err := j.vote(!f.Fired() && !slices.ContainsFunc(dead, f.Aims))
 		if err != nil {
 			return err
 		}
 		if !j.Peers { // Only its own rank knows.
-			speaker = max(f.Rank, 0)
+			speaks = report.Rank() == max(f.Rank, 0)
 		}
-		if idle && report.Rank() == speaker && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt) {
+		if idle && speaks && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt) {
 			report.Warn(fmt.Sprintf("the fault %q of the setting inject never fired", f.Text))
 		}
 	}

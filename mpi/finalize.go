@@ -172,7 +172,7 @@ func nextHook() func() error {
 
 // meet waits until every rank is here and has handled every event.
 func (f finish) meet() (err error) {
-	if !f.Peers && f.panicking && world.Size() > 1 {
+	if f.hasOthers && f.panicking {
 		panic(errLeftAlone)
 	}
 	watchdog.Finish()
@@ -225,6 +225,7 @@ func (f finish) tearDown() {
 		ending.At(ending.UnwatchSelf, nil)
 		ending.At(ending.FinalizeLibrary, nil)
 	}
+	defer f.watchEnd()()
 	ending.TearDown()
 }
 

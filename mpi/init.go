@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -43,9 +44,13 @@ func Self() *comm.Comm { return self }
 type job struct {
 	*choices
 	adopted bool
-	// private is the ranks' own communicator, unless peers is off.
+	// private is the peers' own communicator, unless peers is off.
 	private native.Handle
-	// name is the job's in the flight recorder, and skew rank 0's clock less this rank's.
+	// hasOthers says that the world has ranks which are not known to be peers.
+	hasOthers bool
+	// awaitsNeighbour says that Init waits for one of the two peers next to this one.
+	awaitsNeighbour atomic.Bool
+	// name is the job's in the flight recorder, and skew the first peer's clock less this rank's.
 	name            string
 	skew            time.Duration
 	recorderFailure error
@@ -73,11 +78,21 @@ func Init(opts ...Option) error {
 	}
 	j := &job{adopted: native.Initialized(), run: flight.RunOf(os.Getenv)}
 	if err := j.start(opts); err != nil {
-		ending.TearDown()
+		j.giveUp()
 		return core.Label("Init", "", err)
 	}
 	life.job = j
 	return nil
+}
+
+// giveUp undoes a failed start. MPI_Finalize would wait for ranks that know nothing
+// of the failure, so beside those MPI keeps running, and this rank's exit ends the job.
+func (j *job) giveUp() {
+	if j.hasOthers && !j.adopted {
+		ending.TearDownThrough(ending.LeavePeers)
+	} else {
+		ending.TearDown()
+	}
 }
 
 func (j *job) start(opts []Option) (err error) {
@@ -90,7 +105,8 @@ func (j *job) start(opts []Option) (err error) {
 	report.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
-		j.readFaults, checkBuild, j.startSentinel, j.startLibrary, checkLauncher, j.meetPeers, j.prepareTogether, j.startEvents,
+		j.readFaults, checkBuild, j.startSentinel, j.startLibrary, checkLauncher, j.findPeers, j.nameProgram, j.greetPeers,
+		j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -119,7 +135,10 @@ func (j *job) prepareTogether() (err error) {
 	if !j.Peers {
 		return err
 	}
-	return all.ShareError(j.private, err)
+	all.FindPeers()
+	rank, members := all.PlaceAmongPeers()
+	peers := group.Identity{Rank: rank, Size: len(members), Members: members}
+	return peers.ShareError(j.private, err)
 }
 
 func worldIdentity() group.Identity {
@@ -129,31 +148,6 @@ func worldIdentity() group.Identity {
 		everyone[i] = int32(i)
 	}
 	return group.Identity{Handle: native.World(), Rank: rank, Size: size, ID: group.WorldID, Members: everyone}
-}
-
-// stallWarning is how long Init may take before it says so.
-const stallWarning = 10 * time.Second
-
-// watchStart stands in for the watchdog, which needs all ranks to have started.
-func (j *job) watchStart() (stop func()) {
-	const (
-		cause = "Init is still waiting for the other ranks: one may have ended before it, or not be an mpiguard program; " +
-			"for those, set MPIGUARD_PEERS=off (peers=off), which must be equal on all ranks"
-		speakers = 8
-	)
-	stopWarning := ending.AfterRunning(stallWarning, func() {
-		if report.Rank() < speakers {
-			report.Warn(cause)
-		}
-	})
-	if j.HangTimeout == 0 {
-		return stopWarning
-	}
-	// A short timeout is meant for the program's calls, and starting MPI takes its time.
-	stopTimeout := ending.AfterRunning(max(j.HangTimeout, stallWarning/2), func() {
-		ending.Abort(exit.Hang, report.Format(cause, nil), "hang_timeout")
-	})
-	return func() { stopWarning(); stopTimeout() }
 }
 
 func (j *job) startLibrary() error {

@@ -60,9 +60,9 @@ func srunAdvice() string {
 	return fmt.Sprintf("%s %s needs srun %s, or its own mpirun", library.Vendor, library.Version, flag)
 }
 
-// warn speaks on rank 0 only, of what is most likely the same on all.
+// warn speaks on the first peer only, of what is most likely the same on all.
 func (j *job) warn() {
-	if world.Rank() != 0 {
+	if !j.isFirst() {
 		return
 	}
 	for _, variable := range j.unknown {

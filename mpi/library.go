@@ -9,6 +9,7 @@ import (
 var (
 	opWtime         = call.Define("Wtime", call.Local)
 	opWtick         = call.Define("Wtick", call.Local)
+	opAppNum        = call.Define("AppNum", call.Local)
 	opProcessorName = call.Define("ProcessorName", call.Local)
 )
 
@@ -24,6 +25,10 @@ func Wtick() float64 { return query(opWtick, native.Wtick) }
 
 // ProcessorName returns the name of this rank's host. Local; MPI_Get_processor_name.
 func ProcessorName() string { return query(opProcessorName, native.ProcessorName) }
+
+// AppNum returns the place of this rank's program on the launcher's command line, from 0, as in
+// "mpirun -n 4 ocean : -n 2 ice". It is 0 if the launcher does not tell. Local; MPI_APPNUM.
+func AppNum() int { return query(opAppNum, native.AppNum) }
 
 func query[T any](op *call.Op, ask func() T) (answer T) {
 	_ = objectOf(world).Do(op.Plain(), func(*core.Base) error { answer = ask(); return nil })

@@ -44,7 +44,7 @@ func WithParam(name, value string) Option {
 // Param is a setting.
 type Param struct {
 	Name, Type, Default, Help string
-	// Value came from Source: "default", "environment", "option" or "rank 0".
+	// Value came from Source: "default", "environment", "option" or "rank 0", which is the lowest of the peers.
 	Value, Source string
 }
 

@@ -1,43 +1,130 @@
 package mpi
 
 import (
+	"cmp"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/audit"
+	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/param"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
+	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/watchdog"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// greeting is what rank 0 tells the others at Init.
+// greeting is what the first peer tells the others at Init.
 type greeting struct {
 	Settings []param.Value
 	Job      string
 	Run      flight.Run
 }
 
-// meetPeers makes the private communicator, and takes over rank 0's settings:
-// a launcher may not pass the environment on to other hosts.
-func (j *job) meetPeers() (err error) {
-	if !j.Peers {
-		return nil
-	}
-	if j.private, err = native.Dup(native.World()); err != nil {
+// isFirst tells whether this rank speaks for all: the lowest peer, or with peers=off rank 0.
+func (j *job) isFirst() bool { return report.Rank() == j.PeerList.First() }
+
+// findPeers makes the private communicator, by calls in which no other rank takes part.
+func (j *job) findPeers() error {
+	rank, size, err := native.KindComm.Place(native.World())
+	if j.hasOthers = size > 1; err != nil || !j.Peers {
 		return err
 	}
+	peers := j.PeerList
+	if peers == nil {
+		peers = peerlist.Range(0, size-1)
+	}
+	switch last := peers.Rank(peers.Len() - 1); {
+	case last >= size:
+		return core.Refuse(errhandler.ErrArg, "setting peers (MPIGUARD_PEERS) is %v, and rank %d is outside the world's 0..%d", peers, last, size-1)
+	case !peers.Has(rank):
+		return core.Refuse(errhandler.ErrArg, "setting peers (MPIGUARD_PEERS) is %v, which leaves out this rank, %d; list every rank that is an mpiguard program", peers, rank)
+	}
+	if err := j.compareWithNeighbours(peers, rank); err != nil {
+		return err
+	}
+	if j.private, err = native.CreateGroup(peers.Runs(), native.AllPeers); err != nil {
+		return err
+	}
+	peerlist.Use(peers, size)
+	j.hasOthers = peers.Len() < size
 	ending.At(ending.LeavePeers, func() {
 		if j.adopted {
 			_ = native.KindComm.Free(j.private)
 		}
-		native.MeetBeforeFinalize(j.endsEverywhere)
+		if !j.hasOthers { // The launcher's barrier would wait for them too.
+			native.MeetBeforeFinalize(j.endsEverywhere)
+		}
 	})
+	return nil
+}
+
+// compareWithNeighbours finds lists that differ, from which the library would make a broken communicator, or none.
+// A pair of ranks is a group on which both agree whatever their lists. All pairs meet in two rounds.
+func (j *job) compareWithNeighbours(peers peerlist.List, rank int) error {
+	j.awaitsNeighbour.Store(true)
+	defer j.awaitsNeighbour.Store(false)
+	own := peers.Index(rank)
+	step := 1 - 2*(own%2)
+	for _, index := range []int{own + step, own - step} {
+		if index < 0 || index >= peers.Len() {
+			continue
+		}
+		neighbour := peers.Rank(index)
+		theirs, err := swapText(rank, neighbour, peers.String())
+		if err != nil {
+			return err
+		}
+		if theirs != peers.String() {
+			return core.Refuse(errhandler.ErrNotSame, "setting peers (MPIGUARD_PEERS) stands for %v here and for %s on rank %d; it must be equal on all ranks", peers, theirs, neighbour)
+		}
+	}
+	return nil
+}
+
+func swapText(rank, other int, text string) (string, error) {
+	pair, err := native.CreateGroup(peerlist.Of(rank, other).Runs(), native.TwoPeers)
+	if err != nil {
+		return "", err
+	}
+	defer core.Discard(pair)
+	lower, lowerErr := native.BroadcastBytes(pair, []byte(text), 0)
+	higher, higherErr := native.BroadcastBytes(pair, []byte(text), 1)
+	if other < rank {
+		return string(lower), cmp.Or(lowerErr, higherErr)
+	}
+	return string(higher), cmp.Or(lowerErr, higherErr)
+}
+
+// nameProgram has reports name this rank's program, if the job has several.
+func (j *job) nameProgram() error {
+	number := native.AppNum()
+	several := []bool{number > 0 || launcher.StartsSeveralPrograms() || peerlist.Foreign() != nil}
+	if j.Peers {
+		if err := native.Combine(j.private, several, native.LogicalOr); err != nil {
+			return err
+		}
+	}
+	if several[0] {
+		report.NameProgram(number, filepath.Base(os.Args[0]))
+	}
+	return nil
+}
+
+// greetPeers takes over the first peer's settings: a launcher may not pass the environment on to other hosts.
+func (j *job) greetPeers() error {
+	if !j.Peers {
+		return nil
+	}
 	data, err := native.BroadcastBytes(j.private, wire.Encode(greeting{j.Values, flight.NewJob(time.Now(), os.Getpid()) + j.run.Suffix(), j.run}), 0)
 	if err != nil {
 		return err
@@ -46,10 +133,10 @@ func (j *job) meetPeers() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := j.Merge(first.Settings); err != nil {
+	if err := j.Merge(first.Settings, j.PeerList.First()); err != nil {
 		return err
 	}
-	// All ranks are here by now, so rank 0's clock arrives at once.
+	// All ranks are here by now, so the first one's clock arrives at once.
 	clock := []int64{time.Now().UnixNano()}
 	if err := native.Broadcast(j.private, clock, 0); err != nil {
 		return err
@@ -67,7 +154,7 @@ func (j *job) startPoller(log *slog.Logger) error {
 	if err := native.Combine(j.private, threaded, native.LogicalAnd); err != nil || !threaded[0] {
 		return err
 	}
-	peer.Start(peer.Config{Comm: j.private, Rank: world.Rank(), Size: world.Size(), Interval: j.PollInterval, Log: log, Died: event.Death})
+	peer.Start(peer.Config{Comm: j.private, Peers: peerlist.Peers(), Rank: world.Rank(), Interval: j.PollInterval, Log: log, Died: event.Death})
 	ending.At(ending.StopPoller, peer.Stop)
 	ending.At(ending.StopWatchdog, watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict}))
 	return nil

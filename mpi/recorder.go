@@ -6,6 +6,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/recorder"
 )
 
@@ -17,6 +18,9 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, Skew: j.skew, Forgiven: event.Forgiven, Flags: flagsOfRank})
 	if j.recorderFailure = err; err != nil {
 		return nil
+	}
+	if peerlist.Foreign() != nil {
+		flight.ListPeers(j.ReportDir, j.name, peerlist.Peers())
 	}
 	ending.At(ending.CloseRecorder, r.Close)
 	ending.Summon(func(v ending.Verdict, alone bool) {

@@ -31,6 +31,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -104,8 +105,8 @@ func abortUnstarted(err error) {
 		_ = joinLauncher()
 		ending.Use(ending.Means{EndJob: launcher.EndJob})
 	}
-	if report.Rank() != 0 {
-		time.Sleep(deadline.Unwind) // Rank 0 most likely has the same to say.
+	if report.Rank() != peerlist.Peers().First() {
+		time.Sleep(deadline.Unwind) // The first rank most likely has the same to say.
 	}
 	core.AbortWith(exit.Error, err, report.Stack(), runActor)
 }

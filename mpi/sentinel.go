@@ -28,7 +28,7 @@ func sentinelLine(where string) string {
 func (j *job) startSentinel() error {
 	launcher.CloseInheritedOnExec()
 	err := launcher.StartSentinel(native.ULFM())
-	if err != nil && report.Rank() == 0 {
+	if err != nil && j.isFirst() {
 		report.Warn("an exit without Finalize may go unnoticed: " + err.Error())
 	}
 	where := insideInit

@@ -13,7 +13,7 @@ func (j *job) followSupervisor() {
 	if !j.run.Supervised() {
 		return
 	}
-	if world.Rank() == 0 && j.ReportDir != "" {
+	if j.isFirst() && j.ReportDir != "" {
 		j.run.LinkRecords(j.name, j.ReportDir)
 	}
 	ending.At(ending.StopTakingSignals, event.TakeSignals(j.run, !peer.Running() && world.Size() > 1))

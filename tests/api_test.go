@@ -48,7 +48,7 @@ var layers = []string{
 	"internal/ending internal/flight",
 	"f2c internal/report internal/param internal/hang internal/pin internal/caller",
 	"internal/launcher",
-	"internal/deadline internal/exit",
+	"internal/deadline internal/exit internal/peerlist",
 }
 
 func layerOf(pkg string) int {

@@ -34,7 +34,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 func TestBadSettings(t *testing.T) {
 	for variable, want := range map[string]string{
 		"MPIGUARD_ERRHANDLER=ignore": "errhandler .*ignore.*fatal, return or throw", "MPIGUARD_HANG_REPORT=60": "hang_report .*with a unit",
-		"MPIGUARD_FATAL_SIGNALS=KILL": "fatal_signals .*ABRT, BUS", "MPIGUARD_PEERS=2": "peers .*on, true",
+		"MPIGUARD_FATAL_SIGNALS=KILL": "fatal_signals .*ABRT, BUS", "MPIGUARD_PEERS=0-x": `peers .*"0-x" is neither a rank.*such as 0-63,128`,
 	} {
 		t.Run(variable, func(t *testing.T) {
 			t.Parallel()

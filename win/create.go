@@ -78,7 +78,7 @@ func Shared[T any](w *Win, rank int) (memory []T, err error) {
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
 	w := &Win{element: buf.Type, length: buf.Len, isShared: flavor == native.WinShared}
 	err := (*core.Object[*comm.Comm])(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
+		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
 		id, err := b.Renewed()
@@ -102,7 +102,7 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 		}
 		id.Handle = w.own.Win
 		w.common.Base().EndEpochs = func() { w.epochs.endAll(id.Handle) }
-		if b.Scope != nil && native.ULFM() || core.Strict() && core.HasPeers() {
+		if b.Scope != nil && native.ULFM() || core.Strict() && b.AmongPeers() {
 			line, err := b.DupLine()
 			if w.common.Base().SetLine(line); err != nil {
 				w.keepPinned()

@@ -177,7 +177,7 @@ func (w *Win) synchronize(b *core.Base, sync native.Sync, target int, begin func
 	e.Unlock()
 
 	var conflict, mistake, err error
-	compares := sync == native.Fence && holdsBack(b) && core.HasPeers()
+	compares := sync == native.Fence && holdsBack(b) && b.AmongPeers()
 	if compares {
 		conflict, err = w.findConflicts(b, heldBack)
 	} else if sync == native.Fence {

@@ -76,6 +76,9 @@ func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 		return a.byStatus("there is no record of the job")
 	case len(s.Missing) > 0 && isLast && !a.commandWasEnded() && (a.status != 0 || !unrepaired):
 		return a.byStatus(fmt.Sprint("there is no record of ", s.Missing)) // The first cause may lie with those ranks.
+	case len(s.Foreign) > 0 && isLast && !a.commandWasEnded() && a.stopped == 0 && a.status != 0 && (s.MayBeForeign() || s.Outcome == flight.Succeeded):
+		say("going by the launcher's status of %d, since the first cause may lie with the foreign %v", a.status, s.Foreign)
+		return verdictOf(a.status)
 	// Ranks finish together, so if one has, a silent one has only lost its recorder.
 	case s.Outcome == flight.Succeeded || s.Outcome == flight.Silence && s.Finished > 0 && (a.status == 0 || !hasStatus):
 		// A launcher that kills a rank's sentinel with it leaves only its own status to tell.
@@ -132,8 +135,12 @@ func signalOf(status int) syscall.Signal {
 
 func (a *attempt) byStatus(lack string) verdict {
 	say("going by the launcher's status of %d alone, since %s in %s; the recorder may be off, the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
-	v := verdict{status: a.status, failed: a.status != 0, curable: a.status == exit.Hang.Status()}
-	if isDeadly(signalOf(a.status)) {
+	return verdictOf(a.status)
+}
+
+func verdictOf(status int) verdict {
+	v := verdict{status: status, failed: status != 0, curable: status == exit.Hang.Status()}
+	if isDeadly(signalOf(status)) {
 		v.curable, v.deaths = true, []int{flight.UnknownRank}
 	}
 	return v

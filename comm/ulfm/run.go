@@ -94,6 +94,9 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 }
 
 func (config Config) check(b *core.Base) (err error) {
+	if err := b.RefuseForeign(); err != nil {
+		return err
+	}
 	if config.Spares < 0 || config.Spares >= b.Size {
 		err = core.Refuse(errhandler.ErrArg, "%d spares are outside 0..%d", config.Spares, b.Size-1)
 	}

@@ -63,7 +63,7 @@ func Agree(c *comm.Comm, ok bool) (all bool, err error) {
 			flags = 1
 		}
 		agree := native.Agree
-		if !core.HasPeers() || b.Shared() { // A member may be foreign code.
+		if !b.AmongPeers() || b.Shared() { // A member may be foreign code.
 			agree = native.AgreePlainly
 		}
 		flags, err := agree(b.Handle, flags)
@@ -89,7 +89,10 @@ func shrink(b *core.Base, scope *group.Scope, h *errhandler.Handler, name string
 	if err != nil {
 		return nil, err
 	}
-	if err := native.AwaitShrunk(b.Handle); err != nil && !core.IsLoss(err) {
+	if !b.HasForeign() {
+		err = native.AwaitShrunk(b.Handle)
+	}
+	if err != nil && !core.IsLoss(err) {
 		return nil, err
 	}
 	id, err := b.Offspring(handle)

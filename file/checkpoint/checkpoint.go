@@ -53,7 +53,7 @@ type part struct {
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
 	err := (*core.Object[*comm.Comm])(c).Try(op.Over(1<<30), func(b *core.Base) error {
-		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
+		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
 		// This comes first, since our broadcasts could take the message of a stray one.

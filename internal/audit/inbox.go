@@ -2,6 +2,7 @@ package audit
 
 import (
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
@@ -43,7 +44,7 @@ func ExpectLabel() {
 	inbox = append(inbox, r)
 }
 
-// receiveLabels keeps all labels that have come from source, and maybe others.
+// receiveLabels keeps all labels that have come from source, and maybe others. In this file, ranks are those of the private communicator.
 func receiveLabels(source int) {
 	for len(inbox) > 0 && inbox[0].request.Advance(native.Test) {
 		r := inbox[0]
@@ -72,7 +73,9 @@ func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
 	return status.Source, err == nil
 }
 
-func (w *labelWords) keep(source int) { keepLabel(label{w[0], w[1], w[2], w[3], source}, uint32(w[4])) }
+func (w *labelWords) keep(source int) {
+	keepLabel(label{w[0], w[1], w[2], w[3], peerlist.Peers().Rank(source)}, uint32(w[4]))
+}
 
 // closeLabels checks the receives whose label was late, and leaves no message or request behind for MPI_Finalize to warn about.
 func closeLabels() {

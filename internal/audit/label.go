@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -72,7 +73,7 @@ func Label(id uint64, dest, tag int, buf native.Buffer) {
 		return
 	}
 	words := labelWords{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type.Hash())}
-	_ = native.Send(private, native.BufferOf(words[:]), dest, labelTag, native.Standard) // The message will fail too.
+	_ = native.Send(private, native.BufferOf(words[:]), peerlist.Peers().Index(dest), labelTag, native.Standard) // The message will fail too.
 }
 
 // VerifyLabel checks the element type of data, which came from the world rank source.
@@ -93,7 +94,7 @@ func VerifyLabel(id uint64, source, tag int, data []byte, want native.Type, shar
 func (r unlabelledReceive) poll(last bool) (done bool, err error) {
 	labels.Lock()
 	defer labels.Unlock()
-	receiveLabels(r.key.source)
+	receiveLabels(peerlist.Peers().Index(r.key.source))
 	found, err := r.verify()
 	switch {
 	case found || !last:

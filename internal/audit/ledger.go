@@ -47,9 +47,11 @@ type Statement struct {
 	// subject names the communicator in a report.
 	subject string
 	scope   *group.Scope
-	rank    int
-	members []int32
-	own     tally
+	// rank and members leave out the foreign members, if there are any.
+	rank       int
+	members    []int32
+	hasForeign bool
+	own        tally
 }
 
 func (s *Statement) parent() int { return int(s.members[(s.rank-1)/fanOut]) }
@@ -209,8 +211,12 @@ func (s *Statement) decide(total tally) {
 }
 
 func (s *Statement) noteDisagreement(difference string) {
+	advice := "run again with MPIGUARD_CHECK=on (check=on) to find the call"
+	if s.hasForeign {
+		advice = "it has a foreign member, so check=on cannot find the call, but the flight recorder shows each rank's last ones"
+	}
 	if ledger.disagreement == "" {
-		ledger.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; run again with MPIGUARD_CHECK=on (check=on) to find the call", s.subject, difference)
+		ledger.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; %s", s.subject, difference, advice)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
@@ -21,7 +22,7 @@ type tallySend struct {
 func sendTally(t tally, to int) {
 	buf := native.BufferOf(t.encode())
 	s := &tallySend{to: to, data: buf.Pin()}
-	if s.request.Post(private, native.Synchronous, buf, to, tallyTag) != nil {
+	if s.request.Post(private, native.Synchronous, buf, peerlist.Peers().Index(to), tallyTag) != nil {
 		s.data.Release() // Only a dead rank refuses it.
 		return
 	}
@@ -46,9 +47,10 @@ func (s *tallySend) test() bool {
 // exchangeTallies books the tallies that have arrived, and forgets the oldest sends if they are over.
 func exchangeTallies() {
 	if native.ULFM() {
-		ledger.dead, _ = native.Failed(private, true)
+		dead, _ := native.Failed(private, true)
+		ledger.dead = peerlist.Peers().Ranks(dead)
 	}
-	_ = native.Drain(private, tallyTag, func(from int, data []byte) { book(from, decodeTally(data)) }) // A failure comes from a death.
+	_ = native.Drain(private, tallyTag, func(from int, data []byte) { book(peerlist.Peers().Rank(from), decodeTally(data)) }) // A failure comes from a death.
 	for len(ledger.sends) > 0 && ledger.sends[0].test() {
 		ledger.sends[0], ledger.sends = nil, ledger.sends[1:]
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -25,8 +26,8 @@ import (
 // ErrNotSame on all ranks, and again at every later call, and CompareAll ends the job for it. It is collective.
 //
 // All ranks must call it again while a member may yet enter a collective that is due. If overdue is set, one warning names it.
-func (a *Account) CompareSoFar(open []*Statement, worldSize int, overdue bool) (again bool, err error) {
-	c := interimComparison{asker: a, whole: a.Size == worldSize, unsent: map[uint64]*Statement{}}
+func (a *Account) CompareSoFar(open []*Statement, overdue bool) (again bool, err error) {
+	c := interimComparison{asker: a, whole: a.Size == peerlist.Peers().Len(), unsent: map[uint64]*Statement{}}
 	if !c.whole && a.sortedMembers == nil {
 		a.sortedMembers = slices.Sorted(slices.Values(a.Members))
 	}
@@ -82,7 +83,7 @@ func (a *Account) shareDisagreement(from int, disagreement string) error {
 // interimComparison is one call of CompareSoFar.
 type interimComparison struct {
 	asker *Account
-	// whole says that all ranks of the job take part.
+	// whole says that all peers take part.
 	whole  bool
 	unsent map[uint64]*Statement
 	// lag words a collective that is due, and that a member may yet enter.

@@ -19,7 +19,10 @@ var freedByOwner struct {
 	objects []*Base
 }
 
-func (b *Base) audited() bool { return config.Peers && b.kind == native.KindComm && b.Size > 1 }
+func (b *Base) audited() bool {
+	_, peers := b.PlaceAmongPeers()
+	return config.Peers && b.kind == native.KindComm && len(peers) > 1
+}
 
 // trust needs a handle that no other goroutine frees meanwhile. The audit finds dead members by itself.
 func (b *Base) trust() audit.Trust {
@@ -115,10 +118,10 @@ func (b *Base) CompareCollectives() error {
 	if !config.Peers {
 		return nil
 	}
-	began, worldSize := time.Now(), lookup(native.KindComm, native.World()).Size
+	began := time.Now()
 	// Asking whether this goroutine is alone stops the world, so the first round does not.
 	for alone := false; ; alone = config.Alone() {
-		again, err := b.CompareSoFar(openStatements(alone), worldSize, time.Since(began) > quietWait)
+		again, err := b.CompareSoFar(openStatements(alone), time.Since(began) > quietWait)
 		if !again {
 			return err
 		}

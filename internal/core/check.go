@@ -28,23 +28,6 @@ func Spell(n int) string {
 	return fmt.Sprint(n)
 }
 
-// Operation returns what the library is to run for op. C ranks may join a collective
-// with the library's own, so that stays where there can be any.
-func (b *Base) Operation(op native.Op, element native.Type) native.Op {
-	if ours := op.KeepingNaN(element); ours != op && config.Peers && !b.Shared() {
-		return ours
-	}
-	return op
-}
-
-// CheckNaN refuses a NaN that op, as the library is to run it, could drop from the result.
-func CheckNaN(op native.Op, operands native.Buffer) error {
-	if !op.MayLoseNaN(operands) {
-		return nil
-	}
-	return Refuse(errhandler.ErrArg, "an operand is NaN, which the library's %v could lose; mpiguard's own cannot serve in a window, with peers=off, or beside foreign code", op)
-}
-
 // RefuseReduction says why op does not reduce the type.
 func RefuseReduction(op native.Op, element native.Type) error {
 	if op == native.Replace || op == native.NoOp {
@@ -58,9 +41,6 @@ func Checking() bool { return config.Check }
 
 // Strict tells whether check is strict.
 func Strict() bool { return config.Strict }
-
-// HasPeers tells whether all ranks are mpiguard programs.
-func HasPeers() bool { return config.Peers }
 
 // CheckValueLimit refuses an encoded value that is beyond the setting value_limit.
 func CheckValueLimit(bytes int) error {

@@ -8,6 +8,8 @@ import (
 
 func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	switch {
+	case b.HasForeign():
+		return b.deriveBesideForeign(handle, sameMembers)
 	case native.ULFM() && config.Peers:
 		return b.deriveRevocably(handle)
 	case handle == 0:
@@ -39,6 +41,27 @@ func (o *Object[T]) OpenChild(child *Object[T], self T, handle native.Handle, sa
 		Discard(handle)
 	}
 	return err
+}
+
+// deriveBesideForeign sends nothing on b, and nothing on the new communicator unless that has only peers.
+func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
+	if handle == 0 || sameMembers {
+		b.offspring++
+		id = b.Identity
+		id.Handle, id.ID, id.Adopted = handle, b.ChildID(b.offspring), false
+		return id, nil
+	}
+	if id, err = b.Offspring(handle); err != nil {
+		return id, err
+	}
+	id.FindPeers()
+	switch {
+	case id.HasForeign():
+		return id, nil
+	case native.ULFM():
+		return id, native.AwaitMade(handle, handle)
+	}
+	return id.Renewed()
 }
 
 // deriveRevocably sends nothing on the new communicator, which some members may have failed to get.

@@ -12,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -34,13 +35,18 @@ var pleas = peer.NewSurvey("death", false, func(_ int, p plea) standing {
 // judged holds the deaths that this rank has taken up.
 var judged sync.Map
 
-func isLowestAlive() bool {
-	deadBelow, _ := slices.BinarySearch(Dead(), report.Rank())
-	return deadBelow == report.Rank()
+// IsLowestAlive tells whether all peers below this rank are dead. With peers=off it goes by all ranks.
+func IsLowestAlive() bool {
+	dead, below := slices.DeleteFunc(Dead(), peerlist.Foreign().Has), report.Rank()
+	if peers := peerlist.Peers(); peers != nil {
+		below = peers.Index(report.Rank())
+	}
+	deadBelow, _ := slices.BinarySearch(dead, report.Rank())
+	return deadBelow == below
 }
 
 func startJudge() {
-	if !isLowestAlive() {
+	if !IsLowestAlive() {
 		return
 	}
 	for _, rank := range Dead() {
@@ -73,7 +79,8 @@ func JudgeDeaths(private native.Handle) error {
 	if err != nil {
 		return err
 	}
-	for _, rank := range dead {
+	foreign := peer.ForeignDead()
+	for _, rank := range slices.Concat(dead, foreign) {
 		announce(rank)
 	}
 	AwaitCalm()
@@ -86,6 +93,23 @@ func JudgeDeaths(private native.Handle) error {
 			abortFor(rank)
 		}
 		Forgive(rank)
+	}
+	return judgeForeignDeaths(private, foreign)
+}
+
+// judgeForeignDeaths goes by those that the lowest live peer knows of, since the peers cannot agree on a list of them.
+func judgeForeignDeaths(private native.Handle, dead []int) error {
+	if peerlist.Foreign() == nil {
+		return nil
+	}
+	// After the vote, all handlers have answered.
+	if _, err := peer.Vote(private, true); err != nil || !IsLowestAlive() {
+		return err
+	}
+	for _, rank := range dead {
+		if answer, _ := pleas.Ask(plea{Rank: rank}); answer != forgiven {
+			abortFor(rank)
+		}
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func TakeSignals(box Postbox, cutOff bool) (stop func()) {
 	go func() {
 		for taken := 0; ctx.Err() == nil; {
 			time.Sleep(deadline.Look)
-			if ctx.Err() != nil || !cutOff && !isLowestAlive() {
+			if ctx.Err() != nil || !cutOff && !IsLowestAlive() {
 				continue
 			}
 			if posted := box.Posted(); len(posted) > taken {

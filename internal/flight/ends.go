@@ -79,5 +79,5 @@ func (j Job) Doomed() bool {
 		return true
 	}
 	h, valid := firstHeader(j.stems[0])
-	return valid && (h.Flags&Tolerant == 0 || len(ends) >= int(h.Size))
+	return valid && (h.Flags&Tolerant == 0 || len(ends) >= int(h.Size)-j.foreign(int(h.Size)).Len())
 }

@@ -45,6 +45,7 @@ type Summary struct {
 	WaitedFor []Delay    `json:"waited_for,omitempty"`
 	Dead      hang.Ranks `json:"dead,omitempty"`
 	Missing   hang.Ranks `json:"missing,omitempty"`
+	Foreign   hang.Ranks `json:"foreign,omitempty"`
 	Faults    []string   `json:"faults,omitempty"`
 	// Repaired says that the job has got over all its deaths, and Alive that some rank still shows signs of life.
 	Repaired bool `json:"repaired"`
@@ -53,6 +54,13 @@ type Summary struct {
 	Finished int `json:"finished"`
 	// ExitedLater says that one of those has then exited with a status other than 0.
 	ExitedLater bool `json:"-"`
+}
+
+// MayBeForeign tells whether the job may have ended by a foreign rank's failure. The launcher then
+// signals or kills the peers, which is all that their records show.
+func (s Summary) MayBeForeign() bool {
+	killed := s.Outcome == Death && s.First.Cause == "" && (s.First.How == launcher.Collected || s.First.How == launcher.Vanished)
+	return len(s.Foreign) > 0 && (killed || s.Outcome == Stopped || s.Outcome == Silence)
 }
 
 // Culprit is the rank with which a failure began.
@@ -134,8 +142,10 @@ func (j Job) summarize(isAlive func(*rank) bool) Summary {
 
 	places := map[string][]int{}
 	var missing []int
+	foreign := j.foreign(r.size)
 	for number := range r.size {
 		switch k := r.ranks[number]; {
+		case k == nil && foreign.Has(number):
 		case k == nil:
 			missing = append(missing, number)
 		case k.state == Finished:
@@ -145,7 +155,7 @@ func (j Job) summarize(isAlive func(*rank) bool) Summary {
 			places[k.LastCall] = append(places[k.LastCall], number)
 		}
 	}
-	s.Missing = hang.RanksOf(missing...)
+	s.Missing, s.Foreign = hang.RanksOf(missing...), hang.RanksIn(foreign)
 	for _, where := range slices.SortedFunc(maps.Keys(places), func(a, b string) int {
 		return cmp.Or(len(places[b])-len(places[a]), places[a][0]-places[b][0])
 	}) {

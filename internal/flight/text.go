@@ -59,6 +59,11 @@ func (s Summary) String() string {
 	if delays != nil {
 		line("In their last calls, the ranks waited most for %s.", strings.Join(delays, ", "))
 	}
+	if s.MayBeForeign() {
+		line("The first cause may lie with the foreign %v, of which no record is kept.", s.Foreign)
+	} else if len(s.Foreign) > 0 {
+		line("%v: foreign, and not recorded", s.Foreign)
+	}
 	if len(s.Missing) > 0 {
 		line("There is no record of %v.", s.Missing)
 	}

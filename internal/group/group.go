@@ -18,7 +18,10 @@ type Identity struct {
 	ID uint64
 	// Members holds each member's world rank.
 	Members []int32
-	Scope   *Scope
+	// peers holds the members that are peers, if others are foreign, and peerRank is this rank's place there.
+	peers    []int32
+	peerRank int
+	Scope    *Scope
 	// Adopted says that foreign code made the object, and frees it.
 	Adopted bool
 	// Planted is an injected failure, which the collective in progress takes to its next agreement.

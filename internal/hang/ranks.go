@@ -6,6 +6,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 // Run is the ranks from First to Last.
@@ -21,6 +23,14 @@ func RanksOf(ranks ...int) Ranks {
 		set[i] = Run{rank, rank}
 	}
 	return set.tidy()
+}
+
+// RanksIn makes a tidy set of a list.
+func RanksIn(list peerlist.List) (set Ranks) {
+	for _, run := range list.Runs() {
+		set = append(set, Run{run[0], run[1]})
+	}
+	return set
 }
 
 func (r Ranks) tidy() Ranks {

@@ -27,6 +27,7 @@ type Line struct {
 	Callers  string   `json:"callers,omitempty"`
 	Note     string   `json:"note,omitempty"`
 	Hosts    []string `json:"hosts,omitempty"`
+	Program  string   `json:"program,omitempty"`
 
 	waits bool
 }
@@ -37,6 +38,7 @@ type Report struct {
 	Lines    []Line `json:"lines"`
 	Silent   Ranks  `json:"silent,omitempty"`
 	Dead     Ranks  `json:"dead,omitempty"`
+	Foreign  Ranks  `json:"foreign,omitempty"`
 	Cycle    []int  `json:"cycle,omitempty"`
 	Proof    string `json:"proof,omitempty"`
 	Slow     bool   `json:"slow"`
@@ -45,14 +47,14 @@ type Report struct {
 
 // NewReport groups the ranks of s by what a reader would see.
 func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
-	type text struct{ doing, function, place, callers, note string }
+	type text struct{ doing, function, place, callers, note, program string }
 	lines, index := make([]Line, 0, len(s.Groups)), make(map[text]int, len(s.Groups))
 	add := func(g *Group, run Run, peer string) {
-		key := text{g.Describe(peer), g.Function, g.Place, g.Callers, g.Note}
+		key := text{g.Describe(peer), g.Function, g.Place, g.Callers, g.Note, g.Program}
 		i, known := index[key]
 		if !known {
 			i, index[key] = len(lines), len(lines)
-			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Callers, g.Note, nil, g.Kind >= Send})
+			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Callers, g.Note, nil, g.Program, g.Kind >= Send})
 		}
 		lines[i].Hosts = joinHosts(lines[i].Hosts, g.Hosts)
 		lines[i].Ranks = append(lines[i].Ranks, run)
@@ -77,7 +79,7 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 		lines[i].Ranks = lines[i].Ranks.tidy()
 	}
 	slices.SortFunc(lines, byRank)
-	return Report{headline, lines, silent, nil, finding.Cycle, finding.Proof, finding.Slow, ""}
+	return Report{Headline: headline, Lines: lines, Silent: silent, Cycle: finding.Cycle, Proof: finding.Proof, Slow: finding.Slow}
 }
 
 func byRank(a, b Line) int {
@@ -144,6 +146,9 @@ func (l Line) details() string {
 	if l.Callers != "" {
 		parts = append(parts, "from "+l.Callers)
 	}
+	if l.Program != "" {
+		parts = append(parts, "in "+l.Program)
+	}
 	if len(l.Hosts) > hostsShown {
 		parts = append(parts, "on "+strings.Join(l.Hosts[:hostsShown], ", ")+" and more")
 	} else if len(l.Hosts) > 0 {
@@ -164,6 +169,9 @@ func (r Report) String() string {
 	}
 	if len(r.Dead) > 0 {
 		_, _ = fmt.Fprintf(columns, "%v\tdead\n", r.Dead)
+	}
+	if len(r.Foreign) > 0 {
+		_, _ = fmt.Fprintf(columns, "%v\tforeign: not watched, and may be working\n", r.Foreign)
 	}
 	_ = columns.Flush()
 

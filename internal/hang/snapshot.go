@@ -38,6 +38,8 @@ type Activity struct {
 	Function, Place string
 	// Callers are the frames beyond that one, and Note is anything more that the rank has found out.
 	Callers, Note string
+	// Program is the rank's, if the job has several.
+	Program string
 
 	Firm       bool // only other ranks can end the wait: no deadline, no other goroutine
 	Alone      bool // no other goroutine of the rank can communicate

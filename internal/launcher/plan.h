@@ -87,5 +87,6 @@ void mpiguard_follow_exits(void);
 void mpiguard_ignore_exits(void);
 // Tells whether the other ranks would follow this one's exit, and makes them able to.
 int mpiguard_exit_ends_job(void);
+void mpiguard_note_foreign(int first, int last);
 int mpiguard_fate(int rank);
 void mpiguard_die(int status);

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 // This file keeps the plan in step with a rank's life: Begin, Join, Run and Finish follow each other.
@@ -80,6 +82,9 @@ func ListEndIn(path string) { store(plan().list[:], path) }
 
 // Run says that Init is over, so that under ULFM the others can do without this rank.
 func Run(line string) {
+	for _, run := range peerlist.Foreign().Runs() {
+		C.mpiguard_note_foreign(C.int(run[0]), C.int(run[1]))
+	}
 	store(plan().line[:], line)
 	plan().stage = C.MPIGUARD_RUNNING
 }

@@ -12,8 +12,7 @@ import (
 // StartsGoPrograms tells whether a launcher's command line shows that all its ranks are Go programs.
 // Those live through a USR1, which kills a shell, a copy of files, or a C program.
 func (p Process) StartsGoPrograms() bool {
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
-	words := strings.Split(string(line), "\x00")[1:]
+	words := strings.Split(p.commandLine(), "\x00")[1:]
 	folders := append(filepath.SplitList(p.Environment()("PATH")), ".")
 	// A colon divides the programs of one job. Each is the first word after it that can be run.
 	for {

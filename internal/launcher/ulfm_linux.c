@@ -49,9 +49,16 @@ static unsigned char *fates;
 
 static int fate_of(int other) { return __atomic_load_n(&fates[other], __ATOMIC_ACQUIRE); }
 
+// The ranks that are no peers, which neither report nor end the job.
+static unsigned char *foreign;
+
+void mpiguard_note_foreign(int first, int last) {
+	for (int other = first; fates && other <= last; other++) __atomic_store_n(&foreign[other], 1, __ATOMIC_RELEASE);
+}
+
 static int lowest_alive(void) {
 	int other = 0;
-	while (other < size && fate_of(other)) other++;
+	while (other < size && (fate_of(other) || __atomic_load_n(&foreign[other], __ATOMIC_ACQUIRE))) other++;
 	return other;
 }
 
@@ -91,7 +98,8 @@ void mpiguard_follow_exits(void) {
 	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
 	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
 	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
-	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 1))) return;
+	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 2))) return;
+	foreign = fates + mpiguard_the_plan->size;
 	rank = mpiguard_the_plan->rank;
 	size = mpiguard_the_plan->size;
 	static int killed = KILLED, others[2 + LAST_STATUS] = {EXITED_EARLY, EXITED_NONZERO};

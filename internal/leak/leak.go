@@ -71,7 +71,7 @@ func Report() {
 		if origin := b.Origin(); origin != "" && (b.Rank == 0 || b.Size <= smallObject) {
 			add(origin + ", was never freed or closed")
 		}
-		if b.Kind() == native.KindComm && core.HasPeers() {
+		if b.Kind() == native.KindComm && b.AmongPeers() {
 			drainMessages(b)
 		}
 	}
@@ -80,7 +80,7 @@ func Report() {
 
 // NoteMessages lists those that have arrived on a communicator that is being freed, and that nothing can receive.
 func NoteMessages(b *core.Base) {
-	if !core.HasPeers() || b.Shared() || b.Scope != nil || b.Broken() {
+	if !b.AmongPeers() || b.Shared() || b.Scope != nil || b.Broken() {
 		return
 	}
 	if _, there := native.Peek(b.Handle, native.AnySource, native.AnyTag); !there {

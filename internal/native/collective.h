@@ -4,7 +4,11 @@
 enum { MPIGUARD_BLOCKING, MPIGUARD_NONBLOCKING, MPIGUARD_INIT };
 enum { MPIGUARD_APART, MPIGUARD_SEND_IN_PLACE, MPIGUARD_RECV_IN_PLACE };
 
+// Added to an operation, this asks for the library's own, whatever its faults.
+enum { MPIGUARD_AS_IN_C = 64 };
+
 static inline MPI_Op mpiguard_reduction(int op, int type) {
+	if (op >= MPIGUARD_AS_IN_C) return mpiguard_op(op - MPIGUARD_AS_IN_C);
 	if (op >= MPIGUARD_FLOAT_MIN) return op == MPIGUARD_FLOAT_MIN ? mpiguard_float_min : mpiguard_float_max;
 	return type < MPIGUARD_INTEGER_TYPES ? mpiguard_integer_reduction(mpiguard_op(op), mpiguard_type(type)) : mpiguard_op(op);
 }

@@ -40,3 +40,38 @@ func Cart(comm Handle, ranks []int, periodic []bool) (Handle, error) {
 	err := check(C.mpiguard_cart(comm.c(), C.int(len(ranks)), &counts[0], &flags[0], &made))
 	return Handle(made), err
 }
+
+// Create is MPI_Comm_create. A rank that is no member gives no ranks, and gets zero.
+func Create(comm Handle, ranks []int) (Handle, error) {
+	var made C.mpiguard_handle
+	members := make([]int32, len(ranks))
+	for i, rank := range ranks {
+		members[i] = int32(rank)
+	}
+	err := check(C.mpiguard_create(comm.c(), C.int(len(members)), ints(members), &made))
+	return Handle(made), err
+}
+
+// Purpose keeps calls of CreateGroup apart that must not match each other.
+type Purpose int
+
+// The purposes.
+const (
+	AllPeers Purpose = iota
+	TwoPeers
+)
+
+// CreateGroup is MPI_Comm_create_group of the world ranks in the runs, each from its first to its last.
+// Only those call it, and no other call of any rank can match its messages.
+func CreateGroup(runs [][2]int, purpose Purpose) (Handle, error) {
+	var made C.mpiguard_handle
+	var ranges []int32
+	for _, run := range runs {
+		ranges = append(ranges, int32(run[0]), int32(run[1]), 1)
+	}
+	err := check(C.mpiguard_create_group(C.int(len(runs)), ints(ranges), C.int(purpose), &made))
+	return Handle(made), err
+}
+
+// AppNum is MPI_APPNUM, or 0.
+func AppNum() int { return int(C.mpiguard_app_num()) }

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 // HasULFM tells whether the library has fault tolerance.
@@ -59,7 +60,7 @@ func Failed(comm Handle, acknowledge bool) ([]int, error) {
 	}
 }
 
-// AgreeOnDead gives all live ranks of comm, which has the world's ranks, the same list of the dead.
+// AgreeOnDead gives all live ranks of comm, which has the peers, the same list of the dead among them, as world ranks.
 func AgreeOnDead(comm Handle) ([]int, error) {
 	survivors, err := Shrink(comm)
 	if err != nil {
@@ -76,7 +77,8 @@ func AgreeOnDead(comm Handle) ([]int, error) {
 	}
 	alive, err := KindComm.WorldRanks(survivors, left)
 	var dead []int
-	for rank := range size {
+	for index := range size {
+		rank := peerlist.Peers().Rank(index)
 		if _, found := slices.BinarySearch(alive, int32(rank)); !found {
 			dead = append(dead, rank)
 		}

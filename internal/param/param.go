@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 // Prefix starts the environment variable of every setting.
@@ -18,13 +20,14 @@ const (
 	FromDefault     = "default"
 	FromEnvironment = "environment"
 	FromOption      = "option"
-	FromRankZero    = "rank 0"
 )
 
 // Settings holds every setting, parsed.
 type Settings struct {
 	Errhandler string
-	Peers      bool
+	// Peers is false for off. PeerList is nil unless the setting is a list.
+	Peers    bool
+	PeerList peerlist.List
 	// Strict includes Check.
 	Check, Strict bool
 	Seed          int64
@@ -48,7 +51,7 @@ type Value struct {
 	Value, Source             string
 }
 
-// scope says what rank 0's value means for the other ranks.
+// scope says what the first peer's value means for the other ranks.
 type scope int
 
 const (
@@ -86,8 +89,7 @@ var registry = []entry{
 		func(s *Settings, text string) (string, error) { return parseSize(&s.ValueLimit, text) }},
 	{"inject", "faults", "off", "Make a call fail, hang, panic or kill its rank, as in rank=1 call=Allreduce nth=3 do=kill", agreed,
 		func(s *Settings, text string) (string, error) { return parseText(&s.Inject, text) }},
-	{"peers", "switch", "on", "Off if some ranks are not mpiguard programs; must be equal on all ranks", local,
-		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Peers, text) }},
+	{"peers", "ranks", "on", "The world ranks that are mpiguard programs, as in 0-63,128, or on for all, or off; must be equal on all of them", local, parsePeers},
 	{"debug", "switch", "off", "Trace events and the poller through log/slog", inherited,
 		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Debug, text) }},
 }
@@ -130,15 +132,15 @@ func Load(options []Option) (s *Settings, unknown []string, err error) {
 	return s, unknown, s.parse()
 }
 
-// Merge takes over the values of rank 0 that other ranks follow.
-func (s *Settings) Merge(first []Value) error {
+// Merge takes over the values of the first peer that other ranks follow.
+func (s *Settings) Merge(first []Value, itsRank int) error {
 	for _, theirs := range first {
 		i := find(theirs.Name)
 		if i < 0 || theirs.Value == s.Values[i].Value {
 			continue
 		}
 		if scope := registry[i].scope; scope == agreed || scope == inherited && s.Values[i].Source == FromDefault {
-			s.Values[i].Value, s.Values[i].Source = theirs.Value, FromRankZero
+			s.Values[i].Value, s.Values[i].Source = theirs.Value, fmt.Sprint("rank ", itsRank)
 		}
 	}
 	return s.parse()

@@ -50,7 +50,7 @@ func TestBadValuesNameTheSetting(t *testing.T) {
 func TestMergeFollowsEachScope(t *testing.T) {
 	first := load(t, Option{"check", "on"}, Option{"errhandler", "throw"}, Option{"debug", "on"}, Option{"peers", "off"})
 	s := load(t, Option{"check", "off"}, Option{"errhandler", "return"})
-	require.NoError(t, s.Merge(first.Values))
+	require.NoError(t, s.Merge(first.Values, 0))
 	assert.True(t, s.Check, "rank 0 wins")
 	assert.Equal(t, "return", s.Errhandler, "a rank's own choice stays")
 	assert.True(t, s.Debug, "rank 0 stands in for the default")

@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
 func isOff(text string) bool {
@@ -40,6 +42,20 @@ func parseCheck(s *Settings, text string) (string, error) {
 		return "", fmt.Errorf("%w, or strict", err)
 	}
 	return plain, nil
+}
+
+// parsePeers takes a bare 0 or 1 for a switch, as every other setting does.
+func parsePeers(s *Settings, text string) (string, error) {
+	if plain, err := parseSwitch(&s.Peers, text); err == nil {
+		s.PeerList = nil
+		return plain, nil
+	}
+	list, err := peerlist.Parse(text)
+	if err != nil {
+		return "", fmt.Errorf("%w; use on, off, or a list of world ranks such as 0-63,128", err)
+	}
+	s.Peers, s.PeerList = true, list
+	return list.String(), nil
 }
 
 func parseInteger(into *int64, text string) (_ string, err error) {

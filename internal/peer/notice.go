@@ -54,7 +54,7 @@ func (p *poller) pass(m message) {
 		return
 	}
 	p.passed[m.Topic] = time.Now()
-	if c := (&climb{notice: m, route: route(p.Rank)}); p.step(c) {
+	if c := (&climb{notice: m, route: route(p.own)}); p.step(c) {
 		p.climbs = append(p.climbs, c)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
@@ -26,11 +27,13 @@ const (
 
 // Config is what Start needs.
 type Config struct {
-	Comm       native.Handle
-	Rank, Size int
-	Interval   time.Duration
-	Log        *slog.Logger
-	// Died is told of each rank that ULFM finds dead. It must not block.
+	// Comm has the Peers, and Rank is this one's world rank.
+	Comm     native.Handle
+	Peers    peerlist.List
+	Rank     int
+	Interval time.Duration
+	Log      *slog.Logger
+	// Died is told of each world rank that ULFM finds dead. It must not block.
 	Died func(rank int)
 }
 
@@ -65,9 +68,10 @@ type letter struct {
 
 func (l *letter) delivered() bool { return l.request.Done() && !l.failed }
 
-// poller's fields belong to its goroutine.
+// poller's fields belong to its goroutine. It goes by the ranks of Comm, and gives other packages world ranks.
 type poller struct {
 	Config
+	own int
 	// patience is how long a rank may take to look at a message before it counts as silent.
 	patience time.Duration
 	commands chan func()
@@ -81,7 +85,9 @@ type poller struct {
 	climbs   []*climb
 	passed   map[string]time.Time
 	dead     map[int]bool
-	closing  bool
+	// told holds the world ranks whose deaths are no news.
+	told    map[int]bool
+	closing bool
 }
 
 var running atomic.Pointer[poller]
@@ -89,9 +95,9 @@ var running atomic.Pointer[poller]
 // Start starts the poller.
 func Start(config Config) {
 	p := &poller{
-		Config: config, patience: time.Second + 3*config.Interval,
+		Config: config, own: config.Peers.Index(config.Rank), patience: time.Second + 3*config.Interval,
 		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
-		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{},
+		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{}, told: map[int]bool{},
 	}
 	running.Store(p)
 	go p.run()
@@ -242,14 +248,26 @@ func (p *poller) track() {
 func (p *poller) noteDeaths() {
 	dead, _ := native.Failed(p.Comm, true)
 	for _, rank := range dead {
-		if !p.dead[rank] {
-			p.dead[rank] = true
+		p.dead[rank] = true
+	}
+	for _, rank := range append(p.Peers.Ranks(dead), ForeignDead()...) {
+		if !p.told[rank] {
+			p.told[rank] = true
 			p.Log.Debug("poller found a dead rank", "dead", rank)
 			if !p.closing {
 				p.Died(rank)
 			}
 		}
 	}
+}
+
+// ForeignDead lists the foreign ranks that ULFM knows to be dead.
+func ForeignDead() []int {
+	if peerlist.Foreign() == nil {
+		return nil
+	}
+	dead, _ := native.Failed(native.World(), false)
+	return slices.DeleteFunc(dead, peerlist.Peers().Has)
 }
 
 func (p *poller) overdue(l *letter) bool {

@@ -40,7 +40,7 @@ func NewSurvey[Q, A any](name string, durable bool, answer func(origin int, ques
 	return Survey[Q, A]{name}
 }
 
-// Ask puts the question to every live rank, this one included. It also returns
+// Ask puts the question to every live peer, this one included. It also returns
 // the ranks that did not answer. Without a poller it asks this rank alone.
 func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {
 	body := wire.Encode(q)
@@ -51,13 +51,13 @@ func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {
 	}
 	result := make(chan message, 1)
 	p.do(func() {
-		m := message{Kind: question, Topic: s.name, Body: body, Origin: p.Rank, Last: p.Size - 1}
+		m := message{Kind: question, Topic: s.name, Body: body, Origin: p.own, Last: p.Peers.Len() - 1}
 		p.spread(m, func(body []byte, silent []int) { result <- message{Body: body, Silent: silent} })
 	})
 	select {
 	case m := <-result:
 		merged, _ = wire.Decode[A](m.Body)
-		return merged, m.Silent
+		return merged, p.Peers.Ranks(m.Silent)
 	case <-p.stopped:
 		return merged, nil
 	}
@@ -82,7 +82,7 @@ type branch struct {
 func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
 	w := &wave{question: m, reply: reply, open: 1}
 	p.cover(w, m.First+1, m.Last)
-	w.answers = append(w.answers, surveys[m.Topic].answer(m.Origin, m.Body))
+	w.answers = append(w.answers, surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
 	w.closeOne()
 }
 
@@ -105,7 +105,7 @@ func divide(first, last int) iter.Seq2[int, int] {
 func (p *poller) cover(w *wave, first, last int) {
 	m := w.question
 	for m.First, m.Last = range divide(first, last) {
-		child := (m.Origin + m.First) % p.Size
+		child := (m.Origin + m.First) % p.Peers.Len()
 		if p.dead[child] || !surveys[m.Topic].durable && p.unreachable(child) {
 			p.bypass(w, child, m.First, m.Last)
 			continue

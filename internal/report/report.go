@@ -20,6 +20,7 @@ type identity struct{ rank, size int }
 
 var (
 	self      atomic.Pointer[identity]
+	program   atomic.Pointer[string]
 	reportDir atomic.Pointer[string]
 )
 
@@ -37,8 +38,24 @@ func Rank() int { return self.Load().rank }
 
 // Prefix starts every report of this rank.
 func Prefix() string {
-	id := self.Load()
-	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", id.rank, id.size, Host())
+	id, where := self.Load(), Host()
+	if name := Program(); name != "" {
+		where += ", " + name
+	}
+	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", id.rank, id.size, where)
+}
+
+// NameProgram records which of the job's several programs this rank runs.
+func NameProgram(number int, name string) {
+	program.Store(new(fmt.Sprintf("program %d %q", number, name)))
+}
+
+// Program words this rank's program, or gives "" if the job has only one.
+func Program() string {
+	if name := program.Load(); name != nil {
+		return *name
+	}
+	return ""
 }
 
 // Host returns this host's name.

@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -60,6 +61,7 @@ func (j *judge) gather(stacks bool) evidence {
 func (e evidence) report(headline string) string {
 	found := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
 	found.Dead, found.Time = hang.RanksOf(event.Dead()...), report.Now()
+	found.Foreign = hang.RanksIn(peerlist.Foreign())
 	report.Save("hang", found)
 	return found.String()
 }

@@ -45,7 +45,7 @@ func New(c *comm.Comm, shape []int, periodic []bool) (*Grid, error) {
 		periodic = make([]bool, len(shape))
 	}
 	err := objectOf(c).Do(opNew.Plain(), func(b *core.Base) error {
-		if err := b.Announce(&audit.Signature{Op: opNew}); err != nil {
+		if err := b.AnnounceOwn(&audit.Signature{Op: opNew}); err != nil {
 			return err
 		}
 		numbers := slices.Clone(shape)

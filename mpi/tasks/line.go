@@ -25,7 +25,7 @@ type line struct {
 }
 
 func openLine(c *comm.Comm, check func() error) (l *line, err error) {
-	if err := objectOf(c).Do(opMap.Plain(), func(*core.Base) error { return check() }); err != nil {
+	if err := objectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
 		return nil, err
 	}
 	l = &line{members: objectOf(c).Base().Members}

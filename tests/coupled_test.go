@@ -1,0 +1,322 @@
+//go:build full
+
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/mpi/mpitest"
+	"github.com/mpiguard/mpiguard/mpi/tasks"
+	"github.com/mpiguard/mpiguard/win"
+)
+
+// coupling is a Go rank beside those of testdata/coupled.c. Own has the Go ranks, after the step "apart".
+type coupling struct {
+	ctx        context.Context
+	world, own *comm.Comm
+	heard      chan mpi.Event
+}
+
+// coupled takes the steps that its arguments name. A step that the C program has too matches that one.
+var coupled = define(func() {
+	c := coupling{heard: make(chan mpi.Event, 8)}
+	steps := os.Args[3:]
+	if slices.Contains(steps, "hear") {
+		mpi.OnEvent(func(e mpi.Event) mpi.Action { c.heard <- e; return mpi.Handled })
+	}
+	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
+		c.ctx, c.world = ctx, world
+		for _, step := range steps {
+			c.take(step)
+		}
+		if c.own != nil {
+			return c.own.Free()
+		}
+		return nil
+	})
+})
+
+func reduceOne(c *comm.Comm, value int, op comm.Op) int {
+	values := []int{value}
+	must(comm.Allreduce(c, values, values, op))
+	return values[0]
+}
+
+func meetAndFree(c *comm.Comm) {
+	if c != nil {
+		must(errors.Join(c.Barrier(), c.Free()))
+	}
+}
+
+func (c *coupling) take(step string) {
+	world, rank, last := c.world, c.world.Rank(), c.world.Size()-1
+	switch step {
+	case "dup":
+		made := get(world.Dup())
+		must(errors.Join(comm.Bcast(made, []int64{42}, 0), made.Free()))
+	case "apart":
+		c.own = get(world.Split(0, 0))
+		must(c.own.SetName("own"))
+	case "together":
+		meetAndFree(get(world.Split(0, -rank)))
+	case "host":
+		must(get(world.SplitShared()).Free())
+	case "create":
+		meetAndFree(get(world.Create([]int{last, 0})))
+	case "sum":
+		fmt.Println("sum", reduceOne(world, rank, comm.Sum))
+	case "gather":
+		must(comm.Allgatherv(world, []int64{1}, make([]int64, 3), []int{1, 1, 1}))
+	case "locate":
+		least, lowest, err := comm.MinLoc(world, -1.5*float64(rank))
+		greatest, highest, failure := comm.MaxLoc(world, int16(rank-9))
+		must(errors.Join(err, failure))
+		fmt.Println("Go has located", least, "on", lowest, "and", greatest, "on", highest)
+	case "max":
+		values := sequence(5000, func(i int) uint32 { return map[bool]uint32{true: 3e9, false: 7}[i%world.Size() == rank] })
+		must(comm.Allreduce(world, values, values, comm.Max))
+		fmt.Println("from", slices.Min(values), "to", slices.Max(values))
+	case "bytes", "few bytes":
+		values := slices.Repeat([]uint8{200}, map[string]int{"bytes": 5000, "few bytes": 15}[step])
+		must(comm.Allreduce(world, values, values, comm.Sum))
+		fmt.Println("from", slices.Min(values), "to", slices.Max(values))
+	case "tell first":
+		if rank == 1 {
+			must(comm.Send(world, []int64{1}, 0, 9))
+		}
+	case "refusals":
+		c.showRefusals()
+	case "hear":
+		e := <-c.heard
+		fmt.Printf("rank %d has heard from %d: %v\n", rank, e.Source, e.Err)
+	case "ready":
+		ready(world)
+	case "sleep":
+		time.Sleep(time.Hour)
+	default:
+		c.takeAmongPeers(step)
+	}
+}
+
+func (c *coupling) takeAmongPeers(step string) {
+	own := c.own
+	first, other := own.Rank() == 0, 1-own.Rank()
+	// The C rank is the first or the last.
+	foreign := slices.Index([]bool{mpi.AppNum() == 1, mpi.AppNum() == 0}, true) * (c.world.Size() - 1)
+	op := map[bool]comm.Op{true: comm.Sum, false: comm.Max}[first]
+	switch {
+	case step == "guarded":
+		dir := os.Getenv("MPIGUARD_REPORT_DIR")
+		w, _, err := win.Allocate[int](own, 1)
+		must(errors.Join(err, w.Free(), own.Agree(nil), checkpoint.Save(own, dir+"/state")))
+		get(comm.Sendrecv(own, []int32{1}, other, 0, []int32{0}, other, 0))
+	case step == "tell" && first:
+		must(comm.Send(c.world, []int64{1}, foreign, 9))
+	case step == "receive" && c.world.Rank() == c.world.Size()-1-foreign:
+		get(comm.Recv(c.world, []int64{0}, foreign, 5)) // at: wait for C
+	case step == "notify" && !first:
+		must(mpi.Notify(errDiverged))
+	case step == "disagree":
+		reduceOne(own, 1, op)
+	case step == "disagree in the world":
+		reduceOne(c.world, 1, op)
+	case step == "mistype" && first:
+		must(comm.Send(own, []int32{1}, other, 0))
+	case step == "mistype":
+		get(comm.Recv(own, []float32{0}, other, 0))
+	case step == "skip" && !first:
+		get(comm.Recv(own, []int{0}, other, 0))
+	case step == "fail" && !first:
+		mpi.Abort(5, errDiverged)
+	case step == "recover":
+		must(ulfm.Run(c.ctx, own, func(_ context.Context, team *comm.Comm) error {
+			if first {
+				die()
+			}
+			return team.Barrier()
+		}))
+		must(own.SetErrhandler(errhandler.Return))
+	}
+}
+
+func (c *coupling) showRefusals() {
+	world := c.world
+	must(world.SetErrhandler(errhandler.Return))
+	file.SetDefaultErrhandler(errhandler.Return)
+	for name, err := range map[string]error{
+		"Agree":           world.Agree(nil),
+		"BcastValue":      comm.BcastValue(world, new(""), 0),
+		"AllgatherAlloc":  second(comm.AllgatherAlloc(world, []int{1})),
+		"AllreduceFunc":   comm.AllreduceFunc(world, []int{1}, []int{0}, func(a, b int) int { return a + b }),
+		"MinLoc":          third(comm.MinLoc(world, uint8(1))),
+		"WindingDown":     second(mpi.WindingDown(world)),
+		"Allocate":        third(win.Allocate[int](world, 1)),
+		"Open":            second(file.Open(world, os.DevNull, file.ReadOnly)),
+		"checkpoint.Save": checkpoint.Save(world, os.Getenv("MPIGUARD_REPORT_DIR")+"/refused"),
+		"grid.New":        second(grid.New(world, []int{9}, nil)),
+		"tasks.Map":       second(tasks.Map(c.ctx, world, []int{1}, func(_ context.Context, n int) (int, error) { return n, nil })),
+		"ulfm.Run":        ulfm.Run(c.ctx, world, func(context.Context, *comm.Comm) error { return nil }),
+	} {
+		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "setting peers") {
+			panic(fmt.Sprint(name, " has given ", err))
+		}
+	}
+	must(world.SetErrhandler(errhandler.Fatal))
+}
+
+func stepsOf(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+}
+
+// couple is a job of two Go ranks and one in C.
+type couple struct {
+	c string
+	// cFirst makes the C rank 0, and otherwise it is 2.
+	cFirst bool
+	flags  []string
+}
+
+// words is given each program's steps.
+func (k couple) words(peers, inGo, inC string) (firstRanks int, p program) {
+	ours, theirs := coupled.with(stepsOf(inGo)...).withPeers(peers), program{k.c}.with(stepsOf(inC)...)
+	if k.cFirst {
+		return 1, theirs.and(2, ours).flagged(k.flags...)
+	}
+	return 2, ours.and(1, theirs).flagged(k.flags...)
+}
+
+func (k couple) start(t *testing.T, peers, inGo, inC string, env ...string) *job {
+	ranks, p := k.words(peers, inGo, inC)
+	return start(t, ranks, p, env...)
+}
+
+// run lists the Go ranks in peers.
+func (k couple) run(t *testing.T, inGo, inC string, env ...string) result {
+	return k.start(t, map[bool]string{true: "1-2", false: "0-1"}[k.cFirst], inGo, inC, env...).wait()
+}
+
+func (k couple) supervise(t *testing.T, inGo, inC string) *job {
+	ranks, p := k.words("1-2", inGo, inC)
+	cmd := mpitest.Command(t, ranks, p...)
+	cmd.Path, cmd.Args = toolPath(t), append([]string{"mpiguard", "run"}, cmd.Args...)
+	return startCommand(t, cmd, "MPIGUARD_REPORT_DIR="+t.TempDir())
+}
+
+func TestCoupledToC(t *testing.T) {
+	t.Parallel()
+	c := compile(t, "mpicc", "gcc", "testdata/coupled.c")
+	last, first := couple{c: c}, couple{c: c, cFirst: true}
+	const plain = "dup,together,host,create,sum,gather,locate,apart,"
+	const located = "has located -3 on 2 and -7 on 2"
+	for name, test := range map[string]func(*testing.T){
+		"correct": func(t *testing.T) {
+			dir := t.TempDir()
+			last.run(t, plain+"refusals,guarded,receive,tell", plain+"send,any", "MPIGUARD_REPORT_DIR="+dir).succeeds().
+				says("C has got 42 by Bcast", "C has got tag 9").times(2, "sum 3").times(3, located)
+			tool(t, "report", dir).says("has finished", "ranks 0-1: finished", "rank 2: foreign").times(0, "no record")
+		},
+		"checked, behind a receive of anything": func(t *testing.T) {
+			first.run(t, "tell first,"+plain+"guarded,receive,notify,hear", "any,"+plain+"send", "MPIGUARD_CHECK=on", "MPIGUARD_REPORT_DIR="+t.TempDir(), "MPIGUARD_CHEK=on").
+				exits(0).times(1, "mpiguard:").says("rank 1 of 3 .*MPIGUARD_CHEK is not a setting", "C has got tag 9").times(2, "has heard from 2").times(3, located)
+		},
+		"off": func(t *testing.T) {
+			last.start(t, "off", plain+"few bytes", plain+"few bytes").wait().succeeds().times(3, located).times(2, "from 88 to 88")
+		},
+		"default, with Dup":  func(t *testing.T) { checkStall(t, last, "dup", "0-1") },
+		"default, with Recv": func(t *testing.T) { checkStall(t, first, "any", "1-2") },
+		"disagreement": func(t *testing.T) {
+			first.run(t, "apart,disagree", "apart").exits(1).says(`ranks disagree on "own".*check=on`)
+			first.run(t, "apart,disagree", "apart", "MPIGUARD_CHECK=on").exits(1).says(`Allreduce\w* on "own".*operation`)
+			first.run(t, "apart,mistype", "apart", "MPIGUARD_CHECK=on").exits(1).says("world rank 1 sent int32")
+			last.run(t, "apart,disagree in the world", "apart,sum").exits(1).says(`ranks disagree on "world".*foreign member`)
+		},
+		"hang among peers": func(t *testing.T) {
+			first.run(t, "apart,skip", "apart").exits(3).says("can never end: rank 1 has reached Finalize while rank 2 waits in Recv", "rank 0 +foreign").times(0, "did not answer")
+		},
+		"wait for C": func(t *testing.T) {
+			first.run(t, "apart,receive", "apart,any", "MPIGUARD_HANG_TIMEOUT=5s", "MPIGUARD_CHECK=strict").exits(3).times(0, "can never end|did not answer").
+				says(`rank 2 +Recv from 0, tag 5 on "world".*`+place("wait for C")+`.*in program 1 "tests.test"`, "rank 0 +foreign", "hang_timeout")
+		},
+		"wait in Finalize": func(t *testing.T) {
+			first.start(t, "1-2", "apart", "apart,any", "MPIGUARD_HANG_REPORT=1s").await("rank 1 .*have waited in MPI_Finalize for 1s; the foreign rank 0")
+		},
+		"abort": func(t *testing.T) {
+			dir := t.TempDir()
+			first.run(t, "apart,fail", "apart,any", "MPIGUARD_REPORT_DIR="+dir).exits(5).says(`mpiguard: rank 2 of 3 \(\S+, program 1 "tests.test"\): ` + errDiverged.Error())
+			tool(t, "report", dir).says("Rank 2 .*failed first").times(0, "no record")
+		},
+		"supervised": func(t *testing.T) {
+			j := first.supervise(t, "apart,ready,hear", "apart")
+			j.pid(1)
+			j.pid(2)
+			must(j.cmd.Process.Signal(syscall.SIGUSR2))
+			j.wait().succeeds().times(2, "has heard from .*SIGUSR2")
+			first.supervise(t, "apart,sleep", "apart,abort").wait().exits(7).says("first cause may lie with the foreign rank 0").times(0, "died first")
+		},
+		"faulty reductions": func(t *testing.T) {
+			for _, peers := range []string{"0-1", "off"} {
+				checkReduction(last.start(t, peers, "max", "max").wait(), "unsigned integers for signed", "from 3000000000 to 3000000000")
+				checkReduction(last.start(t, peers, "bytes", "bytes").wait(), "saturate", "from 88 to 88")
+			}
+		},
+		"ULFM": func(t *testing.T) {
+			needULFM(t)
+			first := couple{c, true, []string{"--with-ft", "ulfm"}}
+			first.run(t, "tell first,"+plain, "any,"+plain).succeeds().says("C has got tag 9").times(3, located)
+			first.run(t, "apart,recover", "apart").recovers().says("rank 2 .*has recovered.*without rank 1")
+			first.run(t, "apart,sleep", "apart,die").fails().says("unhandled event.*rank 0")
+			first.run(t, "apart,hear", "apart,die").exits(0).times(2, "has heard from 0")
+			first.run(t, "apart,fail", "apart,any").exits(5)
+			checkStall(t, first, "any", "1-2")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+// checkStall starts the Go ranks without the setting.
+func checkStall(t *testing.T, k couple, inC, advised string) {
+	k.start(t, "", "dup", inC, "MPIGUARD_HANG_TIMEOUT=1s").wait().exits(3).times(0, "C has got").says("Init is still waiting.*MPIGUARD_PEERS=" + advised + " ")
+}
+
+func checkReduction(r result, fault, right string) {
+	if hasQuirk(fault) {
+		r.exits(1).says("Allreduce .*this library gets .* wrong").times(0, `from \d+ to`)
+	} else {
+		r.succeeds().times(2, right)
+	}
+}
+
+func TestCoupledToMpi4py(t *testing.T) {
+	if debianSuffix() != "openmpi" {
+		t.Skip("this library lacks mpi4py: Debian builds it for its own Open MPI")
+	}
+	t.Parallel()
+	run := func(inGo, inPython string, env ...string) result {
+		python := program{"/usr/bin/python3", "testdata/coupled.py", inPython}
+		return launch(t, 2, coupled.with(stepsOf("apart,sum,"+inGo)...).withPeers("0-1").and(1, python), env...)
+	}
+	run("guarded,tell", "receive", "MPIGUARD_REPORT_DIR="+t.TempDir()).succeeds().says("Python has the sum 3").times(3, "sum 3")
+	run("tell,disagree", "receive").exits(1).says(`ranks disagree on "own"`)
+	run("tell,skip", "receive").exits(3).says("can never end: rank 0 has reached Finalize", "rank 2 +foreign")
+	run("fail", "receive").exits(5).says(`rank 1 of 3 .*program 0 "tests.test"\): ` + errDiverged.Error())
+	run("sleep", "abort").exits(7)
+}

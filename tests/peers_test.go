@@ -1,0 +1,99 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/mpi"
+)
+
+// and adds ranks of another program to the job.
+func (p program) and(ranks int, other program) program {
+	return p.with(":", "-n", fmt.Sprint(ranks)).with(other...)
+}
+
+// withPeers gives the setting to this program alone.
+func (p program) withPeers(list string) program { return p.flagged("env", "MPIGUARD_PEERS="+list) }
+
+var tellsItsProgram = defineRun(func(_ context.Context, world *comm.Comm) error {
+	fmt.Println("programs:", get(comm.AllgatherValue(world, mpi.AppNum())))
+	must(world.Barrier())
+	if arg(0) == "fails" {
+		return errors.New("no ice")
+	}
+	if arg(0) == "waits" {
+		get(comm.Recv(world, []int{0}, 2, 0))
+	}
+	return nil
+})
+
+func TestSeveralProgramsOfOurOwn(t *testing.T) {
+	t.Parallel()
+	well := tellsItsProgram.with("ends")
+	launch(t, 2, well.and(1, well)).succeeds().times(3, `programs: \[0 0 1\]`)
+	launch(t, 1, tellsItsProgram.with("fails").and(1, well)).exits(1).says(`mpiguard: rank 0 of 2 \(\S+, program 0 "tests.test"\): no ice`)
+	launch(t, 1, tellsItsProgram.with("fails")).exits(1).says(`programs: \[0\]`, `mpiguard: rank 0 of 1 \(\S+\): no ice`)
+	launch(t, 1, tellsItsProgram.with("waits").and(2, well)).exits(3).says(`rank 0 +Recv from 2.*in program 0 "tests.test"`, `ranks 1-2 +in Finalize.*in program 1 "tests.test"`)
+}
+
+var initReturns = define(func() {
+	err := mpi.Init()
+	fmt.Println("Init has returned:", err)
+	must(err)
+})
+
+func TestListsThatFailInit(t *testing.T) {
+	for name, c := range map[string]struct {
+		job   program
+		cause string
+	}{
+		"out of range":   {hello.withPeers("0-2").and(1, hello.withPeers("0-2")), `is 0-2, and rank 2 is outside the world's 0\.\.1`},
+		"leaves one out": {hello.withPeers("1-1").and(1, neverMeets), "leaves out this rank, 0"},
+		"differs":        {hello.withPeers("0-1").and(1, hello.withPeers("0-2")).and(1, neverMeets), `stands for 0-\d here and for 0-\d on rank \d`},
+		"only on one":    {initReturns.withPeers("0,1").and(1, initReturns).and(1, neverMeets), `Init has returned: .*stands for 0-\d here and for 0-\d on rank \d`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launch(t, 1, c.job).fails().says(c.cause).times(0, "hello")
+		})
+	}
+}
+
+func TestListOfAllRanksIsOn(t *testing.T) {
+	t.Parallel()
+	well := tellsItsProgram.with("ends")
+	launch(t, 2, well.withPeers(" 2 , 1-1;0 - 1").and(1, well.withPeers("ON"))).succeeds().times(3, "programs")
+}
+
+func TestFaultyReductionsOnASharedCommunicator(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		own := get(world.Dup())
+		get(world.Fortran())
+		for _, c := range []*comm.Comm{own, world} {
+			large, bytes := slices.Repeat([]uint32{uint32(c.Rank()) << 31}, 64), slices.Repeat([]uint8{200}, 64)
+			if err := comm.Allreduce(c, large, large, comm.Max); c == world && hasQuirk("unsigned integers for signed") {
+				assert.ErrorIs(t, err, errhandler.ErrOp)
+			} else {
+				assert.Equal(t, slices.Repeat([]uint32{1 << 31}, 64), large, err)
+			}
+			if err := comm.Scan(c, bytes, bytes, comm.Sum); c == world && hasQuirk("saturate") {
+				assert.ErrorIs(t, err, errhandler.ErrOp)
+			} else {
+				assert.Equal(t, slices.Repeat([]uint8{uint8(200 * (c.Rank() + 1))}, 64), bytes, err)
+			}
+			greatest, holder, err := comm.MaxLoc(c, float32(c.Rank())-2.5)
+			require.NoError(t, err)
+			assert.Equal(t, [2]float32{-1.5, 1}, [2]float32{greatest, float32(holder)})
+		}
+		require.NoError(t, own.Free())
+	})
+}
