@@ -49,7 +49,7 @@ func (a *Account) record(digest uint64, flows *Flows, waiter uintptr) {
 		a.waited = waited{a.entered, waiter}
 	}
 	a.digest = digest
-	if flows != nil {
+	if flows != nil && !a.HasForeign() { // Without the foreign members' counts, nothing adds up.
 		a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
 		a.hasFlows = true
 	}
@@ -59,8 +59,8 @@ func (a *Account) record(digest uint64, flows *Flows, waiter uintptr) {
 
 // checksum adds up to zero over members that agree: the first one takes away the digests of all others.
 func (a *Account) checksum() uint64 {
-	if a.Rank == 0 {
-		return a.imbalance - a.digest*uint64(a.Size-1)
+	if rank, peers := a.PlaceAmongPeers(); rank == 0 {
+		return a.imbalance - a.digest*uint64(len(peers)-1)
 	}
 	return a.imbalance + a.digest
 }
@@ -74,12 +74,15 @@ func (a *Account) Broken() bool { return a.broken.Load() }
 // Announce is Join for a blocking collective on a communicator. With check=on
 // it first compares the signature with the other ranks'.
 func (a *Account) Announce(s *Signature) error {
-	if comparing {
+	if a.comparesCalls() {
 		return a.compareAndJoin(s)
 	}
 	a.Sign(s)
 	return nil
 }
+
+// comparesCalls tells whether check=on holds here. It takes collectives of our own, which a foreign member would not join.
+func (a *Account) comparesCalls() bool { return comparing && !a.HasForeign() }
 
 // Sign is Announce with check=off.
 func (a *Account) Sign(s *Signature) { a.record(s.fold(a.digest), nil, caller.Goroutine()) }
@@ -98,7 +101,7 @@ func (a *Account) compareAndJoin(s *Signature) error {
 // AnnounceFlows is Announce for a collective that has flows if it is a v form. With check=on it
 // compares what each rank sends with what its receiver expects; otherwise their sums are compared later.
 func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
-	if !comparing {
+	if !a.comparesCalls() {
 		a.record(s.fold(a.digest), flows, caller.Goroutine())
 		return nil
 	}
@@ -115,7 +118,7 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 // AnnounceLater is AnnounceFlows for a nonblocking collective, whose caller
 // takes the verdict when the comparison, if there is one, is done. Flows may be nil.
 func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
-	if !comparing {
+	if !a.comparesCalls() {
 		a.record(s.fold(a.digest), flows, 0)
 		return nil
 	}
@@ -161,5 +164,6 @@ func (a *Account) Rounds(subject string, id, rounds uint64, trust Trust) *Statem
 func (a *Account) statement(id uint64, subject string, mine state, last waited) *Statement {
 	mine.WorldRank = a.Members[a.Rank]
 	own := summary{ID: id, Least: mine, Most: mine, Due: state{Entered: last.due(), WorldRank: mine.WorldRank}, Stuck: state{Entered: math.MaxUint64}}
-	return &Statement{subject: subject, scope: a.Scope, rank: a.Rank, members: a.Members, own: tally{summary: own}}
+	rank, peers := a.PlaceAmongPeers()
+	return &Statement{subject: subject, scope: a.Scope, rank: rank, members: peers, hasForeign: a.HasForeign(), own: tally{summary: own}}
 }

@@ -25,5 +25,6 @@ func (a *Account) CloseAdopted() {
 func (a *Account) AdoptedStatement() *Statement {
 	mine := state{WorldRank: int32(report.Rank())}
 	own := tally{summary{ID: adoptedID, Least: mine, Most: mine, Trust: Shared}, []sample{{Checksum: adoptedChecksum.Load()}}}
-	return &Statement{subject: "a communicator from FromFortran", rank: a.Rank, members: a.Members, own: own}
+	rank, peers := a.PlaceAmongPeers()
+	return &Statement{subject: "a communicator from FromFortran", rank: rank, members: peers, own: own}
 }

@@ -133,6 +133,7 @@ func (o *Object[T]) Reserve(self T, name string) {
 // name, or else one from the op and the Go line that made it.
 func (o *Object[T]) Open(self T, id group.Identity, op, name string, h *errhandler.Handler) error {
 	family, b := FamilyOf[T](), &o.base
+	id.FindPeers()
 	b.Identity, b.kind, b.object = id, family.kind, o
 	if !b.predefined {
 		o.self, b.made = self, report.Caller(report.Stack())

@@ -76,6 +76,7 @@ func describeStalls(_ int, q stallQuestion) hang.Snapshot {
 		}
 		// Beside goroutines that work, only main's wait counts, and only after a longer time.
 		if !q.Stacks || idle || inMain && o.Age >= slowFactor*q.Limit {
+			o.Program = report.Program()
 			s.Add(rank, o.Activity, o.Peer, o.Recent)
 			s.Groups[len(s.Groups)-1].Hosts = []string{report.Host()}
 		}

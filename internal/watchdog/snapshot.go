@@ -18,7 +18,7 @@ import (
 func describeRank(stacks bool) (s hang.Snapshot) {
 	defer func() {
 		for i := range s.Groups {
-			s.Groups[i].Hosts = []string{report.Host()}
+			s.Groups[i].Hosts, s.Groups[i].Program = []string{report.Host()}, report.Program()
 		}
 	}()
 	rank := report.Rank()
