@@ -175,7 +175,7 @@ func (f finish) meet() (err error) {
 	if f.hasOthers && f.panicking {
 		panic(errLeftAlone)
 	}
-	watchdog.Finish()
+	watchdog.Finish(f.forOwner)
 	f.await(func() {
 		// A handler may answer a notice with another, so vote until none is new.
 		for before, calm := ^uint64(0), false; !calm && err == nil; {

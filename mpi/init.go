@@ -17,6 +17,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/inject"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/recorder"
@@ -106,7 +107,7 @@ func (j *job) start(opts []Option) (err error) {
 	defer j.watchStart()()
 	for _, step := range []func() error{
 		j.readFaults, checkBuild, j.startSentinel, j.startLibrary, checkLauncher, j.findPeers, j.nameProgram, j.greetPeers,
-		j.prepareTogether, j.startEvents,
+		j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -117,6 +118,7 @@ func (j *job) start(opts []Option) (err error) {
 	if j.recorderFailure != nil {
 		recorder.Complain(j.ReportDir, j.recorderFailure)
 	}
+	interpose.NoteThreads()
 	launcher.Run(sentinelLine(""))
 	inForce.Store(j.Settings)
 	ending.Enter(ending.Running)
@@ -127,7 +129,7 @@ func (j *job) start(opts []Option) (err error) {
 // prepareTogether fails on all ranks or none: one that failed alone would wait for the others in MPI_Finalize.
 func (j *job) prepareTogether() (err error) {
 	all := worldIdentity()
-	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes} {
+	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes, watchForeignAborts} {
 		if err == nil {
 			err = step()
 		}

@@ -3,6 +3,7 @@ package mpi
 import (
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -42,6 +43,8 @@ type LibraryInfo struct {
 	// ThreadLevel is a name such as "MPI_THREAD_MULTIPLE", or "" unless MPI is running.
 	ThreadLevel string
 	Quirks      []Quirk
+	// SeesForeignCalls says that the MPI calls of C, C++ and Fortran code in this process count as ours do.
+	SeesForeignCalls bool
 }
 
 // Quirk is a fault of the library that mpiguard works around.
@@ -57,7 +60,7 @@ type Quirk struct {
 // MPI_Get_library_version and MPI_Query_thread.
 func Library() LibraryInfo {
 	linked := native.Linked()
-	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path}
+	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path, SeesForeignCalls: interpose.Sees()}
 	_ = core.UseMPI(func() error { info.ThreadLevel = native.ThreadLevel(); return nil })
 	for _, q := range native.Quirks() {
 		quirk := Quirk{Fault: q.Fault, Cured: q.Cured()}

@@ -81,7 +81,12 @@ func describe(world *comm.Comm) [][]string {
 		tolerance = "available"
 	}
 	library := mpi.Library()
+	foreign := "NOT seen, as with a static MPI library or the build tag nointerpose: they are no progress, and are missing from reports"
+	if library.SeesForeignCalls {
+		foreign = "seen: they are progress, and appear in reports"
+	}
 	rows := [][]string{{"ranks", fmt.Sprint(world.Size())}, {"hosts", describeHosts(world)}, {"thread level", library.ThreadLevel}, {"binding", binding}, {"ULFM", tolerance}}
+	rows = append(rows, []string{"foreign calls", foreign})
 	for _, quirk := range library.Quirks {
 		text := strings.TrimSuffix(quirk.Fault+": "+quirk.Setting, ": ")
 		if !quirk.Cured {

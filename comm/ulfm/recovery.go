@@ -17,6 +17,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -37,6 +38,8 @@ type attempt struct {
 	team
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// foreignLosses is interpose.Losses at its start.
+	foreignLosses int
 }
 
 // The flags that the ranks agree on after an attempt.
@@ -57,7 +60,7 @@ func (r *recovery) died(e event.Event) {
 
 // regroup replaces the current attempt with one on the ranks that are still alive.
 func (r *recovery) regroup(ctx context.Context) error {
-	next := &attempt{}
+	next := &attempt{foreignLosses: interpose.Losses()}
 	err := objectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
 		next.all, err = shrink(b, &group.Scope{}, r.handler, b.Name())
 		return err
@@ -164,6 +167,10 @@ func (a *attempt) spreadRevocation() (stop func()) {
 // interrupted tells whether err follows from a death or a revocation, even if
 // fn has dropped the class.
 func (a *attempt) interrupted(err error) bool {
+	// A library has errors of its own, and may only have choked on the data of a call that was cut short.
+	if interpose.Losses() != a.foreignLosses || err != nil && interpose.Used() && a.base.Lost() {
+		return true
+	}
 	return core.IsLoss(err) || a.base.Scope.Broken.Load() || errors.Is(err, context.Canceled) && core.IsLoss(context.Cause(a.ctx))
 }
 

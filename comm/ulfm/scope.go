@@ -5,6 +5,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -33,6 +34,7 @@ func revokeAll(s *group.Scope) {
 			_ = revoke(b) // That fails only if it has been done already.
 		}
 		visitFreed(s, func(b *core.Base) { _ = revoke(b) })
+		interpose.RevokeScope(s.Number())
 		return nil
 	})
 }

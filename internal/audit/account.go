@@ -8,6 +8,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/group"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 )
 
 // Account is what this rank has done in an object's collectives. Its methods
@@ -18,6 +19,9 @@ type Account struct {
 	lock                       sync.Mutex
 	entered, digest, imbalance uint64
 	history                    history
+	// ours are the collectives from Go, and theirs those of foreign code, which counts them in shared. Together they make entered.
+	ours, theirs interpose.Sums
+	shared       interpose.Object
 	// interimDigest is the digest at the last Interim, and hasFlows says that a v form has come since.
 	interimDigest uint64
 	hasFlows      bool
@@ -32,23 +36,31 @@ type Account struct {
 	broken atomic.Bool
 }
 
-// Entered counts the collectives that have passed our checks.
+// Entered counts the collectives up to the last from Go that has passed our checks.
 func (a *Account) Entered() uint64 { return a.entered }
 
 // Join counts a collective, and returns its number.
 func (a *Account) Join() uint64 {
-	a.record(a.digest, nil, 0)
+	a.record(nil, nil, 0)
 	return a.entered
 }
 
-// record counts a collective that gives the digest. Flows may be nil, and waiter is zero unless the call blocks.
-func (a *Account) record(digest uint64, flows *Flows, waiter uintptr) {
+// record counts a collective. The signature and flows may be nil, and waiter is zero unless the call blocks.
+func (a *Account) record(s *Signature, flows *Flows, waiter uintptr) {
 	a.lock.Lock()
+	a.catchUp()
 	a.entered++
+	a.ours.Count++
 	if waiter != 0 {
 		a.waited = waited{a.entered, waiter}
 	}
-	a.digest = digest
+	if s != nil {
+		a.digest = s.fold(a.digest)
+		a.ours.Outline += s.outline(a.entered)
+	}
+	if a.shared.Held() {
+		a.shared.SetOurs(a.ours)
+	}
 	if flows != nil && !a.HasForeign() { // Without the foreign members' counts, nothing adds up.
 		a.imbalance += flows.imbalance(a.Rank, a.ID, a.entered)
 		a.hasFlows = true
@@ -85,7 +97,7 @@ func (a *Account) Announce(s *Signature) error {
 func (a *Account) comparesCalls() bool { return comparing && !a.HasForeign() }
 
 // Sign is Announce with check=off.
-func (a *Account) Sign(s *Signature) { a.record(s.fold(a.digest), nil, caller.Goroutine()) }
+func (a *Account) Sign(s *Signature) { a.record(s, nil, caller.Goroutine()) }
 
 func (a *Account) compareAndJoin(s *Signature) error {
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
@@ -102,7 +114,7 @@ func (a *Account) compareAndJoin(s *Signature) error {
 // compares what each rank sends with what its receiver expects; otherwise their sums are compared later.
 func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 	if !a.comparesCalls() {
-		a.record(s.fold(a.digest), flows, caller.Goroutine())
+		a.record(s, flows, caller.Goroutine())
 		return nil
 	}
 	if err := a.compareAndJoin(s); err != nil || flows == nil {
@@ -119,7 +131,7 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 // takes the verdict when the comparison, if there is one, is done. Flows may be nil.
 func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 	if !a.comparesCalls() {
-		a.record(s.fold(a.digest), flows, 0)
+		a.record(s, flows, 0)
 		return nil
 	}
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, false)
@@ -133,8 +145,10 @@ func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 // for the trust afterwards, so that this covers all that the statement holds.
 func (a *Account) Statement(name string, trust func() Trust) *Statement {
 	a.lock.Lock()
-	s := a.statement(a.ID, strconv.Quote(name), state{Entered: a.entered, Digest: a.digest}, a.waited)
-	s.own.HasNews, s.own.HasFlows = a.digest != a.interimDigest, a.hasFlows
+	a.catchUp()
+	mine := state{Entered: a.entered, Outline: a.ours.Outline + a.theirs.Outline, Places: a.theirs.Places, Digest: a.digest}
+	s := a.statement(a.ID, strconv.Quote(name), mine, a.waited)
+	s.own.HasNews, s.own.HasFlows, s.own.HasForeignCalls = a.digest+a.theirs.Outline != a.interimDigest, a.hasFlows, a.theirs.Count > 0
 	s.own.samples = a.history.samples(a.entered)
 	a.lock.Unlock()
 	s.own.Trust = trust()
@@ -148,7 +162,7 @@ func (a *Account) Interim(name string, trust func() Trust) *Statement {
 	s.own.ID = a.ChildID(1<<62 | a.interims)
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	a.interimDigest, a.hasFlows = a.digest, false
+	a.interimDigest, a.hasFlows = a.digest+a.theirs.Outline, false
 	return s
 }
 

@@ -3,14 +3,17 @@ package audit
 import (
 	"sync/atomic"
 
+	"github.com/mpiguard/mpiguard/internal/interpose"
+
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// The members of a communicator that foreign code has made share no ID for it, so they cannot pair up
-// their tallies. But their checksums still add up to zero over the whole job if they agree.
+// The members of a communicator that foreign code has made do not pair up their tallies.
+// But their checksums still add up to zero over the whole job if they agree.
 
-// adoptedID stands for all such communicators. No other has it.
-const adoptedID = 0
+// Each of these stands for all such communicators: one for the digests of their collectives from Go,
+// and one for the outlines of all their collectives. No communicator has either.
+const adoptedID, foreignID = 0, 2
 
 var adoptedChecksum atomic.Uint64
 
@@ -19,12 +22,27 @@ func (a *Account) CloseAdopted() {
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	adoptedChecksum.Add(a.checksum())
+	if a.Broken() {
+		interpose.NoteOutOfStep()
+	}
 }
 
-// AdoptedStatement returns the statement for all of them. The account is the world's.
-func (a *Account) AdoptedStatement() *Statement {
+// SubmitForeign submits the statements for all of them. The account is the world's.
+func (a *Account) SubmitForeign() {
+	a.submitSum("a communicator from FromFortran", adoptedID, adoptedChecksum.Load(), Shared)
+	checksum, failed := interpose.Checksum()
+	trust := Exact
+	if failed {
+		trust = Void
+	} else if interpose.HasCallerInC() {
+		trust = Shared
+	}
+	a.submitSum("a communicator that foreign code has made", foreignID, checksum, trust)
+}
+
+func (a *Account) submitSum(subject string, id, checksum uint64, trust Trust) {
 	mine := state{WorldRank: int32(report.Rank())}
-	own := tally{summary{ID: adoptedID, Least: mine, Most: mine, Trust: Shared}, []sample{{Checksum: adoptedChecksum.Load()}}}
+	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust}, []sample{{Checksum: checksum}}}
 	rank, peers := a.PlaceAmongPeers()
-	return &Statement{subject: "a communicator from FromFortran", rank: rank, members: peers, own: own}
+	(&Statement{subject: subject, rank: rank, members: peers, own: own}).Submit()
 }

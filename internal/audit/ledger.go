@@ -214,6 +214,8 @@ func (s *Statement) noteDisagreement(difference string) {
 	advice := "run again with MPIGUARD_CHECK=on (check=on) to find the call"
 	if s.hasForeign {
 		advice = "it has a foreign member, so check=on cannot find the call, but the flight recorder shows each rank's last ones"
+	} else if s.own.HasForeignCalls || s.own.ID == foreignID {
+		advice = "check=on finds a call from Go, and the flight recorder shows each rank's last ones in any language"
 	}
 	if ledger.disagreement == "" {
 		ledger.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; %s", s.subject, difference, advice)

@@ -30,6 +30,16 @@ func (s *Signature) fold(digest uint64) uint64 {
 	return group.Mix(digest, uint64(s.Count))
 }
 
+// outline is what a call from C can tell too, of the collective with that number. internal/interpose/call.c has its twin.
+func (s *Signature) outline(number uint64) uint64 {
+	bytes := s.Count * s.Type.Size()
+	if s.Count&hashedBit != 0 {
+		bytes = 0
+	}
+	what := uint64(s.Op.Kind)<<32 | uint64(s.Root)<<4 | uint64(s.Reduction)
+	return group.Mix(group.Mix(group.Mix(0, number), what), uint64(bytes))
+}
+
 const (
 	rankBits  = 23
 	valueMask = 1<<(62-rankBits) - 1

@@ -12,7 +12,7 @@ type Trust uint8
 // The levels of trust. Of two, the higher counts.
 const (
 	Exact Trust = iota
-	// Shared means that foreign code has the communicator, and we cannot count its collectives.
+	// Shared means that foreign code has the communicator, and that we do not see its calls or it has a thread that may be making one.
 	Shared
 	// MemberDead means that a member has died, although no call has failed for that.
 	MemberDead
@@ -29,12 +29,15 @@ var reasons = [...]string{
 
 // state is how far one rank has come on a communicator.
 type state struct {
-	Entered, Digest uint64
-	WorldRank       int32
+	Entered uint64
+	// Outline covers all collectives, Places tells which of them were foreign calls, and Digest covers the others in full.
+	Outline, Places, Digest uint64
+	WorldRank               int32
 }
 
 func (s state) compare(other state) int {
-	return cmp.Or(cmp.Compare(s.Entered, other.Entered), cmp.Compare(s.Digest, other.Digest), cmp.Compare(s.WorldRank, other.WorldRank))
+	return cmp.Or(cmp.Compare(s.Entered, other.Entered), cmp.Compare(s.Outline, other.Outline), cmp.Compare(s.Places, other.Places),
+		cmp.Compare(s.Digest, other.Digest), cmp.Compare(s.WorldRank, other.WorldRank))
 }
 
 // summary is the part of a tally that has a fixed size.
@@ -49,6 +52,7 @@ type summary struct {
 	// HasNews says that the digest holds something that no earlier comparison has covered,
 	// and HasFlows that this includes v forms, whose comparison takes every member.
 	HasNews, HasFlows bool
+	HasForeignCalls   bool
 }
 
 // tally is what some members have done on a communicator.
@@ -73,6 +77,7 @@ func (t tally) add(other tally) tally {
 	}
 	t.Trust = max(t.Trust, other.Trust)
 	t.HasNews, t.HasFlows = t.HasNews || other.HasNews, t.HasFlows || other.HasFlows
+	t.HasForeignCalls = t.HasForeignCalls || other.HasForeignCalls
 	t.samples = addSamples(t.samples, other.samples)
 	return t
 }
@@ -92,7 +97,14 @@ func decodeTally(data []byte) (t tally) {
 
 func (t tally) sameNumber() bool { return t.Least.Entered == t.Most.Entered }
 
-func (t tally) digestsDiffer() bool { return t.sameNumber() && t.Least.Digest != t.Most.Digest }
+// sameFromGo tells whether the members are known to have made the same ones of their collectives from Go, so that their digests and checksums must agree.
+func (t tally) sameFromGo() bool {
+	return !t.HasForeignCalls || t.sameNumber() && t.Least.Places == t.Most.Places
+}
+
+func (t tally) digestsDiffer() bool {
+	return t.sameNumber() && (t.Least.Outline != t.Most.Outline || t.sameFromGo() && t.Least.Digest != t.Most.Digest)
+}
 
 // pastDifference words a difference in the collectives that all members have entered, or gives "".
 func (t tally) pastDifference() string {
@@ -100,10 +112,12 @@ func (t tally) pastDifference() string {
 	switch {
 	case t.digestsDiffer():
 		return fmt.Sprintf("ranks %d and %d %s", min(t.Least.WorldRank, t.Most.WorldRank), max(t.Least.WorldRank, t.Most.WorldRank), fields)
-	case len(t.samples) == 0 || t.samples[0].Checksum == 0:
+	case !t.sameFromGo() || len(t.samples) == 0 || t.samples[0].Checksum == 0:
 		return ""
 	case t.ID == adoptedID:
 		return "the ranks differ in those that they have made from Go"
+	case t.ID == foreignID:
+		return "they differ in the number, kind, root, operation or bytes of its collectives"
 	case t.sameNumber():
 		return unbalanced + " of Gatherv, Scatterv or Alltoallv"
 	}

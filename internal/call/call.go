@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -29,6 +30,8 @@ type Op struct {
 	Role Role
 	// Code is equal in all programs, whichever packages they link.
 	Code uint32
+	// Kind is equal to that of the same call from C.
+	Kind uint32
 	// Long says that a long send is under way beside the call.
 	Long bool
 	// Waits says that a Local call waits for requests.
@@ -77,7 +80,7 @@ func Define(name string, role Role) *Op {
 	if max(collectives, lastOther) >= firstCollective {
 		panic("mpiguard: there are too many kinds of call")
 	}
-	ops[number] = Op{Name: name, Role: role, Code: crc32.ChecksumIEEE([]byte(name)), idle: role == Local, bits: number << opShift}
+	ops[number] = Op{Name: name, Role: role, Code: crc32.ChecksumIEEE([]byte(name)), Kind: interpose.KindOf(name), idle: role == Local, bits: number << opShift}
 	return &ops[number]
 }
 

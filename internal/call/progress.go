@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/interpose"
+
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -25,7 +27,10 @@ func NoteProgress() {
 }
 
 // Progressed tells whether this rank has made progress since the last time it was asked.
-func Progressed() bool { return moved.Swap(false) }
+func Progressed() bool {
+	foreign := interpose.Progressed()
+	return moved.Swap(false) || foreign
+}
 
 // slowestDisk is the bytes a second that a rank must get from a disk for a transfer to show progress in time.
 const slowestDisk = 256 << 10

@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"os"
 	"runtime"
 	"strings"
 )
@@ -27,4 +28,62 @@ func compiledFunction(address uintptr) string {
 		return runtime.FuncForPC(f.Entry()).Name()
 	}
 	return ""
+}
+
+// Deferral is where a deferred call begins in a stack: the index of the address in the function that has deferred it.
+type Deferral int
+
+// NotDeferred is the Deferral of a stack that shows none.
+const NotDeferred Deferral = -1
+
+// FindDeferral finds the innermost call that is surely a deferred one, in a stack that has all frames. It misses a literal, and a
+// function without arguments or results, since the compiler calls those as if the function that has deferred them did.
+func FindDeferral(stack []uintptr) Deferral {
+	for i := 1; i < len(stack); i++ {
+		inner, outer := compiledFunction(stack[i-1]), compiledFunction(stack[i])
+		if inner == "runtime.deferreturn" || inner == "runtime.gopanic" || strings.HasPrefix(inner, outer+".deferwrap") {
+			return Deferral(i)
+		}
+	}
+	return NotDeferred
+}
+
+// FindDeferralInSource also finds those two, where the program's source files are at hand: the call
+// is made on a line that returns, and a defer statement before that begins the literal or names the function.
+func FindDeferralInSource(stack []uintptr) Deferral {
+	for i := 1; i < len(stack)-1; i++ {
+		if FindDeferral(stack[i-1:i+1]) != NotDeferred || defers(stack[i], stack[i-1]) {
+			return Deferral(i)
+		}
+	}
+	return NotDeferred
+}
+
+func defers(outer, inner uintptr) bool {
+	file, first := entryLine(outer)
+	_, last := runtime.FuncForPC(outer - 1).FileLine(outer - 1)
+	source, _ := os.ReadFile(file)
+	lines := strings.Split(string(source), "\n")
+	if first < 1 || last < first || last > len(lines) {
+		return false
+	}
+	name := compiledFunction(inner)
+	call := name[strings.LastIndex(name, ".")+1:] + "()"
+	if leaving := strings.TrimSpace(lines[last-1]); !strings.HasPrefix(leaving, "}") && !strings.HasPrefix(leaving, "return") || strings.Contains(leaving, call) {
+		return false
+	}
+	innerFile, innerLine := entryLine(inner)
+	for n := first; n <= last; n++ {
+		statement, isDefer := strings.CutPrefix(strings.TrimSpace(lines[n-1]), "defer ")
+		if isDefer && (innerFile == file && innerLine == n || strings.HasSuffix(statement, call)) {
+			return true
+		}
+	}
+	return false
+}
+
+// entryLine returns where the function that holds a return address begins.
+func entryLine(address uintptr) (file string, line int) {
+	entry := runtime.FuncForPC(address - 1).Entry()
+	return runtime.FuncForPC(entry).FileLine(entry)
 }

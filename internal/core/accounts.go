@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -36,7 +37,7 @@ func (b *Base) trustWithoutHandle() audit.Trust {
 	switch {
 	case b.Broken():
 		return audit.Void
-	case b.Shared():
+	case b.Shared() && !interpose.Sees(), interpose.HasCallerInC():
 		return audit.Shared
 	}
 	return audit.Exact
@@ -55,6 +56,7 @@ func (b *Base) SetScope(s *group.Scope) {
 	b.peeking.Lock()
 	defer b.peeking.Unlock()
 	b.Scope = s
+	b.ShareScope()
 }
 
 // submitAccount returns nil if there is nothing to wait for.
@@ -172,6 +174,6 @@ func CloseAccounts() error {
 	for _, r := range persistentCollectives() {
 		SubmitRounds(r.Describe(), r.Turn())
 	}
-	lookup(native.KindComm, native.World()).AdoptedStatement().Submit()
+	lookup(native.KindComm, native.World()).SubmitForeign()
 	return audit.CompareAll()
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -27,15 +29,22 @@ type Observation struct {
 	Waiter int
 	// EndsWithRun says that the wait ends when Run's function returns on another goroutine.
 	EndsWithRun bool
+	// Foreign is the call in which foreign code waits. All that it waits for have the same one.
+	Foreign *interpose.Call
 
 	base *Base
 	call call.Call
 }
 
+// IsOnRequest tells whether the wait is for a request, which another goroutine could cancel.
+func (o *Observation) IsOnRequest() bool {
+	return o.Waiter != 0 || o.Foreign != nil && o.Foreign.OnRequests
+}
+
 // Mismatch words a message that is there, and that a waiting receive does not take. It may be empty.
 func (o *Observation) Mismatch() (text string) {
 	b := o.base
-	if o.Kind != hang.Receive || o.Shared || !isOpen() {
+	if o.Kind != hang.Receive || b == nil || b.Shared() || !isOpen() {
 		return ""
 	}
 	b.peeking.Lock()
@@ -59,8 +68,8 @@ func (o *Observation) Mismatch() (text string) {
 
 func (b *Base) observe(c call.Call, sequence uint64) Observation {
 	activity, peer := c.Activity()
-	activity.Object, activity.ID, activity.Size, activity.Firm = b.Name(), b.ID, b.Size, true
-	activity.Shared, activity.Interruptible = b.Shared(), native.ULFM()
+	activity.Object, activity.ID, activity.Size, activity.Firm = b.Name(), b.CommonID(), b.Size, true
+	activity.Shared, activity.Interruptible = b.hasUnseenCalls(), native.ULFM()
 	if c.IsCollective() {
 		activity.Sequence = sequence
 		activity.Long = activity.Long || b.kind != native.KindComm
@@ -84,7 +93,7 @@ func (b *Base) NoteStranding(err error) {
 }
 
 // reached counts the collectives entered, with one in progress.
-func (b *Base) reached() uint64 { return (b.turn.Load() + 1) >> 1 }
+func (b *Base) reached() uint64 { return (b.turn.Load()+1)>>1 + b.FromForeign() }
 
 // Observe lists this rank's calls in progress, and the requests that it waits for.
 func Observe() []Observation {
@@ -107,6 +116,12 @@ func Observe() []Observation {
 			seen = append(seen, o)
 		}
 	}
+	seen = append(seen, observeForeign()...)
+	if len(seen) > 0 && MayActInC() {
+		for i := range seen {
+			seen[i].Shared = true
+		}
+	}
 	return seen
 }
 
@@ -115,7 +130,7 @@ func HasOverdue() bool { return overdue.Load() > 0 }
 
 // InFlight lists the requests that the library is working on, whether or not anybody waits for them.
 func InFlight() []Observation {
-	return observeRequests(Requests(), false, true)
+	return append(observeRequests(Requests(), false, true), foreignInFlight()...)
 }
 
 func observeRequests[R Awaitable](requests []R, firm, background bool) []Observation {
@@ -124,7 +139,10 @@ func observeRequests[R Awaitable](requests []R, firm, background bool) []Observa
 		if p := r.Describe(); r.InFlight(background && isOpen()) {
 			turn := r.Turn()
 			o := p.Base.observe(p.Call, turn.Entered)
-			o.ID, o.Firm, o.Background = turn.ID, firm, background
+			o.Firm, o.Background = firm, background
+			if turn.ID != p.Base.ID {
+				o.ID = turn.ID
+			}
 			seen = append(seen, o)
 		}
 	}
@@ -133,7 +151,7 @@ func observeRequests[R Awaitable](requests []R, firm, background bool) []Observa
 
 // Positions tells how far this rank is in each object's collectives.
 func Positions() []hang.Position {
-	var positions []hang.Position
+	positions, mayActInC := interpose.Positions(), MayActInC()
 	for _, r := range Requests() {
 		if p := r.Describe(); p.Call.IsCollective() && p.Base.Agreed() && r.Turn().ID != p.Base.ID {
 			positions = append(positions, r.Turn())
@@ -143,8 +161,8 @@ func Positions() []hang.Position {
 	defer registry.Unlock()
 	positions = append(positions, registry.lastFreed[:min(registry.frees, len(registry.lastFreed))]...)
 	for b := range registry.objects {
-		if b.Agreed() && b.Size > 1 {
-			positions = append(positions, hang.Position{ID: b.ID, Entered: b.reached(), Shared: b.Shared()})
+		if id := b.CommonID(); group.IsUnique(id) && b.Size > 1 {
+			positions = append(positions, hang.Position{ID: id, Entered: b.reached(), Shared: b.hasUnseenCalls() || b.Shared() && mayActInC})
 		}
 	}
 	return positions

@@ -42,7 +42,7 @@ type Base struct {
 	// peeking keeps Free from a handle that a hang report is looking through.
 	peeking sync.Mutex
 	state   atomic.Uint32
-	// turn is twice the number of collectives entered, plus one while one is in progress.
+	// turn is twice the number of collectives entered from Go, plus one while one is in progress.
 	turn atomic.Uint64
 	// These belong to the collective that has the turn.
 	offspring uint64
@@ -84,7 +84,7 @@ func (b *Base) Freed() bool { return b.state.Load() == freed }
 func (b *Base) Shared() bool { return b.shared.Load() }
 
 // Turn counts the collectives that have returned.
-func (b *Base) Turn() uint64 { return b.turn.Load() >> 1 }
+func (b *Base) Turn() uint64 { return b.turn.Load()>>1 + b.FromForeign() }
 
 // Kind returns the kind of object.
 func (b *Base) Kind() native.Kind { return b.kind }

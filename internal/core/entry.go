@@ -111,7 +111,7 @@ func (b *Base) takeTurn() bool {
 // Leave ends a call that has succeeded.
 func (b *Base) Leave(c call.Call, slot *call.Slot) {
 	if c.IsCollective() {
-		b.turn.Store(b.Entered() << 1)
+		b.turn.Store(b.FromGo() << 1)
 	}
 	if gate.Load() != 0 {
 		leaveObserved(slot.Ticket)

@@ -4,7 +4,6 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/exit"
-	_ "github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -30,6 +29,7 @@ func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.E
 	}()
 
 	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {
+	case kind == native.KindComm && interruptsAttempt(handle, b, failure):
 	case b != nil:
 		failure.Object = b.Name()
 		b.object.raise(failure)

@@ -66,6 +66,7 @@ func (b *Base) FreeHandle() error {
 
 func (b *Base) markFreed() {
 	b.state.Store(freed)
+	b.StopSharing()
 	unregister(b)
 	b.object.forget()
 }

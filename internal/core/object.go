@@ -151,6 +151,7 @@ func (o *Object[T]) Open(self T, id group.Identity, op, name string, h *errhandl
 		o.slot.Release()
 		return err
 	}
+	b.showToWrappers()
 	b.index = family.table.Add(o)
 	b.state.Store(live)
 	register(b)

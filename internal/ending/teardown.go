@@ -17,6 +17,7 @@ const (
 	StopPoller
 	ReleaseSignals
 	ReleaseCrashes
+	ReleaseAborts
 	CloseRecorder
 	UnwatchSelf
 	LeavePeers

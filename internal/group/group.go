@@ -38,6 +38,18 @@ type Scope struct {
 	Cancelled atomic.Bool
 	// Completed says that the function has succeeded on all ranks, and Abandoned that it has not. Neither is set while it runs.
 	Completed, Abandoned atomic.Bool
+	number               atomic.Uint64
+}
+
+var scopes atomic.Uint64
+
+// Number stands for the scope in C. That of nil is 0.
+func (s *Scope) Number() uint64 {
+	if s == nil {
+		return 0
+	}
+	s.number.CompareAndSwap(0, scopes.Add(1))
+	return s.number.Load()
 }
 
 // HoldRevocation keeps the scope, which may be nil, from being revoked until release.
@@ -57,7 +69,10 @@ const (
 )
 
 // Agreed tells whether the ID is sure to be the object's alone.
-func (id *Identity) Agreed() bool { return id.ID&guessed == 0 }
+func (id *Identity) Agreed() bool { return IsUnique(id.ID) }
+
+// IsUnique is Agreed for a bare ID.
+func IsUnique(id uint64) bool { return id&guessed == 0 }
 
 var serial atomic.Uint64
 

@@ -100,7 +100,7 @@ func (a *analysis) proveByFinish() string {
 			default:
 				continue
 			}
-			waiter, proof = rank, fmt.Sprintf("%s reached Finalize while rank %d waits in %s on %q", gone, rank, g.Op, g.Object)
+			waiter, proof = rank, fmt.Sprintf("%s reached Finalize while rank %d waits in %s on %q", gone, rank, g.name(), g.Object)
 		}
 	}
 	return proof
@@ -138,7 +138,7 @@ func (a *analysis) nameClosingRank(candidate func(rank int) bool) string {
 			case g.Kind == Finished:
 				return fmt.Sprintf("rank %d is in a deferred Finalize, and all ranks that have not reached theirs wait", rank)
 			default:
-				return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.Op, g.Object)
+				return fmt.Sprintf("rank %d is in %s on %q, which the ranks that wait for it cannot reach", rank, g.name(), g.Object)
 			}
 		}
 	}

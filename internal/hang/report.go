@@ -100,22 +100,28 @@ func (a *Activity) Describe(peer string) string {
 	if a.Tag != Any {
 		tag = fmt.Sprint("tag ", a.Tag)
 	}
-	doing := a.Op
+	doing := a.name()
 	switch {
-	case a.Kind == Collective:
-		return fmt.Sprintf("%s on %q (collective %d)", a.Op, a.Object, a.Sequence)
 	case a.Kind == Send:
-		doing = fmt.Sprintf("%s to %s, %s", a.Op, peer, tag)
+		doing += fmt.Sprintf(" to %s, %s", peer, tag)
 	case a.Kind == Receive:
-		doing = fmt.Sprintf("%s from %s, %s", a.Op, peer, tag)
+		doing += fmt.Sprintf(" from %s, %s", peer, tag)
 	case a.Kind == Access && peer != PeerName(Any):
-		doing = fmt.Sprintf("%s at %s", a.Op, peer)
+		doing += " at " + peer
 	}
-	if a.Object == "" {
-		return doing
+	if a.Object != "" || a.Kind == Collective {
+		doing += fmt.Sprintf(" on %q", a.Object)
 	}
-	return fmt.Sprintf("%s on %q", doing, a.Object)
+	if a.Kind == Collective {
+		doing += fmt.Sprintf(" (collective %d)", a.Sequence)
+	}
+	if a.Library != "" {
+		doing += ", in " + a.Library
+	}
+	return doing
 }
+
+func (a *Activity) name() string { return cmp.Or(a.Symbol, a.Op) }
 
 // telling picks the lines that fit: ranks that wait for nobody, then those on
 // the cycle, then the crowds.

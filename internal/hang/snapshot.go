@@ -31,6 +31,8 @@ const Any = -1
 type Activity struct {
 	Kind       Kind
 	Op, Object string
+	// Symbol is MPI's name for a call of foreign code, and Library says whose call it is.
+	Symbol, Library string
 	// ID is equal on all members of the object, which has Size of them.
 	ID              uint64
 	Size, Tag       int

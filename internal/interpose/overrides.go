@@ -15,6 +15,8 @@ package interpose
 
 // // A library that is loaded later must find the overrides too.
 // #cgo !nointerpose LDFLAGS: -rdynamic
+// // An error handler in C++ may throw through a wrapper.
+// #cgo CFLAGS: -fexceptions
 // #cgo mpiabi CFLAGS: -DMPI_ABI
 // #cgo LDFLAGS: -ldl -lpthread
 import "C"

@@ -48,9 +48,10 @@ type Recorder struct {
 	started time.Time
 	calls   atomic.Uint64
 	// broken says that the file has failed, or is closed.
-	broken atomic.Bool
-	texts  texts
-	stop   func()
+	broken  atomic.Bool
+	texts   texts
+	stop    func()
+	foreign foreignCalls
 }
 
 // complaints lets all ranks give one warning.
@@ -78,10 +79,14 @@ func Open(c Config) (*Recorder, error) {
 	}
 	r.region = (*flight.Region)(unsafe.Pointer(&r.memory[0]))
 	r.texts.init(r.region)
+	stopForeign, err := r.followForeign()
+	if err != nil {
+		return nil, err
+	}
 	launcher.ListEndIn(stem + flight.EndsSuffix)
 
 	ctx, cancel := context.WithCancel(context.Background())
-	r.stop = cancel
+	r.stop = func() { cancel(); stopForeign() }
 	go every(ctx, flight.Heartbeat, r.beat)
 	// A stale file can hold up this goroutine for good, so nobody waits for it.
 	go every(ctx, flight.FlushEvery, func() { _ = unix.Msync(r.memory, unix.MS_SYNC) })
@@ -144,6 +149,9 @@ func (r *Recorder) Begin(b *core.Base, c call.Call, bytes int) (number uint64) {
 	if op.Role == call.Local && !op.Waits || r.broken.Load() {
 		return 0
 	}
+	if r.foreign.hasNews() { // They come first.
+		r.fetchForeign()
+	}
 	defer r.survive(debug.SetPanicOnFault(true))
 	entry := flight.Call{Bytes: int64(bytes), ID: b.ID, Peer: flight.NoPeer, Tag: flight.AnyTag, Kind: kinds[op.Role]}
 	entry.Name, entry.Object, entry.Line = r.texts.ofCall(c), r.texts.ofObject(b), r.texts.ofLine()
@@ -154,7 +162,12 @@ func (r *Recorder) Begin(b *core.Base, c call.Call, bytes int) (number uint64) {
 	} else if uint(peer) < uint(len(b.Members)) {
 		entry.Peer, entry.Tag = b.Members[peer], int32(max(c.Tag(), flight.AnyTag))
 	}
-	number, entry.Start = r.calls.Add(1), r.now()
+	entry.Start = r.now()
+	return r.add(entry)
+}
+
+func (r *Recorder) add(entry flight.Call) (number uint64) {
+	number = r.calls.Add(1)
 	place := &r.region.Ring[number%flight.Calls]
 	*place = entry
 	place.Number = number
@@ -171,8 +184,12 @@ func (r *Recorder) End(number uint64) {
 		return
 	}
 	defer r.survive(debug.SetPanicOnFault(true))
+	r.endAt(number, r.now())
+}
+
+func (r *Recorder) endAt(number uint64, end int64) {
 	if place := &r.region.Ring[number%flight.Calls]; place.Number == number {
-		place.End = r.now()
+		place.End = end
 	}
 }
 
@@ -186,7 +203,9 @@ func (r *Recorder) NoteTask(task int, journalled bool) {
 
 // Mark records how the rank ends. The first failure stands, unless it was one that many ranks see.
 func (r *Recorder) Mark(state flight.State, cause exit.Cause, text string) {
-	if r.beat(); r.broken.Load() {
+	r.fetchForeign()
+	r.beat()
+	if r.broken.Load() {
 		return
 	}
 	defer r.survive(debug.SetPanicOnFault(true))

@@ -25,6 +25,8 @@ type goroutine struct {
 	// awaiting says that it waits for requests, and delegating for a call on a goroutine of ours.
 	awaiting, delegating bool
 	unreadable           bool
+	// inForeignCall says that the C code which it has called is in a call of MPI.
+	inForeignCall bool
 	// ours lists the functions of this library that it is in, and arguments their words.
 	ours      string
 	arguments []string
@@ -125,8 +127,15 @@ func (g *goroutine) parked() bool {
 // inLibrary tells whether a call of ours has taken it into C.
 func (g *goroutine) inLibrary() bool { return g.state == "syscall" && g.ours != "" }
 
-// works tells whether it could act, and is in no call of ours.
-func (g *goroutine) works() bool { return g.canAct() && !g.awaiting && !g.innerIsOurs }
+// inForeignCode tells whether it has called C code that is not ours.
+func (g *goroutine) inForeignCode() bool {
+	return g.state == "syscall" && !g.innerIsOurs && (strings.Contains(g.inner, "._Cfunc_") || strings.Contains(g.inner, "._C2func_"))
+}
+
+// works tells whether it could act, and is in no call of MPI.
+func (g *goroutine) works() bool {
+	return g.canAct() && !g.awaiting && !g.innerIsOurs && !g.inForeignCall
+}
 
 // canAct tells whether it is in MPI, or could call it without help from another goroutine.
 func (g *goroutine) canAct() bool {

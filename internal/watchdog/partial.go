@@ -63,6 +63,7 @@ func describeStalls(_ int, q stallQuestion) hang.Snapshot {
 	if q.Stacks {
 		goroutines = parseGoroutines(event.Goroutines())
 	}
+	inForeignCalls := matchForeignCalls(waits, goroutines)
 	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
 	for _, o := range waits {
 		locate(&o.Activity, report.TrailOf(o.Stack))
@@ -70,6 +71,9 @@ func describeStalls(_ int, q stallQuestion) hang.Snapshot {
 		if i := bestMatch(goroutines, o); i >= 0 {
 			goroutines[i].locate(&o.Activity)
 			inMain = goroutines[i].first
+		} else if g := inForeignCalls[o.Foreign]; g != nil {
+			g.locate(&o.Activity)
+			inMain = g.first
 		}
 		if q.Stacks {
 			o.Note = o.Mismatch()

@@ -30,6 +30,11 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 		s.Add(rank, o.Activity, o.Peer, nil)
 	}
 	if finishing.Load() && len(seen) == 0 && !event.Dispatching() {
+		// Only MPI_Finalize itself forbids a thread in C any further call.
+		if !ownerFinishes.Load() && core.MayActInC() {
+			s.Add(rank, hang.Activity{Kind: hang.Busy, Op: "in Finalize, beside a thread in C"}, hang.Any, nil)
+			return s
+		}
 		s.Add(rank, hang.Activity{Kind: hang.Finished, Op: "in Finalize", Closing: ending.InDeferredFinalize()}, hang.Any, nil)
 		return s
 	}
@@ -48,26 +53,34 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 // describeGoroutines adds a rank's waits, and what its other goroutines do. Overdue
 // says that one of the waits is a Free or Close whose goroutine has gone on.
 func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, overdue bool) {
+	inForeignCalls := matchForeignCalls(seen, goroutines)
 	alone := count(goroutines, (*goroutine).canAct) <= 1 && !overdue
 	// A wait shows itself only after a moment, and until then we do not know its context.
 	allShown := count(goroutines, func(g *goroutine) bool { return g.awaiting }) <= countWaiters(seen)
 	still := allShown && !slices.ContainsFunc(goroutines, (*goroutine).works)
+	for call, g := range inForeignCalls {
+		if a, deferred := describeDeferral(call, g); deferred {
+			s.Add(rank, a, hang.Any, nil)
+		}
+	}
 	for _, g := range goroutines {
 		if g.panicked.Function != "" && (g.parked() || g.innerIsOurs) {
 			s.Add(rank, hang.Activity{Kind: hang.Idle, Op: "panicking", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, hang.Any, nil)
 		}
 	}
-	others := slices.Clone(goroutines)
+	others := slices.DeleteFunc(slices.Clone(goroutines), func(g *goroutine) bool { return g.inForeignCall })
 	for _, o := range seen {
 		locate(&o.Activity, report.TrailOf(o.Stack))
 		if i := bestMatch(others, o); i >= 0 {
 			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)
+		} else if g := inForeignCalls[o.Foreign]; g != nil {
+			g.locate(&o.Activity)
 		}
 		o.Alone, o.Still = alone, still
 		if !alone {
 			// Another goroutine could cancel a receive that is a request, or get to the end of Run.
-			o.Firm = o.Firm && (o.Waiter == 0 || o.Kind != hang.Receive)
+			o.Firm = o.Firm && !(o.IsOnRequest() && o.Kind == hang.Receive)
 			o.Interruptible = o.Interruptible || o.EndsWithRun
 		}
 		s.Add(rank, o.Activity, o.Peer, o.Recent)

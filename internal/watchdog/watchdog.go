@@ -18,6 +18,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -52,8 +53,8 @@ var (
 	suspicions = peer.NewNotice("suspicion", false, func(bool) { offer(suspected) })
 	demands    = peer.NewNotice("demand", false, func(bool) { offer(demanded) })
 
-	suspected, demanded = make(chan struct{}, 1), make(chan struct{}, 1)
-	finishing           atomic.Bool
+	suspected, demanded      = make(chan struct{}, 1), make(chan struct{}, 1)
+	finishing, ownerFinishes atomic.Bool
 )
 
 func offer(to chan<- struct{}) {
@@ -114,6 +115,7 @@ func answer(origin int, q question) hang.Snapshot {
 func Start(config Config) (stop func()) {
 	quiet()
 	call.ExpectProgressWithin(config.limit())
+	interpose.SetWatched(true)
 	j := &judge{Config: config}
 	done := make(chan struct{})
 	var running sync.WaitGroup
@@ -148,12 +150,17 @@ func Start(config Config) (stop func()) {
 			}
 		}
 	})
-	return func() { close(done); running.Wait() }
+	return func() {
+		interpose.SetWatched(false)
+		close(done)
+		running.Wait()
+	}
 }
 
-// Finish records that this rank has reached Finalize.
-func Finish() {
+// Finish records that this rank has reached Finalize. ByOwner says that foreign code has called MPI_Finalize.
+func Finish(byOwner bool) {
 	call.NoteProgress()
+	ownerFinishes.Store(byOwner)
 	finishing.Store(true)
 }
 

@@ -1,0 +1,202 @@
+// What a wrapper does before and after the library's call.
+#include "call.h"
+#include "calls.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+int mpiguard_sees, mpiguard_watched, mpiguard_used, mpiguard_moved, mpiguard_losses;
+__thread int mpiguard_inside;
+static __thread mpiguard_caller *this_thread __attribute__((tls_model("initial-exec")));
+
+#define LIST(name, role, ...) {#name, MPIGUARD_##role},
+mpiguard_row mpiguard_rows[] = {COUNTED_CALLS(LIST) OTHER_CALLS(LIST)};
+const int mpiguard_row_count = sizeof mpiguard_rows / sizeof *mpiguard_rows;
+
+// The kind is the same for C's Reduce_scatter and Go's ReduceScatter.
+uint32_t mpiguard_kind_of(const char *name) {
+	uint64_t hash = 0;
+	for (; *name; name++)
+		if (*name != '_') hash = mpiguard_mix(hash, *name | 0x20);
+	return hash;
+}
+
+__attribute__((constructor)) static void hash_names(void) {
+	for (int i = 0; i < mpiguard_row_count; i++) mpiguard_rows[i].kind = mpiguard_kind_of(mpiguard_rows[i].name);
+}
+
+mpiguard_caller *mpiguard_self(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
+
+static void note_progress(void) {
+	if (MPIGUARD_LOAD(mpiguard_moved)) return; // So busy threads do not fight over it.
+	MPIGUARD_STORE(mpiguard_used, 1);
+	MPIGUARD_STORE(mpiguard_moved, 1);
+}
+
+static int64_t bytes_of(mpiguard_data data) {
+	MPI_Count size = 0;
+	if (data.count > 0 && data.type && data.type != MPI_DATATYPE_NULL) OURS(PMPI_Type_size_x(data.type, &size)); // The call itself reports a bad type.
+	return data.count * size;
+}
+
+// Gives our number for a predefined operation, and 0 for any other.
+static int number_of(MPI_Op op) {
+	for (int i = 1; op && i < MPIGUARD_FLOAT_MIN; i++)
+		if (mpiguard_op(i) == op) return i;
+	return 0;
+}
+
+static int peer_of(mpiguard_object *object, int rank) {
+	if (!object || rank == MPI_PROC_NULL) return MPIGUARD_NOBODY;
+	return rank == MPI_ANY_SOURCE ? MPIGUARD_ANY : mpiguard_world_rank(object, rank);
+}
+
+static void begin_collective(const mpiguard_call *call, mpiguard_step *step) {
+	enum { LONG_BYTES = 1 << 20 };
+	mpiguard_object *object = step->object;
+	step->bytes = bytes_of(call->at_root.type && object->rank == call->root ? call->at_root : call->data);
+	step->is_long = call->is_long || object->kind != MPIGUARD_COMM || step->bytes * object->size >= LONG_BYTES || (call->op && !number_of(call->op));
+	mpiguard_collectives *c = &object->collectives;
+	step->sequence = MPIGUARD_LOAD(c->ours) + c->turn / 2 + 1;
+	// Freeing a communicator waits for nobody, so it is not counted, and the other two are the object's last collective.
+	if (step->role == MPIGUARD_COLLECTS || object->kind != MPIGUARD_COMM) MPIGUARD_STORE(c->turn, c->turn | 1);
+}
+
+// The outline is that of audit.Signature. A call that has failed is not counted.
+static void end_collective(const mpiguard_call *call, const mpiguard_step *step, int code) {
+	mpiguard_object *object = step->object;
+	mpiguard_collectives *c = &object->collectives;
+	uint64_t made = c->turn / 2;
+	if (code == MPI_SUCCESS) {
+		uint64_t place = mpiguard_mix(0, step->sequence);
+		uint64_t what = (uint64_t)mpiguard_rows[step->row].kind << 32 | (uint64_t)call->root << 4 | number_of(call->op);
+		MPIGUARD_STORE(c->theirs[(made + 1) % 2].outline, c->theirs[made % 2].outline + mpiguard_mix(mpiguard_mix(place, what), step->bytes));
+		MPIGUARD_STORE(c->theirs[(made + 1) % 2].places, c->theirs[made % 2].places + place);
+		made++;
+	} else if (object->compared && !object->in_go && !object->scope) {
+		MPIGUARD_STORE(mpiguard_out_of_step, 1);
+	}
+	MPIGUARD_STORE(c->turn, 2 * made);
+}
+
+// Either half may be the one that waits, which only matters if they have different peers.
+static void describe_exchange(const mpiguard_call *call, mpiguard_step *step) {
+	step->is_long = 1;
+	if (call->dest == call->peer || call->dest == MPI_PROC_NULL) step->role = MPIGUARD_RECEIVES;
+}
+
+static void describe(const mpiguard_call *call, mpiguard_step *step) {
+	mpiguard_object *object = call->handle ? mpiguard_find(call->kind, call->handle) : NULL;
+	*step = (mpiguard_step){object, object ? object->id : 0, 0, call->caller, 0, call->row, mpiguard_rows[call->row].role, MPIGUARD_NOBODY, MPIGUARD_ANY};
+	if (step->role <= MPIGUARD_EXCHANGES) {
+		step->peer = peer_of(object, call->peer);
+		step->tag = call->tag == MPI_ANY_TAG ? MPIGUARD_ANY : call->tag;
+	}
+	if (step->role == MPIGUARD_EXCHANGES) describe_exchange(call, step);
+	if (object && (step->role == MPIGUARD_COLLECTS || step->role == MPIGUARD_FREES)) begin_collective(call, step);
+	else if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) step->bytes = bytes_of(call->data);
+}
+
+// Replaces what the thread shows, within one call.
+void mpiguard_show(mpiguard_caller *self, const mpiguard_step *step) {
+	MPIGUARD_STORE(self->turn, self->turn + 1);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	self->step = *step;
+	MPIGUARD_STORE(self->turn, self->turn + 1);
+}
+
+void mpiguard_begin_call(const mpiguard_call *call, mpiguard_progress *progress) {
+	*progress = (mpiguard_progress){0};
+	int role = mpiguard_rows[call->row].role;
+	if (role == MPIGUARD_FREES && !mpiguard_is_foreign()) {
+		mpiguard_object *object = mpiguard_find(call->kind, call->handle);
+		if (object) mpiguard_forget(object), mpiguard_release(object);
+		return;
+	}
+	mpiguard_caller *self = progress->self = mpiguard_self();
+	mpiguard_inside = 1;
+	self->count = 0;
+	if (role >= MPIGUARD_WAITS_FOR_ALL && call->requests) progress->posts = mpiguard_await_requests(self, call->request_count, call->requests);
+	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS) return; // Polling is neither progress nor a wait.
+
+	describe(call, &self->step);
+	if (role == MPIGUARD_NAMES) return;
+	if (role == MPIGUARD_FREES && self->step.object) mpiguard_forget(self->step.object);
+	self->certain = self->count == 1;
+	mpiguard_note_stack(self);
+	MPIGUARD_STORE(self->turn, self->turn + 1);
+	if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) progress->logged = mpiguard_log_begin(self);
+}
+
+// Revoking a communicator crashes a rank that is still making it, so in a scope all ranks meet first, as in native.AwaitMade.
+static void await_made(const mpiguard_call *call, mpiguard_handle made) {
+#if MPIGUARD_ULFM
+	enum { ACTIVATION_MICROSECONDS = 50000 };
+	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION) || OURS(PMPI_Barrier((MPI_Comm)call->handle)) == MPI_SUCCESS) return;
+	if (made) usleep(ACTIVATION_MICROSECONDS), OURS(PMPIX_Comm_revoke((MPI_Comm)made));
+#endif
+}
+
+static void end_making(const mpiguard_call *call, const mpiguard_step *step, int code) {
+	mpiguard_handle made = 0;
+	if (code == MPI_SUCCESS && call->made_kind == MPIGUARD_WIN) made = (mpiguard_handle) * (MPI_Win *)call->made;
+	else if (code == MPI_SUCCESS && call->made_kind == MPIGUARD_FILE) made = (mpiguard_handle) * (MPI_File *)call->made;
+	else if (code == MPI_SUCCESS && *(MPI_Comm *)call->made != MPI_COMM_NULL) made = (mpiguard_handle) * (MPI_Comm *)call->made;
+	if (call->made_kind == MPIGUARD_COMM && step->object->scope && step->role == MPIGUARD_COLLECTS) await_made(call, made);
+	if (made) mpiguard_add_child(step, call->made_kind, made, call->same_members, call->name);
+}
+
+// Tells whether any request has completed.
+static int end_wait(const mpiguard_call *call, mpiguard_progress *progress, int code) {
+	int drop = mpiguard_rows[call->row].role == MPIGUARD_DROPS;
+	if (code == MPI_SUCCESS && call->flag && !*call->flag) return 0;
+	if (code != MPI_SUCCESS || !call->indices) return mpiguard_settle(progress->self, progress->self->count, NULL, progress->posts, drop);
+	int done = call->done_count ? *call->done_count : *call->indices != MPI_UNDEFINED;
+	return done > 0 && mpiguard_settle(progress->self, done, call->indices, progress->posts, drop);
+}
+
+static void note_failure(int code) {
+#if MPIGUARD_ULFM
+	int class = 0;
+	PMPI_Error_class(code, &class);
+	if (class == MPI_ERR_PROC_FAILED || class == MPI_ERR_PROC_FAILED_PENDING || class == MPI_ERR_REVOKED) __atomic_add_fetch(&mpiguard_losses, 1, __ATOMIC_RELEASE);
+#endif
+}
+
+void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, int code) {
+	if (!progress->self) return;
+	if (code != MPI_SUCCESS) note_failure(code);
+	const mpiguard_step *step = &progress->self->step;
+	int role = mpiguard_rows[call->row].role;
+	switch (role) {
+	case MPIGUARD_TESTS:
+	case MPIGUARD_WAITS_FOR_ALL:
+	case MPIGUARD_WAITS_FOR_ANY:
+		if (end_wait(call, progress, code)) note_progress();
+		return;
+	case MPIGUARD_DROPS: return (void)end_wait(call, progress, code);
+	case MPIGUARD_NAMES:
+		if (step->object && code == MPI_SUCCESS) snprintf(step->object->name, MPIGUARD_NAME, "%s", call->name);
+		return;
+	case MPIGUARD_STARTS:
+		if (code == MPI_SUCCESS) mpiguard_start_requests(call->request_count, call->requests);
+		break;
+	case MPIGUARD_COLLECTS:
+		if (step->object) end_collective(call, step, code);
+		break;
+	case MPIGUARD_FREES:
+		if (step->object) mpiguard_release(step->object);
+		break;
+	}
+	if (call->made && step->object) end_making(call, step, code);
+	if (call->made_request && code == MPI_SUCCESS) mpiguard_add_request(*call->made_request, step, call->persistent);
+	if (!call->made_request || role != MPIGUARD_RECEIVES) note_progress(); // A rank can post receives for ever without communicating.
+}
+
+void mpiguard_leave_call(mpiguard_progress *progress) {
+	mpiguard_caller *self = progress->self;
+	if (!self) return;
+	if (progress->logged) mpiguard_log_end(progress->logged);
+	if (self->turn % 2) MPIGUARD_STORE(self->turn, self->turn + 1);
+	mpiguard_inside = 0;
+}

@@ -1,0 +1,51 @@
+// One foreign call, from its wrapper's start to its end.
+#pragma once
+#include "interpose.h"
+
+typedef struct {
+	int64_t count;
+	MPI_Datatype type;
+} mpiguard_data;
+
+// What a row of calls.h says of a call. Each field may be zero.
+typedef struct {
+	int row, kind;
+	mpiguard_handle handle;
+	uintptr_t caller;
+	int peer, tag, dest, root, is_long, persistent;
+	MPI_Op op;
+	// at_root stands for data on the root, where only that side counts.
+	mpiguard_data data, at_root;
+	const char *name;
+
+	void *made;
+	int made_kind, same_members;
+	MPI_Request *made_request;
+
+	// The requests that it is given, and how it tells which are done: all, unless the flag or the indices say otherwise.
+	MPI_Request *requests;
+	int *flag, *indices, *done_count, request_count;
+} mpiguard_call;
+
+// This is set during a wrapped call, whose own calls of MPI are no foreign code's.
+extern __thread int mpiguard_inside __attribute__((tls_model("initial-exec")));
+
+static inline int mpiguard_is_foreign(void) { return !(mpiguard_thread.ours | mpiguard_inside) && __atomic_load_n(&mpiguard_sees, __ATOMIC_RELAXED); }
+
+// What begin leaves for end.
+typedef struct {
+	mpiguard_caller *self;
+	uint64_t posts, logged;
+} mpiguard_progress;
+
+void mpiguard_begin_call(const mpiguard_call *, mpiguard_progress *);
+void mpiguard_end_call(const mpiguard_call *, mpiguard_progress *, int code);
+// This also runs if a handler throws an exception through the call.
+void mpiguard_leave_call(mpiguard_progress *);
+mpiguard_caller *mpiguard_self(void);
+void mpiguard_show(mpiguard_caller *, const mpiguard_step *);
+
+// waits.c
+int mpiguard_waitall(int count, MPI_Request *, MPI_Status *);
+int mpiguard_sendrecv_in_halves(const void *in, int sent, MPI_Datatype sent_type, int dest, int dest_tag,
+	void *out, int count, MPI_Datatype type, int source, int tag, MPI_Comm, MPI_Status *);

@@ -1,0 +1,51 @@
+package mpi
+
+import (
+	"fmt"
+
+	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/event"
+	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/hang"
+	"github.com/mpiguard/mpiguard/internal/interpose"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// agreeOnWrappers has all peers count foreign collectives, or none: otherwise their counts would differ in a correct job.
+func (j *job) agreeOnWrappers() error {
+	if j.hasOthers {
+		interpose.CompareNone()
+	}
+	if !j.Peers {
+		return nil
+	}
+	all, some := interpose.Sees(), interpose.Sees()
+	votes := []bool{all, !some}
+	if err := native.Combine(j.private, votes, native.LogicalAnd); err != nil {
+		return err
+	}
+	all, some = votes[0], !votes[1]
+	if !all {
+		interpose.Stop()
+	}
+	if some && !all && j.isFirst() {
+		report.Warn("some ranks cannot see the MPI calls of foreign code, so no rank does: they are no progress, and are missing from reports")
+	}
+	return nil
+}
+
+func watchForeignAborts() error {
+	stop, err := interpose.WatchAborts(reportForeignAbort)
+	ending.At(ending.ReleaseAborts, stop)
+	return err
+}
+
+func reportForeignAbort(call interpose.Abort) {
+	text := fmt.Sprintf("%v has called MPI_Abort with the code %d", call.Site, call.Code)
+	if dead := event.Dead(); len(dead) > 0 {
+		text += fmt.Sprintf(", after the death of %v", hang.RanksOf(dead...))
+	}
+	// Like the library, it keeps the code's low byte for the status.
+	ending.Abort(exit.ByError.WithStatus(call.Code&0xff), report.Format(text, call.Stack), "MPI_Abort")
+}
