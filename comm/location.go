@@ -16,7 +16,7 @@ var (
 )
 
 // MinLoc returns the least of the ranks' integers or floats, and the lowest rank
-// that has it. As with [Min], a NaN wins. Collective; MPI_Allreduce with MPI_MINLOC.
+// that has it. As with [Min], a NaN wins, or is refused beside foreign code. Collective; MPI_Allreduce with MPI_MINLOC.
 func MinLoc[T Elem](c *Comm, v T) (least T, rank int, err error) {
 	rank, err = c.locate(opMinLoc, native.Min, native.ScalarOf[T](), unsafe.Pointer(&v))
 	return v, rank, err

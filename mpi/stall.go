@@ -47,7 +47,7 @@ func stallOfInit(peers peerlist.List) string {
 	case !complete:
 		text += fmt.Sprintf("list the ranks of the mpiguard programs in MPIGUARD_PEERS (on this host, this program has %v)", hang.RanksIn(own))
 	case own.Len() < launcher.Current().Size:
-		text += fmt.Sprintf("if this program is the only such one, set MPIGUARD_PEERS=%v (peers=%[1]v) on all its ranks", own)
+		text += fmt.Sprintf("if no other program of the job uses mpiguard, set MPIGUARD_PEERS=%v (peers=%[1]v) on all its ranks", own)
 	default:
 		text += "MPIGUARD_PEERS must be equal on all ranks"
 	}

@@ -234,6 +234,16 @@ func TestCoupledToC(t *testing.T) {
 			first.run(t, "tell first,"+plain+"guarded,receive,notify,hear", "any,"+plain+"send", "MPIGUARD_CHECK=on", "MPIGUARD_REPORT_DIR="+t.TempDir(), "MPIGUARD_CHEK=on").
 				exits(0).times(1, "mpiguard:").says("rank 1 of 3 .*MPIGUARD_CHEK is not a setting", "C has got tag 9").times(2, "has heard from 2").times(3, located)
 		},
+		"peers apart from each other": func(t *testing.T) {
+			ours := coupled.with("apart", "mistype").withPeers("2,0")
+			launch(t, 1, ours.and(1, program{c, "apart"}).and(1, ours), "MPIGUARD_CHECK=on").exits(1).says("rank 2 .*world rank 0 sent int32")
+		},
+		"one peer": func(t *testing.T) {
+			launch(t, 1, program{c, "sum"}.and(1, coupled.with("sum").withPeers("1-1"))).succeeds().says("sum 1")
+		},
+		"a foreign rank in the list": func(t *testing.T) {
+			first.start(t, "0-2", "dup", "any", "MPIGUARD_HANG_TIMEOUT=1s").wait().exits(3).times(0, "C has got").says("waiting for the other ranks of the list 0-2.*MPIGUARD_PEERS=1-2 ")
+		},
 		"off": func(t *testing.T) {
 			last.start(t, "off", plain+"few bytes", plain+"few bytes").wait().succeeds().times(3, located).times(2, "from 88 to 88")
 		},

@@ -21,7 +21,6 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/mpi"
-	gompi "github.com/mpiguard/mpiguard/tests/gompi"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -101,8 +100,6 @@ func TestEventsGoAroundAStoppedRank(t *testing.T) {
 	j.signal(1, syscall.SIGCONT)
 	j.wait().succeeds().times(ranks, "has heard")
 }
-
-var neverMeets = define(func() { gompi.Start(true); time.Sleep(time.Hour) })
 
 func TestStalledInitSaysSo(t *testing.T) {
 	t.Parallel()

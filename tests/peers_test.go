@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/mpi"
+	gompi "github.com/mpiguard/mpiguard/tests/gompi"
 )
 
 // and adds ranks of another program to the job.
@@ -43,6 +45,8 @@ func TestSeveralProgramsOfOurOwn(t *testing.T) {
 	launch(t, 1, tellsItsProgram.with("fails")).exits(1).says(`programs: \[0\]`, `mpiguard: rank 0 of 1 \(\S+\): no ice`)
 	launch(t, 1, tellsItsProgram.with("waits").and(2, well)).exits(3).says(`rank 0 +Recv from 2.*in program 0 "tests.test"`, `ranks 1-2 +in Finalize.*in program 1 "tests.test"`)
 }
+
+var neverMeets = define(func() { gompi.Start(true); time.Sleep(time.Hour) })
 
 var initReturns = define(func() {
 	err := mpi.Init()
