@@ -122,4 +122,3 @@ func TestDisagreementInC(t *testing.T) {
 		})
 	}
 }
-

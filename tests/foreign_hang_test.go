@@ -24,7 +24,11 @@ var loopsInC = defineRun(func(_ context.Context, world *comm.Comm) error {
 	for _, step := range []func(){
 		func() { foreign.Do("Allreduce", c, 0, 1) },
 		func() { foreign.Do("Sendrecv", c, other, other) },
-		func() { foreign.Do("Send", c, other, 0); foreign.Do("Send", c, other, 0); foreign.Do("Testall", c, other, other) },
+		func() {
+			foreign.Do("Send", c, other, 0)
+			foreign.Do("Send", c, other, 0)
+			foreign.Do("Testall", c, other, other)
+		},
 	} {
 		for range 25 {
 			time.Sleep(100 * time.Millisecond)
@@ -115,7 +119,7 @@ func TestForeignHangsAreProven(t *testing.T) {
 		"Allreduce": {`rank 1 has reached Finalize while rank 0 waits in MPI_Allreduce on "MPI_Comm_dup in`, `ranks 0,2 .*` + place("skipped allreduce")},
 		"Waitall":   {`rank 1 has reached Finalize while rank 0 waits in MPI_Waitall`, `ranks 0,2 .*from 1, .*` + place("skipped waitall")},
 		"Sendrecv":  {`rank 1 has reached Finalize while rank 2 waits in MPI_Sendrecv`},
-		"Free": {`rank 1 is in MPI_Win_free on `, "cycle: 0 waits for 1, 1 waits for 0"},
+		"Free":      {`rank 1 is in MPI_Win_free on `, "cycle: 0 waits for 1, 1 waits for 0"},
 	} {
 		t.Run(call, func(t *testing.T) {
 			t.Parallel()

@@ -249,5 +249,8 @@ func (r *Region) describe(c *Call) string {
 	if c.Kind != Other && c.Peer != NoPeer && c.Tag != AnyTag {
 		text += fmt.Sprint(", tag ", c.Tag)
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s on %q  %s", text, r.Text(c.Object), report.OneLine(r.Text(c.Line))))
+	if object := r.Text(c.Object); object != "" {
+		text += fmt.Sprintf(" on %q", object)
+	}
+	return strings.TrimSpace(text + "  " + report.OneLine(r.Text(c.Line)))
 }

@@ -1,3 +1,4 @@
+#include "direct.h"
 #include "loops.h"
 
 #include <stdlib.h>

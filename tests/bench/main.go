@@ -22,7 +22,7 @@ const scratchVariable = "BENCH_SCRATCH"
 var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
 	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
-	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "nothing": func(*comm.Comm) {},
+	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "foreign": measureForeign, "nothing": func(*comm.Comm) {},
 }
 
 var (
@@ -52,6 +52,8 @@ func main() {
 		f.collect("", launch(2, asRank("programs")...))
 		f.collect("", launch(2, asRank("values")...))
 		f.collect("recorded ", launch(2, asRank("recorded", "MPIGUARD_REPORT_DIR="+scratch)...))
+		f.collect("", launch(1, asRank("foreign")...))
+		f.collect("recorded ", launch(1, asRank("foreign", "MPIGUARD_REPORT_DIR="+scratch)...))
 		f.collect("unrecorded ", launch(2, asRank("recorded")...))
 	}
 	if !*only {

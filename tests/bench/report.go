@@ -80,6 +80,13 @@ func (f figures) table() string {
 	row("check=strict, heat at 1024", "× check=off", "1.5", f.of("strict"))
 	row("Recorder, heat at 1024", "× without", "1.02", f.of("recorder"))
 	row("Recorder, 8 B ping-pong", "× without", "1.25", f.of("recorded pingpong 8: %s/C", ours)/f.of("unrecorded pingpong 8: %s/C", ours))
+	for _, work := range foreignWork {
+		added := func(prefix string) float64 {
+			return 1e9 * (f.of("%sforeign %s: %s", prefix, work.name, ours) - f.of("%sforeign %s: C", prefix, work.name))
+		}
+		row("From C: "+work.name, "ns added to a call", "20", added(""))
+		row("From C: "+work.name, "the same, recorded", "", added("recorded "))
+	}
 	row("Checkpoint, 256 MiB", "× write and sync", "1.25", f.of("save 256: %s/plain", ours))
 	row("Checkpoint, 256 MiB", "× 26 MiB", "about 10", f.of("save 256: %s", ours)/f.of("save 26: %s", ours))
 	row("Checkpoint, 256 MiB", "KiB allocated", "", f.of("save 256: KiB"))

@@ -56,7 +56,7 @@ static int collect(const char *name, MPI_Comm comm, int root, int n, int packed)
 	else if (IS("Gatherv")) MPI_Gatherv(in, n, MPI_INT, out, counts, offsets, MPI_INT, root, comm);
 	else if (IS("Alltoallv")) MPI_Alltoallv(in, counts, offsets, MPI_INT, out, counts, offsets, MPI_INT, comm);
 	else abort();
-	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	if (request != MPI_REQUEST_NULL) MPI_Wait(&request, MPI_STATUS_IGNORE);
 	if (packed) MPI_Type_free(&type);
 	return out[0];
 }

@@ -1,4 +1,5 @@
 // The MPI 5 standard's binary interface has other names for a handle's integer.
+#pragma once
 #if __has_include(<mpi.h>)
 #include <mpi.h>
 #else
