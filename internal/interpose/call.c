@@ -54,7 +54,7 @@ static int peer_of(mpiguard_object *object, int rank) {
 static void begin_collective(const mpiguard_call *call, mpiguard_step *step) {
 	enum { LONG_BYTES = 1 << 20 };
 	mpiguard_object *object = step->object;
-	step->bytes = bytes_of(call->at_root.type && object->rank == call->root ? call->at_root : call->data);
+	step->bytes = bytes_of(call->at_root && object->rank == call->root ? *call->at_root : call->data);
 	step->is_long = call->is_long || object->kind != MPIGUARD_COMM || step->bytes * object->size >= LONG_BYTES || (call->op && !number_of(call->op));
 	mpiguard_collectives *c = &object->collectives;
 	step->sequence = MPIGUARD_LOAD(c->ours) + c->turn / 2 + 1;
@@ -85,9 +85,9 @@ static void describe_exchange(const mpiguard_call *call, mpiguard_step *step) {
 	if (call->dest == call->peer || call->dest == MPI_PROC_NULL) step->role = MPIGUARD_RECEIVES;
 }
 
-static void describe(const mpiguard_call *call, mpiguard_step *step) {
+static void describe(const mpiguard_call *call, uintptr_t caller, mpiguard_step *step) {
 	mpiguard_object *object = call->handle ? mpiguard_find(call->kind, call->handle) : NULL;
-	*step = (mpiguard_step){object, object ? object->id : 0, 0, call->caller, 0, call->row, mpiguard_rows[call->row].role, MPIGUARD_NOBODY, MPIGUARD_ANY};
+	*step = (mpiguard_step){object, object ? object->id : 0, 0, caller, 0, call->row, mpiguard_rows[call->row].role, MPIGUARD_NOBODY, MPIGUARD_ANY};
 	if (step->role <= MPIGUARD_EXCHANGES) {
 		step->peer = peer_of(object, call->peer);
 		step->tag = call->tag == MPI_ANY_TAG ? MPIGUARD_ANY : call->tag;
@@ -105,7 +105,7 @@ void mpiguard_show(mpiguard_caller *self, const mpiguard_step *step) {
 	MPIGUARD_STORE(self->turn, self->turn + 1);
 }
 
-void mpiguard_begin_call(const mpiguard_call *call, mpiguard_progress *progress) {
+void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_progress *progress) {
 	*progress = (mpiguard_progress){0};
 	int role = mpiguard_rows[call->row].role;
 	if (role == MPIGUARD_FREES && !mpiguard_is_foreign()) {
@@ -116,10 +116,10 @@ void mpiguard_begin_call(const mpiguard_call *call, mpiguard_progress *progress)
 	mpiguard_caller *self = progress->self = mpiguard_self();
 	mpiguard_inside = 1;
 	self->count = 0;
-	if (role >= MPIGUARD_WAITS_FOR_ALL && call->requests) progress->posts = mpiguard_await_requests(self, call->request_count, call->requests);
+	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) progress->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
 	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS) return; // Polling is neither progress nor a wait.
 
-	describe(call, &self->step);
+	describe(call, caller, &self->step);
 	if (role == MPIGUARD_NAMES) return;
 	if (role == MPIGUARD_FREES && self->step.object) mpiguard_forget(self->step.object);
 	self->certain = self->count == 1;
@@ -139,20 +139,20 @@ static void await_made(const mpiguard_call *call, mpiguard_handle made) {
 
 static void end_making(const mpiguard_call *call, const mpiguard_step *step, int code) {
 	mpiguard_handle made = 0;
-	if (code == MPI_SUCCESS && call->made_kind == MPIGUARD_WIN) made = (mpiguard_handle) * (MPI_Win *)call->made;
-	else if (code == MPI_SUCCESS && call->made_kind == MPIGUARD_FILE) made = (mpiguard_handle) * (MPI_File *)call->made;
-	else if (code == MPI_SUCCESS && *(MPI_Comm *)call->made != MPI_COMM_NULL) made = (mpiguard_handle) * (MPI_Comm *)call->made;
-	if (call->made_kind == MPIGUARD_COMM && step->object->scope && step->role == MPIGUARD_COLLECTS) await_made(call, made);
-	if (made) mpiguard_add_child(step, call->made_kind, made, call->same_members, call->name);
+	if (code == MPI_SUCCESS && call->making->kind == MPIGUARD_WIN) made = (mpiguard_handle) * (MPI_Win *)call->making->handle;
+	else if (code == MPI_SUCCESS && call->making->kind == MPIGUARD_FILE) made = (mpiguard_handle) * (MPI_File *)call->making->handle;
+	else if (code == MPI_SUCCESS && *(MPI_Comm *)call->making->handle != MPI_COMM_NULL) made = (mpiguard_handle) * (MPI_Comm *)call->making->handle;
+	if (call->making->kind == MPIGUARD_COMM && step->object->scope && step->role == MPIGUARD_COLLECTS) await_made(call, made);
+	if (made) mpiguard_add_child(step, call->making->kind, made, call->making->same_members, call->making->name);
 }
 
 // Tells whether any request has completed.
 static int end_wait(const mpiguard_call *call, mpiguard_progress *progress, int code) {
 	int drop = mpiguard_rows[call->row].role == MPIGUARD_DROPS;
-	if (code == MPI_SUCCESS && call->flag && !*call->flag) return 0;
-	if (code != MPI_SUCCESS || !call->indices) return mpiguard_settle(progress->self, progress->self->count, NULL, progress->posts, drop);
-	int done = call->done_count ? *call->done_count : *call->indices != MPI_UNDEFINED;
-	return done > 0 && mpiguard_settle(progress->self, done, call->indices, progress->posts, drop);
+	if (code == MPI_SUCCESS && call->given->flag && !*call->given->flag) return 0;
+	if (code != MPI_SUCCESS || !call->given->indices) return mpiguard_settle(progress->self, progress->self->count, NULL, progress->posts, drop);
+	int done = call->given->done_count ? *call->given->done_count : *call->given->indices != MPI_UNDEFINED;
+	return done > 0 && mpiguard_settle(progress->self, done, call->given->indices, progress->posts, drop);
 }
 
 static void note_failure(int code) {
@@ -176,10 +176,10 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 		return;
 	case MPIGUARD_DROPS: return (void)end_wait(call, progress, code);
 	case MPIGUARD_NAMES:
-		if (step->object && code == MPI_SUCCESS) snprintf(step->object->name, MPIGUARD_NAME, "%s", call->name);
+		if (step->object && code == MPI_SUCCESS) snprintf(step->object->name, MPIGUARD_NAME, "%s", call->making->name);
 		return;
 	case MPIGUARD_STARTS:
-		if (code == MPI_SUCCESS) mpiguard_start_requests(call->request_count, call->requests);
+		if (code == MPI_SUCCESS) mpiguard_start_requests(call->given->count, call->given->list);
 		break;
 	case MPIGUARD_COLLECTS:
 		if (step->object) end_collective(call, step, code);
@@ -188,7 +188,7 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 		if (step->object) mpiguard_release(step->object);
 		break;
 	}
-	if (call->made && step->object) end_making(call, step, code);
+	if (call->making && step->object) end_making(call, step, code);
 	if (call->made_request && code == MPI_SUCCESS) mpiguard_add_request(*call->made_request, step, call->persistent);
 	if (!call->made_request || role != MPIGUARD_RECEIVES) note_progress(); // A rank can post receives for ever without communicating.
 }

@@ -7,24 +7,35 @@ typedef struct {
 	MPI_Datatype type;
 } mpiguard_data;
 
-// What a row of calls.h says of a call. Each field may be zero.
+// The object that a call makes or names.
 typedef struct {
-	int row, kind;
-	mpiguard_handle handle;
-	uintptr_t caller;
-	int peer, tag, dest, root, is_long, persistent;
-	MPI_Op op;
-	// at_root stands for data on the root, where only that side counts.
-	mpiguard_data data, at_root;
+	void *handle;
+	int kind, same_members;
 	const char *name;
+} mpiguard_making;
 
-	void *made;
-	int made_kind, same_members;
+// The requests that a call is given, and how it tells which are done: all, unless the flag or the indices say otherwise.
+typedef struct {
+	int count;
+	MPI_Request *list;
+	int *flag, *indices, *done_count;
+} mpiguard_given;
+
+// What a row of calls.h says of a call. Each field may be zero. At more than 80 bytes, GCC would take far longer to clear it.
+typedef struct {
+	uint8_t row, kind, is_long, persistent;
+	union {
+		int root, dest;
+	};
+	mpiguard_handle handle;
+	int peer, tag;
+	MPI_Op op;
+	mpiguard_data data;
+	// at_root stands for data on the root, where only that side counts.
+	const mpiguard_data *at_root;
 	MPI_Request *made_request;
-
-	// The requests that it is given, and how it tells which are done: all, unless the flag or the indices say otherwise.
-	MPI_Request *requests;
-	int *flag, *indices, *done_count, request_count;
+	const mpiguard_making *making;
+	const mpiguard_given *given;
 } mpiguard_call;
 
 // This is set during a wrapped call, whose own calls of MPI are no foreign code's.
@@ -38,7 +49,7 @@ typedef struct {
 	uint64_t posts, logged;
 } mpiguard_progress;
 
-void mpiguard_begin_call(const mpiguard_call *, mpiguard_progress *);
+void mpiguard_begin_call(const mpiguard_call *, uintptr_t caller, mpiguard_progress *);
 void mpiguard_end_call(const mpiguard_call *, mpiguard_progress *, int code);
 // This also runs if a handler throws an exception through the call.
 void mpiguard_leave_call(mpiguard_progress *);

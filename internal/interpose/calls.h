@@ -13,8 +13,8 @@
 #define ROOTED ON_COMM, .root = root
 #define REDUCED ON_COMM, DATA, .op = op
 #define UNEVEN .is_long = 1
-#define MAKES(what, same) .made_kind = MPIGUARD_##what, .made = made_##what, .same_members = same, .is_long = 1
-#define GIVEN(n, list) .request_count = n, .requests = list
+#define MAKES(what, ...) .making = &(mpiguard_making){made_##what, MPIGUARD_##what, __VA_ARGS__}, .is_long = 1
+#define GIVEN(...) .given = &(mpiguard_given){__VA_ARGS__}
 
 // A collective, and its nonblocking form.
 #define BOTH(ROW, blocking, nonblocking, facts, ...) \
@@ -47,8 +47,8 @@
 	BOTH(ROW, Exscan, Iexscan, (REDUCED), in, out, count, type, op, comm) \
 	BOTH(ROW, Reduce_scatter_block, Ireduce_scatter_block, (REDUCED), in, out, count, type, op, comm) \
 	BOTH(ROW, Reduce_scatter, Ireduce_scatter, (ON_COMM, UNEVEN, .op = op), in, out, counts, type, op, comm) \
-	BOTH(ROW, Gather, Igather, (ROOTED, .data = {sent, sent_type}, .at_root = {count, type}), in, sent, sent_type, out, count, type, root, comm) \
-	BOTH(ROW, Scatter, Iscatter, (ROOTED, DATA, .at_root = {sent, sent_type}), in, sent, sent_type, out, count, type, root, comm) \
+	BOTH(ROW, Gather, Igather, (ROOTED, .data = {sent, sent_type}, .at_root = &(mpiguard_data){count, type}), in, sent, sent_type, out, count, type, root, comm) \
+	BOTH(ROW, Scatter, Iscatter, (ROOTED, DATA, .at_root = &(mpiguard_data){sent, sent_type}), in, sent, sent_type, out, count, type, root, comm) \
 	BOTH(ROW, Allgather, Iallgather, (ON_COMM, DATA), in, sent, sent_type, out, count, type, comm) \
 	BOTH(ROW, Alltoall, Ialltoall, (ON_COMM, DATA), in, sent, sent_type, out, count, type, comm) \
 	BOTH(ROW, Gatherv, Igatherv, (ROOTED, UNEVEN), in, sent, sent_type, out, counts, offsets, type, root, comm) \
@@ -91,12 +91,12 @@
 	ROW(Startall, STARTS, (GIVEN(n, request)), n, request) \
 	ROW(Wait, WAITS_FOR_ALL, (GIVEN(1, request)), request, status) \
 	ROW(Waitall, WAITS_FOR_ALL, (GIVEN(n, request)), n, request, status) \
-	ROW(Waitany, WAITS_FOR_ANY, (GIVEN(n, request), .indices = indices), n, request, indices, status) \
-	ROW(Waitsome, WAITS_FOR_ANY, (GIVEN(n, request), .indices = indices, .done_count = done_count), n, request, done_count, indices, status) \
-	ROW(Test, TESTS, (GIVEN(1, request), .flag = flag), request, flag, status) \
-	ROW(Testall, TESTS, (GIVEN(n, request), .flag = flag), n, request, flag, status) \
-	ROW(Testany, TESTS, (GIVEN(n, request), .indices = indices, .flag = flag), n, request, indices, flag, status) \
-	ROW(Testsome, TESTS, (GIVEN(n, request), .indices = indices, .done_count = done_count), n, request, done_count, indices, status) \
+	ROW(Waitany, WAITS_FOR_ANY, (GIVEN(n, request, .indices = indices)), n, request, indices, status) \
+	ROW(Waitsome, WAITS_FOR_ANY, (GIVEN(n, request, .indices = indices, .done_count = done_count)), n, request, done_count, indices, status) \
+	ROW(Test, TESTS, (GIVEN(1, request, .flag = flag)), request, flag, status) \
+	ROW(Testall, TESTS, (GIVEN(n, request, .flag = flag)), n, request, flag, status) \
+	ROW(Testany, TESTS, (GIVEN(n, request, .indices = indices, .flag = flag)), n, request, indices, flag, status) \
+	ROW(Testsome, TESTS, (GIVEN(n, request, .indices = indices, .done_count = done_count)), n, request, done_count, indices, status) \
 	ROW(Request_free, DROPS, (GIVEN(1, request)), request) \
 	BOTH(ROW, Barrier, Ibarrier, (ON_COMM), comm) \
 	ROW(Comm_dup, COLLECTS, (ON_COMM, MAKES(COMM, 1)), comm, made_COMM) \
@@ -108,7 +108,7 @@
 	ROW(Cart_create, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, list, second_list, reorder, made_COMM) \
 	ROW(Cart_sub, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, list, made_COMM) \
 	ROW(Dist_graph_create_adjacent, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, list, weights, second_n, second_list, second_weights, info, reorder, made_COMM) \
-	ROW(Comm_set_name, NAMES, (ON_COMM, .name = name), comm, name) \
+	ROW(Comm_set_name, NAMES, (ON_COMM, .making = &(mpiguard_making){.name = name}), comm, name) \
 	ROW(Comm_free, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \
 	ROW(Comm_disconnect, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \
 	ROW(Win_create_dynamic, COLLECTS, (ON_COMM, MAKES(WIN, 1)), info, comm, made_WIN) \
@@ -122,7 +122,7 @@
 	ROW(Win_complete, WORKS, (ON_WIN), win) \
 	ROW(Win_wait, WORKS, (ON_WIN), win) \
 	ROW(Win_free, FREES, (.kind = MPIGUARD_WIN, .handle = made_WIN ? (mpiguard_handle)*made_WIN : 0), made_WIN) \
-	ROW(File_open, COLLECTS, (ON_COMM, MAKES(FILE, 1), .name = name), comm, name, n, info, made_FILE) \
+	ROW(File_open, COLLECTS, (ON_COMM, MAKES(FILE, 1, name)), comm, name, n, info, made_FILE) \
 	ROW(File_set_view, COLLECTS, (ON_FILE), file, offset, sent_type, type, name, info) \
 	ROW(File_set_size, COLLECTS, (ON_FILE), file, offset) \
 	ROW(File_preallocate, COLLECTS, (ON_FILE), file, offset) \

@@ -100,9 +100,9 @@ static inline void *or_stand_in(next_definition *next, void *stand_in) {
 
 #define WRAP_AS(name, number, role, facts, ...) \
 	static __attribute__((noinline)) int watch_##name(PARAMETERS(__VA_ARGS__), next_definition *next, uintptr_t caller) { \
-		const mpiguard_call call = {.row = number, .caller = caller, SPREAD facts}; \
+		const mpiguard_call call = {.row = number, SPREAD facts}; \
 		__attribute__((cleanup(mpiguard_leave_call))) mpiguard_progress progress; \
-		mpiguard_begin_call(&call, &progress); \
+		mpiguard_begin_call(&call, caller, &progress); \
 		int code = ((__typeof__(PMPI_##name) *)or_stand_in(next, STAND_IN(number)))(__VA_ARGS__); \
 		mpiguard_end_call(&call, &progress, code); \
 		return code; \
