@@ -176,6 +176,9 @@ func (c *coupling) showRefusals() {
 			panic(fmt.Sprint(name, " has given ", err))
 		}
 	}
+	if isOpenMPI() && strings.HasPrefix(mpi.Library().Version, "4.") && !errors.Is(second(comm.BcastInit(world, []int{0}, 0)), errors.ErrUnsupported) {
+		panic("the stand-in for a persistent collective was not refused")
+	}
 	must(world.SetErrhandler(errhandler.Fatal))
 }
 

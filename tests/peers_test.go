@@ -98,6 +98,8 @@ func TestFaultyReductionsOnASharedCommunicator(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, [2]float32{-1.5, 1}, [2]float32{greatest, float32(holder)})
 		}
+		untouched := make([]int8, 1<<30+1)
+		assert.ErrorIs(t, comm.Allreduce(world, untouched, untouched, comm.BitOr), errhandler.ErrCount)
 		require.NoError(t, own.Free())
 	})
 }
