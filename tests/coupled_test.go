@@ -157,7 +157,7 @@ func (c *coupling) takeAmongPeers(step string) {
 func (c *coupling) showRefusals() {
 	world := c.world
 	must(world.SetErrhandler(errhandler.Return))
-	file.SetDefaultErrhandler(errhandler.Return)
+	must(file.SetDefaultErrhandler(errhandler.Return))
 	for name, err := range map[string]error{
 		"Agree":           world.Agree(nil),
 		"BcastValue":      comm.BcastValue(world, new(""), 0),
