@@ -157,7 +157,7 @@ func (c *coupling) takeAmongPeers(step string) {
 func (c *coupling) showRefusals() {
 	world := c.world
 	must(world.SetErrhandler(errhandler.Return))
-	file.SetDefaultErrhandler(errhandler.Return)
+	must(file.SetDefaultErrhandler(errhandler.Return))
 	for name, err := range map[string]error{
 		"Agree":           world.Agree(nil),
 		"BcastValue":      comm.BcastValue(world, new(""), 0),
@@ -175,6 +175,9 @@ func (c *coupling) showRefusals() {
 		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "setting peers") {
 			panic(fmt.Sprint(name, " has given ", err))
 		}
+	}
+	if isOpenMPI() && strings.HasPrefix(mpi.Library().Version, "4.") && !errors.Is(second(comm.BcastInit(world, []int{0}, 0)), errors.ErrUnsupported) {
+		panic("the stand-in for a persistent collective was not refused")
 	}
 	must(world.SetErrhandler(errhandler.Fatal))
 }
