@@ -14,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/tests/foreign"
 	gompi "github.com/mpiguard/mpiguard/tests/gompi"
 )
 
@@ -84,20 +85,21 @@ func TestFaultyReductionsOnASharedCommunicator(t *testing.T) {
 		get(world.Fortran())
 		for _, c := range []*comm.Comm{own, world} {
 			large, bytes := slices.Repeat([]uint32{uint32(c.Rank()) << 31}, 64), slices.Repeat([]uint8{200}, 64)
-			if err := comm.Allreduce(c, large, large, comm.Max); c == world && hasQuirk("unsigned integers for signed") {
-				assert.ErrorIs(t, err, errhandler.ErrOp)
-			} else {
-				assert.Equal(t, slices.Repeat([]uint32{1 << 31}, 64), large, err)
-			}
-			if err := comm.Scan(c, bytes, bytes, comm.Sum); c == world && hasQuirk("saturate") {
-				assert.ErrorIs(t, err, errhandler.ErrOp)
-			} else {
-				assert.Equal(t, slices.Repeat([]uint8{uint8(200 * (c.Rank() + 1))}, 64), bytes, err)
-			}
+			require.NoError(t, errors.Join(comm.Allreduce(c, large, large, comm.Max), comm.Scan(c, bytes, bytes, comm.Sum)))
+			assert.Equal(t, slices.Repeat([]uint32{1 << 31}, 64), large)
+			assert.Equal(t, slices.Repeat([]uint8{uint8(200 * (c.Rank() + 1))}, 64), bytes)
 			greatest, holder, err := comm.MaxLoc(c, float32(c.Rank())-2.5)
 			require.NoError(t, err)
 			assert.Equal(t, [2]float32{-1.5, 1}, [2]float32{greatest, float32(holder)})
 		}
+		large, bytes := slices.Repeat([]uint32{uint32(world.Rank()) << 31}, 5000), slices.Repeat([]uint8{200}, 5000)
+		if world.Rank() == 0 {
+			foreign.MaxAndSum(get(world.Fortran()), large, bytes)
+		} else {
+			require.NoError(t, errors.Join(comm.Allreduce(world, large, large, comm.Max), comm.Allreduce(world, bytes, bytes, comm.Sum)))
+		}
+		assert.Equal(t, []uint32{1 << 31}, slices.Compact(large), "with a call from C")
+		assert.Equal(t, []uint8{144}, slices.Compact(bytes), "with a call from C")
 		untouched := make([]int8, 1<<30+1)
 		assert.ErrorIs(t, comm.Allreduce(world, untouched, untouched, comm.BitOr), errhandler.ErrCount)
 		require.NoError(t, own.Free())

@@ -40,6 +40,9 @@ func (a *Account) catchUp() {
 	}
 }
 
+// CuresReductions tells whether all members use our own operations for integers, in either language.
+func (a *Account) CuresReductions() bool { return a.shared.Held() && a.shared.CuresReductions() }
+
 // FromGo counts the collectives from Go that have passed our checks.
 func (a *Account) FromGo() uint64 { return a.ours.Count }
 

@@ -34,10 +34,13 @@ func (b *Base) AnnounceOwn(s *audit.Signature) error {
 // Operation returns what the library is to run for op. A call from C has the library's
 // own, and the library may choose another algorithm for one of ours.
 func (b *Base) Operation(op native.Op, element native.Type) native.Op {
-	if b.MayMeetForeign() {
-		return op.AsInC(element)
+	switch {
+	case !b.MayMeetForeign():
+		return op.KeepingNaN(element)
+	case b.CuresReductions():
+		return op
 	}
-	return op.KeepingNaN(element)
+	return op.AsInC(element)
 }
 
 const besideForeign = "with a foreign member, with peers=off, or on a communicator that is shared with foreign code"
@@ -46,7 +49,7 @@ const besideForeign = "with a foreign member, with peers=off, or on a communicat
 func (b *Base) CheckReduction(op native.Op, element native.Type, count int) error {
 	switch {
 	case !b.MayMeetForeign():
-	case op.Miscombines(element, count):
+	case op.Miscombines(element, count) && !b.CuresReductions():
 		return Refuse(errhandler.ErrOp, "this library gets %v of %v wrong, and mpiguard's own cannot serve %s; use int32 or int64, or a communicator that only mpiguard uses",
 			op, element, besideForeign)
 	case count > native.ReductionPiece:

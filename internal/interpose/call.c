@@ -41,7 +41,7 @@ static int64_t bytes_of(mpiguard_data data) {
 
 // Gives our number for a predefined operation, and 0 for any other.
 static int number_of(MPI_Op op) {
-	for (int i = 1; op && i < MPIGUARD_FLOAT_MIN; i++)
+	for (int i = 1; i < MPIGUARD_FLOAT_MIN; i++)
 		if (mpiguard_op(i) == op) return i;
 	return 0;
 }
@@ -55,7 +55,10 @@ static void begin_collective(const mpiguard_call *call, mpiguard_step *step) {
 	enum { LONG_BYTES = 1 << 20 };
 	mpiguard_object *object = step->object;
 	step->bytes = bytes_of(call->at_root && object->rank == call->root ? *call->at_root : call->data);
-	step->is_long = call->is_long || object->kind != MPIGUARD_COMM || step->bytes * object->size >= LONG_BYTES || (call->op && !number_of(call->op));
+	step->op = call->op ? number_of(*call->op) : 0;
+	step->is_long = call->is_long || object->kind != MPIGUARD_COMM || step->bytes * object->size >= LONG_BYTES || (call->op && !step->op);
+	// Another member may make this call from Go, which has its own operation where the library's is wrong.
+	if (step->op && object->compared) *call->op = mpiguard_integer_reduction(*call->op, call->data.type);
 	mpiguard_collectives *c = &object->collectives;
 	step->sequence = MPIGUARD_LOAD(c->ours) + c->turn / 2 + 1;
 	// Freeing a communicator waits for nobody, so it is not counted, and the other two are the object's last collective.
@@ -69,7 +72,7 @@ static void end_collective(const mpiguard_call *call, const mpiguard_step *step,
 	uint64_t made = c->turn / 2;
 	if (code == MPI_SUCCESS) {
 		uint64_t place = mpiguard_mix(0, step->sequence);
-		uint64_t what = (uint64_t)mpiguard_rows[step->row].kind << 32 | (uint64_t)call->root << 4 | number_of(call->op);
+		uint64_t what = (uint64_t)mpiguard_rows[step->row].kind << 32 | (uint64_t)call->root << 4 | step->op;
 		MPIGUARD_STORE(c->theirs[(made + 1) % 2].outline, c->theirs[made % 2].outline + mpiguard_mix(mpiguard_mix(place, what), step->bytes));
 		MPIGUARD_STORE(c->theirs[(made + 1) % 2].places, c->theirs[made % 2].places + place);
 		made++;

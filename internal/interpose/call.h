@@ -29,7 +29,7 @@ typedef struct {
 	};
 	mpiguard_handle handle;
 	int peer, tag;
-	MPI_Op op;
+	MPI_Op *op; // which may be replaced
 	mpiguard_data data;
 	// at_root stands for data on the root, where only that side counts.
 	const mpiguard_data *at_root;

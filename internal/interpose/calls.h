@@ -11,7 +11,7 @@
 #define POSTED .made_request = request
 #define PERSISTENT POSTED, .persistent = 1
 #define ROOTED ON_COMM, .root = root
-#define REDUCED ON_COMM, DATA, .op = op
+#define REDUCED ON_COMM, DATA, .op = &op
 #define UNEVEN .is_long = 1
 #define MAKES(what, ...) .making = &(mpiguard_making){made_##what, MPIGUARD_##what, __VA_ARGS__}, .is_long = 1
 #define GIVEN(...) .given = &(mpiguard_given){__VA_ARGS__}
@@ -46,7 +46,7 @@
 	BOTH(ROW, Scan, Iscan, (REDUCED), in, out, count, type, op, comm) \
 	BOTH(ROW, Exscan, Iexscan, (REDUCED), in, out, count, type, op, comm) \
 	BOTH(ROW, Reduce_scatter_block, Ireduce_scatter_block, (REDUCED), in, out, count, type, op, comm) \
-	BOTH(ROW, Reduce_scatter, Ireduce_scatter, (ON_COMM, UNEVEN, .op = op), in, out, counts, type, op, comm) \
+	BOTH(ROW, Reduce_scatter, Ireduce_scatter, (ON_COMM, UNEVEN, .data = {0, type}, .op = &op), in, out, counts, type, op, comm) \
 	BOTH(ROW, Gather, Igather, (ROOTED, .data = {sent, sent_type}, .at_root = &(mpiguard_data){count, type}), in, sent, sent_type, out, count, type, root, comm) \
 	BOTH(ROW, Scatter, Iscatter, (ROOTED, DATA, .at_root = &(mpiguard_data){sent, sent_type}), in, sent, sent_type, out, count, type, root, comm) \
 	BOTH(ROW, Allgather, Iallgather, (ON_COMM, DATA), in, sent, sent_type, out, count, type, comm) \

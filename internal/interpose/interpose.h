@@ -79,6 +79,7 @@ typedef struct {
 	uintptr_t caller;
 	int64_t bytes;
 	int row, role, peer, tag; // the peer is a world rank
+	int op;                   // our number for a predefined operation
 	int is_long;              // a collective may take time once all members have entered it
 } mpiguard_step;
 

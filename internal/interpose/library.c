@@ -5,6 +5,7 @@
 #include "../native/object.h"
 #include "../native/signals.h"
 #include "../native/ulfm.h"
+#include "call.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -44,7 +45,7 @@ __attribute__((weak)) int fflush(FILE *stream) {
 	if (!next) next = dlsym(RTLD_NEXT, "fflush");
 	int result = next(stream), both = previous == stderr && stream == stdout;
 	previous = stream;
-	if (both && mpiguard_thread.ours && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
+	if (both && (mpiguard_thread.ours || mpiguard_inside) && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
 		mpiguard_report_library_abort();
 	return result;
 }

@@ -11,12 +11,23 @@ static MPI_Op wrapping_sum, unsigned_min, unsigned_max;
 		((T *)inout)[i] = (result); \
 	}
 
+// These also know C's own names for the types, since the wrappers pass foreign calls through here.
+static int small_signed_width(MPI_Datatype type) { return type == MPI_INT8_T || type == MPI_SIGNED_CHAR ? 1 : type == MPI_INT16_T || type == MPI_SHORT ? 2 : 0; }
+
+static int unsigned_width(MPI_Datatype type) {
+	if (type == MPI_UINT8_T || type == MPI_UNSIGNED_CHAR) return 1;
+	if (type == MPI_UINT16_T || type == MPI_UNSIGNED_SHORT) return 2;
+	if (type == MPI_UINT32_T || type == MPI_UNSIGNED) return 4;
+	return type == MPI_UINT64_T || type == MPI_UNSIGNED_LONG || type == MPI_UNSIGNED_LONG_LONG ? 8 : 0;
+}
+
 // Signed and unsigned sums have the same bits.
 #define UNSIGNED_OPERATION(name, result) \
 	static void name(void *in, void *inout, int *n, MPI_Datatype *type) { \
-		if (*type == MPI_UINT8_T || *type == MPI_INT8_T) EACH(uint8_t, result) \
-		else if (*type == MPI_UINT16_T || *type == MPI_INT16_T) EACH(uint16_t, result) \
-		else if (*type == MPI_UINT32_T) EACH(uint32_t, result) \
+		int width = small_signed_width(*type) + unsigned_width(*type); \
+		if (width == 1) EACH(uint8_t, result) \
+		else if (width == 2) EACH(uint16_t, result) \
+		else if (width == 4) EACH(uint32_t, result) \
 		else EACH(uint64_t, result) \
 	}
 
@@ -80,13 +91,14 @@ int mpiguard_make_reductions(void) {
 }
 
 static int saturates(MPI_Op op, MPI_Datatype type) {
-	return mpiguard_has(MPIGUARD_SATURATES) && op == MPI_SUM && (type == MPI_INT8_T || type == MPI_UINT8_T || type == MPI_INT16_T || type == MPI_UINT16_T);
+	return mpiguard_has(MPIGUARD_SATURATES) && op == MPI_SUM && (small_signed_width(type) || unsigned_width(type) == 1 || unsigned_width(type) == 2);
 }
 
+// Before Init has made our own, it gives the library's.
 MPI_Op mpiguard_integer_reduction(MPI_Op theirs, MPI_Datatype type) {
+	if (!unsigned_max) return theirs;
 	if (saturates(theirs, type)) return wrapping_sum;
-	if (mpiguard_has(MPIGUARD_SIGNS_UNSIGNED) && (type == MPI_UINT8_T || type == MPI_UINT16_T || type == MPI_UINT32_T || type == MPI_UINT64_T))
-		return theirs == MPI_MIN ? unsigned_min : theirs == MPI_MAX ? unsigned_max : theirs;
+	if (mpiguard_has(MPIGUARD_SIGNS_UNSIGNED) && (theirs == MPI_MIN || theirs == MPI_MAX) && unsigned_width(type)) return theirs == MPI_MIN ? unsigned_min : unsigned_max;
 	return theirs;
 }
 

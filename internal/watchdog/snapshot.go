@@ -140,13 +140,15 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 	return best
 }
 
-// CallsInLibrary gives a line to each goroutine that a call of ours has taken into C.
+// CallsInLibrary gives a line to each goroutine that a call of ours, or foreign code, has taken into C.
 // It takes no lock, since one of them may be stuck there.
 func CallsInLibrary() string {
 	var lines strings.Builder
 	for _, g := range parseGoroutines(event.Goroutines()) {
 		if ours := strings.Fields(g.ours); g.inLibrary() {
 			fmt.Fprintf(&lines, "    %s  %s  %s\n", strings.TrimSuffix(path.Base(ours[len(ours)-1]), "[...]"), g.frame.Function, g.frame.Place)
+		} else if g.inForeignCode() {
+			fmt.Fprintf(&lines, "    foreign code  %s  %s\n", g.frame.Function, g.frame.Place)
 		}
 	}
 	return lines.String()

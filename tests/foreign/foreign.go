@@ -22,6 +22,10 @@ static int dup_comm(int comm, int returns) {
 static void free_comm(int fint) { MPI_Comm comm = MPI_Comm_f2c(fint); MPI_Comm_free(&comm); }
 static int bad_send(int comm) { return MPI_Send(cells, 1, MPI_INT, 999, 0, MPI_Comm_f2c(comm)); }
 static void max_of(int comm, double *values, int n) { MPI_Allreduce(MPI_IN_PLACE, values, n, MPI_DOUBLE, MPI_MAX, MPI_Comm_f2c(comm)); }
+static void max_and_sum(int comm, unsigned *large, unsigned char *bytes, int n) {
+	MPI_Allreduce(MPI_IN_PLACE, large, n, MPI_UNSIGNED, MPI_MAX, MPI_Comm_f2c(comm));
+	MPI_Allreduce(MPI_IN_PLACE, bytes, n, MPI_UNSIGNED_CHAR, MPI_SUM, MPI_Comm_f2c(comm));
+}
 static int barrier(int comm) { return MPI_Barrier(MPI_Comm_f2c(comm)); }
 
 void foreign_add(void *in, void *inout, int *n, MPI_Datatype *type);
@@ -112,6 +116,11 @@ func Barrier(comm f2c.Fint) int { return int(C.barrier(C.int(comm))) }
 // Max is MPI_Allreduce with MPI_MAX, in place.
 func Max(comm f2c.Fint, values []float64) {
 	C.max_of(C.int(comm), (*C.double)(&values[0]), C.int(len(values)))
+}
+
+// MaxAndSum is MPI_Allreduce in place, with MPI_MAX of large and then MPI_SUM of as many bytes.
+func MaxAndSum(comm f2c.Fint, large []uint32, bytes []uint8) {
+	C.max_and_sum(C.int(comm), (*C.uint)(&large[0]), (*C.uchar)(&bytes[0]), C.int(len(large)))
 }
 
 // LingerInFinalize makes this rank sleep at the start of MPI_Finalize.
