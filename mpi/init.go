@@ -235,6 +235,7 @@ func (j *job) startEvents() error {
 	if err := j.startPoller(log); err != nil {
 		return err
 	}
+	ending.At(ending.StopReviewingHandlers, event.ReviewHandlers())
 	j.followSupervisor()
 	return nil
 }

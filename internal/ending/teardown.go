@@ -13,6 +13,7 @@ type Stage int
 // The stages, in their order.
 const (
 	StopTakingSignals Stage = iota
+	StopReviewingHandlers
 	StopWatchdog
 	StopPoller
 	ReleaseSignals

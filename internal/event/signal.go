@@ -36,13 +36,18 @@ func Interrupted() bool { return interrupted.Load() && interrupted.Swap(false) }
 
 func watchSignals() (stop func()) {
 	signals, done := make(chan os.Signal, 2*len(exit.EventSignals)), make(chan struct{})
+	var taken []syscall.Signal
 	for _, sig := range exit.EventSignals {
-		if !native.IgnoredAtStart(sig) {
+		switch {
+		case native.BelongsToHost(sig):
+		case !native.IgnoredAtStart(sig):
 			signal.Notify(signals, sig)
-		} else if exit.AsksToStop(sig) || sig == unix.SIGUSR1 {
+			taken = append(taken, sig)
+		case exit.AsksToStop(sig) || sig == unix.SIGUSR1:
 			signal.Ignore(sig) // Go itself keeps only INT and HUP ignored.
 		}
 	}
+	native.ShareSignals(taken)
 	go func() {
 		defer close(done)
 		firsts := map[syscall.Signal]time.Time{}
@@ -51,6 +56,13 @@ func watchSignals() (stop func()) {
 		}
 	}()
 	return func() {
+		native.ShareSignals(nil)
+		for _, sig := range taken {
+			if native.BelongsToHost(sig) {
+				// The host has installed a handler since. Go would remove it, if no channel were left for the signal.
+				signal.Notify(make(chan os.Signal, 1), sig)
+			}
+		}
 		signal.Stop(signals)
 		close(signals)
 		<-done

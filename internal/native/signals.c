@@ -13,32 +13,11 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-static mpiguard_handlers before_go, before_us;
-
-void mpiguard_save_handlers(mpiguard_handlers *saved) {
-	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) sigaction(sig, NULL, &saved->of[sig]);
-}
-
-void mpiguard_restore_handlers(mpiguard_handlers *saved, int only_the_librarys) {
-	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
-		struct sigaction now;
-		if (sigaction(sig, NULL, &now) != 0 || now.sa_handler == saved->of[sig].sa_handler) continue;
-		if (!only_the_librarys || mpiguard_is_library_code((void *)now.sa_handler)) sigaction(sig, &saved->of[sig], NULL);
-	}
-}
-
-// Go's runtime hides the handlers that it replaces.
-__attribute__((constructor)) static void look_before_go(void) {
-	mpiguard_evict_ucx_handlers();
-	mpiguard_save_handlers(&before_go);
-}
-
-int mpiguard_ignored_at_start(int sig) { return before_go.of[sig].sa_handler == SIG_IGN; }
+static struct sigaction before_us[MPIGUARD_SIGNALS];
 
 static struct {
 	uint32_t reported, caught; // sets of signals
 	int pipe, copy, alone;
-	uintptr_t go_start, go_end;
 	char prefix[400];
 	mpiguard_endings *end;
 } watch;
@@ -49,36 +28,11 @@ static struct {
 	ucontext_t context;
 } crash;
 
-static int is_go(uintptr_t pc) { return pc >= watch.go_start && pc < watch.go_end; }
-
-static uintptr_t pc_of(ucontext_t *context) {
-#if defined(__x86_64__)
-	return context->uc_mcontext.gregs[REG_RIP];
-#elif defined(__aarch64__)
-	return context->uc_mcontext.pc;
-#elif defined(__powerpc64__)
-	return context->uc_mcontext.gp_regs[32];
-#else
-#error "mpiguard runs on amd64, arm64 and ppc64le"
-#endif
-}
-
 static void say(const char *text) {
 	if (write(STDERR_FILENO, text, strlen(text)) < 0) return;
 }
 
-static void call(struct sigaction *action, siginfo_t *info, void *context) {
-	if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
-	if (action->sa_flags & SA_SIGINFO) action->sa_sigaction(info->si_signo, info, context);
-	else action->sa_handler(info->si_signo);
-}
-
-// Go's own handler is left out: it would print the stacks again.
-static void call_earlier(siginfo_t *info, void *context) {
-	struct sigaction *earlier = &before_us.of[info->si_signo];
-	if (is_go((uintptr_t)earlier->sa_handler)) earlier = &before_go.of[info->si_signo];
-	if (!is_go((uintptr_t)earlier->sa_handler)) call(earlier, info, context);
-}
+static void call_earlier(siginfo_t *info, void *context) { mpiguard_call_foreign_handler(&before_us[info->si_signo], info, context); }
 
 static void *abort_job(void *status) {
 	int finalized;
@@ -140,22 +94,31 @@ static void on_overdue(int sig) { watch.end->exit(128 + crash.info.si_signo); }
 // A thread that has crashed may hold a lock, such as malloc's, that the report or the abort needs.
 static void bound_the_end(void) {
 	struct sigaction action = {.sa_handler = on_overdue, .sa_flags = SA_ONSTACK};
-	sigaction(SIGALRM, &action, NULL);
+	mpiguard_set_go_handler(SIGALRM, &action, NULL);
 	alarm(watch.end->deadlines->crash / 1000);
 }
 
+// The trace starts at pc, below the frames of the handlers.
+static void trace(mpiguard_crash *seen, uintptr_t pc) {
+	int depth = backtrace((void **)seen->frames, MPIGUARD_FRAMES), first = 0;
+	while (first < depth && seen->frames[first] != pc) first++;
+	if (first == depth) first = 0;
+	seen->depth = depth - first;
+	memmove(seen->frames, seen->frames + first, seen->depth * sizeof pc);
+}
+
 static void on_crash(int sig, siginfo_t *info, void *context) {
-	int in_go = is_go(pc_of(context)), raised = info->si_code == SI_TKILL && info->si_pid == getpid();
+	int in_go = mpiguard_is_go(mpiguard_pc_of(context)), raised = info->si_code == SI_TKILL && info->si_pid == getpid();
 	if (in_go && raised && sig == SIGABRT) { // The last act of a Go runtime that has printed its stacks.
 		report_go_crash();
 		end_without_go(2);
 	}
 	if (in_go && info->si_code > 0) { // Go turns it into a panic.
-		call(&before_us.of[sig], info, context);
+		mpiguard_call_handler(&before_us[sig], info, context);
 		return;
 	}
 	if (!(watch.reported >> sig & 1)) {
-		call(&before_us.of[sig], info, context);
+		mpiguard_call_handler(&before_us[sig], info, context);
 		return;
 	}
 
@@ -166,7 +129,7 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 		return;
 	}
 	mpiguard_crash seen = {sig};
-	if (stuck) seen.depth = backtrace((void **)seen.frames, MPIGUARD_FRAMES);
+	if (stuck) trace(&seen, mpiguard_pc_of(context));
 	crash.info = *info;
 	crash.context = *(ucontext_t *)context;
 	crash.parked = stuck;
@@ -189,7 +152,7 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 
 // Has Go report a crash with no signal, and waits for that.
 void mpiguard_report_library_abort(void) {
-	if (!watch.caught || __atomic_exchange_n(&crash.claimed, 1, __ATOMIC_ACQ_REL)) return;
+	if (!watch.reported || __atomic_exchange_n(&crash.claimed, 1, __ATOMIC_ACQ_REL)) return;
 	mpiguard_crash seen = {0};
 	if (write(watch.pipe, &seen, sizeof seen) > 0) mpiguard_await(&crash.printed, watch.end->deadlines->abort);
 }
@@ -201,30 +164,28 @@ void mpiguard_run_earlier_handler(void) {
 	else call_earlier(&crash.info, &crash.context);
 }
 
-void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, uintptr_t go_start, uintptr_t go_end, char *prefix, mpiguard_endings *end) {
+void mpiguard_catch_crashes(uint32_t signals, int pipe, int copy, char *prefix, mpiguard_endings *end) {
 	watch.end = end;
 	watch.reported = signals;
 	watch.caught = signals | 1 << SIGABRT;
 	watch.pipe = pipe;
 	watch.copy = copy;
-	watch.go_start = go_start;
-	watch.go_end = go_end;
 	snprintf(watch.prefix, sizeof watch.prefix, "%s", prefix);
 	void *frame;
 	backtrace(&frame, 1); // Its first call loads a library, which a handler must not do.
 
 	struct sigaction action = {.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
 	sigfillset(&action.sa_mask);
-	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++)
-		if (watch.caught >> sig & 1) sigaction(sig, &action, &before_us.of[sig]);
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
+		if (mpiguard_belongs_to_host(sig)) watch.caught &= ~(1u << sig);
+		if (watch.caught >> sig & 1) mpiguard_set_crash_handler(sig, &action, &before_us[sig]);
+	}
 }
 
 void mpiguard_release_crashes(void) {
-	watch.caught = 0;
-	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
-		struct sigaction now;
-		if (sigaction(sig, NULL, &now) == 0 && now.sa_sigaction == on_crash) sigaction(sig, &before_us.of[sig], NULL);
-	}
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++)
+		if (watch.caught >> sig & 1) mpiguard_unset_crash_handler(sig, &before_us[sig]);
+	watch.reported = watch.caught = 0;
 }
 
 void mpiguard_die_alone(int on) { __atomic_store_n(&watch.alone, on, __ATOMIC_RELAXED); }

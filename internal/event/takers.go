@@ -1,0 +1,95 @@
+package event
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// reviewInterval is how often a rank looks at its signal handlers.
+const reviewInterval = time.Second
+
+// taker is a library that has installed handlers without SA_ONSTACK for signals that Go needs.
+type taker struct {
+	Library string
+	Rank    int
+	Signals []string
+	Late    bool
+}
+
+var takersNotice = peer.NewNotice("takers", true, warnOfTakers)
+
+// warned holds the libraries that have been named.
+var warned sync.Map
+
+func warnOfTakers(takers []taker) {
+	for _, t := range takers {
+		if _, again := warned.LoadOrStore(t.Library, true); again {
+			continue
+		}
+		outcome := "Go keeps those signals, so the job is safe"
+		if t.Late {
+			outcome = "Go has them back, but this build sees that only afterwards, so turn the library's handlers off"
+		}
+		report.Warn(fmt.Sprintf("on rank %d, %s has installed a handler without SA_ONSTACK for %s; %s", t.Rank, t.Library, strings.Join(t.Signals, ", "), outcome))
+	}
+}
+
+// ReviewHandlers names, once for the job, each library that takes Go's signals until stop is called.
+func ReviewHandlers() (stop func()) {
+	known := map[string]taker{}
+	review(known)
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		ticker := time.NewTicker(reviewInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				review(known)
+			case <-stopping:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+		review(known)
+	}
+}
+
+// review adds the new takers to known, and has them named.
+func review(known map[string]taker) {
+	fresh := map[string]taker{}
+	for _, taking := range native.ReviewHandlers() {
+		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
+		if _, old := known[library]; !old {
+			t := fresh[library]
+			fresh[library] = taker{library, report.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+		}
+	}
+	if len(fresh) == 0 {
+		return
+	}
+	maps.Copy(known, fresh)
+	// A notice can be dropped as the echo of another, so each has the whole list.
+	takers := slices.Collect(maps.Values(known))
+	if report.Rank() == 0 {
+		warnOfTakers(takers)
+	} else if peer.Running() {
+		takersNotice.Tell(takers)
+	}
+}
