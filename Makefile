@@ -12,7 +12,7 @@ QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
 TEST = go test -count=1 -vet=off -timeout=20m -parallel=6
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
-# FULL=1 adds the tests that need root, gigabytes, gfortran or HDF5.
+# FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5 or mpi4py.
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
@@ -24,8 +24,9 @@ demo:
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo heat -png build/heat.png
 
 test:
-	$(if $(FULL),scripts/install openmpi4 mpich4 clients)
+	$(if $(FULL),scripts/install openmpi4 mpich4 clients components)
 	$(WITH) $(TEST) $(TESTFLAGS) ./...
+	$(if $(and $(FULL),$(filter default openmpi4,$(MPI))),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
 
 # Every quirk's test, the demo's failures, and the endings.
 SHORT = EveryKind|ExitWithout|AfterFinalize|AbortBeats|PanicOnOne|UnhandledSignal|CrashReports|KeepsItsSignal|TruncationStays|EveryOperation|KeepNaN|TestCollectives|Leaks|WindowsOfUnequal|WindowOverASlice|AtomicsOnEvery|FileNames|ReadAndWrite|SizeLimit|ForeignFailure|OwnersFinalize|Derived|ListsTheQuirks|OneOfThree|TruncatedCollectives|ManyPending|EveryRow|DoNotCross
@@ -74,6 +75,9 @@ lint:
 	scripts/install lint
 	TAGS=full,install,slurm,soak $(WITH) go vet ./...
 	TAGS=full,install,slurm,soak $(WITH) $(LINT) run
+	if pkg-config --exists petsc mpi 2>/dev/null; then \
+		TAGS=petsc $(WITH) go vet ./examples/poisson && TAGS=petsc $(WITH) $(LINT) run ./examples/poisson; \
+	fi
 
 api:
 	$(WITH) go test ./tests -run TestPublicAPI -update

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/foreign"
@@ -26,15 +24,23 @@ func debianSuffix() string {
 	return map[bool]string{true: "openmpi", false: "mpich"}[isOpenMPI()]
 }
 
+func needDebiansOpenMPI(t *testing.T, component string) {
+	if debianSuffix() != "openmpi" {
+		t.Skipf("this library lacks %s: Debian builds it for its own Open MPI", component)
+	}
+}
+
 // compile builds against the linked library with Debian's wrapper, or else with the plain compiler.
 func compile(t *testing.T, wrapper, compiler string, args ...string) string {
-	output := t.TempDir() + "/client"
+	output := t.TempDir() + "/libclient.so"
 	command := append([]string{wrapper + "." + debianSuffix(), "-o", output}, args...)
 	if lib := filepath.Dir(mpi.Library().Path); debianSuffix() == "" {
 		command[0] = compiler
 		command = append(command, "-I"+lib+"/../include", "-L"+lib, "-Wl,-rpath,"+lib, "-Wl,--allow-shlib-undefined", "-lmpi")
-		if compiler == "gfortran" {
-			command = append(command, map[bool]string{true: "-lmpi_mpifh", false: "-lmpifort"}[isOpenMPI()])
+		if compiler == "gfortran" && isOpenMPI() {
+			command = append(command, "-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh")
+		} else if compiler == "gfortran" {
+			command = append(command, "-lmpifort")
 		}
 	}
 	execute(t, ".", nil, command...)
@@ -42,7 +48,6 @@ func compile(t *testing.T, wrapper, compiler string, args ...string) string {
 }
 
 var callsClient = defineRun(func(_ context.Context, world *comm.Comm) error {
-	must(os.Chdir(filepath.Dir(arg(0))))
 	c := get(world.Split(world.Rank()/3, 0))
 	must(c.SetName("part"))
 	fmt.Println("result", get(foreign.Call(arg(0), arg(1), get(c.Fortran())))) // at: client
@@ -50,21 +55,36 @@ var callsClient = defineRun(func(_ context.Context, world *comm.Comm) error {
 })
 
 func TestFortranClient(t *testing.T) {
-	t.Parallel()
-	library := compile(t, "mpif90", "gfortran", "-shared", "-fPIC", "-w", "-fallow-argument-mismatch", "testdata/client.f90")
-	launch(t, 4, callsClient.with(library, "sum_ranks")).succeeds().times(3, "result 3").times(1, "result 0")
-	launch(t, 1, callsClient.with(library, "send_to_nobody")).exits(1).says(`a foreign call on "part": invalid rank`, place("client"))
+	for binding, macro := range map[string]string{"mpif.h": "HEADER", "mpi": "MODULE", "mpi_f08": "F08"} {
+		t.Run(binding, func(t *testing.T) {
+			t.Parallel()
+			if macro != "HEADER" {
+				needModule(t, binding)
+			}
+			library := compile(t, "mpif90", "gfortran", "-shared", "-fPIC", "-w", "-fallow-argument-mismatch", "-cpp", "-D"+macro, "testdata/client.f90")
+			launch(t, 4, callsClient.with(library, "sum_ranks")).succeeds().times(3, "result 3").times(1, "result 0")
+			launch(t, 1, callsClient.with(library, "send_to_nobody")).exits(1).says(`on "part": invalid rank`, place("client"))
+			launch(t, 2, callsClient.with(library, "receive_first"), quickReport).exits(3).
+				says(`MPI_Recv from 1, tag 7 on "part"`, "libclient", place("client"), "cycle: 0 waits for 1, 1 waits for 0", "deadlock")
+		})
+	}
 }
 
-func TestHDF5Client(t *testing.T) {
-	if debianSuffix() == "" {
-		t.Skip("this library lacks a parallel HDF5: Debian builds it for its own MPIs")
+// needModule skips the test if a newer gfortran has written the library's module.
+func needModule(t *testing.T, name string) {
+	if debianSuffix() != "" {
+		return
 	}
-	t.Parallel()
-	library := compile(t, "mpicc", "", "-shared", "-fPIC", "testdata/hdf5.c", "-I/usr/include/hdf5/"+debianSuffix(), "-lhdf5_"+debianSuffix())
-	launch(t, 3, callsClient.with(library, "write_ranks")).succeeds().times(3, "result 3")
-	assert.Equal(t, "\x89HDF", string(get(os.ReadFile(filepath.Dir(library) + "/ranks.h5"))[:4]))
+	source := t.TempDir() + "/use.f90"
+	write(t, source, "use "+name+"\nend\n")
+	output, _ := command(".", nil, "gfortran", "-fsyntax-only", "-I"+filepath.Dir(mpi.Library().Path)+"/../include", source).CombinedOutput()
+	if strings.Contains(string(output), "different version") {
+		t.Skipf("this library lacks a module %s that this gfortran can read", name)
+	}
 }
+
+// quickReport has a hang looked at soon. Without hang_timeout, only a proof ends the job.
+const quickReport = "MPIGUARD_HANG_REPORT=1s"
 
 func TestBuildWithoutMPIsHeaders(t *testing.T) {
 	t.Parallel()

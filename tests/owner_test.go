@@ -4,11 +4,20 @@ package tests
 
 import "testing"
 
-func TestCMainProgram(t *testing.T) {
+func TestGoAsALibrary(t *testing.T) {
 	t.Parallel()
 	library := t.TempDir() + "/plugin.so"
 	execute(t, ".", nil, "go", "build", "-buildmode=c-shared", "-o", library, "./testdata/plugin")
-	// The launcher's environment has the cures, because this process has applied them.
-	owner := program{"env", "-u", "OMPI_MCA_btl_self_flags", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
-	launch(t, 2, owner).exits(0).times(2, "Go counts 2").times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_btl_self_flags=")
+	keepsItsHandlers := func(r result) result {
+		return r.exits(0).times(2, "Go counts 2").times(2, "while Go runs, the host gets 7 signals").times(2, "after Finalize, the host gets 7 signals")
+	}
+	t.Run("C", func(t *testing.T) {
+		// The launcher's environment has the cures, because this process has applied them.
+		owner := program{"env", "-u", "OMPI_MCA_btl_self_flags", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
+		keepsItsHandlers(launch(t, 2, owner)).times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_btl_self_flags=")
+	})
+	t.Run("Python", func(t *testing.T) {
+		needDebiansOpenMPI(t, "mpi4py")
+		keepsItsHandlers(launch(t, 2, program{"/usr/bin/python3", "testdata/host.py", library})).succeeds()
+	})
 }

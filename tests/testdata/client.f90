@@ -1,17 +1,37 @@
-! Both routines take a communicator, and leave their result in its place.
+! Each routine takes a communicator, and leaves its result in that place.
+! The preprocessor chooses among MPI's three bindings.
+#if defined(F08)
+#define BINDING use mpi_f08
+#define COMM MPI_Comm(argument)
+#elif defined(MODULE)
+#define BINDING use mpi
+#define COMM argument
+#else
+#define BINDING include 'mpif.h'
+#define COMM argument
+#endif
+
 subroutine sum_ranks(argument) bind(c)
-  implicit none
-  include 'mpif.h'
+  BINDING
   integer :: argument, rank, total, ierr
-  call MPI_Comm_rank(argument, rank, ierr)
-  call MPI_Allreduce(rank, total, 1, MPI_INTEGER, MPI_SUM, argument, ierr)
+  call MPI_Comm_rank(COMM, rank, ierr)
+  call MPI_Allreduce(rank, total, 1, MPI_INTEGER, MPI_SUM, COMM, ierr)
   argument = total
 end subroutine
 
 subroutine send_to_nobody(argument) bind(c)
-  implicit none
-  include 'mpif.h'
+  BINDING
   integer :: argument, ierr
-  call MPI_Send(argument, 1, MPI_INTEGER, 999, 0, argument, ierr)
+  call MPI_Send(argument, 1, MPI_INTEGER, 999, 0, COMM, ierr)
   argument = ierr
+end subroutine
+
+! Both of two ranks receive first.
+subroutine receive_first(argument) bind(c)
+  BINDING
+  integer :: argument, rank, other, ierr
+  call MPI_Comm_rank(COMM, rank, ierr)
+  call MPI_Recv(other, 1, MPI_INTEGER, 1 - rank, 7, COMM, MPI_STATUS_IGNORE, ierr)
+  call MPI_Send(rank, 1, MPI_INTEGER, 1 - rank, 7, COMM, ierr)
+  argument = other
 end subroutine

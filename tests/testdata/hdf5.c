@@ -1,29 +1,50 @@
+// A client of HDF5, with the routines that components_test.go describes.
 #include <hdf5.h>
 
-// Writes each rank's number to ranks.h5 over the given communicator, and leaves
-// the sum of what it reads back in its place.
-void write_ranks(int *argument) {
-	MPI_Comm comm = MPI_Comm_f2c(*argument);
-	int rank, size, back[16] = {0};
-	MPI_Comm_rank(comm, &rank);
-	MPI_Comm_size(comm, &size);
-	hsize_t all = size, one = 1, mine = rank;
+enum { N = 100 };
+static MPI_Comm comm;
+static hid_t file, set, space, transfer;
 
-	hid_t access = H5Pcreate(H5P_FILE_ACCESS), transfer = H5Pcreate(H5P_DATASET_XFER);
+void start(int *argument) {
+	comm = MPI_Comm_f2c(*argument);
+	hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+	transfer = H5Pcreate(H5P_DATASET_XFER);
 	H5Pset_fapl_mpio(access, comm, MPI_INFO_NULL);
 	H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
-	hid_t file = H5Fcreate("ranks.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access);
-	hid_t space = H5Screate_simple(1, &all, NULL), cell = H5Screate_simple(1, &one, NULL);
-	hid_t set = H5Dcreate2(file, "ranks", H5T_NATIVE_INT, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-	H5Sselect_hyperslab(space, H5S_SELECT_SET, &mine, NULL, &one, NULL);
-	H5Dwrite(set, H5T_NATIVE_INT, cell, space, transfer, &rank);
+	file = H5Fcreate("squares.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access);
+	H5Pclose(access);
+	space = H5Screate_simple(1, (hsize_t[]){N}, NULL);
+	set = H5Dcreate2(file, "squares", H5T_NATIVE_INT, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+}
+
+// Each rank writes its share of the squares, and checks the next rank's.
+void work(int *right) {
+	int rank, size, cells[N];
+	MPI_Comm_rank(comm, &rank);
+	MPI_Comm_size(comm, &size);
+	hsize_t share = N / size, mine = rank * share, next = (rank + 1) % size * share;
+	for (int i = 0; i < share; i++) cells[i] = (mine + i) * (mine + i);
+	hid_t memory = H5Screate_simple(1, &share, NULL);
+	H5Sselect_hyperslab(space, H5S_SELECT_SET, &mine, NULL, &share, NULL);
+	H5Dwrite(set, H5T_NATIVE_INT, memory, space, transfer, cells);
 	H5Fflush(file, H5F_SCOPE_GLOBAL);
 	MPI_Barrier(comm);
-	H5Dread(set, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, transfer, back);
+	H5Dread(set, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, transfer, cells);
+	H5Sclose(memory);
+	*right = 0;
+	for (int i = next; i < next + share; i++) *right += cells[i] == i * i;
+}
+
+static herr_t abort_job(hid_t stack, void *unused) { return MPI_Abort(comm, 86); }
+
+// HDF5 itself never calls MPI_Abort, so programs do that in its error handler.
+void give_up(int *unused) {
+	H5Eset_auto2(H5E_DEFAULT, abort_job, NULL);
+	H5Dclose(H5I_INVALID_HID);
+}
+
+void finish(int *unused) {
 	H5Dclose(set);
 	H5Fclose(file);
 	H5close();
-
-	*argument = 0;
-	for (int i = 0; i < size; i++) *argument += back[i];
 }

@@ -1,4 +1,4 @@
-// A Go library for owner.c.
+// A Go library for owner.c and host.py.
 package main
 
 import "C"
@@ -18,6 +18,13 @@ func count_ranks(fint C.int) C.int {
 	count := []C.int{1}
 	_ = comm.Allreduce(c, count, count, comm.Sum)
 	return count[0]
+}
+
+//export finalize
+func finalize() {
+	if err := mpi.Finalize(); err != nil {
+		mpi.Abort(1, err)
+	}
 }
 
 func main() {}
