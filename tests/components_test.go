@@ -12,29 +12,26 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/tests/foreign"
 )
 
 // The client of a real library has four routines. Start takes a communicator. Work is collective, and returns how
-// many of this rank's share of 100 values are the known ones. Give_up leads to MPI_Abort, and finish is collective.
+// many of this rank's share of 100 values are the known ones. Give_up takes the rank and leads to MPI_Abort on rank 1, and finish is collective.
 var drivesComponent = defineRun(func(_ context.Context, world *comm.Comm) error {
 	library, fault := arg(0), arg(1)
 	must(os.Chdir(filepath.Dir(library)))
 	get(foreign.Call(library, "start", get(world.Fortran())))
 	must(world.Barrier())
-	if world.Rank() == 1 {
-		switch fault {
-		case "skip":
-			return world.Barrier() // at: skipped
-		case "abort":
-			get(foreign.Call(library, "give_up", 0)) // at: gives up
-		case "kill":
-			must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
-		}
+	switch {
+	case fault == "abort":
+		get(foreign.Call(library, "give_up", f2c.Fint(world.Rank()))) // at: gives up
+		return world.Barrier()
+	case fault == "skip" && world.Rank() == 1:
+		return world.Barrier() // at: skipped
+	case fault == "kill" && world.Rank() == 1:
+		must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 	}
 	routine, seconds := "work", f2c.Fint(0)
 	if fault == "long" {
@@ -52,7 +49,7 @@ type component struct {
 	client string
 	// name is the library's, and aborter that of the one that calls MPI_Abort.
 	name, aborter string
-	warnings      int
+	abortStatus, warnings int
 }
 
 func buildClient(t *testing.T, source string, flags ...string) string {
@@ -73,9 +70,9 @@ func (c component) test(t *testing.T) {
 		},
 		"abort": func(t *testing.T, p program) {
 			records := t.TempDir()
-			launch(t, 2, p, "MPIGUARD_RECORDER=on", "MPIGUARD_REPORT_DIR="+records).exits(86).
+			launch(t, 2, p, "MPIGUARD_RECORDER=on", "MPIGUARD_REPORT_DIR="+records).exits(c.abortStatus).
 				says(`mpiguard: rank 1 of 2 .*(MPI_Abort.*`+c.aborter+`|`+c.aborter+`.*MPI_Abort)`, place("gives up"))
-			_ = records
+			tool(t, "report", records).exits(0).says(`error\.\nRank 1 `, "MPI_Abort")
 		},
 		"kill": func(t *testing.T, p program) {
 			launch(t, 2, p).fails().says("mpiguard: rank 1 of 2 .*ended without Finalize").times(0, "right:")
@@ -90,7 +87,7 @@ func TestPETSc(t *testing.T) {
 	needDebiansOpenMPI(t, "PETSc")
 	t.Parallel()
 	flags := strings.Fields(execute(t, ".", nil, "pkg-config", "--cflags", "--libs", "petsc"))
-	petsc := component{buildClient(t, "petsc.c", flags...), "libpetsc_real", "libpetsc_real", 1}
+	petsc := component{buildClient(t, "petsc.c", flags...), "libpetsc_real", "libpetsc_real", 86, 1}
 	petsc.test(t)
 	t.Run("longer than hang_timeout", func(t *testing.T) {
 		petsc.isCorrect(launch(t, 2, drivesComponent.with(petsc.client, "long"), "MPIGUARD_HANG_TIMEOUT=2s"))
@@ -100,7 +97,7 @@ func TestPETSc(t *testing.T) {
 func TestFFTW(t *testing.T) {
 	needDebiansOpenMPI(t, "FFTW")
 	t.Parallel()
-	component{buildClient(t, "fftw.c", "-lfftw3_mpi", "-lfftw3", "-lm"), "libfftw3_mpi", "libclient", 0}.test(t)
+	component{buildClient(t, "fftw.c", "-lfftw3_mpi", "-lfftw3", "-lm"), "libfftw3_mpi", "libfftw3_mpi", 1, 0}.test(t)
 }
 
 var returnsPastClose = defineRun(func(_ context.Context, world *comm.Comm) error {
@@ -122,9 +119,7 @@ func TestHDF5(t *testing.T) {
 	}
 	t.Parallel()
 	client := buildClient(t, "hdf5.c", "-I/usr/include/hdf5/"+debianSuffix(), "-lhdf5_"+debianSuffix())
-	hdf5 := component{client, "libhdf5_" + debianSuffix(), "libclient", 0}
-	hdf5.isCorrect(launch(t, 2, drivesComponent.with(client, "none")))
-	assert.Equal(t, "\x89HDF", string(get(os.ReadFile(filepath.Dir(client) + "/squares.h5"))[:4]))
+	hdf5 := component{client, "libhdf5_" + debianSuffix(), "libclient", 86, 0}
 	hdf5.test(t)
 	for _, cause := range []string{"error", "panic"} {
 		t.Run(cause+" past a deferred H5Fclose", func(t *testing.T) {

@@ -9,7 +9,7 @@ func TestGoAsALibrary(t *testing.T) {
 	library := t.TempDir() + "/plugin.so"
 	execute(t, ".", nil, "go", "build", "-buildmode=c-shared", "-o", library, "./testdata/plugin")
 	keepsItsHandlers := func(r result) result {
-		return r.exits(0).times(2, "Go counts 2").times(2, "while Go runs, the host gets 7 signals").times(2, "after Finalize, the host gets 7 signals")
+		return r.exits(0).times(2, "Go counts 2").times(2, "while Go runs, the host gets 8 signals").times(2, "after Finalize, the host gets 8 signals")
 	}
 	t.Run("C", func(t *testing.T) {
 		// The launcher's environment has the cures, because this process has applied them.

@@ -112,10 +112,17 @@ var failsBesideTaker = defineRun(func(_ context.Context, world *comm.Comm) error
 	if world.Rank() != 1 {
 		return world.Barrier()
 	}
-	switch callTaker("take", 0); arg(1) {
+	switch arg(1) {
+	case "nothing":
+		callTaker("take", 0)
 	case "crash":
+		callTaker("take", 0)
+		callTaker("crash", 0)
+	case "crash with a handler for SEGV alone":
+		callTaker("take_one", syscall.SIGSEGV)
 		callTaker("crash", 0)
 	case "panic":
+		callTaker("take", 0)
 		go func() {
 			var nowhere *int
 			*nowhere = 1 // at: stray nil
@@ -129,7 +136,10 @@ func TestALibraryTakesSignalsOnOneRank(t *testing.T) {
 	for name, check := range map[string]func(result){
 		"nothing": func(r result) { r.exits(0).times(1, "mpiguard: ").says(takerWarning, "on rank 1,") },
 		"crash": func(r result) {
-			r.fails().says(`rank 1 of 2 .*fatal signal SIGSEGV\n    C: crash  libtaker.so`, `(?s)`+place("taker")+`.*the library gives up on signal 11`)
+			r.exits(139).says(`rank 1 of 2 .*fatal signal SIGSEGV\n    C: crash  libtaker.so`, place("taker"))
+		},
+		"crash with a handler for SEGV alone": func(r result) {
+			r.fails().says(`(?s)fatal signal SIGSEGV.*` + place("taker") + `.*the library gives up on signal 11`)
 		},
 		"panic": func(r result) {
 			r.exits(2).says("rank 1 of 2.*nil pointer", place("stray nil")).times(0, "gives up")

@@ -264,6 +264,7 @@ void mpiguard_call_foreign_handler(const struct sigaction *replaced, siginfo_t *
 	disposition d = look_up(info->si_signo);
 	const struct sigaction *earlier = is_own(replaced) ? &before_go[info->si_signo] : replaced;
 	if (is_function(&d.foreign) && (d.before_report || may_be_intended(&d, info))) return; // It has passed the signal on to us.
+	if (lacks_stack(&d.foreign) && d.ends_process) return; // It would replace the status, and end ranks that could recover.
 	if (is_function(&d.foreign)) earlier = &d.foreign;
 	if (!is_own(earlier)) mpiguard_call_handler(earlier, info, context);
 }

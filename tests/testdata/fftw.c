@@ -23,8 +23,11 @@ void work(int *right) {
 	for (int i = 0; i < rows * N; i++) *right += cabs(cells[i] - (first + i / N == 7 && i % N == 3) * N * N) < 1e-9;
 }
 
-// FFTW itself never calls MPI_Abort.
-void give_up(int *unused) { MPI_Abort(MPI_COMM_WORLD, 86); }
+// Once FFTW has been cleaned up, it cannot read the other rank's wisdom.
+void give_up(int *rank) {
+	if (*rank == 1) fftw_cleanup();
+	fftw_mpi_broadcast_wisdom(MPI_COMM_WORLD);
+}
 
 void finish(int *unused) {
 	fftw_destroy_plan(plan);

@@ -38,9 +38,9 @@ void work(int *right) {
 static herr_t abort_job(hid_t stack, void *unused) { return MPI_Abort(comm, 86); }
 
 // HDF5 itself never calls MPI_Abort, so programs do that in its error handler.
-void give_up(int *unused) {
+void give_up(int *rank) {
 	H5Eset_auto2(H5E_DEFAULT, abort_job, NULL);
-	H5Dclose(H5I_INVALID_HID);
+	if (*rank == 1) H5Dclose(H5I_INVALID_HID);
 }
 
 void finish(int *unused) {

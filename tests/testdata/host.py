@@ -28,7 +28,7 @@ def check(when):
 
 handled = handle(signal.SIGTERM, signal.SIGUSR1, signal.SIGABRT)
 plugin = ctypes.CDLL(sys.argv[1])
-handled += handle(signal.SIGINT, signal.SIGALRM)
+handled += handle(signal.SIGINT, signal.SIGALRM, signal.SIGXCPU)
 say(f"Go counts {plugin.count_ranks(MPI.COMM_WORLD.py2f())}")
 handled += handle(signal.SIGHUP, signal.SIGUSR2)
 check("while Go runs")

@@ -1,22 +1,32 @@
 // A C main program that starts MPI before any Go code is loaded, and has signal handlers of its own.
 #include <dlfcn.h>
 #include <mpi.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 
 static const int before_load[] = {SIGTERM, SIGUSR1, SIGABRT, SIGSEGV, 0}, before_init[] = {SIGINT, SIGALRM, 0}, after_init[] = {SIGHUP, SIGUSR2, 0};
 static volatile sig_atomic_t got;
+static sigjmp_buf before_fault;
 
-static void note(int sig) { got = sig; }
+static void note(int sig) {
+	got = sig;
+	if (sig == SIGSEGV) siglongjmp(before_fault, 1);
+}
 
 static void handle(const int *signals) {
 	for (; *signals; signals++) signal(*signals, note);
 }
 
-// Go takes SEGV as it is loaded, and passes on only a real fault.
+static int arrives(int sig) {
+	if (sig != SIGSEGV) raise(sig);
+	else if (sigsetjmp(before_fault, 1) == 0) *(volatile int *)8 = 1; // Go's runtime passes on only a real fault.
+	return got == sig;
+}
+
 static int arrive(const int *signals) {
 	int count = 0;
-	for (; *signals; signals++) count += *signals != SIGSEGV && raise(*signals) == 0 && got == *signals;
+	for (; *signals; signals++) count += arrives(*signals);
 	return count;
 }
 

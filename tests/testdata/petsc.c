@@ -53,7 +53,8 @@ void work_for(int *seconds) {
 }
 
 // This is what the option -on_error_mpiabort does.
-void give_up(int *unused) {
+void give_up(int *rank) {
+	if (*rank != 1) return;
 	PetscPushErrorHandler(PetscMPIAbortErrorHandler, NULL);
 	VecCreate(PETSC_COMM_SELF, &x);
 	VecSetType(x, "no such type");
