@@ -108,6 +108,20 @@ func TestALibraryTakesGosSignals(t *testing.T) {
 	}
 }
 
+// This is what happens where the overrides are not in force.
+var meetsUnseenTaker = define(func() {
+	callTaker("take_unseen", syscall.SIGSEGV)
+	mpi.Run(func(context.Context, *comm.Comm) error {
+		needSignals()
+		return nil
+	})
+})
+
+func TestAnUnseenHandlerIsOverruledAtInit(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, withTaker(t, meetsUnseenTaker)).exits(0).times(1, takerWarning+"SEGV; .*only afterwards").times(2, "recovered: .*nil pointer")
+}
+
 var failsBesideTaker = defineRun(func(_ context.Context, world *comm.Comm) error {
 	if world.Rank() != 1 {
 		return world.Barrier()

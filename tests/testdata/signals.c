@@ -32,6 +32,11 @@ void take(int *unused) {
 
 void take_one(int *sig) { signal(*sig, give_up); }
 
+int __sigaction(int, const struct sigaction *, struct sigaction *);
+
+// Nobody overrides this name.
+void take_unseen(int *sig) { __sigaction(*sig, &(struct sigaction){.sa_handler = give_up}, NULL); }
+
 void restore(int *unused) {
 	for (int i = 0; i < TAKEN; i++) signal(taken[i], found[i]);
 }
