@@ -38,11 +38,15 @@ func warnOfTakers(takers []taker) {
 		if _, again := warned.LoadOrStore(t.Library, true); again {
 			continue
 		}
-		outcome := "Go keeps those signals, so the job is safe"
+		outcome := "Go keeps what it needs, so nothing has to change"
 		if t.Late {
-			outcome = "Go has them back, but this build sees that only afterwards, so turn the library's handlers off"
+			outcome = "Go has what it needs again, but that was seen only afterwards, and a signal could have ended the job; turn the library's handlers off"
 		}
-		report.Warn(fmt.Sprintf("on rank %d, %s has installed a handler without SA_ONSTACK for %s; %s", t.Rank, t.Library, strings.Join(t.Signals, ", "), outcome))
+		culprit := t.Library
+		if t.Rank != report.Rank() {
+			culprit = fmt.Sprintf("on rank %d, %s", t.Rank, t.Library)
+		}
+		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(t.Signals, ", "), outcome))
 	}
 }
 
