@@ -64,8 +64,8 @@ func TestFortranClient(t *testing.T) {
 			library := compile(t, "mpif90", "gfortran", "-shared", "-fPIC", "-w", "-fallow-argument-mismatch", "-cpp", "-D"+macro, "testdata/client.f90")
 			launch(t, 4, callsClient.with(library, "sum_ranks")).succeeds().times(3, "result 3").times(1, "result 0")
 			launch(t, 1, callsClient.with(library, "send_to_nobody")).exits(1).says(`on "part": invalid rank`, place("client"))
-			launch(t, 2, callsClient.with(library, "receive_first"), quickReport).exits(3).
-				says(`MPI_Recv from 1, tag 7 on "part"`, "libclient", place("client"), "cycle: 0 waits for 1, 1 waits for 0", "deadlock")
+			launch(t, 2, callsClient.with(library, "receive_in_vain")).exits(3).
+				says(`MPI_Recv from 1, tag 7 on "part".*`+place("client"), "rank 1 has reached Finalize while rank 0 waits in MPI_Recv")
 		})
 	}
 }
@@ -82,9 +82,6 @@ func needModule(t *testing.T, name string) {
 		t.Skipf("this library lacks a module %s that this gfortran can read", name)
 	}
 }
-
-// quickReport has a hang looked at soon. Without hang_timeout, only a proof ends the job.
-const quickReport = "MPIGUARD_HANG_REPORT=1s"
 
 func TestBuildWithoutMPIsHeaders(t *testing.T) {
 	t.Parallel()

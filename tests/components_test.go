@@ -30,12 +30,16 @@ var drivesComponent = defineRun(func(_ context.Context, world *comm.Comm) error 
 		return world.Barrier()
 	case fault == "skip" && world.Rank() == 1:
 		return world.Barrier() // at: skipped
+	case fault == "leave" && world.Rank() == 1:
+		return nil
+	case fault == "crash" && world.Rank() == 1:
+		foreign.Crash(syscall.SIGSEGV) // at: crashes
 	case fault == "kill" && world.Rank() == 1:
 		must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 	}
 	routine, seconds := "work", f2c.Fint(0)
 	if fault == "long" {
-		routine, seconds = "work_for", 4
+		routine, seconds = "work_for", 6
 	}
 	fmt.Println("right:", get(foreign.Call(library, routine, seconds))) // at: works
 	needSignals()
@@ -65,8 +69,11 @@ func (c component) test(t *testing.T) {
 	for fault, check := range map[string]func(*testing.T, program){
 		"none": func(t *testing.T, p program) { c.isCorrect(launch(t, 2, p)) },
 		"skip": func(t *testing.T, p program) {
-			launch(t, 2, p, quickReport).exits(3).
+			launch(t, 2, p, "MPIGUARD_CHECK=strict").exits(3).
 				says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+place("works"), `rank 1 +Barrier .*`+place("skipped"), "cycle: 0 waits for 1, 1 waits for 0")
+		},
+		"leave": func(t *testing.T, p program) {
+			launch(t, 2, p).exits(3).says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+place("works"), "rank 1 has reached Finalize while rank 0 waits in MPI_")
 		},
 		"abort": func(t *testing.T, p program) {
 			records := t.TempDir()
@@ -89,8 +96,11 @@ func TestPETSc(t *testing.T) {
 	flags := strings.Fields(execute(t, ".", nil, "pkg-config", "--cflags", "--libs", "petsc"))
 	petsc := component{buildClient(t, "petsc.c", flags...), "libpetsc_real", "libpetsc_real", 86, 1}
 	petsc.test(t)
+	t.Run("crash", func(t *testing.T) {
+		launch(t, 2, drivesComponent.with(petsc.client, "crash")).exits(139).says(`rank 1 of 2 .*fatal signal SIGSEGV\n    C: foreign_crash`, place("crashes"))
+	})
 	t.Run("longer than hang_timeout", func(t *testing.T) {
-		petsc.isCorrect(launch(t, 2, drivesComponent.with(petsc.client, "long"), "MPIGUARD_HANG_TIMEOUT=2s"))
+		petsc.isCorrect(launch(t, 2, drivesComponent.with(petsc.client, "long"), "MPIGUARD_HANG_TIMEOUT=4s"))
 	})
 }
 
@@ -123,7 +133,8 @@ func TestHDF5(t *testing.T) {
 	hdf5.test(t)
 	for _, cause := range []string{"error", "panic"} {
 		t.Run(cause+" past a deferred H5Fclose", func(t *testing.T) {
-			launch(t, 2, returnsPastClose.with(client, cause), quickReport).exits(3).says(`rank 1 +MPI_\w+ .*`+hdf5.name, "deferred call", place(cause+" past close"))
+			launch(t, 2, returnsPastClose.with(client, cause), "MPIGUARD_CHECK=strict").exits(3).
+				says(`rank 1 +MPI_\w+ .*`+hdf5.name, "rank 1 .*deferred call.*"+place(cause+" past close"))
 		})
 	}
 }

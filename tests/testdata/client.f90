@@ -26,12 +26,10 @@ subroutine send_to_nobody(argument) bind(c)
   argument = ierr
 end subroutine
 
-! Both of two ranks receive first.
-subroutine receive_first(argument) bind(c)
+! Rank 1 never sends.
+subroutine receive_in_vain(argument) bind(c)
   BINDING
-  integer :: argument, rank, other, ierr
+  integer :: argument, rank, message, ierr
   call MPI_Comm_rank(COMM, rank, ierr)
-  call MPI_Recv(other, 1, MPI_INTEGER, 1 - rank, 7, COMM, MPI_STATUS_IGNORE, ierr)
-  call MPI_Send(rank, 1, MPI_INTEGER, 1 - rank, 7, COMM, ierr)
-  argument = other
+  if (rank == 0) call MPI_Recv(message, 1, MPI_INTEGER, 1, 7, COMM, MPI_STATUS_IGNORE, ierr)
 end subroutine
