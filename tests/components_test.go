@@ -52,7 +52,7 @@ var drivesComponent = defineRun(func(_ context.Context, world *comm.Comm) error 
 type component struct {
 	client string
 	// name is the library's, and aborter that of the one that calls MPI_Abort.
-	name, aborter string
+	name, aborter         string
 	abortStatus, warnings int
 }
 
