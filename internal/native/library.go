@@ -33,7 +33,8 @@ const (
 type Library struct {
 	// Vendor is one of the known implementations, or else the library's own banner.
 	Vendor, Version, Path string
-	Major, Minor          int
+	// Major and Minor are the vendor's version, or zero if that is unknown.
+	Major, Minor int
 	// ABI is the library's, and Header that of the mpi.h that the program was compiled with.
 	ABI, Header ABI
 	// Details is the rest of its banner.
@@ -71,6 +72,10 @@ func Identify(text string) Library {
 		library.Version = match[0]
 		library.Major, _ = strconv.Atoi(match[1])
 		library.Minor, _ = strconv.Atoi(match[2])
+	}
+	// These are built on Open MPI, and their own numbers do not say on which version.
+	if strings.Contains(banner, "Spectrum MPI") || strings.HasPrefix(strings.ToUpper(banner), "FUJITSU MPI") {
+		library.Vendor, library.ABI, library.Major, library.Minor = OpenMPI, OpenMPIABI, 0, 0
 	}
 	return library
 }

@@ -31,6 +31,21 @@ func TestUnknownLibrariesHaveTheirFamilysFaults(t *testing.T) {
 	}
 }
 
+func TestRelativesOfOpenMPI(t *testing.T) {
+	for banner, version := range map[string]string{
+		"Open MPI v10.3.1.03rtm0, package: IBM Spectrum MPI, ident: IBM Spectrum MPI": "10.3.1.03rtm0",
+		"Open MPI v3.1.0, package: IBM Spectrum MPI, ident: 10.03.01.00rtm0":          "3.1.0",
+		"IBM Spectrum MPI 10.4.0.03rtm0":                                              "10.4.0.03rtm0",
+		"FUJITSU MPI Library 4.0.0 (4.0.1fj4.0.0)":                                    "4.0.0",
+	} {
+		l := Identify(banner)
+		assert.Equal(t, []string{OpenMPI, string(OpenMPIABI), version}, []string{l.Vendor, string(l.ABI), l.Version}, banner)
+		for fault, want := range map[string]bool{"truncated receive": true, "MPI_Waitall hangs": true, "PMIx wants": true, "exit handler": false} {
+			assert.Equal(t, want, hasQuirk(l, fault), "%s: %s", banner, fault)
+		}
+	}
+}
+
 func TestAnUnknownRowFails(t *testing.T) {
 	assert.Panics(t, func() { PatternNamed("Alltoallw") })
 }
