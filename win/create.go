@@ -204,11 +204,15 @@ func (w *Win) makeNative(b *core.Base, id uint64, flavor native.Flavor, buf nati
 	}
 	mine, alignment := w.parts[b.Rank], native.WindowAlignment()
 	bytes := (mine.padding + buf.Size() + alignment - 1) / alignment * alignment
+	acrossHosts := slices.ContainsFunc(w.parts, func(theirs part) bool { return theirs.host != mine.host })
+	if !acrossHosts {
+		flavor = native.FlavorOnOneHost(flavor)
+	}
 	w.own, err = native.MakeWin(b.Handle, flavor, buf.Ptr, mine.padding, bytes, mine.unit(buf.Type))
 	switch {
 	case err != nil && flavor == native.WinCreate:
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "the library cannot make a window over a slice (%v); %s", err, native.WindowCure())
-	case err != nil && slices.ContainsFunc(w.parts, func(theirs part) bool { return theirs.host != mine.host }):
+	case err != nil && acrossHosts:
 		return fmt.Errorf("%w; %s", err, native.WindowAcrossHostsCure())
 	case err == nil && flavor != native.WinCreate:
 		clear(unsafe.Slice((*byte)(w.own.Base), buf.Size()))
