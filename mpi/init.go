@@ -106,8 +106,8 @@ func (j *job) start(opts []Option) (err error) {
 	report.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
-		j.readFaults, checkBuild, j.startSentinel, j.startLibrary, checkLauncher, j.findPeers, j.nameProgram, j.greetPeers,
-		j.agreeOnWrappers, j.prepareTogether, j.startEvents,
+		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.nameProgram, j.greetPeers,
+		j.dropNeedlessGuard, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -71,15 +71,7 @@ func (j *job) warn() {
 	if j.HangTimeout > 0 && !peer.Running() {
 		report.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
 	}
-	var lapsed []string
-	for _, quirk := range native.Quirks() {
-		if !quirk.Cured() {
-			lapsed = append(lapsed, fmt.Sprintf("%s=%s (it is %q), so %s", quirk.Variable, quirk.Value, quirk.InForce(), quirk.Fault))
-		}
-	}
-	if lapsed != nil {
-		report.Warn("a cure is not in force, and must be set before MPI starts: " + strings.Join(lapsed, "; "))
-	}
+	warnOfLapsedCures()
 }
 
 // Environ is os.Environ without the variables that tie a process to this job,

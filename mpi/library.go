@@ -52,7 +52,7 @@ type Quirk struct {
 	Fault string
 	// Setting is the cure, as NAME=value, if it is a variable that MPI reads at its start.
 	Setting string
-	// Cured is false if the user or the site has given that variable a value that undoes it.
+	// Cured is false if that variable has a value that undoes it, or some rank lacks it.
 	Cured bool
 }
 
@@ -63,7 +63,7 @@ func Library() LibraryInfo {
 	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path, SeesForeignCalls: interpose.Sees()}
 	_ = core.UseMPI(func() error { info.ThreadLevel = native.ThreadLevel(); return nil })
 	for _, q := range native.Quirks() {
-		quirk := Quirk{Fault: q.Fault, Cured: q.Cured()}
+		quirk := Quirk{Fault: q.Fault, Cured: q.Lapse() == ""}
 		if q.Variable != "" {
 			quirk.Setting = q.Variable + "=" + q.Value
 		}

@@ -55,13 +55,3 @@ int mpiguard_has_standard_abi(void) {
 	// MPICH's own interface has the call too, but keeps the conversions that the standard one drops.
 	return ask && !dlsym(RTLD_DEFAULT, "PMPI_File_c2f") && ask(&major, &minor) == 0 && major >= 1;
 }
-
-// Gives the value in force of a parameter that is text, or null.
-const char *mpiguard_open_mpi_text(const char *name) {
-	int (*find)(const char *, int *) = dlsym(RTLD_DEFAULT, "mca_base_var_find_by_name");
-	int (*get)(int, const void *, void *, const char **) = dlsym(RTLD_DEFAULT, "mca_base_var_get_value");
-	int index;
-	const char **value = NULL;
-	if (!find || !get || find(name, &index) != 0 || get(index, &value, NULL, NULL) != 0 || !value) return NULL;
-	return *value ? *value : "";
-}

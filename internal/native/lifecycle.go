@@ -12,7 +12,6 @@ import (
 
 // Init is MPI_Init_thread. It leaves the signal handlers as they were.
 func Init() error {
-	applyCures()
 	defer launcher.HideStepFromGuest()()
 	defer useOwnSessionFolder()()
 	defer keepSignalHandlers()()

@@ -9,7 +9,6 @@ int mpiguard_thread_level(void);
 int mpiguard_tag_limit(void);
 const char *mpiguard_library_path(void);
 int mpiguard_has_standard_abi(void);
-const char *mpiguard_open_mpi_text(const char *name);
 
 // Set once a thread has crashed in C, where it may hold the library's lock.
 extern int mpiguard_crashed;
