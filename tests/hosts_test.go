@@ -92,7 +92,7 @@ func TestAcrossTwoHosts(t *testing.T) {
 	doctor := demo(t, "doctor", t.TempDir())
 	hosts.start(4, doctor).wait().says("hosts +several", "truncation +ok", "window +(ok|FAULT: .*OMPI_MCA_osc=sm,ucx)")
 	if isOpenMPI() {
-		hosts.start(2, doctor, "OMPI_MCA_btl_tcp_flags=send,put").wait().exits(1).says("truncation +FAULT: .*written past", "btl_tcp_flags.*NOT in force")
+		hosts.start(2, doctor, "OMPI_MCA_pml_ob1_max_rdma_per_request=4").wait().exits(1).says("truncation +ok", "max_rdma_per_request.*NOT in force")
 	}
 
 	hosts.start(4, skipsFinalize.with("exit 0", "3")).wait().fails().says("rank 3 .*without Finalize")

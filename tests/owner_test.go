@@ -13,8 +13,8 @@ func TestGoAsALibrary(t *testing.T) {
 	}
 	t.Run("C", func(t *testing.T) {
 		// The launcher's environment has the cures, because this process has applied them.
-		owner := program{"env", "-u", "OMPI_MCA_btl_self_flags", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
-		keepsItsHandlers(launch(t, 2, owner)).times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_btl_self_flags=")
+		owner := program{"env", "-u", "OMPI_MCA_pml_ob1_max_rdma_per_request", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
+		keepsItsHandlers(launch(t, 2, owner)).times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_pml_ob1_max_rdma_per_request=")
 	})
 	t.Run("Python", func(t *testing.T) {
 		needDebiansOpenMPI(t, "mpi4py")

@@ -62,7 +62,7 @@ var showsCures = defineRun(func(_ context.Context, world *comm.Comm) error {
 // uncured starts p without the cures that this process has put into its environment.
 func uncured(p program, settings ...string) program {
 	words := []string{"env"}
-	for _, variable := range []string{"OMPI_MCA_smsc", "OMPI_MCA_btl_tcp_flags", "UCX_RCACHE_ENABLE"} {
+	for _, variable := range []string{"OMPI_MCA_pml_ob1_max_rdma_per_request", "OMPI_MCA_btl_vader_single_copy_mechanism", "UCX_RCACHE_ENABLE"} {
 		words = append(words, "-u", variable)
 	}
 	return p.flagged(append(words, settings...)...)
@@ -81,12 +81,11 @@ func TestCuresMeetTheSitesSettings(t *testing.T) {
 		require.NoError(t, errors.Join(os.Mkdir(dir+"/.openmpi", 0o777), os.WriteFile(dir+"/.openmpi/mca-params.conf", []byte(text), 0o666)))
 		return "HOME=" + dir
 	}
-	launch(t, 2, uncured(showsCures, home("btl_tcp_flags = send,put # fast\n"))).exits(0).times(1, warning+".*btl_tcp_flags")
+	launch(t, 2, uncured(showsCures, home("pml_ob1_max_rdma_per_request = 2 # fast\n"))).exits(0).times(1, warning+".*max_rdma_per_request")
 	if !hasULFM() {
 		return
 	}
-	launch(t, 2, uncured(showsCures, "OMPI_MCA_smsc=cma")).exits(0).times(1, warning+".*smsc")
-	launch(t, 2, uncured(showsCures, home("smsc = ^knem\n"))).succeeds().says(`smsc=\^knem,cma,xpmem cured true`)
+	launch(t, 2, tolerant(uncured(showsCures, "OMPI_MCA_coll=han,basic,libnbc,self,ftagree"))).exits(0).times(1, warning+".*coll")
 	launch(t, 2, tolerant(showsCures)).succeeds().says(`coll=\^hcoll,portals4,han cured true`)
 	launch(t, 2, tolerant(uncured(showsCures, "OMPI_MCA_coll=^hcoll"))).succeeds().says(`coll=\^hcoll,han cured true`)
 	launch(t, 2, showsCures.flagged("--mca", "mpi_ft_enable", "yes")).succeeds().times(2, "ULFM true")

@@ -3,6 +3,7 @@ package tests
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -21,7 +22,7 @@ import (
 
 // guarded returns a buffer in the middle of a larger one, and a check that the rest is untouched.
 func guarded(length int) (buf []byte, untouched func() bool) {
-	const margin = 2 << 20
+	const margin = 1 << 20
 	all := make([]byte, 2*margin+length)
 	return all[margin : margin+length : margin+length], func() bool {
 		clear(all[margin : margin+length])
@@ -35,6 +36,11 @@ func transports() map[string][]string {
 	if isOpenMPI() {
 		all["TCP"] = []string{"OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"}
 		all["UCX"] = []string{"OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any"}
+		// Only this provider serves ob1 without a card. Its own threads would take the cores from the ranks.
+		all["libfabric"] = []string{
+			"OMPI_MCA_btl=self,ofi", "OMPI_MCA_btl_ofi_mode=2", "OMPI_MCA_opal_common_ofi_provider_exclude=udp", "FI_PROVIDER=sockets", "FI_SOCKETS_IFACE=lo",
+			"OMPI_MCA_btl_ofi_progress_mode=manual", "FI_SOCKETS_PE_WAITTIME=0", "OMPI_MCA_mpi_yield_when_idle=1", "OMPI_MCA_mpi_leave_pinned=1",
+		}
 	} else if mpi.Library().Vendor != "Intel MPI" {
 		all["UCX"] = []string{"MPIR_CVAR_NOLOCAL=1"}
 		all["TCP"] = []string{"MPIR_CVAR_NOLOCAL=1", "MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo"}
@@ -55,7 +61,7 @@ func lengths() []int {
 	return append(all, 1<<20)
 }
 
-// receivers take long, from the previous rank, into small.
+// receivers send long to the next rank, and take the previous rank's into small.
 var receivers = map[string]func(c *comm.Comm, long, small []byte, previous, next int) error{
 	"sent first": func(c *comm.Comm, long, small []byte, previous, next int) error {
 		defer get(comm.Isend(c, long, next, 0)).Wait(background) //nolint:errcheck // A sender may or may not hear of it.
@@ -77,40 +83,86 @@ var receivers = map[string]func(c *comm.Comm, long, small []byte, previous, next
 	},
 }
 
-func checkTruncatedMessages(t *testing.T, c *comm.Comm) {
+// sweepMessages passes messages of all lengths into buffers that are too short, and into ones that are not.
+func sweepMessages(c *comm.Comm) error {
 	previous, next := neighbours(c)
+	var faults []error
 	for _, length := range lengths() {
-		long := bytes.Repeat([]byte{0xff}, length)
+		long := make([]byte, length)
+		for i := range long {
+			long[i] = byte(i%251 + 1)
+		}
 		// Irecv gives the library a copy of a buffer up to 1 KiB, so only a longer one would show its overrun.
-		for _, room := range slices.Compact([]int{0, 8, min(1<<10+1, length-1), length - 1}) {
-			small, untouched := guarded(room)
+		for _, room := range slices.Compact([]int{0, 8, min(1<<10+1, length-1), length - 1, length, length + 1}) {
+			buf, untouched := guarded(room)
 			for _, name := range slices.Sorted(maps.Keys(receivers)) {
 				if name == "batch" && mpi.Library().Vendor == "Intel MPI" {
 					continue // It lacks a way to see the truncation of a persistent receive.
 				}
-				err := receivers[name](c, long, small, previous, next)
-				require.ErrorIs(t, err, errhandler.ErrTruncate, "%s: %d bytes into %d", name, length, room)
+				clear(buf)
+				err := receivers[name](c, long, buf, previous, next)
+				if room < length && !errors.Is(err, errhandler.ErrTruncate) {
+					faults = append(faults, fmt.Errorf("%s: %d bytes into %d give the error %v", name, length, room, err))
+				} else if room >= length && (err != nil || !bytes.Equal(bytes.TrimRight(buf, "\x00"), long)) {
+					faults = append(faults, fmt.Errorf("%s: %d bytes into %d have not arrived whole, with the error %v", name, length, room, err))
+				}
 			}
-			require.True(t, untouched(), "%d bytes into %d have changed memory outside the buffer", length, room)
+			if !untouched() {
+				return fmt.Errorf("%d bytes into %d have changed memory outside the buffer", length, room)
+			}
 		}
 	}
-	passAround(t, c, 1, 2, 3)
+	return errors.Join(faults...)
 }
 
+// withSingleCopy undoes the cures for Open MPI's long messages, as a user may.
+var withSingleCopy = []string{"OMPI_MCA_pml_ob1_max_rdma_per_request=4", "OMPI_MCA_btl_vader_single_copy_mechanism=cma"}
+
 func TestTruncationStaysInsideTheBuffer(t *testing.T) {
-	for name, settings := range transports() {
+	all := transports()
+	if isOpenMPI() {
+		for _, name := range []string{"shared memory", "TCP", "libfabric"} {
+			all[name+", uncured"] = slices.Concat(all[name], withSingleCopy)
+		}
+	}
+	for name, settings := range all {
 		t.Run(name, func(t *testing.T) {
 			for _, setting := range settings {
 				variable, value, _ := strings.Cut(setting, "=")
 				t.Setenv(variable, value)
 			}
 			onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
-				checkTruncatedMessages(t, world)
 				require.NoError(t, mpi.Self().SetErrhandler(errhandler.Return))
-				checkTruncatedMessages(t, mpi.Self())
+				for _, c := range []*comm.Comm{world, mpi.Self()} {
+					require.NoError(t, sweepMessages(c))
+					passAround(t, c, 1, 2, 3)
+				}
 			})
 		})
 	}
+}
+
+var sweepsAndRefusesAValue = defineRun(func(_ context.Context, world *comm.Comm) error {
+	if err := sweepMessages(world); err != nil {
+		return err
+	}
+	// A value that is too long is dropped into a buffer of one byte.
+	if world.Rank() == 1 {
+		return comm.SendValue(world, bytes.Repeat([]byte{0xff}, 16<<20), 0, 0)
+	}
+	_, _, err := comm.RecvValue[[]byte](background, world, 1, 0)
+	fmt.Println("refused:", err != nil)
+	return nil
+}, mpi.WithErrhandler(errhandler.Return), mpi.WithParam("value_limit", "1KiB"))
+
+// It is the sender's value that lets Open MPI overrun a buffer, so the rank that has the cure needs the guard.
+func TestTruncationWhereOneRankLacksTheCure(t *testing.T) {
+	if !isOpenMPI() {
+		t.Skip("this library lacks Open MPI's parameters")
+	}
+	t.Parallel()
+	both := uncured(sweepsAndRefusesAValue).with(":", "-n", "1").with(uncured(sweepsAndRefusesAValue, withSingleCopy[0])...)
+	launch(t, 1, both).exits(0).says("refused: true").times(1, `warning: .*max_rdma_per_request=0 \(another rank lacks it\)`)
 }
 
 // unequal are collectives in which rank 0 gives long buffers, and rank 1 short ones.
@@ -172,5 +224,15 @@ func TestTruncatedCollectives(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+// A job of several programs keeps Open MPI's single copy, which must not reach a collective's buffers.
+func TestTruncatedCollectivesOfTwoPrograms(t *testing.T) {
+	t.Parallel()
+	for _, call := range []string{"Bcast", "Iallreduce"} {
+		p := uncured(makesUnequalCall.with(call, fmt.Sprint(1<<20)))
+		launch(t, 1, p.with(":", "-n", "1").with(p...)).fails().times(0, "untouched: false|SIGSEGV").
+			says(call + `.*(\n.*)*truncation_test.go:\d+|ranks disagree`)
 	}
 }

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"context"
 	"errors"
 	"math"
 	"runtime"
@@ -64,6 +65,28 @@ func TestWindowOverASlice(t *testing.T) {
 			assert.Equal(t, make([]int16, 32), whole, "memory outside the slice has changed")
 		}
 	})
+}
+
+var allocatesInHalves = defineRun(func(_ context.Context, world *comm.Comm) error {
+	half := get(world.Split(world.Rank()%2, 0))
+	for range 10 {
+		must(world.Barrier())
+		w, mine, err := win.Allocate[int](half, 1)
+		must(err)
+		mine[0] = world.Rank()
+		must(world.Barrier())
+		if mine[0] != world.Rank() {
+			return errors.New("two windows share their memory")
+		}
+		must(w.Free())
+	}
+	return half.Free()
+})
+
+// With peers=off, Open MPI 4 keeps its single copy, and would give both halves one file.
+func TestWindowsOfTwoHalvesAtOnce(t *testing.T) {
+	t.Parallel()
+	launch(t, 4, uncured(allocatesInHalves, "MPIGUARD_PEERS=off")).exits(0)
 }
 
 func TestAtomicsAndSharedMemory(t *testing.T) {

@@ -25,11 +25,29 @@ static int probes_first(int source) {
 	return source == MPIGUARD_ANY_SOURCE ? mpiguard_has(MPIGUARD_CLIPS_WILDCARDS) || mpiguard_chooses : source >= 0 && mpiguard_has(MPIGUARD_CLIPS_EARLY_MESSAGES);
 }
 
+static mpiguard_status receive_matched(mpiguard_handle handle, char *buf, mpiguard_span room) {
+	MPI_Message message = (MPI_Message)handle;
+	MPI_Status status = {0};
+	int code = OURS(MPI_Mrecv(buf, room.count, room.type, &message, &status));
+	mpiguard_span_free(room);
+	return mpiguard_status_of(code, &status);
+}
+
+mpiguard_status mpiguard_mrecv(mpiguard_handle message, char *buf, int64_t count, int type) {
+	mpiguard_span room = mpiguard_guarded_room_of(&buf, count, type);
+	return receive_matched(message, buf, room);
+}
+
 mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag) {
-	if (probes_first(source)) {
+	// A probe costs less than a guard, and a message that is known to fit may still be copied only once.
+	if (probes_first(source) || (mpiguard_has(MPIGUARD_OVERRUNS) && source != MPIGUARD_PROC_NULL)) {
 		mpiguard_handle message;
 		mpiguard_status probed = mpiguard_probe((mpiguard_handle)comm, source, tag, NULL, &message);
-		if (probed.code == MPI_SUCCESS) probed.code = mpiguard_mrecv(message, buf, count, type).code;
+		if (probed.code != MPI_SUCCESS) return probed;
+		int size;
+		MPI_Type_size(mpiguard_type(type), &size);
+		mpiguard_span room = probed.bytes <= count * size ? mpiguard_room_of(&buf, count, type) : mpiguard_guarded_room_of(&buf, count, type);
+		probed.code = receive_matched(message, buf, room).code;
 		return probed;
 	}
 	MPI_Status status = {0};
@@ -42,7 +60,7 @@ mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int t
 void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_request *made) {
 	int receives = mode & MPIGUARD_RECEIVING, persistent = (mode & MPIGUARD_PERSISTENT) != 0, found = 0, code;
 	int synchronous = mode & MPIGUARD_SYNCHRONOUS, hides = mode & MPIGUARD_TO_SELF && mpiguard_hides_truncation(count, type);
-	mpiguard_span span = receives ? mpiguard_room_of(&buf, count, type) : mpiguard_span_of(count, type);
+	mpiguard_span span = receives ? mpiguard_guarded_room_of(&buf, count, type) : mpiguard_span_of(count, type);
 	mpiguard_handle message;
 	mpiguard_status probed = {0};
 	// A probe that finds nothing can bring the message in.
@@ -99,14 +117,5 @@ mpiguard_status mpiguard_probe_once(mpiguard_handle handle, int source, int tag,
 	} else {
 		code = OURS(found ? MPI_Iprobe(source, tag, comm, found, &status) : MPI_Probe(source, tag, comm, &status));
 	}
-	return mpiguard_status_of(code, &status);
-}
-
-mpiguard_status mpiguard_mrecv(mpiguard_handle handle, char *buf, int64_t count, int type) {
-	MPI_Message message = (MPI_Message)handle;
-	MPI_Status status = {0};
-	mpiguard_span span = mpiguard_room_of(&buf, count, type);
-	int code = OURS(MPI_Mrecv(buf, span.count, span.type, &message, &status));
-	mpiguard_span_free(span);
 	return mpiguard_status_of(code, &status);
 }

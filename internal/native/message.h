@@ -8,11 +8,12 @@ int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int des
 int mpiguard_send_pieces(mpiguard_handle comm, int count, const int *lengths, const MPI_Aint *addresses, int dest, int tag, int mode);
 mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int type, int source, int tag);
 void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_request *made);
+mpiguard_span mpiguard_guarded_room_of(char **buf, int64_t count, int type);
 
 // The usual cases are inline, so that they merge with cgo's wrappers.
 
 static inline int mpiguard_is_plain_receive(int64_t count, int source, int tag) {
-	return count > 0 && count <= INT_MAX && (source | tag) >= 0 && !mpiguard_has(MPIGUARD_CLIPS_EARLY_MESSAGES);
+	return count > 0 && count <= INT_MAX && (source | tag) >= 0 && !mpiguard_has(MPIGUARD_CLIPS_EARLY_MESSAGES | MPIGUARD_OVERRUNS);
 }
 
 static inline void mpiguard_send(mpiguard_handle comm, char *buf, int64_t count, int type, int dest, int tag, int mode, int *code) {

@@ -21,6 +21,8 @@ type Quirk struct {
 	flag fault
 	// alike lists other values of Variable that cure it too.
 	alike []string
+	// mustMatch says that ranks with and without the value can crash or hang each other.
+	mustMatch bool
 }
 
 // fault is one of the flags of quirks.h.
@@ -58,16 +60,16 @@ func withVerbs(Library) bool {
 
 // A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it.
 var quirks = []Quirk{
-	{applies: openMPI4, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none",
-		Fault: "single copy writes past the buffer of a truncated receive"},
-	{applies: openMPI5, Variable: "OMPI_MCA_smsc", Value: "^cma,xpmem,knem",
-		Fault: "single copy writes past the buffer of a truncated receive"},
+	{applies: openMPI, flag: C.MPIGUARD_OVERRUNS,
+		Fault: "a long message is written past the buffer of a truncated receive: the receive guards itself, unless all ranks have the next cure"},
+	{applies: openMPI, Variable: rdmaVariable, Value: "0",
+		Fault: "a collective in which the ranks give unequal lengths can write past its buffers"},
+	{applies: openMPI4, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none", mustMatch: true,
+		Fault: "with single copy, MPI_Win_create can fail when the parts of a split communicator call it at once"},
+	{applies: openMPI4, flag: C.MPIGUARD_SHARES_WINDOW_FILES,
+		Fault: "with single copy, MPI_Win_allocate can fail in the same way: on one host, a shared window stands in"},
 	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2",
 		Fault: "MPI_Init fails now and then, if the address that PMIx wants for its shared memory is taken"},
-	{applies: openMPI, Variable: "OMPI_MCA_btl_self_flags", Value: "send,inplace",
-		Fault: "a long message to self is written past the buffer of a truncated receive"},
-	{applies: openMPI, Variable: "OMPI_MCA_btl_tcp_flags", Value: "send,inplace,need-ack,need-csum,hetero-rdma",
-		Fault: "a long message over TCP is written past the buffer of a truncated receive"},
 	{applies: openMPI, Variable: "OMPI_MCA_mpi_leave_pinned", Value: "0", alike: []string{"false", "no", "disabled"},
 		Fault: "Open MPI's registration cache is not told when Go releases memory"},
 	{applies: every, Variable: "UCX_RCACHE_ENABLE", Value: "n", alike: []string{"no", "off", "0"},
@@ -90,9 +92,9 @@ var quirks = []Quirk{
 	{applies: openMPI4, Fault: "a file name of one character fails: ./ is put in front"},
 	{applies: openMPI4, Fault: "a write to a full disk succeeds with a short count: counts are checked"},
 	{applies: openMPI4, Fault: "MPI_Waitall hangs if a request has already failed: requests are tested one by one"},
-	{applies: withULFM, Variable: "OMPI_MCA_coll", Value: "^han",
+	{applies: withULFM, Variable: "OMPI_MCA_coll", Value: "^han", mustMatch: true,
 		Fault: "after a death, the han collectives give wrong sums across hosts"},
-	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1",
+	{applies: withULFM, Variable: "OMPI_MCA_async_mpi_finalize", Value: "1", mustMatch: true,
 		Fault: "after a death, MPI_Finalize can hang"},
 	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},

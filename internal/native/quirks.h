@@ -41,6 +41,8 @@ enum {
 	MPIGUARD_HAS_ONE_RECEIVE_LIST = 1 << 18,
 	MPIGUARD_MIXES_UP_PERSISTENT = 1 << 19,
 	MPIGUARD_SHARES_SESSION_FOLDER = 1 << 20,
+	MPIGUARD_OVERRUNS = 1 << 21, // Init clears it if no rank can overrun a receive.
+	MPIGUARD_SHARES_WINDOW_FILES = 1 << 22,
 };
 
 extern uint32_t mpiguard_quirks;
@@ -54,6 +56,7 @@ static inline int mpiguard_has(uint32_t fault) { return (mpiguard_quirks & fault
 #define MPIGUARD_ULFM 0
 #endif
 
+const void *mpiguard_open_mpi_parameter(const char *name);
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
 extern int mpiguard_needs_no_farewell;

@@ -91,6 +91,14 @@ func MiscombinesInWindows(op Op, element Type) bool {
 	return (op == Min || op == Max) && element.IsUnsigned() && has(C.MPIGUARD_SIGNS_UNSIGNED)
 }
 
+// FlavorOnOneHost is how to ask for a window whose ranks are all on one host.
+func FlavorOnOneHost(flavor Flavor) Flavor {
+	if flavor == WinAllocate && has(C.MPIGUARD_SHARES_WINDOW_FILES) && parameter(mcaPrefix+"osc_sm_backing_directory") != nil {
+		return WinShared
+	}
+	return flavor
+}
+
 // WindowCure says how to get a window over the user's memory from a library that refused one.
 func WindowCure() string {
 	if openMPI4(Linked()) {

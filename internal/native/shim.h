@@ -83,7 +83,7 @@ static inline int mpiguard_unless_lost(int code, MPI_Comm comm) {
 }
 
 // The scalars, by their codes in element.go, and sets of them.
-enum { MPIGUARD_INTEGER_TYPES = 8, MPIGUARD_BOOL = 12 };
+enum { MPIGUARD_UINT8 = 4, MPIGUARD_INTEGER_TYPES = 8, MPIGUARD_BOOL = 12 };
 enum {
 	MPIGUARD_INTEGERS = (1 << MPIGUARD_INTEGER_TYPES) - 1,
 	MPIGUARD_REALS = (4 << MPIGUARD_INTEGER_TYPES) - 1,

@@ -1,11 +1,12 @@
 package native
 
-// #include "lifecycle.h"
+// #include "shim.h"
 import "C"
 
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -13,6 +14,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/param"
 )
 
 // This file has the cures that are variables, which a library reads as it starts.
@@ -29,25 +33,74 @@ func init() {
 	}) {
 		return
 	}
-	if !Initialized() {
-		applyCures()
+	settings, _, err := param.Load(nil)
+	ChooseCures(err != nil || !settings.AllAreOurs())
+}
+
+// cures is what ChooseCures was last told, and what it has done to each variable.
+var cures struct {
+	sync.Mutex
+	foreignRanks bool
+	changes      map[string]change
+}
+
+type change struct{ before, after string }
+
+// ChooseCures sets the variables that suit the job, in place of those that it has set before, unless
+// MPI has started. Other programs do not get them, so beside those it sets none that must match.
+func ChooseCures(foreignRanks bool) {
+	cures.Lock()
+	defer cures.Unlock()
+	cures.foreignRanks = foreignRanks
+	if Initialized() {
+		return
+	}
+	withdrawCures()
+	// Even an mpiguard program may start MPI before its Go code is loaded.
+	programs, _ := strconv.Atoi(os.Getenv("OMPI_NUM_APP_CTX"))
+	for _, q := range Quirks() {
+		if q.Variable == "" || q.mustMatch && (foreignRanks || programs > 1) {
+			continue
+		}
+		theirs := configured(q.Variable)
+		if value := q.joinedTo(theirs); value != theirs {
+			cures.changes[q.Variable] = change{os.Getenv(q.Variable), value}
+			_ = os.Setenv(q.Variable, value)
+		}
 	}
 }
 
-// applyCures adds to a list of components that the user or the site excludes, and leaves any other value of theirs alone.
-func applyCures() {
-	for _, q := range Quirks() {
-		if q.Variable == "" {
-			continue
-		}
-		switch theirs := configured(q.Variable); {
-		case theirs == "":
-			_ = os.Setenv(q.Variable, q.Value)
-		case theirs[0] == '^' && q.Value[0] == '^':
-			missing := slices.DeleteFunc(words(q.Value), func(word string) bool { return slices.Contains(words(theirs), word) })
-			_ = os.Setenv(q.Variable, "^"+strings.Join(append(words(theirs), missing...), ","))
+func withdrawCures() {
+	for variable, c := range cures.changes {
+		switch {
+		case os.Getenv(variable) != c.after: // The program has set it since.
+		case c.before == "":
+			_ = os.Unsetenv(variable)
+		default:
+			_ = os.Setenv(variable, c.before)
 		}
 	}
+	cures.changes = map[string]change{}
+}
+
+// joinedTo adds to a list of components that the user or the site excludes, and leaves any other value of theirs alone.
+func (q Quirk) joinedTo(theirs string) string {
+	switch {
+	case theirs == "":
+		return q.Value
+	case theirs[0] == '^' && q.Value[0] == '^':
+		missing := slices.DeleteFunc(words(q.Value), func(word string) bool { return slices.Contains(words(theirs), word) })
+		return "^" + strings.Join(append(words(theirs), missing...), ",")
+	}
+	return theirs
+}
+
+// missesForeignRanks tells whether there are such ranks, and the variable is our doing, so that they do not have it.
+func missesForeignRanks(variable string) bool {
+	cures.Lock()
+	defer cures.Unlock()
+	_, ours := cures.changes[variable]
+	return ours && cures.foreignRanks
 }
 
 // useOwnSessionFolder keeps a job of one process out of the folder that all of the user's jobs share, and
@@ -68,23 +121,48 @@ func words(list string) []string {
 	return strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return strings.ContainsRune("^, \t", r) })
 }
 
-// InForce returns the value that the library has for the quirk's variable, or will have.
-func (q Quirk) InForce() string {
-	// Open MPI's override file, and a value from before this program loaded, show only here.
-	if name, is := strings.CutPrefix(q.Variable, mcaPrefix); is && q.Value[0] == '^' && Initialized() && !Finalized() {
-		if value := C.mpiguard_open_mpi_text(cString(name)); value != nil {
-			return C.GoString(value)
-		}
+// parameter returns where the running Open MPI keeps a variable's value, or nil.
+func parameter(variable string) unsafe.Pointer {
+	name, isParameter := strings.CutPrefix(variable, mcaPrefix)
+	if !isParameter || !Initialized() || Finalized() {
+		return nil
+	}
+	return C.mpiguard_open_mpi_parameter(cString(name))
+}
+
+// isUnused tells whether the running Open MPI is known to have dropped the component that reads a variable.
+func isUnused(variable string) bool {
+	return parameter(mcaPrefix+"pml") != nil && parameter(variable) == nil
+}
+
+// inForce returns the value that the library has for the quirk's variable, or will have.
+// Open MPI's override file, and a value from before this program loaded, show only in the library.
+func (q Quirk) inForce() string {
+	if q.Variable == rdmaVariable {
+		return cmp.Or(rdmaInForce(), configured(q.Variable))
+	}
+	if text := parameter(q.Variable); text != nil && q.Value[0] == '^' {
+		return C.GoString(*(**C.char)(text))
 	}
 	return configured(q.Variable)
 }
 
-// Cured tells whether the quirk's cure is in force.
-func (q Quirk) Cured() bool {
-	if q.Variable == "" {
-		return true
+// Lapse says why the quirk's cure is not in force, or is "" if it is or need not be.
+func (q Quirk) Lapse() string {
+	switch {
+	case q.Variable == "", q.Variable == rdmaVariable && avoidsOB1(), q.mustMatch && isUnused(q.Variable):
+		return ""
+	case !q.isCuredBy(q.inForce()):
+		return fmt.Sprintf("it is %q", q.inForce())
+	case q.Variable == rdmaVariable && someRankOffers.Load():
+		return "another rank lacks it"
+	case (q.Variable == rdmaVariable || q.mustMatch) && missesForeignRanks(q.Variable):
+		return "only the mpiguard ranks have it"
 	}
-	value := q.InForce()
+	return ""
+}
+
+func (q Quirk) isCuredBy(value string) bool {
 	theirs := words(value)
 	has := func(word string) bool { return slices.Contains(theirs, word) }
 	switch {

@@ -118,6 +118,8 @@ var largeFragments = []string{
 	"OMPI_MCA_btl_sm_max_send_size=262144", "OMPI_MCA_btl_sm_segment_size=33554432",
 }
 
+const uncured = "OMPI_MCA_pml_ob1_max_rdma_per_request=4"
+
 var overTCP = []string{"OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"}
 
 // compareJobs measures what cannot alternate within a job, by alternating jobs.
@@ -145,11 +147,11 @@ func (f figures) compareJobs(scratch string) {
 		}
 		for range 2 {
 			f.collect("", launch(2, asRank("long")...))
-			f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", "OMPI_MCA_smsc=cma")...))
+			f.collect("single copy ", launch(2, asRank("long", "OMPI_MCA_btl_vader_single_copy_mechanism=cma", uncured)...))
 			f.collect("tuned ", launch(2, asRank("long", largeFragments...)...))
 		}
 		f.collect("TCP ", launch(2, asRank("long", overTCP...)...))
-		f.collect("TCP uncured ", launch(2, asRank("long", append(overTCP, "OMPI_MCA_btl_tcp_flags=send,put,inplace,need-ack,need-csum,hetero-rdma")...)...))
+		f.collect("TCP uncured ", launch(2, asRank("long", append(overTCP, uncured)...)...))
 		if library.Version >= "5" {
 			for ranks := 3; ranks <= 4; ranks++ {
 				f.collect("", launch(ranks, append([]string{"--with-ft", "ulfm"}, asRank("recovery")...)...))

@@ -1,0 +1,49 @@
+package native
+
+// #include "shim.h"
+import "C"
+
+import (
+	"strconv"
+	"sync/atomic"
+)
+
+// This file decides whether receives need the guard of overrun.c. They have it until it is known that they do not.
+
+// rdmaVariable is 0 in a process that neither offers its messages to be fetched, nor asks for them to be put.
+// Ranks may differ in it, but a receiver is safe only from senders that have it too.
+const rdmaVariable = mcaPrefix + "pml_ob1_max_rdma_per_request"
+
+// someRankOffers says that a rank has turned out to have another value.
+var someRankOffers atomic.Bool
+
+// rdmaInForce returns the running library's value, or "" if it does not tell.
+func rdmaInForce() string {
+	if value := parameter(rdmaVariable); value != nil {
+		return strconv.Itoa(int(*(*C.int)(value)))
+	}
+	return ""
+}
+
+// avoidsOB1 tells whether the running library is known to use another layer, such as UCX.
+func avoidsOB1() bool { return isUnused(mcaPrefix + "pml_ob1_priority") }
+
+// DropNeedlessGuard lets receives go unguarded if no rank can overrun them. It is collective
+// over everyone, which has all ranks of the job, or is zero if some are foreign.
+func DropNeedlessGuard(everyone Handle) error {
+	if !has(C.MPIGUARD_OVERRUNS) {
+		return nil
+	}
+	safe := []bool{avoidsOB1()}
+	if everyone != 0 {
+		safe[0] = safe[0] || rdmaInForce() == "0"
+		if err := Combine(everyone, safe, LogicalAnd); err != nil {
+			return err
+		}
+		someRankOffers.Store(!safe[0])
+	}
+	if safe[0] {
+		C.mpiguard_quirks &^= C.MPIGUARD_OVERRUNS
+	}
+	return nil
+}
