@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -15,10 +16,10 @@ func (j *job) chooseCures() error {
 }
 
 func (j *job) dropNeedlessGuard() error {
-	if !j.AllAreOurs() {
+	if j.hasOthers {
 		return native.DropNeedlessGuard(0)
 	}
-	return native.DropNeedlessGuard(j.private)
+	return native.DropNeedlessGuard(cmp.Or(j.private, native.Self()))
 }
 
 func warnOfLapsedCures() {

@@ -36,6 +36,7 @@ func DropNeedlessGuard(everyone Handle) error {
 	}
 	safe := []bool{avoidsOB1()}
 	if everyone != 0 {
+		noteNoForeignRanks() // A list of peers may have turned out to name all.
 		safe[0] = safe[0] || rdmaInForce() == "0"
 		if err := Combine(everyone, safe, LogicalAnd); err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/param"
 )
 
@@ -57,9 +58,9 @@ func ChooseCures(foreignRanks bool) {
 	}
 	withdrawCures()
 	// Even an mpiguard program may start MPI before its Go code is loaded.
-	programs, _ := strconv.Atoi(os.Getenv("OMPI_NUM_APP_CTX"))
+	mayDiffer := foreignRanks || launcher.StartsSeveralPrograms()
 	for _, q := range Quirks() {
-		if q.Variable == "" || q.mustMatch && (foreignRanks || programs > 1) {
+		if q.Variable == "" || q.mustMatch && mayDiffer {
 			continue
 		}
 		theirs := configured(q.Variable)
@@ -93,6 +94,12 @@ func (q Quirk) joinedTo(theirs string) string {
 		return "^" + strings.Join(append(words(theirs), missing...), ",")
 	}
 	return theirs
+}
+
+func noteNoForeignRanks() {
+	cures.Lock()
+	defer cures.Unlock()
+	cures.foreignRanks = false
 }
 
 // missesForeignRanks tells whether there are such ranks, and the variable is our doing, so that they do not have it.
