@@ -289,7 +289,7 @@ func TestCoupledToC(t *testing.T) {
 		},
 		"ULFM": func(t *testing.T) {
 			needULFM(t)
-			first := couple{c, true, []string{"--with-ft", "ulfm"}}
+			first := couple{c, true, ulfmForAll}
 			first.run(t, "tell first,"+plain, "any,"+plain).succeeds().says("C has got tag 9").times(3, located)
 			first.run(t, "apart,recover", "apart").recovers().says("rank 2 .*has recovered.*without rank 1")
 			first.run(t, "apart,sleep", "apart,die").fails().says("unhandled event.*rank 0")

@@ -62,7 +62,7 @@ func TestLastRankNeverDiesQuietly(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			t.Parallel()
-			launch(t, c.ranks, tolerant(failsInRun.with(c.how, c.who)), "MPIGUARD_PEERS="+c.peers).exits(c.status).says("a bad cell|SIGSEGV|as every rank has")
+			launch(t, c.ranks, failsInRun.with(c.how, c.who).flagged(ulfmForAll...), "MPIGUARD_PEERS="+c.peers).exits(c.status).says("a bad cell|SIGSEGV|as every rank has")
 		})
 	}
 }
@@ -157,7 +157,7 @@ func TestDeathsAreForgivenOrFatal(t *testing.T) {
 	launch(t, 4, tolerant(inGroups.with("outside"))).exits(1).times(1, unforgiven)
 	launch(t, 4, tolerant(inGroups.with("group panics"))).exits(2).says("a bad cell", unforgiven)
 	launch(t, 3, tolerant(recoversUnasked), "MPIGUARD_POLL_INTERVAL=1m").exits(1).times(1, unforgiven)
-	launch(t, 3, tolerant(recoversUnasked), "MPIGUARD_PEERS=off").exits(1).says(unforgiven)
+	launch(t, 3, recoversUnasked.flagged(ulfmForAll...), "MPIGUARD_PEERS=off").exits(1).says(unforgiven)
 }
 
 //nolint:errcheck // As users write it.

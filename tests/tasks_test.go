@@ -138,7 +138,7 @@ func TestOneInputCannotKillAll(t *testing.T) {
 	needULFM(t)
 	t.Parallel()
 	launch(t, 4, tolerant(hasAPoisonousInput.with("1"))).recovers().times(29, "result true 1 false").says("result false 2 true")
-	launch(t, 3, tolerant(hasAPoisonousInput.with("9")), "MPIGUARD_PEERS=off").recovers().times(29, "result true 1 false").says("result false 2 true")
+	launch(t, 3, hasAPoisonousInput.with("9").flagged(ulfmForAll...), "MPIGUARD_PEERS=off").recovers().times(29, "result true 1 false").says("result false 2 true")
 	launch(t, 3, tolerant(hasAPoisonousInput.with("0")), "MPIGUARD_INJECT=rank=0 call=RecvValue nth=3 do=kill").fails().times(0, "result true")
 }
 

@@ -52,8 +52,8 @@ func TestTruncationBesideAProgramInC(t *testing.T) {
 	write(t, script, fmt.Sprintf("#!/bin/sh\n[ $OMPI_COMM_WORLD_RANK = 0 ] && exec \"$@\"\nexec %s\n", echo))
 	byRank := program{script}.with(talksToEcho.with("off")...)
 	check(launch(t, 2, uncured(byRank)), true)
-	// Both programs inherit the cures from this process, as if the user had exported them.
-	check(launch(t, 2, byRank), false).succeeds()
+	given := uncured(program{}, "OMPI_MCA_pml_ob1_max_rdma_per_request=0", "OMPI_MCA_btl_vader_single_copy_mechanism=none")
+	check(launch(t, 2, given.with(byRank...)), false).succeeds()
 	if hasULFM() {
 		check(launch(t, 2, tolerant(uncured(byRank))), true).says(`OMPI_MCA_coll=\^han \(it is`, `async_mpi_finalize=1 \(it is`)
 	}

@@ -31,6 +31,9 @@ func needULFM(t *testing.T) {
 
 func tolerant(p program) program { return p.flagged("--with-ft", "ulfm") }
 
+// ulfmForAll gives every program of a job the cures that must match, which mpiguard sets only if peers is on.
+var ulfmForAll = []string{"--with-ft", "ulfm", "--mca", "coll", "^hcoll,portals4,han", "--mca", "async_mpi_finalize", "1"}
+
 func die() {
 	must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 	time.Sleep(time.Hour)
