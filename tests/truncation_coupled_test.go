@@ -41,6 +41,10 @@ func TestTruncationBesideAProgramInC(t *testing.T) {
 	for name, settings := range transports() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "TCP" && hasQuirk("MPI_Finalize can hang over TCP") {
+				start(t, 1, programs, settings...).await("swept: <nil>") // That cure needs all ranks, so the job may not end.
+				return
+			}
 			check(launch(t, 1, programs, settings...), isOpenMPI() && name != "UCX")
 		})
 	}
