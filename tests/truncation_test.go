@@ -102,9 +102,9 @@ func sweepMessages(c *comm.Comm) error {
 				clear(buf)
 				err := receivers[name](c, long, buf, previous, next)
 				if room < length && !errors.Is(err, errhandler.ErrTruncate) {
-					faults = append(faults, fmt.Errorf("%s: %d bytes into %d give the error %v", name, length, room, err))
+					faults = append(faults, fmt.Errorf("%s: %d bytes into %d give the error %w", name, length, room, err))
 				} else if room >= length && (err != nil || !bytes.Equal(bytes.TrimRight(buf, "\x00"), long)) {
-					faults = append(faults, fmt.Errorf("%s: %d bytes into %d have not arrived whole, with the error %v", name, length, room, err))
+					faults = append(faults, fmt.Errorf("%s: %d bytes into %d have not arrived whole, with the error %w", name, length, room, err))
 				}
 			}
 			if !untouched() {
