@@ -17,7 +17,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/inject"
-	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/recorder"
@@ -118,7 +117,6 @@ func (j *job) start(opts []Option) (err error) {
 	if j.recorderFailure != nil {
 		recorder.Complain(j.ReportDir, j.recorderFailure)
 	}
-	interpose.NoteThreads()
 	launcher.Run(sentinelLine(""))
 	inForce.Store(j.Settings)
 	ending.Enter(ending.Running)

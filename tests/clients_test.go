@@ -65,7 +65,7 @@ func TestFortranClient(t *testing.T) {
 			launch(t, 4, callsClient.with(library, "sum_ranks")).succeeds().times(3, "result 3").times(1, "result 0")
 			launch(t, 1, callsClient.with(library, "send_to_nobody")).exits(1).says(`on "part": invalid rank`, place("client"))
 			launch(t, 2, callsClient.with(library, "receive_in_vain")).exits(3).
-				says(`MPI_Recv from 1, tag 7 on "part".*`+place("client"), "rank 1 has reached Finalize while rank 0 waits in MPI_Recv")
+				says(`MPI_Recv from 1, tag 7 on "part", in (Fortran code of )?libclient.*`+place("client"), "rank 1 has reached Finalize while rank 0 waits in MPI_Recv")
 		})
 	}
 }

@@ -133,7 +133,7 @@ func TestHDF5(t *testing.T) {
 	hdf5.test(t)
 	for _, cause := range []string{"error", "panic"} {
 		t.Run(cause+" past a deferred H5Fclose", func(t *testing.T) {
-			launch(t, 2, returnsPastClose.with(client, cause), "MPIGUARD_CHECK=strict").exits(3).
+			launch(t, 2, returnsPastClose.with(client, cause)).exits(3).
 				says(`rank 1 +MPI_\w+ .*`+hdf5.name, "rank 1 .*deferred call.*"+place(cause+" past close"))
 		})
 	}

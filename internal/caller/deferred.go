@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 )
 
 // Deferrer returns the function whose defer statement has led to the call with that stack, or "". It knows
@@ -36,29 +37,31 @@ type Deferral int
 // NotDeferred is the Deferral of a stack that shows none.
 const NotDeferred Deferral = -1
 
-// FindDeferral finds the innermost call that is surely a deferred one, in a stack that has all frames. It misses a literal, and a
-// function without arguments or results, since the compiler calls those as if the function that has deferred them did.
+// FindDeferral finds the innermost deferred call, in a stack that has all frames.
 func FindDeferral(stack []uintptr) Deferral {
-	for i := 1; i < len(stack); i++ {
+	for i := 1; i < len(stack) && stack[i] != 0; i++ {
 		inner, outer := compiledFunction(stack[i-1]), compiledFunction(stack[i])
-		if inner == "runtime.deferreturn" || inner == "runtime.gopanic" || strings.HasPrefix(inner, outer+".deferwrap") {
+		if inner == "runtime.deferreturn" || inner == "runtime.gopanic" || strings.HasPrefix(inner, outer+".deferwrap") || knownToDefer(stack[i], stack[i-1]) {
 			return Deferral(i)
 		}
 	}
 	return NotDeferred
 }
 
-// FindDeferralInSource also finds those two, where the program's source files are at hand: the call
-// is made on a line that returns, and a defer statement before that begins the literal or names the function.
-func FindDeferralInSource(stack []uintptr) Deferral {
-	for i := 1; i < len(stack)-1; i++ {
-		if FindDeferral(stack[i-1:i+1]) != NotDeferred || defers(stack[i], stack[i-1]) {
-			return Deferral(i)
-		}
+var deferringCalls sync.Map
+
+func knownToDefer(outer, inner uintptr) bool {
+	call := [2]uintptr{outer, inner}
+	answer, known := deferringCalls.Load(call)
+	if !known {
+		answer = defers(outer, inner)
+		deferringCalls.Store(call, answer)
 	}
-	return NotDeferred
+	return answer.(bool)
 }
 
+// defers asks the source file, if that is at hand, since the compiler calls a literal or a function without arguments and results as if it
+// were not deferred. The call must be made on a line that returns, and a defer statement before that must begin the literal or name the function.
 func defers(outer, inner uintptr) bool {
 	file, first := entryLine(outer)
 	_, last := runtime.FuncForPC(outer - 1).FileLine(outer - 1)

@@ -57,9 +57,9 @@ func observeStep(step interpose.Step) Observation {
 func observeForeign() (seen []Observation) {
 	for _, call := range interpose.Calls() {
 		// Like a deferred Close, it may hold up the error that its function is returning.
-		deferral := caller.FindDeferral(call.Stack)
+		deferred := call.Age > 0 && caller.FindDeferral(call.Stack) != caller.NotDeferred
 		for _, o := range observeCall(call) {
-			o.Firm, o.Closing = o.Firm && call.InGo, o.Closing || deferral != caller.NotDeferred
+			o.Firm, o.Closing = o.Firm && call.InGo, o.Closing || deferred
 			o.Foreign, o.Stack, o.Age = &call, call.Stack, call.Age
 			if !call.InGo {
 				o.Function = "a thread in C"

@@ -120,7 +120,7 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 	mpiguard_inside = 1;
 	self->count = 0;
 	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) progress->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
-	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS) return; // Polling is neither progress nor a wait.
+	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS || role == MPIGUARD_INITS) return; // Polling is neither progress nor a wait.
 
 	describe(call, caller, &self->step);
 	if (role == MPIGUARD_NAMES) return;
@@ -177,6 +177,7 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 	case MPIGUARD_WAITS_FOR_ANY:
 		if (end_wait(call, progress, code)) note_progress();
 		return;
+	case MPIGUARD_INITS: return;
 	case MPIGUARD_DROPS: return (void)end_wait(call, progress, code);
 	case MPIGUARD_NAMES:
 		if (step->object && code == MPI_SUCCESS) snprintf(step->object->name, MPIGUARD_NAME, "%s", call->making->name);

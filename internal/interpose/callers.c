@@ -6,7 +6,7 @@
 #include <unwind.h>
 
 uintptr_t mpiguard_go_start, mpiguard_go_end;
-int mpiguard_threads_in_c;
+int mpiguard_callers_in_c, mpiguard_threads_in_c;
 
 static mpiguard_caller *callers;
 static pthread_key_t at_exit;
@@ -15,7 +15,7 @@ mpiguard_caller *mpiguard_callers(void) { return MPIGUARD_LOAD(callers); }
 
 static void give_back(void *given) {
 	mpiguard_caller *caller = given;
-	if (!caller->entry) __atomic_sub_fetch(&mpiguard_threads_in_c, 1, __ATOMIC_RELEASE);
+	if (!caller->entry) __atomic_sub_fetch(&mpiguard_callers_in_c, 1, __ATOMIC_RELEASE);
 	MPIGUARD_STORE(caller->taken, 0);
 }
 
@@ -31,7 +31,7 @@ mpiguard_caller *mpiguard_take_caller(void) {
 	}
 	caller->entry = NULL;
 	mpiguard_find_entry(caller);
-	if (!caller->entry) __atomic_add_fetch(&mpiguard_threads_in_c, 1, __ATOMIC_RELEASE);
+	if (!caller->entry) __atomic_add_fetch(&mpiguard_callers_in_c, 1, __ATOMIC_RELEASE);
 	pthread_setspecific(at_exit, caller);
 	return caller;
 }

@@ -117,6 +117,7 @@ func ageOf(caller *C.mpiguard_caller, turn C.uint64_t) time.Duration {
 	defer sightings.Unlock()
 	if sightings.last[caller].turn != turn {
 		sightings.last[caller] = sighting{turn, time.Now()}
+		return 0
 	}
 	return time.Since(sightings.last[caller].first)
 }

@@ -85,6 +85,8 @@
 #endif
 
 #define OTHER_CALLS(ROW) \
+	ROW(Init, INITS, (), argc, argv) \
+	ROW(Init_thread, INITS, (), argc, argv, n, flag) \
 	ROW(Probe, RECEIVES, (ENVELOPE), peer, tag, comm, status) \
 	ROW(Mprobe, RECEIVES, (ENVELOPE), peer, tag, comm, message, status) \
 	ROW(Start, STARTS, (GIVEN(1, request)), request) \

@@ -27,6 +27,7 @@ enum {
 	MPIGUARD_TESTS,
 	MPIGUARD_DROPS,
 	MPIGUARD_NAMES,
+	MPIGUARD_INITS, // whose threads are the library's
 };
 
 // The rows of calls.h.
@@ -119,7 +120,8 @@ typedef struct {
 } mpiguard_sighting;
 
 extern uintptr_t mpiguard_go_start, mpiguard_go_end;
-extern int mpiguard_threads_in_c;
+// These count the live threads of C's own that have called MPI, and those that foreign code has started.
+extern int mpiguard_callers_in_c, mpiguard_threads_in_c;
 mpiguard_caller *mpiguard_callers(void);
 mpiguard_caller *mpiguard_take_caller(void);
 void mpiguard_find_entry(mpiguard_caller *);

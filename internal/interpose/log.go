@@ -75,4 +75,4 @@ func StartLog(pause time.Duration, fetch func()) (stop func(), err error) {
 }
 
 // logPipe stays open for good, since a thread may be about to write to it.
-var logPipe [2]*os.File //nolint:unused // It keeps them from the collector.
+var logPipe [2]*os.File

@@ -6,6 +6,7 @@
 //
 //	Symbols                           File         Reason
 //	MPI_X and PMPI_X, as in calls.h   wrappers.c   Foreign calls are progress, and appear in reports, digests and scopes.
+//	pthread_create                    threads.c    A rank with a thread of C's own must not be taken for stuck.
 //	MPI_Op_create                     operation.c  An operation in Go must not run inside a call that has promised not to call back.
 //	MPI_Finalize (MPICH)              library.c    MPICH stops locking before it runs callbacks, and leaves its launcher in an exit handler.
 //	ucp_disconnect_nb (MPICH)         library.c    MPI_Finalize of a correct job can hang over TCP.

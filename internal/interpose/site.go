@@ -14,7 +14,10 @@ static Dl_info locate(uintptr_t address) {
 import "C"
 
 import (
+	"debug/elf"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -49,7 +52,7 @@ func SiteOf(address uintptr) Site {
 
 func findSite(address uintptr) Site {
 	info := C.locate(C.uintptr_t(address - 1))
-	library, _, _ := strings.Cut(filepath.Base(C.GoString(info.dli_fname)), ".so")
+	library := libraryName(C.GoString(info.dli_fname))
 	function := C.GoString(info.dli_sname)
 	switch {
 	case info.dli_fbase == nil, info.dli_fbase == C.locate(goCode()).dli_fbase:
@@ -57,8 +60,48 @@ func findSite(address uintptr) Site {
 			function = ""
 		}
 		return Site{Library: "the program's C code", Function: function}
-	case strings.HasPrefix(library, "libmpi_mpifh"), strings.HasPrefix(library, "libmpi_usempi"), library == "libmpifort", library == "libmpichfort":
-		return Site{Library: "Fortran code", isBinding: true}
+	case isFortranBinding(library):
+		return Site{Library: fortranCallers(), isBinding: true}
 	}
 	return Site{Library: library, Function: function}
+}
+
+func libraryName(path string) string {
+	name, _, _ := strings.Cut(filepath.Base(path), ".so")
+	return name
+}
+
+func isFortranBinding(library string) bool {
+	return strings.HasPrefix(library, "libmpi_mpifh") || strings.HasPrefix(library, "libmpi_usempi") || library == "libmpifort" || library == "libmpichfort"
+}
+
+// fortranCallers names the libraries that use Fortran's binding, since a wrapper's return address shows only the binding itself.
+func fortranCallers() string {
+	memory, _ := os.ReadFile("/proc/self/maps")
+	var names []string
+	for mapping := range strings.Lines(string(memory)) {
+		_, path, _ := strings.Cut(strings.TrimSpace(mapping), " /")
+		if name := libraryName(path); strings.Contains(mapping, " r-xp ") && !isFortranBinding(name) && callsFortranBinding("/"+path) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		return "Fortran code"
+	}
+	slices.Sort(names)
+	return "Fortran code of " + strings.Join(slices.Compact(names), " or ")
+}
+
+func callsFortranBinding(path string) bool {
+	file, err := elf.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	needed, _ := file.ImportedLibraries()
+	if !slices.ContainsFunc(needed, func(library string) bool { return isFortranBinding(libraryName(library)) }) {
+		return false
+	}
+	symbols, _ := file.ImportedSymbols()
+	return slices.ContainsFunc(symbols, func(s elf.ImportedSymbol) bool { return strings.HasPrefix(s.Name, "mpi_") })
 }

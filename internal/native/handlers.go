@@ -13,13 +13,13 @@ import (
 var handlersAtLoad C.mpiguard_handlers
 
 func init() {
-	start, end := goText()
+	start, end := GoText()
 	C.mpiguard_know_go(C.uintptr_t(start), C.uintptr_t(end))
 	C.mpiguard_save_handlers(&handlersAtLoad)
 }
 
-// goText returns the bounds of the program's Go code, which is one block.
-func goText() (start, end uintptr) {
+// GoText returns the bounds of the program's Go code, which is one block.
+func GoText() (start, end uintptr) {
 	inside := reflect.ValueOf(runtime.FuncForPC).Pointer()
 	reach := func(direction uintptr) uintptr {
 		return inside + direction*uintptr(sort.Search(1<<30, func(distance int) bool {

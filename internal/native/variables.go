@@ -29,14 +29,18 @@ const mcaPrefix = "OMPI_MCA_"
 func init() {
 	C.mpiguard_quirks = C.uint32_t(faults())
 	// In a library this runs beside the C main program, which may be in MPI_Init.
-	if info, ok := debug.ReadBuildInfo(); ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
-		return s.Key == "-buildmode" && strings.HasPrefix(s.Value, "c-")
-	}) {
+	if HasHost() {
 		return
 	}
 	settings, _, err := param.Load(nil)
 	ChooseCures(err != nil || !settings.AllAreOurs())
 }
+
+// HasHost tells whether the Go code is a library in another program.
+var HasHost = sync.OnceValue(func() bool {
+	info, known := debug.ReadBuildInfo()
+	return known && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-buildmode" && strings.HasPrefix(s.Value, "c-") })
+})
 
 // cures is what ChooseCures was last told, and what it has done to each variable.
 var cures struct {

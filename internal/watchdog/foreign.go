@@ -40,7 +40,7 @@ func describeDeferral(call *interpose.Call, g *goroutine) (a hang.Activity, defe
 	if g.panicked.Function != "" {
 		return hang.Activity{Kind: hang.Idle, Op: "in a deferred call, panicking from", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, true
 	}
-	deferral := caller.FindDeferralInSource(call.Stack)
+	deferral := caller.FindDeferral(call.Stack)
 	if deferral == caller.NotDeferred {
 		return a, false
 	}

@@ -80,7 +80,7 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 		o.Alone, o.Still = alone, still
 		if !alone {
 			// Another goroutine could cancel a receive that is a request, or get to the end of Run.
-			o.Firm = o.Firm && !(o.IsOnRequest() && o.Kind == hang.Receive)
+			o.Firm = o.Firm && (!o.IsOnRequest() || o.Kind != hang.Receive)
 			o.Interruptible = o.Interruptible || o.EndsWithRun
 		}
 		s.Add(rank, o.Activity, o.Peer, o.Recent)
