@@ -251,17 +251,14 @@ var cannotBeCompared = defineRun(func(_ context.Context, world *comm.Comm) error
 		return w.Free()
 	}
 	for range 2 {
-		c := namedDup(world, "mixed")
-		integer := get(c.Fortran())
-		if arg(0) == "adopted" {
-			must(c.Free())
-			integer = foreign.Dup(get(world.Fortran()), false)
-			c = get(comm.FromFortran(integer))
-		}
-		if world.Rank() == 0 {
-			foreign.Barrier(integer)
-		} else {
-			must(c.Barrier())
+		c := get(comm.FromFortran(foreign.Dup(get(world.Fortran()), false)))
+		switch {
+		case world.Rank() == 1:
+			must(comm.Bcast(c, []int32{0}, 0))
+		case arg(0) == "types":
+			must(comm.Bcast(c, []float32{0}, 0))
+		default:
+			foreign.Do("Bcast", get(c.Fortran()), 0, 1)
 		}
 		must(c.Free())
 	}
@@ -270,15 +267,18 @@ var cannotBeCompared = defineRun(func(_ context.Context, world *comm.Comm) error
 
 func TestAnExcusedComparisonWarnsOnce(t *testing.T) {
 	for name, c := range map[string]struct{ check, warning string }{
-		"shared":  {"off", `on "mixed" cannot be compared, since foreign code`},
-		"adopted": {"off", `on a communicator from FromFortran cannot be compared`},
-		"strict":  {"strict", `check=strict does not check the accesses to the window`},
+		"types":  {"off", `on a communicator from FromFortran cannot be compared`},
+		"strict": {"strict", `check=strict does not check the accesses to the window`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			launch(t, 2, cannotBeCompared.with(name), "MPIGUARD_CHECK="+c.check).exits(0).says(c.warning).times(1, `(?m)^mpiguard:`)
 		})
 	}
+	t.Run("none for two languages", func(t *testing.T) {
+		t.Parallel()
+		launch(t, 2, cannotBeCompared.with("languages")).succeeds()
+	})
 }
 
 func TestOpenOfOneNameInDifferentFolders(t *testing.T) {

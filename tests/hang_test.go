@@ -284,7 +284,7 @@ func TestNoFalseAlarm(t *testing.T) {
 	}
 	t.Run("foreign collectives on some ranks", func(t *testing.T) {
 		t.Parallel()
-		launch(t, 3, barrierFromCOnOneRank.program, "MPIGUARD_HANG_REPORT=2s").exits(0).says("cannot be compared").times(1, `(?m)^mpiguard:`)
+		launch(t, 3, barrierFromCOnOneRank.program, "MPIGUARD_HANG_REPORT=2s").succeeds()
 	})
 }
 

@@ -22,6 +22,7 @@ type Account struct {
 	// ours are the collectives from Go, and theirs those of foreign code, which counts them in shared. Together they make entered.
 	ours, theirs interpose.Sums
 	shared       interpose.Object
+	seenByAll    bool
 	// interimDigest is the digest at the last Interim, and hasFlows says that a v form has come since.
 	interimDigest uint64
 	hasFlows      bool

@@ -15,13 +15,21 @@ import (
 // and one for the outlines of all their collectives. No communicator has either.
 const adoptedID, foreignID = 0, 2
 
-var adoptedChecksum atomic.Uint64
+var (
+	adoptedChecksum atomic.Uint64
+	// adoptedHaveForeignCalls says that the digests may rightly differ, and that the outlines are compared in their place.
+	adoptedHaveForeignCalls atomic.Bool
+)
 
 // CloseAdopted books the account of such a communicator.
 func (a *Account) CloseAdopted() {
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	adoptedChecksum.Add(a.checksum())
+	a.catchUp()
+	if a.seenByAll && a.theirs.Count > 0 {
+		adoptedHaveForeignCalls.Store(true)
+	}
 	if a.Broken() {
 		interpose.NoteOutOfStep()
 	}
@@ -42,7 +50,7 @@ func (a *Account) SubmitForeign() {
 
 func (a *Account) submitSum(subject string, id, checksum uint64, trust Trust) {
 	mine := state{WorldRank: int32(report.Rank())}
-	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust}, []sample{{Checksum: checksum}}}
+	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && adoptedHaveForeignCalls.Load()}, []sample{{Checksum: checksum}}}
 	rank, peers := a.PlaceAmongPeers()
 	(&Statement{subject: subject, rank: rank, members: peers, own: own}).Submit()
 }

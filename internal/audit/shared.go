@@ -8,7 +8,7 @@ import "github.com/mpiguard/mpiguard/internal/interpose"
 // Share links the account to what the wrappers know of its object, which may have had collectives already.
 func (a *Account) Share(o interpose.Object) {
 	if o.Held() {
-		a.shared, a.ours = o, o.Ours()
+		a.shared, a.ours, a.seenByAll = o, o.Ours(), o.Compared()
 		a.entered = a.ours.Count
 	}
 }
@@ -40,8 +40,8 @@ func (a *Account) catchUp() {
 	}
 }
 
-// CuresReductions tells whether all members use our own operations for integers, in either language.
-func (a *Account) CuresReductions() bool { return a.shared.Held() && a.shared.CuresReductions() }
+// SeenByAll tells whether all members have the wrappers, which count foreign collectives and give them our own operations for integers.
+func (a *Account) SeenByAll() bool { return a.seenByAll }
 
 // FromGo counts the collectives from Go that have passed our checks.
 func (a *Account) FromGo() uint64 { return a.ours.Count }

@@ -99,7 +99,7 @@ func (t tally) sameNumber() bool { return t.Least.Entered == t.Most.Entered }
 
 // sameFromGo tells whether the members are known to have made the same ones of their collectives from Go, so that their digests and checksums must agree.
 func (t tally) sameFromGo() bool {
-	return !t.HasForeignCalls || t.sameNumber() && t.Least.Places == t.Most.Places
+	return !t.HasForeignCalls || t.ID != adoptedID && t.sameNumber() && t.Least.Places == t.Most.Places
 }
 
 func (t tally) digestsDiffer() bool {

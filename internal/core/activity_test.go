@@ -45,8 +45,7 @@ func TestObservedCollectives(t *testing.T) {
 			defer enter(t, b, opBarrier.Over(c.elements))()
 			b.state.Store(c.state)
 			assert.Equal(t, hang.Activity{Kind: hang.Collective, Op: "Barrier", ID: 5, Size: 2, Sequence: 1, Long: c.long, Firm: c.firm}, observeOne(t).Activity)
-			b.shared.Store(true)
-			assert.Equal(t, []hang.Position{{ID: 5, Entered: 1, Shared: true}}, Positions())
+			assert.Equal(t, []hang.Position{{ID: 5, Entered: 1}}, Positions())
 		})
 	}
 }

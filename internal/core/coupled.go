@@ -37,7 +37,7 @@ func (b *Base) Operation(op native.Op, element native.Type) native.Op {
 	switch {
 	case !b.MayMeetForeign():
 		return op.KeepingNaN(element)
-	case b.CuresReductions():
+	case b.SeenByAll():
 		return op
 	}
 	return op.AsInC(element)
@@ -49,7 +49,7 @@ const besideForeign = "with a foreign member, with peers=off, or on a communicat
 func (b *Base) CheckReduction(op native.Op, element native.Type, count int) error {
 	switch {
 	case !b.MayMeetForeign():
-	case op.Miscombines(element, count) && !b.CuresReductions():
+	case op.Miscombines(element, count) && !b.SeenByAll():
 		return Refuse(errhandler.ErrOp, "this library gets %v of %v wrong, and mpiguard's own cannot serve %s; use int32 or int64, or a communicator that only mpiguard uses",
 			op, element, besideForeign)
 	case count > native.ReductionPiece:

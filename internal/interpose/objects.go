@@ -38,8 +38,8 @@ func (o Object) Release() { C.mpiguard_release(o.c) }
 // ID is that of package group.
 func (o Object) ID() uint64 { return uint64(o.c.id) }
 
-// CuresReductions tells whether foreign calls on it get mpiguard's own operation where the library's is wrong for integers.
-func (o Object) CuresReductions() bool { return o.c.compared != 0 }
+// Compared tells whether all members count its collectives.
+func (o Object) Compared() bool { return o.c.compared != 0 }
 
 // SetScope puts the object, and all that foreign code makes from it, into the scope with that number.
 func (o Object) SetScope(scope uint64) { doubleWord(&o.c.scope).Store(scope) }
