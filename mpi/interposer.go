@@ -35,6 +35,14 @@ func (j *job) agreeOnWrappers() error {
 	return nil
 }
 
+// runFinalCallbacks leaves them to an owner that goes on using MPI, and to Open MPI once it has begun with them.
+func (f finish) runFinalCallbacks() error {
+	if !f.panicking && (!f.adopted || f.forOwner && native.Linked().Vendor != native.OpenMPI) {
+		interpose.RunFinalCallbacks()
+	}
+	return nil
+}
+
 func watchForeignAborts() error {
 	stop, err := interpose.WatchAborts(reportForeignAbort)
 	ending.At(ending.ReleaseAborts, stop)

@@ -34,6 +34,21 @@ func TestForeignAbort(t *testing.T) {
 	}
 }
 
+var sumsAtFinalize = defineRun(func(_ context.Context, world *comm.Comm) error {
+	c := inC("Dup", get(world.Fortran()), 0, 0)
+	if world.Rank() == 0 {
+		fmt.Println("sum", foreign.Do("Allreduce", c, 0, 1))
+	} else {
+		foreign.Do("AtFinalize", c, 0, 0)
+	}
+	return nil
+})
+
+func TestLibraryCommunicatesAtFinalize(t *testing.T) {
+	t.Parallel()
+	launch(t, 3, sumsAtFinalize).succeeds().says("sum 6")
+}
+
 var stopsInC = defineRun(func(_ context.Context, world *comm.Comm) error {
 	c := inC("Split", get(world.Fortran()), 0, -world.Rank())
 	for range 3000 { // These overrun the wrappers' log.
@@ -59,7 +74,7 @@ func TestRecorderHasForeignCalls(t *testing.T) {
 // In the first attempt, rank 1 dies while the others wait for each other, and for it, on a library's copy of a copy.
 var diesInLibrary = defineRun(func(ctx context.Context, world *comm.Comm) error {
 	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
-		theirs := inC("Split", foreign.Dup(get(c.Fortran()), arg(0) == "returns"), 0, 0)
+		theirs := inC(arg(1), foreign.Dup(get(c.Fortran()), arg(0) == "returns"), 0, 0)
 		if c.Size() == world.Size() {
 			switch c.Rank() {
 			case 0:
@@ -85,14 +100,14 @@ var diesInLibrary = defineRun(func(ctx context.Context, world *comm.Comm) error 
 
 func TestRunSurvivesADeathInALibrary(t *testing.T) {
 	needULFM(t)
-	for _, handler := range []string{"inherits", "returns"} {
-		t.Run(handler, func(t *testing.T) {
+	for making, handler := range map[string]string{"Split": "inherits", "Dup": "returns", "Idup": "inherits", "CreateGroup": "inherits"} {
+		t.Run(making, func(t *testing.T) {
 			t.Parallel()
-			launch(t, 4, tolerant(diesInLibrary.with(handler))).recovers().times(3, "sum 6")
+			launch(t, 4, tolerant(diesInLibrary.with(handler, making))).recovers().times(3, "sum 6")
 		})
 	}
 	t.Run("aborts", func(t *testing.T) {
 		t.Parallel()
-		launch(t, 4, tolerant(diesInLibrary.with("aborts"))).exits(9).says("has called MPI_Abort with the code 9, after the death of rank 1")
+		launch(t, 4, tolerant(diesInLibrary.with("aborts", "Dup"))).exits(9).says("has called MPI_Abort with the code 9, after the death of rank 1")
 	})
 }

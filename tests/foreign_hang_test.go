@@ -80,16 +80,17 @@ var waitsInC = defineRun(func(_ context.Context, world *comm.Comm) error {
 func TestForeignWaitsAreDescribed(t *testing.T) {
 	t.Parallel()
 	const on = ` on "MPI_Comm_split in the program's C code", in the program's C code.*`
+	const maybe = ` on .* \(unless that part is over\), in the program's C code.*`
 	launch(t, 3, waitsInC, "MPIGUARD_HANG_TIMEOUT=3s").exits(3).says(
 		`MPI_Recv from 2, tag 7`+on+`a thread in C`,
 		`MPI_Ssend to 1, tag 7`+on+place("ssend in C"),
-		`MPI_Waitall for MPI_Irecv from 1, tag 7`+on+place("waitall in C"),
+		`MPI_Waitall for MPI_Irecv from 1, tag 7`+maybe+place("waitall in C"),
 		`MPI_Probe from 2, any tag`+on+place("probe in C"),
-		`MPI_Sendrecv from 2, tag 7`+on+place("sendrecv in C"),
+		`MPI_Sendrecv from 2, tag 7`+maybe+place("sendrecv in C"),
 		`MPI_Wait for MPI_Iallreduce on .* \(collective 1\)`,
 		`MPI_Waitall for MPI_Recv_init from 1`,
 		`MPI_Win_fence on "MPI_Win_allocate in .*`+place("fence in C"),
-	).times(0, `MPI_Irecv from 2|in C code or`)
+	).times(0, "in C code or")
 }
 
 // Rank 1 leaves out its part.
@@ -108,6 +109,7 @@ var skipsCallInC = defineRun(func(_ context.Context, world *comm.Comm) error {
 		foreign.Do("Waitall", c, 2-rank, 1) // at: skipped waitall
 	case arg(0) == "Sendrecv":
 		foreign.Do("Sendrecv", c, next, previous)
+		foreign.Do("Sendrecv", c, next, previous)
 	default:
 		foreign.Do("Allreduce", c, 0, 1) // at: skipped allreduce
 	}
@@ -118,7 +120,7 @@ func TestForeignHangsAreProven(t *testing.T) {
 	for call, texts := range map[string][]string{
 		"Allreduce": {`rank 1 has reached Finalize while rank 0 waits in MPI_Allreduce on "MPI_Comm_dup in`, `ranks 0,2 .*` + place("skipped allreduce")},
 		"Waitall":   {`rank 1 has reached Finalize while rank 0 waits in MPI_Waitall`, `ranks 0,2 .*from 1, .*` + place("skipped waitall")},
-		"Sendrecv":  {`rank 1 has reached Finalize while rank 2 waits in MPI_Sendrecv`},
+		"Sendrecv":  {`rank 1 has reached Finalize while rank 0 waits in MPI_Sendrecv`},
 		"Free":      {`rank 1 is in MPI_Win_free on `, "cycle: 0 waits for 1, 1 waits for 0"},
 	} {
 		t.Run(call, func(t *testing.T) {

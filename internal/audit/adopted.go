@@ -37,20 +37,20 @@ func (a *Account) CloseAdopted() {
 
 // SubmitForeign submits the statements for all of them. The account is the world's.
 func (a *Account) SubmitForeign() {
-	a.submitSum("a communicator from FromFortran", adoptedID, adoptedChecksum.Load(), Shared)
-	checksum, failed := interpose.Checksum()
+	a.submitSum("a communicator from FromFortran", adoptedID, Shared, sample{Checksum: adoptedChecksum.Load()})
+	numbers, outlines, failed := interpose.Checksums()
 	trust := Exact
 	if failed {
 		trust = Void
 	} else if interpose.HasCallerInC() {
 		trust = Shared
 	}
-	a.submitSum("a communicator that foreign code has made", foreignID, checksum, trust)
+	a.submitSum("a communicator that foreign code has made", foreignID, trust, sample{1, outlines}, sample{0, numbers})
 }
 
-func (a *Account) submitSum(subject string, id, checksum uint64, trust Trust) {
+func (a *Account) submitSum(subject string, id uint64, trust Trust, sums ...sample) {
 	mine := state{WorldRank: int32(report.Rank())}
-	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && adoptedHaveForeignCalls.Load()}, []sample{{Checksum: checksum}}}
+	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && adoptedHaveForeignCalls.Load()}, sums}
 	rank, peers := a.PlaceAmongPeers()
 	(&Statement{subject: subject, rank: rank, members: peers, own: own}).Submit()
 }

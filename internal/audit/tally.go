@@ -133,7 +133,7 @@ func (t tally) finalDifference() (difference string, proven bool) {
 	case !t.sameNumber():
 		return fmt.Sprintf("rank %d made %d collectives and rank %d made %d", t.Least.WorldRank, t.Least.Entered, t.Most.WorldRank, t.Most.Entered), t.Trust == Exact
 	case t.Trust != MemberDead || t.digestsDiffer():
-		return t.pastDifference(), t.Trust == Exact || t.digestsDiffer()
+		return t.pastDifference(), t.Trust == Exact || t.digestsDiffer() || t.ID == foreignID && t.samples[1].Checksum == 0 // There too, the numbers are equal.
 	case t.HasFlows:
 		return "the counts of Gatherv, Scatterv or Alltoallv cannot be added up", false
 	}

@@ -49,7 +49,7 @@ func observeStep(step interpose.Step) Observation {
 	return Observation{Peer: step.Peer, Activity: hang.Activity{
 		Kind: step.Waits, Op: step.Op(), Symbol: "MPI_" + step.Name, Library: interpose.SiteOf(step.Caller).String(),
 		Object: NameOfForeign(step), ID: step.ID, Size: step.Size, Tag: step.Tag, Sequence: step.Sequence,
-		Firm: step.Sure, Shared: !group.IsUnique(step.ID), Closing: step.Closes, Long: step.Long, Interruptible: native.ULFM(),
+		Firm: true, Shared: !group.IsUnique(step.ID), Closing: step.Closes, Long: step.Long, Interruptible: native.ULFM(),
 	}}
 }
 
@@ -59,10 +59,12 @@ func observeForeign() (seen []Observation) {
 		// Like a deferred Close, it may hold up the error that its function is returning.
 		deferred := call.Age > 0 && caller.FindDeferral(call.Stack) != caller.NotDeferred
 		for _, o := range observeCall(call) {
-			o.Firm, o.Closing = o.Firm && call.InGo, o.Closing || deferred
+			o.Firm, o.Closing = o.Firm && call.InGo, o.Closing || deferred || interpose.InFinalCallbacks()
 			o.Foreign, o.Stack, o.Age = &call, call.Stack, call.Age
 			if !call.InGo {
 				o.Function = "a thread in C"
+			} else if interpose.InFinalCallbacks() {
+				o.Library += ", during Finalize"
 			}
 			seen = append(seen, o)
 		}
@@ -72,24 +74,27 @@ func observeForeign() (seen []Observation) {
 
 func observeCall(call interpose.Call) (seen []Observation) {
 	whole := observeStep(call.Step)
-	for _, request := range call.Requests {
-		o := observeStep(request)
-		o.Symbol, o.Library, o.Firm = whole.Symbol+" for "+o.Symbol, whole.Library, o.Firm && call.Certain
+	for _, part := range call.Parts {
+		o := observeStep(part)
+		o.Library, o.Maybe, o.Brief = whole.Library, len(call.Parts) > 1 || call.HasUnknownParts, isBrief(part)
+		if call.OnRequests {
+			o.Symbol = whole.Symbol + " for " + o.Symbol
+		}
 		seen = append(seen, o)
 	}
-	if seen == nil {
-		return []Observation{whole}
+	if seen == nil || call.HasUnknownParts {
+		return append(seen, whole)
 	}
 	return seen
 }
 
+// isBrief tells whether a message arrives well within the time for which a proof must stand, once both ends are there.
+func isBrief(step interpose.Step) bool { return step.Waits != hang.Collective && step.Bytes <= 256<<10 }
+
+// foreignInFlight leaves out the brief messages, which are most likely over.
 func foreignInFlight() (seen []Observation) {
-	steps := interpose.InFlight()
-	for _, call := range interpose.Calls() {
-		steps = append(steps, call.Beside...)
-	}
-	for _, step := range steps {
-		if step.Waits != hang.Busy {
+	for _, step := range interpose.InFlight() {
+		if step.Waits != hang.Busy && !isBrief(step) {
 			o := observeStep(step)
 			o.Firm, o.Background = false, true
 			seen = append(seen, o)

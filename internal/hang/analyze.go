@@ -54,7 +54,7 @@ func newAnalysis(s Snapshot, size int) *analysis {
 func Analyze(s Snapshot, size int) Finding {
 	a := newAnalysis(s, size)
 	finding := Finding{Cycle: a.waits().cycle(), Slow: a.slow()}
-	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByClosing(finding.Cycle), a.proveByStandstill())
+	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByFinishAndStandstill(), a.proveByClosing(finding.Cycle), a.proveByStandstill())
 	if slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Failing }) {
 		finding.Slow = false // Whatever else runs, this rank is in trouble.
 	}
@@ -99,11 +99,15 @@ func (a *analysis) each(kind Kind, visit func(g *Group, rank, peer int)) {
 func (a *analysis) matchMessages() {
 	posted := map[message]bool{}
 	a.sent, a.received = map[message]bool{}, map[message]bool{}
-	a.each(Receive, func(g *Group, rank, peer int) { posted[message{g.ID, peer, rank, g.Tag}] = true })
+	a.each(Receive, func(g *Group, rank, peer int) {
+		if !g.Brief {
+			posted[message{g.ID, peer, rank, g.Tag}] = true
+		}
+	})
 	a.each(Send, func(g *Group, rank, peer int) {
 		for _, from := range [...]int{rank, Any} {
 			for _, tag := range [...]int{g.Tag, Any} {
-				if receive := (message{g.ID, from, peer, tag}); posted[receive] {
+				if receive := (message{g.ID, from, peer, tag}); posted[receive] && !g.Brief {
 					a.sent[message{g.ID, rank, peer, g.Tag}], a.received[receive] = true, true
 				}
 			}

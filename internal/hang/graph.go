@@ -23,7 +23,7 @@ func (a *analysis) waits() *graph {
 	g := &graph{a.size, make([][]int32, a.size)}
 	for _, kind := range []Kind{Send, Receive} {
 		a.each(kind, func(group *Group, rank, peer int) {
-			if peer != Any && !group.Background && !a.inTransit(group, rank, peer) {
+			if peer != Any && !group.Background && (!group.Maybe || a.standstill && a.done == 0) && !a.inTransit(group, rank, peer) {
 				g.link(rank, peer)
 			}
 		})

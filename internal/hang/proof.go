@@ -16,7 +16,7 @@ func (a *analysis) firm(g *Group) bool {
 // stuck tells whether the rank can do nothing until this wait has ended.
 func (a *analysis) stuck(g *Group) bool {
 	blocks := g.Kind == Collective || (g.Kind == Send || g.Kind == Receive) && !g.Long
-	return blocks && g.Alone && a.firm(g) && a.seenWhole(g)
+	return blocks && !g.Maybe && g.Alone && a.firm(g) && a.seenWhole(g)
 }
 
 // stuckOnCycle tells whether every rank of the cycle is stuck, and so will never get to the call that the previous one awaits.
@@ -77,7 +77,7 @@ func (a *analysis) proveByFinish() string {
 	waiter, proof := a.size, ""
 	for i := range a.Groups {
 		g := &a.Groups[i]
-		if g.Background || !a.firm(g) {
+		if g.Background || g.Maybe || !a.firm(g) {
 			continue
 		}
 		l := left[g.ID]
@@ -106,6 +106,32 @@ func (a *analysis) proveByFinish() string {
 	return proof
 }
 
+// proveByFinishAndStandstill is proveByFinish for a call that may be waiting for something else. Then nothing else must be able to happen.
+func (a *analysis) proveByFinishAndStandstill() string {
+	if a.done == 0 || !a.allWaitAlone() {
+		return ""
+	}
+	left, waiter, proof := a.leaversByObject(), a.size, ""
+	for i := range a.Groups {
+		g := &a.Groups[i]
+		for rank, peer := range g.members() {
+			gone := peer
+			if l := left[g.ID]; peer == Any && l.count > 0 {
+				gone = l.hindmost
+			}
+			if g.Maybe && rank < waiter && gone != Any && a.finished[gone] {
+				waiter, proof = rank, fmt.Sprintf("rank %d has reached Finalize while rank %d waits in %s on %q, and no rank can go on", gone, rank, g.name(), g.Object)
+			}
+		}
+	}
+	return proof
+}
+
+// allWaitAlone is a standstill in which no rank has a second goroutine that could act.
+func (a *analysis) allWaitAlone() bool {
+	return a.everyRankWaits() && !slices.ContainsFunc(a.Groups, func(g Group) bool { return g.occupiesRank() && !g.Alone })
+}
+
 // proveByClosing catches a rank that left early through a deferred Free or
 // Close, and so never gets to Finalize.
 func (a *analysis) proveByClosing(cycle []int) string {
@@ -122,7 +148,7 @@ func (a *analysis) proveByClosing(cycle []int) string {
 // proveByStandstill is proveByClosing where the waits form no cycle that we can
 // see, as with a receive from any source: every rank waits, and nothing moves.
 func (a *analysis) proveByStandstill() string {
-	if !a.everyRankWaits() || slices.ContainsFunc(a.Groups, func(g Group) bool { return g.occupiesRank() && !g.Alone }) {
+	if !a.allWaitAlone() {
 		return ""
 	}
 	return a.nameClosingRank(func(int) bool { return true })

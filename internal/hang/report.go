@@ -115,6 +115,9 @@ func (a *Activity) Describe(peer string) string {
 	if a.Kind == Collective {
 		doing += fmt.Sprintf(" (collective %d)", a.Sequence)
 	}
+	if a.Maybe {
+		doing += " (unless that part is over)"
+	}
 	if a.Library != "" {
 		doing += ", in " + a.Library
 	}

@@ -50,6 +50,8 @@ type Activity struct {
 	Closing    bool // the collective frees the object
 	Long       bool // the call can go on by itself for long, as a file's does, or has a long send beside it
 	Background bool // a request in flight, for which nobody need be waiting
+	Maybe      bool // it is one of several things that a foreign call was to wait for, and may be over
+	Brief      bool // the message is too short to be in transit for long
 	Failing    bool // the rank has a failure in hand, such as a panic that a deferred call holds up
 
 	// Interruptible says that a goroutine which still runs somewhere could end the wait

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-int mpiguard_sees, mpiguard_watched, mpiguard_used, mpiguard_moved, mpiguard_losses;
+int mpiguard_sees, mpiguard_used, mpiguard_moved, mpiguard_losses;
 __thread int mpiguard_inside;
 static __thread mpiguard_caller *this_thread __attribute__((tls_model("initial-exec")));
 
@@ -25,7 +25,7 @@ __attribute__((constructor)) static void hash_names(void) {
 	for (int i = 0; i < mpiguard_row_count; i++) mpiguard_rows[i].kind = mpiguard_kind_of(mpiguard_rows[i].name);
 }
 
-mpiguard_caller *mpiguard_self(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
+static mpiguard_caller *mpiguard_self(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
 
 static void note_progress(void) {
 	if (MPIGUARD_LOAD(mpiguard_moved)) return; // So busy threads do not fight over it.
@@ -82,30 +82,26 @@ static void end_collective(const mpiguard_call *call, const mpiguard_step *step,
 	MPIGUARD_STORE(c->turn, 2 * made);
 }
 
-// Either half may be the one that waits, which only matters if they have different peers.
-static void describe_exchange(const mpiguard_call *call, mpiguard_step *step) {
-	step->is_long = 1;
-	if (call->dest == call->peer || call->dest == MPI_PROC_NULL) step->role = MPIGUARD_RECEIVES;
+static void describe_message(mpiguard_step *step, int role, int peer, int tag, mpiguard_data data) {
+	step->role = role;
+	step->peer = peer_of(step->object, peer);
+	step->tag = tag == MPI_ANY_TAG ? MPIGUARD_ANY : tag;
+	step->bytes = bytes_of(data);
 }
 
-static void describe(const mpiguard_call *call, uintptr_t caller, mpiguard_step *step) {
+static void describe(const mpiguard_call *call, uintptr_t caller, mpiguard_caller *self) {
 	mpiguard_object *object = call->handle ? mpiguard_find(call->kind, call->handle) : NULL;
-	*step = (mpiguard_step){object, object ? object->id : 0, 0, caller, 0, call->row, mpiguard_rows[call->row].role, MPIGUARD_NOBODY, MPIGUARD_ANY};
-	if (step->role <= MPIGUARD_EXCHANGES) {
-		step->peer = peer_of(object, call->peer);
-		step->tag = call->tag == MPI_ANY_TAG ? MPIGUARD_ANY : call->tag;
+	mpiguard_step *step = &self->step;
+	int role = mpiguard_rows[call->row].role;
+	*step = (mpiguard_step){object, object ? object->id : 0, 0, caller, 0, call->row, role, MPIGUARD_NOBODY, MPIGUARD_ANY};
+	if (object && !object->used) MPIGUARD_STORE(object->used, 1);
+	if (role == MPIGUARD_EXCHANGES) {
+		self->beside = *step;
+		describe_message(&self->beside, MPIGUARD_SENDS, call->send->peer, call->send->tag, call->send->data);
 	}
-	if (step->role == MPIGUARD_EXCHANGES) describe_exchange(call, step);
-	if (object && (step->role == MPIGUARD_COLLECTS || step->role == MPIGUARD_FREES)) begin_collective(call, step);
-	else if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) step->bytes = bytes_of(call->data);
-}
-
-// Replaces what the thread shows, within one call.
-void mpiguard_show(mpiguard_caller *self, const mpiguard_step *step) {
-	MPIGUARD_STORE(self->turn, self->turn + 1);
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-	self->step = *step;
-	MPIGUARD_STORE(self->turn, self->turn + 1);
+	if (role <= MPIGUARD_EXCHANGES) describe_message(step, role, call->peer, call->tag, call->data);
+	else if (object && (role == MPIGUARD_COLLECTS || role == MPIGUARD_FREES)) begin_collective(call, step);
+	else if (role == MPIGUARD_WORKS) step->bytes = bytes_of(call->data);
 }
 
 void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_progress *progress) {
@@ -116,16 +112,17 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 		if (object) mpiguard_forget(object), mpiguard_release(object);
 		return;
 	}
+	// A callback is hidden whichever call runs it, so that all ranks count alike. Those of Self, which Finalize runs, never are.
+	if (role == MPIGUARD_CALLS_BACK && call->handle == (mpiguard_handle)MPI_COMM_SELF) return mpiguard_note_self_attribute(call->tag, caller);
 	mpiguard_caller *self = progress->self = mpiguard_self();
 	mpiguard_inside = 1;
 	self->count = 0;
 	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) progress->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
-	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS || role == MPIGUARD_INITS) return; // Polling is neither progress nor a wait.
+	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS || role >= MPIGUARD_CALLS_BACK) return; // These wait for nothing.
 
-	describe(call, caller, &self->step);
+	describe(call, caller, self);
 	if (role == MPIGUARD_NAMES) return;
 	if (role == MPIGUARD_FREES && self->step.object) mpiguard_forget(self->step.object);
-	self->certain = self->count == 1;
 	mpiguard_note_stack(self);
 	MPIGUARD_STORE(self->turn, self->turn + 1);
 	if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) progress->logged = mpiguard_log_begin(self);
@@ -145,8 +142,9 @@ static void end_making(const mpiguard_call *call, const mpiguard_step *step, int
 	if (code == MPI_SUCCESS && call->making->kind == MPIGUARD_WIN) made = (mpiguard_handle) * (MPI_Win *)call->making->handle;
 	else if (code == MPI_SUCCESS && call->making->kind == MPIGUARD_FILE) made = (mpiguard_handle) * (MPI_File *)call->making->handle;
 	else if (code == MPI_SUCCESS && *(MPI_Comm *)call->making->handle != MPI_COMM_NULL) made = (mpiguard_handle) * (MPI_Comm *)call->making->handle;
-	if (call->making->kind == MPIGUARD_COMM && step->object->scope && step->role == MPIGUARD_COLLECTS) await_made(call, made);
-	if (made) mpiguard_add_child(step, call->making->kind, made, call->making->same_members, call->making->name);
+	int meets = call->making->kind == MPIGUARD_COMM && step->object->scope && step->role == MPIGUARD_COLLECTS && !call->made_request;
+	if (meets) await_made(call, made);
+	if (made) mpiguard_add_child(step, call->making->kind, made, call->making->same_members, call->making->name, meets);
 }
 
 // Tells whether any request has completed.
@@ -177,6 +175,7 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 	case MPIGUARD_WAITS_FOR_ANY:
 		if (end_wait(call, progress, code)) note_progress();
 		return;
+	case MPIGUARD_CALLS_BACK:
 	case MPIGUARD_INITS: return;
 	case MPIGUARD_DROPS: return (void)end_wait(call, progress, code);
 	case MPIGUARD_NAMES:

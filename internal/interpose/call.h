@@ -7,6 +7,11 @@ typedef struct {
 	MPI_Datatype type;
 } mpiguard_data;
 
+typedef struct {
+	int peer, tag;
+	mpiguard_data data;
+} mpiguard_send;
+
 // The object that a call makes or names.
 typedef struct {
 	void *handle;
@@ -24,15 +29,15 @@ typedef struct {
 // What a row of calls.h says of a call. Each field may be zero. At more than 80 bytes, GCC would take far longer to clear it.
 typedef struct {
 	uint8_t row, kind, is_long, persistent;
-	union {
-		int root, dest;
-	};
+	int root;
 	mpiguard_handle handle;
 	int peer, tag;
 	MPI_Op *op; // which may be replaced
 	mpiguard_data data;
-	// at_root stands for data on the root, where only that side counts.
-	const mpiguard_data *at_root;
+	union {
+		const mpiguard_data *at_root; // It stands for data on the root, where only that side counts.
+		const mpiguard_send *send;    // the other half of an exchange
+	};
 	MPI_Request *made_request;
 	const mpiguard_making *making;
 	const mpiguard_given *given;
@@ -53,10 +58,3 @@ void mpiguard_begin_call(const mpiguard_call *, uintptr_t caller, mpiguard_progr
 void mpiguard_end_call(const mpiguard_call *, mpiguard_progress *, int code);
 // This also runs if a handler throws an exception through the call.
 void mpiguard_leave_call(mpiguard_progress *);
-mpiguard_caller *mpiguard_self(void);
-void mpiguard_show(mpiguard_caller *, const mpiguard_step *);
-
-// waits.c
-int mpiguard_waitall(int count, MPI_Request *, MPI_Status *);
-int mpiguard_sendrecv_in_halves(const void *in, int sent, MPI_Datatype sent_type, int dest, int dest_tag,
-	void *out, int count, MPI_Datatype type, int source, int tag, MPI_Comm, MPI_Status *);

@@ -81,11 +81,11 @@ int mpiguard_go_frames(mpiguard_go_stack stack, uintptr_t *frames, int room) {
 int mpiguard_sight(mpiguard_caller *caller, mpiguard_sighting *seen, mpiguard_step *requests, int room) {
 	uint64_t turn = MPIGUARD_LOAD(caller->turn);
 	if (turn % 2 == 0) return -1;
-	*seen = (mpiguard_sighting){caller->step, caller->beside, turn, caller->entry != NULL, MPIGUARD_LOAD(caller->certain)};
+	*seen = (mpiguard_sighting){caller->step, caller->beside, turn, caller->entry != NULL};
 	mpiguard_go_stack stack = caller->stack;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (MPIGUARD_LOAD(caller->turn) != turn) return -1; // The stack's bounds may be torn.
 	mpiguard_go_frames(stack, seen->frames, MPIGUARD_GO_FRAMES);
-	int count = mpiguard_list_requests(caller, requests, room);
+	int count = mpiguard_list_requests(caller, requests, room, &seen->unknown);
 	return MPIGUARD_LOAD(caller->turn) == turn ? count : -1;
 }

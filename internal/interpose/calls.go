@@ -26,8 +26,6 @@ type Step struct {
 	Bytes     int64
 	// Long says that the call may go on by itself, and Closes that it frees a window or file.
 	Long, Closes bool
-	// Sure says that the call waits for nothing but Waits.
-	Sure bool
 	// OnRequests says that the call is a wait for requests.
 	OnRequests bool
 
@@ -55,7 +53,7 @@ func stepOf(c *C.mpiguard_step) Step {
 		return s
 	}
 	s.Kind, s.Handle, s.ID, s.Sequence, s.Size = native.Kind(o.kind), native.Handle(o.handle), uint64(c.id), uint64(c.sequence), int(o.size)
-	s.Object, s.Sure = nameOf(o), c.role != C.MPIGUARD_EXCHANGES
+	s.Object = nameOf(o)
 	switch {
 	case c.role == C.MPIGUARD_COLLECTS, c.role == C.MPIGUARD_FREES && o.kind != C.MPIGUARD_COMM:
 		s.Waits, s.Closes = hang.Collective, c.role == C.MPIGUARD_FREES
@@ -90,11 +88,10 @@ func (s Step) Op() string {
 // Call is a foreign call in progress.
 type Call struct {
 	Step
-	// Requests are those that it waits for and that we know. It is Certain that it needs each of them.
-	Requests []Step
-	Certain  bool
-	// Beside holds the send of an MPI_Sendrecv that is receiving.
-	Beside []Step
+	// Parts are the requests that it is given, or the halves of an exchange. The library does not tell which of them are over.
+	Parts []Step
+	// HasUnknownParts says that it is given further requests, which may be anything.
+	HasUnknownParts bool
 	// InGo says that a goroutine has called the foreign code. Its Stack is known on amd64.
 	InGo  bool
 	Stack []uintptr
@@ -130,10 +127,10 @@ func Calls() (calls []Call) {
 		if requests == nil {
 			continue
 		}
-		call := Call{Step: stepOf(&seen.step), Requests: stepsOf(requests), Certain: seen.certain != 0, InGo: seen.in_go != 0}
+		call := Call{Step: stepOf(&seen.step), Parts: stepsOf(requests), HasUnknownParts: seen.unknown > 0, InGo: seen.in_go != 0}
 		call.Stack, call.Age = stackOf(seen.frames[:]), ageOf(caller, seen.turn)
-		if seen.beside.object != nil {
-			call.Beside = []Step{stepOf(&seen.beside)}
+		if seen.step.role == C.MPIGUARD_EXCHANGES {
+			call.Parts = slices.DeleteFunc([]Step{call.Step, stepOf(&seen.beside)}, func(half Step) bool { return half.Waits == hang.Busy })
 		}
 		calls = append(calls, call)
 	}
@@ -142,7 +139,7 @@ func Calls() (calls []Call) {
 
 // InFlight lists the requests that foreign code has posted, and has not yet seen to be complete.
 func InFlight() []Step {
-	return stepsOf(list(func(room *C.mpiguard_step, fit C.int) C.int { return C.mpiguard_list_requests(nil, room, fit) }))
+	return stepsOf(list(func(room *C.mpiguard_step, fit C.int) C.int { return C.mpiguard_list_requests(nil, room, fit, nil) }))
 }
 
 func stepsOf(list []C.mpiguard_step) (steps []Step) {

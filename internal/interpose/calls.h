@@ -30,8 +30,8 @@
 	ROW(Bsend, SENDS, (MESSAGE), in, count, type, peer, tag, comm) \
 	ROW(Recv, RECEIVES, (MESSAGE), out, count, type, peer, tag, comm, status) \
 	ROW(Mrecv, WORKS, (), out, count, type, message, status) \
-	ROW(Sendrecv, EXCHANGES, (ENVELOPE, .dest = dest), in, sent, sent_type, dest, dest_tag, out, count, type, peer, tag, comm, status) \
-	ROW(Sendrecv_replace, EXCHANGES, (ENVELOPE, .dest = dest), out, count, type, dest, dest_tag, peer, tag, comm, status) \
+	ROW(Sendrecv, EXCHANGES, (MESSAGE, .send = &(mpiguard_send){dest, dest_tag, {sent, sent_type}}), in, sent, sent_type, dest, dest_tag, out, count, type, peer, tag, comm, status) \
+	ROW(Sendrecv_replace, EXCHANGES, (MESSAGE, .send = &(mpiguard_send){dest, dest_tag, {count, type}}), out, count, type, dest, dest_tag, peer, tag, comm, status) \
 	ROW(Isend, SENDS, (MESSAGE, POSTED), in, count, type, peer, tag, comm, request) \
 	ROW(Issend, SENDS, (MESSAGE, POSTED), in, count, type, peer, tag, comm, request) \
 	ROW(Irsend, SENDS, (MESSAGE, POSTED), in, count, type, peer, tag, comm, request) \
@@ -102,6 +102,7 @@
 	ROW(Request_free, DROPS, (GIVEN(1, request)), request) \
 	BOTH(ROW, Barrier, Ibarrier, (ON_COMM), comm) \
 	ROW(Comm_dup, COLLECTS, (ON_COMM, MAKES(COMM, 1)), comm, made_COMM) \
+	ROW(Comm_idup, COLLECTS, (ON_COMM, MAKES(COMM, 1), POSTED), comm, made_COMM, request) \
 	ROW(Comm_dup_with_info, COLLECTS, (ON_COMM, MAKES(COMM, 1)), comm, info, made_COMM) \
 	ROW(Comm_split, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, key, made_COMM) \
 	ROW(Comm_split_type, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, key, info, made_COMM) \
@@ -110,6 +111,8 @@
 	ROW(Cart_create, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, list, second_list, reorder, made_COMM) \
 	ROW(Cart_sub, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, list, made_COMM) \
 	ROW(Dist_graph_create_adjacent, COLLECTS, (ON_COMM, MAKES(COMM, 0)), comm, n, list, weights, second_n, second_list, second_weights, info, reorder, made_COMM) \
+	ROW(Comm_set_attr, CALLS_BACK, (ON_COMM, .tag = key), comm, key, value) \
+	ROW(Comm_delete_attr, CALLS_BACK, (ON_COMM, .tag = MPI_KEYVAL_INVALID), comm, key) \
 	ROW(Comm_set_name, NAMES, (ON_COMM, .making = &(mpiguard_making){.name = name}), comm, name) \
 	ROW(Comm_free, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \
 	ROW(Comm_disconnect, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \

@@ -6,8 +6,8 @@
 #define MPIGUARD_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define MPIGUARD_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
-// mpiguard_sees says that the wrappers are in force, and mpiguard_watched that hang reports look at the calls.
-extern int mpiguard_sees, mpiguard_watched;
+// mpiguard_sees says that the wrappers are in force.
+extern int mpiguard_sees;
 // The wrappers set these for a call that communicates, and Go clears mpiguard_moved.
 extern int mpiguard_used, mpiguard_moved;
 // mpiguard_losses counts the calls that have failed for a death or a revocation.
@@ -27,6 +27,7 @@ enum {
 	MPIGUARD_TESTS,
 	MPIGUARD_DROPS,
 	MPIGUARD_NAMES,
+	MPIGUARD_CALLS_BACK, // sets or deletes an attribute
 	MPIGUARD_INITS, // whose threads are the library's
 };
 
@@ -65,6 +66,8 @@ typedef struct mpiguard_object {
 	int compared, in_go;
 	// world_ranks holds one more than each member's, once that was needed.
 	int in_world_order, *world_ranks;
+	// unmet says that other members may still be making it, until it has been used and a few revocations have passed it by.
+	int unmet, used;
 	int made_by; // a row, or -1
 	uintptr_t maker;
 	char name[MPIGUARD_NAME];
@@ -99,14 +102,14 @@ typedef struct mpiguard_caller {
 	struct mpiguard_caller *next;
 	int taken;
 	uint64_t turn; // odd while the thread is in the call that step shows
-	// beside is the send of an MPI_Sendrecv that is receiving, if it has an object.
+	// beside is the send of an exchange, whose step is its receive.
 	mpiguard_step step, beside;
 	// entry is where Go's runtime has entered C, or null on a thread of C's own.
 	uintptr_t *entry;
 	mpiguard_go_stack stack;
-	// These are the requests of a wait. It is certain if it cannot end before each that is not done has.
+	// These are the requests of a wait.
 	mpiguard_awaited *awaited;
-	int count, room, certain;
+	int count, room;
 } mpiguard_caller;
 
 // callers.c
@@ -115,7 +118,7 @@ enum { MPIGUARD_GO_FRAMES = 48 };
 typedef struct {
 	mpiguard_step step, beside;
 	uint64_t turn;
-	int in_go, certain;
+	int in_go, unknown; // the number of its requests that we do not know
 	uintptr_t frames[MPIGUARD_GO_FRAMES];
 } mpiguard_sighting;
 
@@ -141,13 +144,13 @@ static inline uint64_t mpiguard_mix(uint64_t digest, uint64_t word) {
 
 mpiguard_object *mpiguard_find(int kind, mpiguard_handle);
 int mpiguard_world_rank(mpiguard_object *, int rank);
-void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle, int same_members, const char *name);
+void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle, int same_members, const char *name, int met);
 void mpiguard_forget(mpiguard_object *);
 void mpiguard_release(mpiguard_object *);
 mpiguard_object *mpiguard_hold(int kind, mpiguard_handle, uint64_t id, int rank, int size, int in_world_order, int compared);
 int mpiguard_positions(mpiguard_position *, int room);
 void mpiguard_compare_none(void);
-uint64_t mpiguard_checksum(void);
+uint64_t mpiguard_checksum(int of_outlines);
 void mpiguard_revoke_scope(uint64_t scope);
 // mpiguard_out_of_step says that a collective has failed on a communicator that mpiguard_checksum covers.
 extern int mpiguard_out_of_step;
@@ -158,7 +161,11 @@ void mpiguard_start_requests(int count, const MPI_Request *);
 uint64_t mpiguard_await_requests(mpiguard_caller *, int count, const MPI_Request *);
 int mpiguard_settle(mpiguard_caller *, int count, const int *indices, uint64_t posts, int drop);
 int mpiguard_find_request(mpiguard_handle, mpiguard_step *);
-int mpiguard_list_requests(mpiguard_caller *, mpiguard_step *, int room);
+int mpiguard_list_requests(mpiguard_caller *, mpiguard_step *, int room, int *unknown);
+
+// self.c
+void mpiguard_note_self_attribute(int key, uintptr_t caller);
+void mpiguard_delete_self_attributes(void);
 
 // log.c
 enum { MPIGUARD_LOG = 1024, MPIGUARD_LOG_FRAMES = 8 };

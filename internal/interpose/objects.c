@@ -9,6 +9,8 @@
 #define GUESSED (UINT64_C(1) << 63)
 
 enum { BUCKETS = 1024, FREED_KEPT = 64 };
+// ulfm.Run repeats a revocation every 20 ms, so this gives the other members the time that native.AwaitMade does.
+enum { REVOCATIONS_TO_ACTIVATE = 4 };
 
 // Only a search that succeeds can do without the lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -16,7 +18,7 @@ static mpiguard_object *buckets[BUCKETS];
 // A freed object still shows how far this rank has come on it, until many more have been freed.
 static mpiguard_object *oldest_freed, **after_freed = &oldest_freed;
 static int freed, compares = 1;
-static uint64_t freed_checksum;
+static uint64_t freed_checksums[2];
 int mpiguard_out_of_step;
 
 #define EACH_OBJECT(o) \
@@ -105,7 +107,7 @@ int mpiguard_world_rank(mpiguard_object *o, int rank) {
 }
 
 // The members come to one ID without a message: by the parent's collective that has made the child, and by its first member.
-void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle handle, int same_members, const char *name) {
+void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle handle, int same_members, const char *name, int met) {
 	mpiguard_object *parent = making->object;
 	mpiguard_object child = {handle, .scope = parent->scope, .kind = kind, .rank = parent->rank, .size = parent->size, .made_by = making->row, .maker = making->caller};
 	child.id = mpiguard_mix(mpiguard_mix(parent->id, GUESSED), making->sequence);
@@ -117,10 +119,10 @@ void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle h
 	}
 	int agreed = making->sequence && !(parent->id & GUESSED);
 	child.id = agreed ? child.id & ~GUESSED : child.id | GUESSED;
-	if (!agreed) child.scope = 0; // Its members have not met, so it is not safe to revoke.
+	child.unmet = met ? 0 : REVOCATIONS_TO_ACTIVATE;
 	if (name) snprintf(child.name, sizeof child.name, "%s", name);
 	pthread_mutex_lock(&lock);
-	child.compared = agreed && parent->compared && kind == MPIGUARD_COMM;
+	child.compared = parent->compared && kind == MPIGUARD_COMM;
 	add(child);
 	pthread_mutex_unlock(&lock);
 }
@@ -128,24 +130,26 @@ void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle h
 static uint64_t entered(mpiguard_object *o) { return MPIGUARD_LOAD(o->collectives.ours) + (MPIGUARD_LOAD(o->collectives.turn) + 1) / 2; }
 
 // Those of members that agree add up to zero, as in audit.Account. An attempt of ulfm.Run may stop anywhere, so its copies have none.
-static uint64_t checksum_of(mpiguard_object *o) {
+static uint64_t checksum_of(mpiguard_object *o, int of_outlines) {
 	mpiguard_collectives *c = &o->collectives;
-	if (!o->compared || o->in_go || o->scope || o->id == WORLD_ID || !entered(o)) return 0;
-	uint64_t digest = mpiguard_mix(mpiguard_mix(o->id, entered(o)), c->our_outline + c->theirs[c->turn / 2 % 2].outline);
+	uint64_t made = MPIGUARD_LOAD(c->turn) / 2, count = c->ours + made;
+	if (!o->compared || o->in_go || o->scope || o->id == WORLD_ID || o->id & GUESSED || !count) return 0;
+	uint64_t digest = mpiguard_mix(mpiguard_mix(o->id, count), of_outlines ? c->our_outline + c->theirs[made % 2].outline : 0);
 	return o->rank == 0 ? -digest * (o->size - 1) : digest;
 }
 
-uint64_t mpiguard_checksum(void) {
+// Covers the numbers of the collectives, or their outlines too.
+uint64_t mpiguard_checksum(int of_outlines) {
 	pthread_mutex_lock(&lock);
-	uint64_t sum = freed_checksum;
-	EACH_OBJECT(o) sum += checksum_of(o);
+	uint64_t sum = freed_checksums[of_outlines];
+	EACH_OBJECT(o) sum += checksum_of(o, of_outlines);
 	pthread_mutex_unlock(&lock);
 	return sum;
 }
 
 void mpiguard_compare_none(void) {
 	pthread_mutex_lock(&lock);
-	compares = freed_checksum = 0;
+	compares = freed_checksums[0] = freed_checksums[1] = 0;
 	EACH_OBJECT(o) o->compared = 0;
 	pthread_mutex_unlock(&lock);
 }
@@ -157,7 +161,7 @@ void mpiguard_forget(mpiguard_object *o) {
 	while (*link && *link != o) link = &(*link)->next;
 	if (*link) MPIGUARD_STORE(*link, o->next);
 	MPIGUARD_STORE(o->handle, 0);
-	freed_checksum += checksum_of(o);
+	for (int i = 0; i < 2; i++) freed_checksums[i] += checksum_of(o, i);
 	o->next_freed = NULL;
 	*after_freed = o;
 	after_freed = &o->next_freed;
@@ -193,7 +197,9 @@ void mpiguard_revoke_scope(uint64_t scope) {
 #if MPIGUARD_ULFM
 	pthread_mutex_lock(&lock);
 	EACH_OBJECT(o) {
-		if (o->scope == scope && o->kind == MPIGUARD_COMM && !o->in_go) OURS(PMPIX_Comm_revoke((MPI_Comm)o->handle));
+		if (o->scope != scope || o->kind != MPIGUARD_COMM || o->in_go) continue;
+		if (o->unmet) o->unmet -= MPIGUARD_LOAD(o->used);
+		else OURS(PMPIX_Comm_revoke((MPI_Comm)o->handle));
 	}
 	pthread_mutex_unlock(&lock);
 #endif

@@ -92,13 +92,18 @@ func ScopeOf(comm native.Handle) uint64 {
 // RevokeScope revokes the communicators that foreign code has made in the scope.
 func RevokeScope(scope uint64) { C.mpiguard_revoke_scope(C.uint64_t(scope)) }
 
-// CompareNone leaves all that foreign code makes from the world out of [Checksum], since some ranks keep none.
+// CompareNone leaves all that foreign code makes from the world out of [Checksums], since some ranks keep none.
 func CompareNone() { C.mpiguard_compare_none() }
 
-// Checksum covers the communicators that foreign code has made. Over all ranks it adds up to zero
-// if their members agree, unless a collective has failed on one.
-func Checksum() (sum uint64, failed bool) {
-	return uint64(C.mpiguard_checksum()), word(&C.mpiguard_out_of_step).Load() != 0
+// Checksums cover the communicators that foreign code has made: the numbers of their collectives, and those with the
+// outlines. Over all ranks each adds up to zero if the members agree, unless a collective has failed on one.
+func Checksums() (numbers, outlines uint64, failed bool) {
+	for { // A thread in C may be making one.
+		numbers, outlines = uint64(C.mpiguard_checksum(0)), uint64(C.mpiguard_checksum(1))
+		if numbers == uint64(C.mpiguard_checksum(0)) {
+			return numbers, outlines, word(&C.mpiguard_out_of_step).Load() != 0
+		}
+	}
 }
 
 // NoteOutOfStep says that a collective from Go has failed on such a communicator.

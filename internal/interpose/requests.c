@@ -121,11 +121,12 @@ int mpiguard_find_request(mpiguard_handle handle, mpiguard_step *step) {
 }
 
 // Counts the requests that the thread waits for, or with none all that are in flight, and lists as many as fit.
-int mpiguard_list_requests(mpiguard_caller *waiter, mpiguard_step *steps, int fit) {
+int mpiguard_list_requests(mpiguard_caller *waiter, mpiguard_step *steps, int fit, int *unknown) {
 	int n = 0;
 	lock();
 	for (size_t i = 0, count = waiter ? (size_t)MPIGUARD_LOAD(waiter->count) : room; i < count; i++) {
 		request *r = !waiter ? &table[i] : waiter->awaited[i].done ? NULL : find(waiter->awaited[i].handle);
+		if (waiter && !r && !waiter->awaited[i].done) ++*unknown;
 		if (r && r->handle && r->active && n++ < fit) steps[n - 1] = r->step;
 	}
 	unlock();

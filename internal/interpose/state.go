@@ -34,8 +34,17 @@ func Sees() bool { return word(&C.mpiguard_sees).Load() != 0 }
 // Stop turns the wrappers off for good. It must come before the first [Hold].
 func Stop() { word(&C.mpiguard_sees).Store(0) }
 
-// SetWatched says whether hang reports look at foreign calls.
-func SetWatched(on bool) { word(&C.mpiguard_watched).Store(int32(flag(on))) }
+// RunFinalCallbacks runs now what foreign code has left for the start of MPI_Finalize.
+func RunFinalCallbacks() {
+	inFinalCallbacks.Store(true)
+	defer inFinalCallbacks.Store(false)
+	C.mpiguard_delete_self_attributes()
+}
+
+var inFinalCallbacks atomic.Bool
+
+// InFinalCallbacks tells whether RunFinalCallbacks is running.
+func InFinalCallbacks() bool { return inFinalCallbacks.Load() }
 
 // Used tells whether foreign code has ever communicated.
 func Used() bool { return word(&C.mpiguard_used).Load() != 0 }

@@ -13,6 +13,7 @@ typedef int type_of_peer, type_of_tag, type_of_dest, type_of_dest_tag, type_of_r
 typedef int *type_of_flag, *type_of_indices, *type_of_done_count;
 typedef const int *type_of_list, *type_of_second_list, *type_of_weights, *type_of_second_weights;
 typedef int *type_of_argc;
+typedef void *type_of_value;
 typedef char ***type_of_argv;
 typedef const char *type_of_name;
 typedef MPI_Datatype type_of_type, type_of_sent_type;
@@ -56,41 +57,25 @@ typedef MPI_Message *type_of_message;
 #define NUMBER(name, ...) ROW_##name,
 enum { COUNTED_CALLS(NUMBER) OTHER_CALLS(NUMBER) };
 
-// The definition that follows ours.
-typedef struct {
-	void *function;
-	// is_library says that it is no profiling tool's, which must see the very call that was made.
-	int is_library;
-} next_definition;
-
 // A library that is linked statically has no next definition, and then the linker has given us its own.
-static __attribute__((noinline, cold)) void *look_up(next_definition *next, const char *name, void *linked) {
+static __attribute__((noinline, cold)) void *look_up(void **next, const char *name, void *linked) {
 	void *function = dlsym(RTLD_NEXT, name);
-	Dl_info found, library;
-	next->is_library = function && dladdr(function, &found) && dladdr(dlsym(RTLD_NEXT, "PMPI_Initialized"), &library) && found.dli_fbase == library.dli_fbase;
-	MPIGUARD_STORE(next->function, function ? function : linked);
-	return next->function;
+	MPIGUARD_STORE(*next, function ? function : linked);
+	return *next;
 }
 
-static inline void *function_of(next_definition *next, const char *name, void *linked) {
-	void *function = MPIGUARD_LOAD(next->function);
+static inline void *function_of(void **next, const char *name, void *linked) {
+	void *function = MPIGUARD_LOAD(*next);
 	return function ? function : look_up(next, name, linked);
 }
-
-// Under ULFM, a wait must end early as the library sees fit.
-static inline void *or_stand_in(next_definition *next, void *stand_in) {
-	return stand_in && next->is_library && MPIGUARD_LOAD(mpiguard_watched) && !mpiguard_has(MPIGUARD_HIDES_REVOCATION) ? stand_in : next->function;
-}
-
-#define STAND_IN(row) (row == ROW_Waitall ? (void *)mpiguard_waitall : row == ROW_Sendrecv && sizeof(COUNT) == sizeof(int) ? (void *)mpiguard_sendrecv_in_halves : NULL)
 
 // An object is forgotten whoever frees it, since its handle will be another's.
 #define ENTRY(symbol, name, function, role, ...) \
 	int function(PARAMETERS(__VA_ARGS__)) { \
-		static next_definition next; \
+		static void *next; \
 		__typeof__(PMPI_##name) *call = function_of(&next, symbol, PMPI_##name); \
 		if (MPIGUARD_##role != MPIGUARD_FREES && !mpiguard_is_foreign()) return call(__VA_ARGS__); \
-		return watch_##name(__VA_ARGS__, &next, (uintptr_t)__builtin_return_address(0)); \
+		return watch_##name(__VA_ARGS__, call, (uintptr_t)__builtin_return_address(0)); \
 	}
 
 // Our PMPI_X has an empty version. The loader takes that for the plain name, but the linker does not,
@@ -101,11 +86,11 @@ static inline void *or_stand_in(next_definition *next, void *stand_in) {
 	__asm__(".symver mpiguard_PMPI_" #name ", PMPI_" #name "@");
 
 #define WRAP_AS(name, number, role, facts, ...) \
-	static __attribute__((noinline)) int watch_##name(PARAMETERS(__VA_ARGS__), next_definition *next, uintptr_t caller) { \
+	static __attribute__((noinline)) int watch_##name(PARAMETERS(__VA_ARGS__), __typeof__(PMPI_##name) *next, uintptr_t caller) { \
 		const mpiguard_call call = {.row = number, SPREAD facts}; \
 		__attribute__((cleanup(mpiguard_leave_call))) mpiguard_progress progress; \
 		mpiguard_begin_call(&call, caller, &progress); \
-		int code = ((__typeof__(PMPI_##name) *)or_stand_in(next, STAND_IN(number)))(__VA_ARGS__); \
+		int code = next(__VA_ARGS__); \
 		mpiguard_end_call(&call, &progress, code); \
 		return code; \
 	} \
@@ -129,7 +114,7 @@ COUNTED_CALLS(WRAP_LARGE)
 // Go ends the job, unless it does not listen or does not answer.
 #define ABORT(function, symbol) \
 	int function(MPI_Comm comm, int code) { \
-		static next_definition next; \
+		static void *next; \
 		if (!mpiguard_thread.ours) mpiguard_report_abort(code, mpiguard_inside); \
 		return ((__typeof__(PMPI_Abort) *)function_of(&next, symbol, PMPI_Abort))(comm, code); \
 	}

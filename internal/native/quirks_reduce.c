@@ -98,7 +98,9 @@ static int saturates(MPI_Op op, MPI_Datatype type) {
 MPI_Op mpiguard_integer_reduction(MPI_Op theirs, MPI_Datatype type) {
 	if (!unsigned_max) return theirs;
 	if (saturates(theirs, type)) return wrapping_sum;
-	if (mpiguard_has(MPIGUARD_SIGNS_UNSIGNED) && (theirs == MPI_MIN || theirs == MPI_MAX) && unsigned_width(type)) return theirs == MPI_MIN ? unsigned_min : unsigned_max;
+	// Open MPI 4 has that fault too, for one type that Go never sends.
+	int signs = mpiguard_has(MPIGUARD_SIGNS_UNSIGNED) || (MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI && type == MPI_UNSIGNED_LONG);
+	if (signs && (theirs == MPI_MIN || theirs == MPI_MAX) && unsigned_width(type)) return theirs == MPI_MIN ? unsigned_min : unsigned_max;
 	return theirs;
 }
 

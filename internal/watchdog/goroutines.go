@@ -129,7 +129,8 @@ func (g *goroutine) inLibrary() bool { return g.state == "syscall" && g.ours != 
 
 // inForeignCode tells whether it has called C code that is not ours.
 func (g *goroutine) inForeignCode() bool {
-	return g.state == "syscall" && !g.innerIsOurs && (strings.Contains(g.inner, "._Cfunc_") || strings.Contains(g.inner, "._C2func_"))
+	isForeign := !g.innerIsOurs || strings.Contains(g.ours, "interpose.RunFinalCallbacks")
+	return g.state == "syscall" && isForeign && (strings.Contains(g.inner, "._Cfunc_") || strings.Contains(g.inner, "._C2func_"))
 }
 
 // works tells whether it could act, and is in no call of MPI.

@@ -18,7 +18,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/hang"
-	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -115,7 +114,6 @@ func answer(origin int, q question) hang.Snapshot {
 func Start(config Config) (stop func()) {
 	quiet()
 	call.ExpectProgressWithin(config.limit())
-	interpose.SetWatched(true)
 	j := &judge{Config: config}
 	done := make(chan struct{})
 	var running sync.WaitGroup
@@ -150,11 +148,7 @@ func Start(config Config) (stop func()) {
 			}
 		}
 	})
-	return func() {
-		interpose.SetWatched(false)
-		close(done)
-		running.Wait()
-	}
+	return func() { close(done); running.Wait() }
 }
 
 // Finish records that this rank has reached Finalize. ByOwner says that foreign code has called MPI_Finalize.

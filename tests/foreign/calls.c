@@ -3,6 +3,7 @@
 #include "fint.h"
 
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,9 +62,20 @@ static int collect(const char *name, MPI_Comm comm, int root, int n, int packed)
 	return out[0];
 }
 
+static int sum_at_last(MPI_Comm self, int key, void *fint, void *state) { return collect("Allreduce", MPI_Comm_f2c((intptr_t)fint), 0, 1, 0) < 0; }
+
+static void at_finalize(intptr_t fint) {
+	int key;
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, sum_at_last, &key, NULL);
+	MPI_Comm_set_attr(MPI_COMM_SELF, key, (void *)fint);
+	MPI_Comm_free_keyval(&key);
+}
+
 int foreign_call(const char *name, int fint, int a, int b) {
 	MPI_Comm comm = MPI_Comm_f2c(fint), part;
 	MPI_Status status;
+	MPI_Request request;
+	MPI_Group group;
 	int got = 0;
 	if (IS("Send")) MPI_Send(&b, 1, MPI_INT, a, TAG, comm);
 	else if (IS("Ssend")) MPI_Ssend(&b, 1, MPI_INT, a, TAG, comm);
@@ -73,6 +85,9 @@ int foreign_call(const char *name, int fint, int a, int b) {
 	else if (IS("Waitall") || IS("Waitany") || IS("Testall") || IS("Startall")) got = exchange(comm, a, b, name);
 	else if (IS("Split")) MPI_Comm_split(comm, a, b, &part), got = MPI_Comm_c2f(part);
 	else if (IS("Dup")) MPI_Comm_dup(comm, &part), got = MPI_Comm_c2f(part);
+	else if (IS("Idup")) MPI_Comm_idup(comm, &part, &request), MPI_Wait(&request, &status), got = MPI_Comm_c2f(part);
+	else if (IS("CreateGroup")) MPI_Comm_group(comm, &group), MPI_Comm_create_group(comm, group, 0, &part), got = MPI_Comm_c2f(part);
+	else if (IS("AtFinalize")) at_finalize(fint);
 	else if (IS("Abort")) MPI_Abort(comm, a);
 	else got = collect(name, comm, a, abs(b), b < 0);
 	return got;

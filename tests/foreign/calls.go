@@ -17,6 +17,8 @@ import (
 //	Sendrecv                             a to rank a, and one from rank b, whose rank times 100 is added
 //	Waitall, Waitany, Testall, Startall  receives from the ranks a and b, and gives their sum
 //	Dup, Split                           the new communicator; a is the color, and b the key
+//	Idup, CreateGroup                    a copy of the communicator
+//	AtFinalize                           an Allreduce, from the callback of an attribute of MPI_COMM_SELF
 //	Abort                                with the code a
 //	Go's name of a collective, or Max    with the root a, and b elements of rank+1; -b packs them into one type
 func Do(name string, comm f2c.Fint, a, b int) int {
