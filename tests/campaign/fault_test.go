@@ -64,6 +64,8 @@ const (
 	anyReport   = `(?m)^mpiguard: (rank \d|no rank has|the job can never)`
 	hangReport  = `(?m)^mpiguard: (no rank has|the job can never)`
 	unfinalized = `mpiguard: rank \d of \d .*without Finalize`
+	abortReport = `mpiguard: rank \d .*C code.* has called MPI_Abort with the code 56.*\n.*foreign\.Do .*\n.*abortInC +foreign_test.go:\d+`
+	notSame     = `(?m)^mpiguard: .*ranks disagree`
 )
 
 var ways = []way{
@@ -79,6 +81,8 @@ var ways = []way{
 	{"TERM", 143, "SIGTERM", true, false, signal(syscall.SIGTERM)},
 	{"SEGV", 139, "SIGSEGV", true, true, signal(syscall.SIGSEGV)},
 	{"KILL", 0, `without Finalize|has died|dead|(?i)signal:? 9`, false, true, signal(syscall.SIGKILL)},
+	{"MPI_Abort", abortCode, abortReport, true, false, abortInC},
+	{name: "other operation", status: 1, says: notSame, needsMPI: true},
 	{name: "skipped step", says: anyReport, needsMPI: true},
 	{name: "skipped Free", says: anyReport, needsMPI: true},
 	{name: "skipped Wait", says: anyReport, needsMPI: true},
@@ -105,6 +109,10 @@ func newFault(p *plan, seed uint64, which int) *fault {
 			f.moment = pick(random, beforeInit, atTheEnd, inAHook, afterFinalize)
 		}
 		f.victims = random.Perm(p.ranks)[:pick(random, 1, 1, 1+random.IntN(p.ranks), p.ranks)]
+		if f.name == "other operation" { // Few steps are reductions, so it looks for one.
+			f.moment = 1 + slices.IndexFunc(p.all, func(s *step) bool { return f.isNoticedAt(p, s) })
+			f.victims = f.victims[:1]
+		}
 		if f.fits(p) {
 			return f
 		}
@@ -116,15 +124,29 @@ func (f *fault) outsideMPI() bool { return f.moment == beforeInit || f.moment ==
 func (f *fault) fits(p *plan) bool {
 	switch {
 	case f.fail == nil:
-		return f.moment > 0 && len(f.victims) == 1 && slices.Contains(map[string][]string{
-			"skipped step": {"ring", "collective", "varying", "checkpoint"}, "skipped Wait": {"requests"}, "skipped Free": {"batch", "part", "window", "file"},
-		}[f.name], p.all[f.moment-1].kind.name)
+		return f.moment > 0 && len(f.victims) == 1 && f.isNoticedAt(p, p.all[f.moment-1])
 	case f.name == "Goexit":
 		return p.usesRun && !f.outsideMPI() // Elsewhere it would end main's goroutine, and no more.
 	case f.name == "KILL" && p.tolerant && (f.moment == afterFinalize || f.moment == beforeInit && len(f.victims) == p.ranks):
 		return false // Nothing of ours is there to speak.
 	}
 	return !f.needsMPI || !f.outsideMPI()
+}
+
+// isNoticedAt reports whether the manual promises to notice the mistake. It lists no leaks
+// of C's, and inside ulfm.Run it compares nothing on a communicator that C has made.
+func (f *fault) isNoticedAt(p *plan, s *step) bool {
+	isOneOf := func(names ...string) bool { return slices.Contains(names, s.kind.name) }
+	compared := !p.recovers || !isInPartOfC(p.steps, s.id, false)
+	switch f.name {
+	case "skipped step":
+		return isOneOf("ring", "C ring", "checkpoint") || compared && isOneOf("collective", "C collective", "varying")
+	case "other operation":
+		return compared && isOneOf("collective", "C collective") && (s.whichCollective() == allreduce || s.whichCollective() == scan)
+	case "skipped Wait":
+		return isOneOf("requests")
+	}
+	return isOneOf("batch", "part", "window", "file")
 }
 
 func (f *fault) isDue(moment int) bool {
@@ -145,6 +167,18 @@ func (f *fault) strike(moment int, c *comm.Comm) error {
 // skips leaves a rank that is alone to its step, which nobody would miss.
 func (f *fault) skips(t turn, what string) bool {
 	return f != nil && f.name == "skipped "+what && (what != "step" || t.c.Size() > 1) && f.isDue(t.id)
+}
+
+func (f *fault) changesOperation(t turn) bool {
+	return f != nil && f.name == "other operation" && f.moment == t.id && t.c.Size() > 1
+}
+
+// operation returns the one that this rank gives to the step's reduction.
+func operation[Op comparable](t turn, usual, other Op) Op {
+	if t.fault.changesOperation(t) && t.fault.isDue(t.id) {
+		return other
+	}
+	return usual
 }
 
 func (f *fault) String() string {

@@ -36,7 +36,7 @@ func (j job) judge(t *testing.T) (outcome string) {
 		assert.Equal(t, p.ranks, strings.Count(j.text, finishedAgain), "the ranks that finished the second attempt")
 		return "restarted"
 	case j.status == 0 && f.fail == nil:
-		assert.True(t, f.name != "skipped step" && j.says("warning: leak"), "only a skipped Free or Wait may end in a warning")
+		assert.True(t, (f.name == "skipped Free" || f.name == "skipped Wait") && j.says("warning: leak"), "only a skipped Free or Wait may end in a warning")
 		return "leaks listed"
 	case j.status == 0:
 		assert.True(t, j.mayRecover(), "status 0 takes a recovery")
@@ -45,7 +45,7 @@ func (j job) judge(t *testing.T) (outcome string) {
 	}
 	j.checkCause(t)
 	assert.False(t, j.surroundings.start == supervised && j.mustRestart(), "a death or a hang is restarted")
-	if f.status != 0 && !j.launcherWasKilled() && p.usesRun && !f.outsideMPI() && !j.mayRecover() {
+	if f.status != 0 && !j.launcherWasKilled() && (p.usesRun || f.name == "MPI_Abort") && !f.outsideMPI() && !j.mayRecover() {
 		assert.Equal(t, f.status, j.status, "the status")
 	}
 	return "ended with the cause"

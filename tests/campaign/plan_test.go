@@ -28,6 +28,8 @@ type plan struct {
 type step struct {
 	id, variant, length int
 	kind                *kind
+	// goRanks has a bit for each rank that makes a step of C's from Go instead.
+	goRanks uint8
 	// inner is done while the step's object or request is open.
 	inner []*step
 }
@@ -48,6 +50,9 @@ func newPlan(seed uint64, hasULFM bool) *plan {
 		p.emptyRuns = pick(random, 0, 600, 600)
 	} else if p.listens {
 		p.emptyRuns = pick(random, 0, 10) // Without ULFM each call is dear, and has no agreement to disturb.
+	}
+	if random.IntN(2) == 0 {
+		p.moveToC(random)
 	}
 	return p
 }
@@ -78,6 +83,9 @@ func describe(steps []*step) string {
 	var parts []string
 	for _, s := range steps {
 		part := fmt.Sprintf("%d:%s/%d/%d", s.id, s.kind.name, s.variant, s.length)
+		if s.goRanks != 0 {
+			part += fmt.Sprintf("/Go on %08b", s.goRanks)
+		}
 		if s.inner != nil {
 			part += "(" + describe(s.inner) + ")"
 		}

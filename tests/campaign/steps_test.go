@@ -79,6 +79,14 @@ func (t turn) expect(err error, got, want []int) error {
 	return err
 }
 
+// expectSum accepts any result where the operations differ, since it is for mpiguard to notice that.
+func (t turn) expectSum(err error, got []int, ranks int) error {
+	if t.fault.changesOperation(t) {
+		return err
+	}
+	return t.expect(err, got, t.sumUpTo(ranks))
+}
+
 func second[T any](_ T, err error) error { return err }
 
 // perform does the steps, with a chance to fail before each.
@@ -126,19 +134,31 @@ func (t turn) ring() error {
 	return t.expect(err, got, t.dataOf(t.previous()))
 }
 
+// The collectives of a step.
+const (
+	bcast = iota
+	allreduce
+	scan
+	allgather
+	windingDown
+	barrier
+)
+
+func (s *step) whichCollective() int { return s.variant / 8 % (barrier + 1) }
+
 func (t turn) collective() error {
 	mine, got := t.dataOf(t.rank()), t.room()
-	switch t.variant / 8 % 6 {
-	case 0:
+	switch t.whichCollective() {
+	case bcast:
 		return t.expect(comm.Bcast(t.c, mine, t.root()), mine, t.dataOf(t.root()))
-	case 1:
-		return t.expect(comm.Allreduce(t.c, mine, got, comm.Sum), got, t.sumUpTo(t.c.Size()))
-	case 2:
-		return t.expect(comm.Scan(t.c, mine, mine, comm.Sum), mine, t.sumUpTo(t.rank()+1))
-	case 3:
+	case allreduce:
+		return t.expectSum(comm.Allreduce(t.c, mine, got, operation(t, comm.Sum, comm.Max)), got, t.c.Size())
+	case scan:
+		return t.expectSum(comm.Scan(t.c, mine, mine, operation(t, comm.Sum, comm.Max)), mine, t.rank()+1)
+	case allgather:
 		all := make([]int, t.length*t.c.Size())
 		return t.expect(comm.Allgather(t.c, mine, all), all[t.root()*t.length:][:t.length], t.dataOf(t.root()))
-	case 4:
+	case windingDown:
 		return second(mpi.WindingDown(t.c))
 	}
 	return t.c.Barrier()
