@@ -73,7 +73,7 @@ func (c component) test(t *testing.T) {
 				says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+place("works"), `rank 1 +Barrier .*`+place("skipped"), "cycle: 0 waits for 1, 1 waits for 0")
 		},
 		"leave": func(t *testing.T, p program) {
-			launch(t, 2, p).exits(3).says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+place("works"), "rank 1 has reached Finalize while rank 0 waits in MPI_")
+			launch(t, 2, p).exits(3).says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+place("works"), `can never end(?s:.*)rank 1 +(in|MPI_.*, during) Finalize`)
 		},
 		"abort": func(t *testing.T, p program) {
 			records := t.TempDir()
