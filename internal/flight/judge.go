@@ -138,7 +138,7 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 		s.Outcome = Silence
 	}
 	if s.Outcome == Hang {
-		// A rank whose cleanup has given way to the hang may then have exited with the error that caused it.
+		// A rank whose cleanup has given way to the hang may then have exited with the error that caused it, or gone on with its panic.
 		if k := r.firstToExitAfterReport(ends); k != nil {
 			s.Outcome, first = Error, k
 		}
@@ -158,7 +158,8 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 
 func (r *reader) firstToExitAfterReport(ends [][]end) *rank {
 	for _, e := range slices.Concat(ends...) {
-		if k := r.ranks[e.rank]; k != nil && k.state == Joining && e.how == launcher.Exited && e.status != 0 {
+		k := r.ranks[e.rank]
+		if k != nil && (k.state == Joining && e.how == launcher.Exited && e.status != 0 || e.how == launcher.Crashed) {
 			k.Status = 0
 			k.noteEnd(e)
 			return k

@@ -13,7 +13,7 @@ var foreignWork = []struct {
 }{{"Send", 1}, {"Allreduce", 1}, {"Irecv, Isend, Waitall", 3}}
 
 func measureForeign(world *comm.Comm) {
-	const times = 5000
+	const times = 1000
 	for i, work := range foreignWork {
 		race(world, "foreign "+work.name, short.rounds, times*work.calls, contenders{
 			"C":  func() { C.direct_loop(C.int(i), times) },
