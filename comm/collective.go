@@ -38,7 +38,9 @@ func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op)
 	b := c.object().Base()
 	slot, err := b.Enter(what, send.Size())
 	if err == nil && b.MayMeetForeign() {
-		err = b.CheckReduction(op, send.Type, send.Len)
+		if err = b.CheckReduction(op, send.Type, send.Len); err == nil {
+			err = b.CheckLevels(core.StepsOfAllreduce)
+		}
 	}
 	if err == nil && (op == native.Min || op == native.Max) {
 		err = core.CheckNaN(b.Operation(op, send.Type), send)

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"math"
 	"unsafe"
 
@@ -62,7 +63,7 @@ func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value
 }
 
 func locateAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buffer) (rank int, err error) {
-	if err := core.CheckNaN(extreme, value); err != nil {
+	if err := cmp.Or(core.CheckNaN(extreme, value), b.CheckLevels(core.StepsOfAllreduce)); err != nil {
 		return Undefined, err
 	}
 	// The reduction sets this form apart, so ranks that take different ones are found to disagree.

@@ -39,6 +39,9 @@ func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err er
 	if err == nil && (r.isCounted() || r.reduces && (form != native.Blocking || r.send != block)) {
 		err = cmp.Or(checkNarrow("send", k.Send.Len), checkNarrow("recv", k.Recv.Len))
 	}
+	if err == nil && form == native.Blocking {
+		err = b.CheckLevels(r.steps)
+	}
 	return err
 }
 

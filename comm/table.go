@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
@@ -17,6 +18,8 @@ type row struct {
 	inPlace            inPlaceRule
 	// persistent says that it has that form too.
 	persistent bool
+	// steps is zero unless the blocking form depends on the ranks' thread levels.
+	steps core.HostSteps
 
 	pattern native.Pattern
 	ops     [3]*call.Op // by form
@@ -52,11 +55,11 @@ const (
 )
 
 var (
-	barrier            = define(row{name: "Barrier", send: unused, recv: unused, inPlace: oneBuffer})
-	bcast              = define(row{name: "Bcast", send: unused, recv: block, root: rootSends, inPlace: oneBuffer, persistent: true})
-	reduce             = define(row{name: "Reduce", send: block, recv: block, root: rootReceives, reduces: true, inPlace: sameSlice})
-	allreduce          = define(row{name: "Allreduce", send: block, recv: block, reduces: true, inPlace: sameSlice, persistent: true})
-	scan               = define(row{name: "Scan", send: block, recv: block, reduces: true, inPlace: sameSlice})
+	barrier            = define(row{name: "Barrier", send: unused, recv: unused, inPlace: oneBuffer, steps: core.HostSteps{OneHost: 2, Several: 2}})
+	bcast              = define(row{name: "Bcast", send: unused, recv: block, root: rootSends, inPlace: oneBuffer, persistent: true, steps: core.HostSteps{OneHost: 1, Several: 1}})
+	reduce             = define(row{name: "Reduce", send: block, recv: block, root: rootReceives, reduces: true, inPlace: sameSlice, steps: core.HostSteps{OneHost: 1, Several: 1}})
+	allreduce          = define(row{name: "Allreduce", send: block, recv: block, reduces: true, inPlace: sameSlice, persistent: true, steps: core.StepsOfAllreduce})
+	scan               = define(row{name: "Scan", send: block, recv: block, reduces: true, inPlace: sameSlice, steps: core.HostSteps{OneHost: 1, Several: 2}})
 	exscan             = define(row{name: "Exscan", send: block, recv: block, reduces: true, exclusive: true, inPlace: sameSlice})
 	reduceScatterBlock = define(row{name: "ReduceScatterBlock", send: blocks, recv: block, reduces: true, inPlace: atStart})
 	reduceScatter      = define(row{name: "ReduceScatter", send: counted, recv: block, reduces: true, inPlace: atStart})

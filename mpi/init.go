@@ -19,6 +19,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/recorder"
 	"github.com/mpiguard/mpiguard/internal/report"
 	"github.com/mpiguard/mpiguard/internal/watchdog"
@@ -48,6 +49,8 @@ type job struct {
 	private native.Handle
 	// hasOthers says that the world has ranks which are not known to be peers.
 	hasOthers bool
+	// unknownLevels lists the ranks that may have another thread level, if the library minds that.
+	unknownLevels peerlist.List
 	// awaitsNeighbour says that Init waits for one of the two peers next to this one.
 	awaitsNeighbour atomic.Bool
 	// name is the job's in the flight recorder, and skew the first peer's clock less this rank's.
@@ -105,7 +108,7 @@ func (j *job) start(opts []Option) (err error) {
 	report.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
-		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.nameProgram, j.greetPeers,
+		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.greetPeers,
 		j.dropNeedlessGuard, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
@@ -193,7 +196,7 @@ func (j *job) openObjects(all group.Identity) error {
 		Peers: j.Peers, Check: j.Check, Strict: j.Strict, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
 		ValueLimit: j.ValueLimit, RanksOnHost: launcher.Current().RanksOnHost, Cores: coresOnHost(),
 		RunDone: jobContext.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
-		Saved: j.savedHook(), Alone: watchdog.Alone,
+		Saved: j.savedHook(), Alone: watchdog.Alone, UnknownLevels: j.unknownLevels, OneHost: launcher.Current().RanksOnHost == all.Size,
 	})
 	if err != nil {
 		return err

@@ -80,6 +80,8 @@ func (c *coupling) take(step string) {
 		meetAndFree(get(world.Create([]int{last, 0})))
 	case "sum":
 		fmt.Println("sum", reduceOne(world, rank, comm.Sum))
+	case "meet":
+		must(world.Barrier())
 	case "gather":
 		must(comm.Allgatherv(world, []int64{1}, make([]int64, 3), []int{1, 1, 1}))
 	case "locate":
@@ -285,6 +287,17 @@ func TestCoupledToC(t *testing.T) {
 			for _, peers := range []string{"0-1", "off"} {
 				checkReduction(last.start(t, peers, "max", "max").wait(), "unsigned integers for signed", "from 3000000000 to 3000000000")
 				checkReduction(last.start(t, peers, "bytes", "bytes").wait(), "saturate", "from 88 to 88")
+			}
+		},
+		"thread levels": func(t *testing.T) {
+			sums := strings.Repeat("sum,", 8)
+			for _, cure := range []string{"MPIR_CVAR_DEVICE_COLLECTIVES=none", "MPIR_CVAR_DEFAULT_THREAD_LEVEL=MPI_THREAD_MULTIPLE"} {
+				last.run(t, sums, sums, cure).succeeds().times(16, "sum 3")
+			}
+			if hasQuirk("only some ranks have MPI_THREAD_MULTIPLE") {
+				const refusal = " .*-genv MPIR_CVAR_DEVICE_COLLECTIVES none"
+				last.run(t, sums, sums).exits(1).says("Allreduce"+refusal).times(8, `sum \d`).times(8, "sum 3")
+				last.start(t, "off", "meet,meet,meet", "meet,meet,meet").wait().exits(1).says("Barrier" + refusal)
 			}
 		},
 		"ULFM": func(t *testing.T) {

@@ -47,6 +47,7 @@ type Base struct {
 	// These belong to the collective that has the turn.
 	offspring uint64
 	lists     []int32
+	levels    levelGuard
 	calls     call.Record
 
 	kind       native.Kind

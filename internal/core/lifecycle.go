@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -22,6 +23,10 @@ type Config struct {
 	MaxTag, ValueLimit int
 	// RanksOnHost share so many Cores.
 	RanksOnHost, Cores int
+	// UnknownLevels lists the ranks that may have another thread level, if the library minds that.
+	UnknownLevels peerlist.List
+	// OneHost says that the job is known to have no other.
+	OneHost bool
 	// Observer may be nil.
 	Observer Observer
 	// RunDone is the Done channel of Run's context, and Stoppable tells whether an event could end that.

@@ -2,7 +2,9 @@ package launcher
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,20 +31,52 @@ func RanksOfProgram() (ranks peerlist.List, complete bool) {
 }
 
 func ranksWithOwnCommand(own Launch) []int {
-	self, ranks := Self(), []int{own.Rank}
-	command := self.commandLine()
-	for _, above := range self.Ancestors() {
+	ranks, command := []int{own.Rank}, Self().commandLine()
+	eachOnHost(own, func(rank int, p Process) {
+		if p.commandLine() == command {
+			ranks = append(ranks, rank)
+		}
+	})
+	return ranks
+}
+
+// OtherProgramsOnHost returns the ranks on this host that are seen to run another program. With
+// byCommand, other arguments make another program too, as they do for an interpreter.
+func OtherProgramsOnHost(byCommand bool) peerlist.List {
+	own, identify := Current(), Process.executable
+	if byCommand {
+		identify = Process.commandLine
+	}
+	if own.RanksOnHost == 1 {
+		return nil
+	}
+	program, runsIt := identify(Self()), map[int]bool{own.Rank: true}
+	eachOnHost(own, func(rank int, p Process) { runsIt[rank] = runsIt[rank] || identify(p) == program })
+	maps.DeleteFunc(runsIt, func(_ int, same bool) bool { return same })
+	if len(runsIt) == 0 {
+		return nil
+	}
+	return peerlist.Of(slices.Collect(maps.Keys(runsIt))...)
+}
+
+// eachOnHost visits the processes that belong to the job's ranks. A rank may have several.
+func eachOnHost(own Launch, visit func(rank int, p Process)) {
+	for _, above := range Self().Ancestors() {
 		if l := above.launch(); l.Kind == own.Kind && l.Rank == own.Rank {
 			continue // It is a script or a tool that the rank runs under.
 		}
 		for _, p := range above.Descendants() {
-			if l := p.launch(); l.Kind == own.Kind && p.commandLine() == command {
-				ranks = append(ranks, l.Rank)
+			if l := p.launch(); l.Kind == own.Kind {
+				visit(l.Rank, p.Process)
 			}
 		}
 		break
 	}
-	return ranks
+}
+
+func (p Process) executable() string {
+	path, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
+	return path
 }
 
 func (p Process) launch() Launch { return Detect(p.Environment(), p.PID) }

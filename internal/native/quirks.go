@@ -50,6 +50,11 @@ func mpich40(l Library) bool {
 	return l.atLeast(MPICH, 4, 0) && l.before(MPICH, 4, 1) && !strings.Contains(l.Details, "--with-pmi")
 }
 
+// withOwnSharedMemory leaves out the older device, and the releases that let UCX do all the work on a host.
+func withOwnSharedMemory(l Library) bool {
+	return mpich(l) && !strings.Contains(l.Details, "ch3:") && !(l.before(MPICH, 4, 1) && strings.Contains(l.Details, "ch4:ucx"))
+}
+
 func withULFM(Library) bool { return ULFM() }
 
 // withVerbs keeps UCX from warning of a variable that none of its modules reads.
@@ -123,6 +128,8 @@ var quirks = []Quirk{
 	{applies: mpich, flag: C.MPIGUARD_ABORTS_BY_ITSELF, Fault: "some errors end the job whatever the handler: the call and its Go line are printed first"},
 	{applies: mpichFrom(4, 1), flag: C.MPIGUARD_CLIPS_WILDCARDS,
 		Fault: "a receive from any source misses the truncation of a message that came first, or hangs: it probes first"},
+	{applies: withOwnSharedMemory, flag: C.MPIGUARD_NEEDS_EQUAL_LEVELS,
+		Fault: "collectives go wrong after a few calls if only some ranks have MPI_THREAD_MULTIPLE: peers choose one algorithm, and beside other programs such calls are refused"},
 	{applies: intel, flag: C.MPIGUARD_CLIPS_EARLY_MESSAGES, Fault: "a long message that came before its receive is truncated without an error: the receive probes first"},
 	{applies: intel, flag: C.MPIGUARD_MIXES_UP_PERSISTENT, Fault: "persistent collectives hang if ranks start them in different orders: nonblocking ones stand in"},
 	{applies: intel, Fault: "a receive into an empty buffer reports no truncation: it is given room for one byte"},

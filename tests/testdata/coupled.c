@@ -37,6 +37,8 @@ static void take(const char *step) {
 		MPI_Group_free(&all);
 	} else if (!strcmp(step, "sum")) {
 		MPI_Allreduce(MPI_IN_PLACE, &number, 1, MPI_INT64_T, MPI_SUM, world);
+	} else if (!strcmp(step, "meet")) {
+		MPI_Barrier(world);
 	} else if (!strcmp(step, "gather")) {
 		MPI_Allgatherv(&number, 1, MPI_INT64_T, (int64_t[3]){0}, (int[]){1, 1, 1}, (int[]){0, 1, 2}, MPI_INT64_T, world);
 	} else if (!strcmp(step, "send")) {
