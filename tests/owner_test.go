@@ -19,5 +19,6 @@ func TestGoAsALibrary(t *testing.T) {
 	t.Run("Python", func(t *testing.T) {
 		needDebiansOpenMPI(t, "mpi4py")
 		keepsItsHandlers(launch(t, 2, program{"/usr/bin/python3", "testdata/host.py", library})).succeeds()
+		launch(t, 1, program{"/usr/bin/python3", "testdata/late.py", library}).succeeds().says("the child ends with -15", "Go recovers: 1")
 	})
 }

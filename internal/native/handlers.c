@@ -217,14 +217,22 @@ int mpiguard_set_go_handler(int sig, const struct sigaction *action, struct siga
 	return result;
 }
 
+// Tells whether a handler has come between Go and the faults that it turns into panics. One that has found dispatch may call it, and must stay in front.
+static int hides_faults(int sig, const struct sigaction *seen) {
+	disposition *d = &dispositions[sig];
+	int is_first = !is_function(&d->foreign) || d->foreign.sa_handler == seen->sa_handler;
+	return among(VITAL & FAULTS, sig) && is_function(&d->own) && is_function(seen) && !is_own(seen) && !is_dispatch(seen) && is_first;
+}
+
 // Repairs a change that no override has seen.
 static void repair(int sig) {
 	disposition *d = &dispositions[sig];
 	struct sigaction seen = in_kernel(sig), replaced = seen;
 	int dropped = seen.sa_handler == SIG_DFL && d->own.sa_handler != SIG_DFL && (among(VITAL, sig) || !mpiguard_has_host());
-	if (!dropped && !lacks_stack(&seen)) return;
+	int hides = !lacks_stack(&seen) && hides_faults(sig, &seen);
+	if (!dropped && !hides && !lacks_stack(&seen)) return;
 	// A second handler has found dispatch and may call it, so dispatch must not call that handler.
-	if (is_function(&d->foreign) && !dropped && !is_dispatch(&seen) && !is_own(&seen)) install_on_stack(sig, seen, &replaced);
+	if (is_function(&d->foreign) && !dropped && !hides && !is_dispatch(&seen) && !is_own(&seen)) install_on_stack(sig, seen, &replaced);
 	else install_foreign(sig, seen, &replaced);
 	if (replaced.sa_handler != seen.sa_handler) next_sigaction(sig, &replaced, NULL); // Another thread was quicker.
 	takers.late |= 1u << sig;
@@ -269,10 +277,35 @@ void mpiguard_call_foreign_handler(const struct sigaction *replaced, siginfo_t *
 	if (!is_own(earlier)) mpiguard_call_handler(earlier, info, context);
 }
 
+static __thread sigset_t mask_at_fork;
+
+// A signal must not reach the child before it has lost our handlers.
+static void before_fork(void) {
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &mask_at_fork);
+}
+
+static void after_fork(void) { pthread_sigmask(SIG_SETMASK, &mask_at_fork, NULL); }
+
+// No Go runs in a fork made by C code, so it gets the dispositions that it would have had without us.
+static void leave_child(void) {
+	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) {
+		struct sigaction now = in_kernel(sig), theirs = before_go[sig];
+		if (!is_own(&now) && !is_dispatch(&now)) continue;
+		// As a library, we take the others only while the host has left them at their default.
+		if (mpiguard_has_host() && !among(VITAL | 1u << SIGPIPE, sig)) theirs = (struct sigaction){.sa_handler = SIG_DFL};
+		if (is_dispatch(&now) && is_function(&dispositions[sig].foreign)) theirs = dispositions[sig].foreign;
+		next_sigaction(sig, &theirs, NULL);
+	}
+	after_fork();
+}
+
 // Go's runtime hides the handlers that it replaces. As a library, it starts in a constructor too.
 __attribute__((constructor(101))) static void look_before_go(void) {
 	mpiguard_evict_ucx_handlers();
 	for (int sig = 1; sig < MPIGUARD_SIGNALS; sig++) before_go[sig] = in_kernel(sig);
+	pthread_atfork(before_fork, after_fork, leave_child);
 }
 
 int mpiguard_ignored_at_start(int sig) { return before_go[sig].sa_handler == SIG_IGN; }

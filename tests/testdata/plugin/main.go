@@ -20,6 +20,18 @@ func count_ranks(fint C.int) C.int {
 	return count[0]
 }
 
+var nowhere *C.int
+
+//export recovers_from_nil
+func recovers_from_nil() (yes C.int) {
+	defer func() {
+		if recover() != nil {
+			yes = 1
+		}
+	}()
+	return *nowhere
+}
+
 //export finalize
 func finalize() {
 	if err := mpi.Finalize(); err != nil {
