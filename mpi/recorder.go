@@ -1,6 +1,8 @@
 package mpi
 
 import (
+	"sync/atomic"
+
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
@@ -19,10 +21,12 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	if j.recorderFailure = err; err != nil {
 		return nil
 	}
-	if peerlist.Foreign() != nil {
+	if peerlist.Foreign() == nil {
+		ending.At(ending.CloseRecorder, r.Close)
+	} else {
 		flight.ListPeers(j.ReportDir, j.name, peerlist.Peers())
+		ending.At(ending.CloseRecorderLate, r.Close)
 	}
-	ending.At(ending.CloseRecorder, r.Close)
 	ending.Summon(func(v ending.Verdict, alone bool) {
 		state := flight.Failed
 		if alone {
@@ -35,7 +39,13 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	return r
 }
 
+// awaitsForeign says that the peers have finished, and only the foreign ranks are left to wait for.
+var awaitsForeign atomic.Bool
+
 func flagsOfRank() (flags flight.Flags) {
+	if awaitsForeign.Load() {
+		flags |= flight.AwaitsForeign
+	}
 	if native.ULFM() {
 		flags |= flight.Tolerant
 	}

@@ -2,12 +2,15 @@ package mpi
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/ending"
+	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -54,10 +57,18 @@ func stallOfInit(peers peerlist.List) string {
 	return text + "; peers=off does without the guards between ranks"
 }
 
-// watchEnd says once why Finalize takes long. The foreign ranks may have work left, so it ends nothing.
+// watchEnd says once why Finalize takes long. The foreign ranks may have work left, so only their failure ends the job.
 func (j *job) watchEnd() (stop func()) {
+	launcher.Reword(strings.TrimSuffix(report.Format("ended inside Finalize", nil), "\n"))
 	foreign := peerlist.Foreign()
-	if foreign == nil || j.HangReport == 0 || !j.isFirst() {
+	if foreign == nil {
+		return func() {}
+	}
+	awaitsForeign.Store(true)
+	if native.ULFM() {
+		ending.At(ending.JudgeForeignEnds, event.WatchForeignEnds())
+	}
+	if j.HangReport == 0 || !j.isFirst() {
 		return func() {}
 	}
 	return ending.AfterRunning(j.HangReport, func() {

@@ -215,6 +215,13 @@ func (k couple) run(t *testing.T, inGo, inC string, env ...string) result {
 	return k.start(t, map[bool]string{true: "1-2", false: "0-1"}[k.cFirst], inGo, inC, env...).wait()
 }
 
+// startToOutlive returns once the peers wait in MPI_Finalize. The C rank takes its last step when it gets USR1.
+func (k couple) startToOutlive(t *testing.T, last string, env ...string) *job {
+	j := k.start(t, "1-2", "apart", "apart,pause,"+last, append(env, "MPIGUARD_HANG_REPORT=1s")...)
+	j.await("rank 1 .*have waited in MPI_Finalize for 1s; the foreign rank 0")
+	return j
+}
+
 func (k couple) supervise(t *testing.T, inGo, inC string) *job {
 	ranks, p := k.words("1-2", inGo, inC)
 	cmd := mpitest.Command(t, ranks, p...)
@@ -268,7 +275,21 @@ func TestCoupledToC(t *testing.T) {
 				says(`rank 2 +Recv from 0, tag 5 on "world".*`+place("wait for C")+`.*in program 1 "tests.test"`, "rank 0 +foreign", "hang_timeout")
 		},
 		"wait in Finalize": func(t *testing.T) {
-			first.start(t, "1-2", "apart", "apart,any", "MPIGUARD_HANG_REPORT=1s").await("rank 1 .*have waited in MPI_Finalize for 1s; the foreign rank 0")
+			dir := t.TempDir()
+			j := first.startToOutlive(t, "die", "MPIGUARD_REPORT_DIR="+dir)
+			tool(t, "report", dir).says("ranks? .*in Finalize, waiting for the foreign ranks").times(0, "finished")
+			j.signal(0, syscall.SIGUSR1)
+			j.wait().fails().times(0, "without Finalize")
+			tool(t, "report", dir).says("first cause may lie with the foreign rank 0").times(0, "finished")
+		},
+		"ULFM, in Finalize": func(t *testing.T) {
+			needULFM(t)
+			first := couple{c, true, []string{"--with-ft", "ulfm"}}
+			killed, exited := first.startToOutlive(t, "die"), first.startToOutlive(t, "exit")
+			killed.signal(0, syscall.SIGUSR1)
+			exited.signal(0, syscall.SIGUSR1)
+			killed.wait().exits(1).times(1, "the foreign rank 0 has died")
+			exited.wait().exits(4).times(1, "the foreign rank 0 has exited without Finalize")
 		},
 		"abort": func(t *testing.T) {
 			dir := t.TempDir()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -54,6 +55,26 @@ var initReturns = define(func() {
 	fmt.Println("Init has returned:", err)
 	must(err)
 })
+
+var sumsOften = define(func() {
+	if arg(0) == "below" {
+		runtime.LockOSThread()
+		gompi.Start(false)
+		defer gompi.Stop()
+	}
+	must(mpi.Init())
+	for i := range 8 {
+		sum := []int{i}
+		must(errors.Join(comm.Allreduce(mpi.World(), sum, sum, comm.Sum), mpi.World().Barrier()))
+		fmt.Println("right:", sum[0] == 2*i)
+	}
+	must(mpi.Finalize())
+})
+
+func TestPeersAtTwoThreadLevels(t *testing.T) {
+	t.Parallel()
+	launch(t, 1, sumsOften.with("below").and(1, sumsOften.with("multiple"))).exits(0).times(16, "right: true")
+}
 
 func TestListsThatFailInit(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -24,6 +24,8 @@ const (
 	LeavePeers
 	LeaveLauncher
 	FinalizeLibrary
+	JudgeForeignEnds
+	CloseRecorderLate // It stands in for CloseRecorder where MPI_Finalize waits for foreign ranks.
 	DismissSentinel
 	stages
 )

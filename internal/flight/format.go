@@ -56,8 +56,9 @@ type Flags uint32
 
 // The flags.
 const (
-	Tolerant    Flags = 1 << iota // the job runs under ULFM
-	AskedToStop                   // the rank has had INT, TERM or HUP
+	Tolerant      Flags = 1 << iota // the job runs under ULFM
+	AskedToStop                     // the rank has had INT, TERM or HUP
+	AwaitsForeign                   // it has reached MPI_Finalize, which waits for the foreign ranks
 )
 
 // Header describes the rank. Its times are nanoseconds since Started.

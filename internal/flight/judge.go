@@ -122,6 +122,9 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 
 	var first *rank
 	switch {
+	// Such a rank has no handler left that could report the signal.
+	case died != nil && reported == nil && died.state == Running && died.flags&AwaitsForeign != 0 && exit.AsksToStop(exit.SignalOf(died.Status)):
+		s.Outcome = Stopped
 	case died != nil && !s.Repaired && (reported == nil || died.diedBefore(reported)):
 		s.Outcome, first = Death, died
 	case reported != nil:

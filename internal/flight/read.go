@@ -144,10 +144,10 @@ func firstHeader(stem string) (h Header, valid bool) {
 	return h, valid
 }
 
-// Finished tells whether the ranks have passed Finalize. They do so together, so it asks only one.
+// Finished tells whether the ranks have passed Finalize, or all of it that is ours. They do so together, so it asks only one.
 func (j Job) Finished() bool {
 	h, valid := firstHeader(j.stems[0])
-	return valid && h.State == Finished
+	return valid && (h.State == Finished || h.Flags&AwaitsForeign != 0)
 }
 
 // LauncherOn returns the id of the job's launcher on a host, or 0 if no rank there knows of it.

@@ -190,6 +190,9 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 			k.LastCall = "in " + region.describe(last)
 		}
 	}
+	if region.Flags&AwaitsForeign != 0 && region.State != Finished {
+		k.LastCall, k.InCall = "in Finalize, waiting for the foreign ranks", true
+	}
 	if region.State != Running {
 		lastSign = region.Ended
 	}

@@ -89,4 +89,6 @@ void mpiguard_ignore_exits(void);
 int mpiguard_exit_ends_job(void);
 void mpiguard_note_foreign(int first, int last);
 int mpiguard_fate(int rank);
+int mpiguard_ended(void);
+int mpiguard_end_of(int rank);
 void mpiguard_die(int status);

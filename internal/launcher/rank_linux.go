@@ -89,6 +89,9 @@ func Run(line string) {
 	plan().stage = C.MPIGUARD_RUNNING
 }
 
+// Reword changes the line that the sentinel says.
+func Reword(line string) { store(plan().line[:], line) }
+
 // Leave undoes [Join], before MPI ends.
 func Leave() {
 	C.mpiguard_ignore_exits()
@@ -118,6 +121,22 @@ func Die(status int) { C.mpiguard_die(C.int(status)) }
 
 // StatusOfDead returns the status that a dead world rank gave to Die, or else 1.
 func StatusOfDead(rank int) int { return max(int(C.mpiguard_fate(C.int(rank))), 1) }
+
+// EndedAmong returns those of the ranks that have ended badly, as the launcher tells under ULFM: [Exited], or [Vanished] for a signal.
+func EndedAmong(ranks peerlist.List) map[int]End {
+	if C.mpiguard_ended() == 0 {
+		return nil
+	}
+	ends := map[int]End{}
+	for _, run := range ranks.Runs() {
+		for rank := run[0]; rank <= run[1]; rank++ {
+			if end := C.mpiguard_end_of(C.int(rank)); end != 0 {
+				ends[rank] = End(end)
+			}
+		}
+	}
+	return ends
+}
 
 // Endings returns the mpiguard_endings of plan.h, for C code that ends a rank when Go no longer runs.
 func Endings() unsafe.Pointer { return unsafe.Pointer(&C.mpiguard_the_endings) }

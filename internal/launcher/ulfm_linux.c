@@ -56,6 +56,20 @@ void mpiguard_note_foreign(int first, int last) {
 	for (int other = first; fates && other <= last; other++) __atomic_store_n(&foreign[other], 1, __ATOMIC_RELEASE);
 }
 
+// How each rank has ended, as the launcher tells it, and how many have.
+static unsigned char *ends;
+static int ended;
+
+static void note_end(int other, int end, int status) {
+	if (!fate_of(other)) __atomic_store_n(&fates[other], status ? status : 1, __ATOMIC_RELEASE);
+	__atomic_store_n(&ends[other], end, __ATOMIC_RELEASE);
+	__atomic_add_fetch(&ended, 1, __ATOMIC_RELEASE);
+}
+
+int mpiguard_ended(void) { return __atomic_load_n(&ended, __ATOMIC_ACQUIRE); }
+
+int mpiguard_end_of(int other) { return fates ? __atomic_load_n(&ends[other], __ATOMIC_ACQUIRE) : 0; }
+
 static int lowest_alive(void) {
 	int other = 0;
 	while (other < size && (fate_of(other) || __atomic_load_n(&foreign[other], __ATOMIC_ACQUIRE))) other++;
@@ -64,7 +78,6 @@ static int lowest_alive(void) {
 
 static void follow(int leaver, int status) {
 	if (!__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL)) return;
-	__atomic_store_n(&fates[leaver], 1, __ATOMIC_RELEASE);
 	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", leaver, status);
 	mpiguard_sleep(mpiguard_the_plan->deadlines.forward);
 	mpiguard_abort(status ? status : 1);
@@ -73,7 +86,9 @@ static void follow(int leaver, int status) {
 // The launcher sometimes tells of a killed rank as of an early exit too.
 static void *follow_unless_killed(void *leaver) {
 	mpiguard_sleep(mpiguard_the_plan->deadlines.news);
-	if (!fate_of((intptr_t)leaver)) follow((intptr_t)leaver, 0);
+	if (fate_of((intptr_t)leaver)) return NULL;
+	note_end((intptr_t)leaver, MPIGUARD_EXITED, 0);
+	follow((intptr_t)leaver, 0);
 	return NULL;
 }
 
@@ -88,7 +103,7 @@ static void on_event(size_t id, int code, const process *source, info *facts, si
 	if (who < (uint32_t)size && code == EXITED_EARLY) {
 		if (pthread_create(&thread, NULL, follow_unless_killed, (void *)(intptr_t)who) == 0) pthread_detach(thread);
 	} else if (who < (uint32_t)size) {
-		if (!fate_of(who)) __atomic_store_n(&fates[who], status ? status : 1, __ATOMIC_RELEASE);
+		note_end(who, code == EXITED_NONZERO ? MPIGUARD_EXITED : MPIGUARD_VANISHED, status);
 		if (code == EXITED_NONZERO) follow(who, status);
 	}
 	reply(code == KILLED ? PASS_ON : HANDLED, NULL, 0, NULL, NULL, state); // Open MPI aborts on an event that it does not know.
@@ -98,8 +113,9 @@ void mpiguard_follow_exits(void) {
 	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
 	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
 	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
-	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 2))) return;
+	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 3))) return;
 	foreign = fates + mpiguard_the_plan->size;
+	ends = foreign + mpiguard_the_plan->size;
 	rank = mpiguard_the_plan->rank;
 	size = mpiguard_the_plan->size;
 	static int killed = KILLED, others[2 + LAST_STATUS] = {EXITED_EARLY, EXITED_NONZERO};

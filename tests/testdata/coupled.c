@@ -3,9 +3,14 @@
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int rank, size;
+static volatile sig_atomic_t resumed;
+
+static void resume(int sig) { resumed = 1; }
 
 static void take(const char *step) {
 	const MPI_Comm world = MPI_COMM_WORLD;
@@ -57,6 +62,13 @@ static void take(const char *step) {
 		MPI_Allreduce(MPI_IN_PLACE, &real, 1, MPI_DOUBLE_INT, MPI_MINLOC, world);
 		MPI_Allreduce(MPI_IN_PLACE, &whole, 1, MPI_SHORT_INT, MPI_MAXLOC, world);
 		printf("C has located %g on %d and %d on %d\n", real.value, real.rank, whole.value, whole.rank);
+	} else if (!strcmp(step, "pause")) {
+		signal(SIGUSR1, resume);
+		printf("rank %d is process %d.\n", rank, getpid());
+		fflush(stdout);
+		while (!resumed) usleep(10000);
+	} else if (!strcmp(step, "exit")) {
+		exit(4);
 	} else if (!strcmp(step, "die")) {
 		raise(SIGKILL);
 	} else if (!strcmp(step, "abort")) {
