@@ -52,7 +52,8 @@ func mpich40(l Library) bool {
 
 // withOwnSharedMemory leaves out the older device, and the releases that let UCX do all the work on a host.
 func withOwnSharedMemory(l Library) bool {
-	return mpich(l) && !strings.Contains(l.Details, "ch3:") && !(l.before(MPICH, 4, 1) && strings.Contains(l.Details, "ch4:ucx"))
+	onlyUCX := l.before(MPICH, 4, 1) && strings.Contains(l.Details, "ch4:ucx")
+	return mpich(l) && !onlyUCX && !strings.Contains(l.Details, "ch3:")
 }
 
 func withULFM(Library) bool { return ULFM() }
