@@ -149,16 +149,17 @@ var waitsInCForSlowRank = defineRun(func(_ context.Context, world *comm.Comm) er
 	return nil
 })
 
-// Rank 1's thread in C has made no call when its Go code comes to a wait, or to Finalize.
+// The thread in C has made no call when its rank's Go code comes to a wait, or to Finalize.
 var threadInCSendsLate = define(func() {
 	must(mpi.Init())
 	world := mpi.World()
 	c := get(world.Fortran())
+	if world.Rank() == truth[int](arg(0) != "its own rank") {
+		foreign.StartThread(c, 0, false, arg(1))
+	}
 	if world.Rank() == 0 {
 		time.AfterFunc(4*time.Second, func() { must(os.WriteFile(arg(1), nil, 0o666)) })
-		fmt.Println("got", foreign.Do("Recv", c, 1, 0))
-	} else {
-		foreign.StartThread(c, 0, false, arg(1))
+		fmt.Println("got", foreign.Do("Recv", c, -1, 0))
 	}
 	if arg(0) == "Barrier" {
 		foreign.Barrier(c)
@@ -171,7 +172,7 @@ func TestForeignWaitsThatEndAreNotProven(t *testing.T) {
 		t.Parallel()
 		launch(t, 4, waitsInCForSlowRank, "MPIGUARD_CHECK=strict").succeeds().says("sum 50", "got 202")
 	})
-	for _, then := range []string{"Barrier", "Finalize"} {
+	for _, then := range []string{"Barrier", "Finalize", "its own rank"} {
 		t.Run("a thread in C, and "+then, func(t *testing.T) {
 			t.Parallel()
 			launch(t, 2, threadInCSendsLate.with(then, t.TempDir()+"/gate"), "MPIGUARD_CHECK=strict").succeeds().says("got 5")

@@ -25,13 +25,16 @@ __attribute__((constructor)) static void hash_names(void) {
 	for (int i = 0; i < mpiguard_row_count; i++) mpiguard_rows[i].kind = mpiguard_kind_of(mpiguard_rows[i].name);
 }
 
-static mpiguard_caller *mpiguard_self(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
+static mpiguard_caller *own_caller(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
 
 static void note_progress(void) {
 	if (MPIGUARD_LOAD(mpiguard_moved)) return; // So busy threads do not fight over it.
 	MPIGUARD_STORE(mpiguard_used, 1);
 	MPIGUARD_STORE(mpiguard_moved, 1);
 }
+
+// A rank can post receives for ever without communicating, and a wait counts once a request completes.
+static int communicates(const mpiguard_call *call, int role) { return role < MPIGUARD_WAITS_FOR_ALL && !(role == MPIGUARD_RECEIVES && call->made_request); }
 
 static int64_t bytes_of(mpiguard_data data) {
 	MPI_Count size = 0;
@@ -114,7 +117,7 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 	}
 	// A callback is hidden whichever call runs it, so that all ranks count alike. Those of Self, which Finalize runs, never are.
 	if (role == MPIGUARD_CALLS_BACK && call->handle == (mpiguard_handle)MPI_COMM_SELF) return mpiguard_note_self_attribute(call->tag, caller);
-	mpiguard_caller *self = progress->self = mpiguard_self();
+	mpiguard_caller *self = progress->self = own_caller();
 	mpiguard_inside = 1;
 	self->count = 0;
 	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) progress->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
@@ -123,6 +126,7 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 	describe(call, caller, self);
 	if (role == MPIGUARD_NAMES) return;
 	if (role == MPIGUARD_FREES && self->step.object) mpiguard_forget(self->step.object);
+	if (communicates(call, role)) note_progress();
 	mpiguard_note_stack(self);
 	MPIGUARD_STORE(self->turn, self->turn + 1);
 	if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) progress->logged = mpiguard_log_begin(self);
@@ -193,7 +197,7 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 	}
 	if (call->making && step->object) end_making(call, step, code);
 	if (call->made_request && code == MPI_SUCCESS) mpiguard_add_request(*call->made_request, step, call->persistent);
-	if (!call->made_request || role != MPIGUARD_RECEIVES) note_progress(); // A rank can post receives for ever without communicating.
+	if (communicates(call, role)) note_progress();
 }
 
 void mpiguard_leave_call(mpiguard_progress *progress) {

@@ -46,15 +46,15 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 			seen[i].Note = seen[i].Mismatch()
 		}
 	}
-	describeGoroutines(&s, rank, seen, goroutines, core.HasOverdue())
+	describeGoroutines(&s, rank, seen, goroutines, core.HasOverdue() || core.MayActInC())
 	return s
 }
 
-// describeGoroutines adds a rank's waits, and what its other goroutines do. Overdue
-// says that one of the waits is a Free or Close whose goroutine has gone on.
-func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, overdue bool) {
+// describeGoroutines adds a rank's waits, and what its other goroutines do. Accompanied says that more
+// can act than those: a Free or Close whose goroutine has gone on, or a thread in C.
+func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, accompanied bool) {
 	inForeignCalls := matchForeignCalls(seen, goroutines)
-	alone := count(goroutines, (*goroutine).canAct) <= 1 && !overdue
+	alone := count(goroutines, (*goroutine).canAct) <= 1 && !accompanied
 	// A wait shows itself only after a moment, and until then we do not know its context.
 	allShown := count(goroutines, func(g *goroutine) bool { return g.awaiting }) <= countWaiters(seen)
 	still := allShown && !slices.ContainsFunc(goroutines, (*goroutine).works)
