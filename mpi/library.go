@@ -36,6 +36,10 @@ func query[T any](op *call.Op, ask func() T) (answer T) {
 	return answer
 }
 
+// SeesForeignCalls tells whether the MPI calls of C, C++ and Fortran code in this process count as ours
+// do. They do not with a static MPI library, or with the build tag nointerpose. Local; no MPI call.
+func SeesForeignCalls() bool { return interpose.Sees() }
+
 // LibraryInfo describes the MPI library that the program has loaded.
 type LibraryInfo struct {
 	// Vendor is "Open MPI", "MPICH", "MVAPICH", "Intel MPI", or another library's own banner.
@@ -43,8 +47,6 @@ type LibraryInfo struct {
 	// ThreadLevel is a name such as "MPI_THREAD_MULTIPLE", or "" unless MPI is running.
 	ThreadLevel string
 	Quirks      []Quirk
-	// SeesForeignCalls says that the MPI calls of C, C++ and Fortran code in this process count as ours do.
-	SeesForeignCalls bool
 }
 
 // Quirk is a fault of the library that mpiguard works around.
@@ -60,7 +62,7 @@ type Quirk struct {
 // MPI_Get_library_version and MPI_Query_thread.
 func Library() LibraryInfo {
 	linked := native.Linked()
-	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path, SeesForeignCalls: interpose.Sees()}
+	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path}
 	_ = core.UseMPI(func() error { info.ThreadLevel = native.ThreadLevel(); return nil })
 	for _, q := range native.Quirks() {
 		quirk := Quirk{Fault: q.Fault, Cured: q.Lapse() == ""}

@@ -16,6 +16,12 @@ func TestGoAsALibrary(t *testing.T) {
 		owner := program{"env", "-u", "OMPI_MCA_pml_ob1_max_rdma_per_request", compile(t, "mpicc", "gcc", "testdata/owner.c"), library}
 		keepsItsHandlers(launch(t, 2, owner)).times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_pml_ob1_max_rdma_per_request=")
 	})
+	t.Run("linked", func(t *testing.T) {
+		for _, order := range [][]string{{library, "-lmpi"}, {"-lmpi", library}} {
+			host := compile(t, "mpicc", "gcc", append([]string{"-Wl,--no-as-needed", "testdata/owner.c"}, order...)...)
+			launch(t, 2, program{host, library}).exits(0).times(2, "Go counts 2")
+		}
+	})
 	t.Run("Python", func(t *testing.T) {
 		needDebiansOpenMPI(t, "mpi4py")
 		keepsItsHandlers(launch(t, 2, program{"/usr/bin/python3", "testdata/host.py", library})).succeeds()

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -64,11 +65,20 @@ func TestTermToTheLauncher(t *testing.T) {
 	assert.Regexp(t, `"status": 143,\s+"text": "mpiguard: rank \d .*SIGTERM`, string(get(os.ReadFile(saved[0]))))
 }
 
+// ticksOf returns the processor time of a process, in hundredths of a second.
+func ticksOf(pid int) int {
+	fields := strings.Fields(string(get(os.ReadFile(fmt.Sprint("/proc/", pid, "/stat")))))
+	return get(strconv.Atoi(fields[13])) + get(strconv.Atoi(fields[14]))
+}
+
 func TestUSR1GivesAStatus(t *testing.T) {
 	for _, target := range []string{"rank", "launcher"} {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			j, release := startSpinning(t, spins)
+			for pid, began := j.pid(0), ticksOf(j.pid(0)); ticksOf(pid) < began+5; { // Only its Barrier takes that long.
+				time.Sleep(10 * time.Millisecond)
+			}
 			if target == "rank" {
 				j.signal(1, syscall.SIGUSR1)
 			} else {

@@ -82,7 +82,7 @@ func describe(world *comm.Comm) [][]string {
 	}
 	library := mpi.Library()
 	foreign := "NOT seen, as with a static MPI library or the build tag nointerpose: they are no progress, and are missing from reports"
-	if library.SeesForeignCalls {
+	if mpi.SeesForeignCalls() {
 		foreign = "seen: they are progress, and appear in reports"
 	}
 	rows := [][]string{{"ranks", fmt.Sprint(world.Size())}, {"hosts", describeHosts(world)}, {"thread level", library.ThreadLevel}, {"binding", binding}, {"ULFM", tolerance}}

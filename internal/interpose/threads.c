@@ -3,8 +3,8 @@
 // Counts the threads that foreign code has started, and that may therefore make an MPI call at any moment.
 #define _GNU_SOURCE
 #include "call.h"
+#include "next.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -33,8 +33,8 @@ static int may_call_mpi(void *caller, void *(*run)(void *)) {
 }
 
 __attribute__((weak)) int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
-	static __typeof__(pthread_create) *_Atomic next;
-	if (!next) next = dlsym(RTLD_NEXT, "pthread_create");
+	static void *found;
+	__typeof__(pthread_create) *next = function_of(&found, "pthread_create", NULL);
 	if (!may_call_mpi(__builtin_return_address(0), run)) return next(thread, attributes, run, argument);
 	start *s = malloc(sizeof *s);
 	if (!s) return EAGAIN;
