@@ -280,7 +280,7 @@ func TestCoupledToC(t *testing.T) {
 			tool(t, "report", dir).says("ranks? .*in Finalize, waiting for the foreign ranks").times(0, "finished")
 			j.signal(0, syscall.SIGUSR1)
 			j.wait().fails().times(0, "without Finalize")
-			tool(t, "report", dir).says("first cause may lie with the foreign rank 0").times(0, "finished")
+			tool(t, "report", dir).says("first cause may lie with the foreign rank 0|only the launcher's status tells")
 		},
 		"ULFM, in Finalize": func(t *testing.T) {
 			needULFM(t)

@@ -22,7 +22,11 @@ var headlines = map[Outcome]string{
 func (s Summary) String() string {
 	var text strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
-	line("Job %s, of %d ranks, %s.", report.OneLine(s.Job), s.Size, headlines[s.Outcome])
+	headline := headlines[s.Outcome]
+	if s.Outcome == Succeeded && len(s.Foreign) > 0 { // Open MPI 5 lets the peers out of MPI_Finalize when a foreign rank dies.
+		headline += " on its peers; only the launcher's status tells how the foreign ranks have ended"
+	}
+	line("Job %s, of %d ranks, %s.", report.OneLine(s.Job), s.Size, headline)
 	if k := s.First; k != nil {
 		what, status := "fell silent", ""
 		if k.Cause != "" {
