@@ -2,7 +2,11 @@
 
 package tests
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/mpiguard/mpiguard/mpi"
+)
 
 func TestGoAsALibrary(t *testing.T) {
 	t.Parallel()
@@ -17,7 +21,7 @@ func TestGoAsALibrary(t *testing.T) {
 		keepsItsHandlers(launch(t, 2, owner)).times(truth[int](isOpenMPI()), "warning: .*must be set .*OMPI_MCA_pml_ob1_max_rdma_per_request=")
 	})
 	t.Run("linked", func(t *testing.T) {
-		for _, order := range [][]string{{library, "-lmpi"}, {"-lmpi", library}} {
+		for _, order := range [][]string{{library, mpi.Library().Path}, {mpi.Library().Path, library}} {
 			host := compile(t, "mpicc", "gcc", append([]string{"-Wl,--no-as-needed", "testdata/owner.c"}, order...)...)
 			launch(t, 2, program{host, library}).exits(0).times(2, "Go counts 2")
 		}

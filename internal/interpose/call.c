@@ -10,7 +10,7 @@ __thread int mpiguard_inside;
 static __thread mpiguard_caller *this_thread __attribute__((tls_model("initial-exec")));
 
 #define LIST(name, role, ...) {#name, MPIGUARD_##role},
-mpiguard_row mpiguard_rows[] = {ALL_CALLS(LIST)};
+mpiguard_row mpiguard_rows[] = {COUNTED_CALLS(LIST) OTHER_CALLS(LIST)};
 const int mpiguard_row_count = sizeof mpiguard_rows / sizeof *mpiguard_rows;
 
 // The kind is the same for C's Reduce_scatter and Go's ReduceScatter.

@@ -63,6 +63,16 @@
 	ROW(Win_create, COLLECTS, (ON_COMM, MAKES(WIN, 1)), out, size, unit, info, comm, made_WIN) \
 	ROW(Win_allocate, COLLECTS, (ON_COMM, MAKES(WIN, 1)), size, unit, info, comm, out, made_WIN) \
 	ROW(Win_allocate_shared, COLLECTS, (ON_COMM, MAKES(WIN, 1)), size, unit, info, comm, out, made_WIN) \
+	ROW(File_read_all, COLLECTS, (ON_FILE, DATA), file, out, count, type, status) \
+	ROW(File_read_at_all, COLLECTS, (ON_FILE, DATA), file, offset, out, count, type, status) \
+	ROW(File_read_ordered, COLLECTS, (ON_FILE, DATA), file, out, count, type, status) \
+	ROW(File_write_all, COLLECTS, (ON_FILE, DATA), file, in, count, type, status) \
+	ROW(File_write_at_all, COLLECTS, (ON_FILE, DATA), file, offset, in, count, type, status) \
+	ROW(File_write_ordered, COLLECTS, (ON_FILE, DATA), file, in, count, type, status) \
+	ROW(File_read, WORKS, (ON_FILE, DATA), file, out, count, type, status) \
+	ROW(File_read_at, WORKS, (ON_FILE, DATA), file, offset, out, count, type, status) \
+	ROW(File_write, WORKS, (ON_FILE, DATA), file, in, count, type, status) \
+	ROW(File_write_at, WORKS, (ON_FILE, DATA), file, offset, in, count, type, status) \
 	PERSISTENT_COLLECTIVES(ROW)
 
 // These two must be counted, since other ranks may make them from Go.
@@ -116,21 +126,7 @@
 	ROW(Win_flush_local_all, WORKS, (ON_WIN), win) \
 	ROW(Win_complete, WORKS, (ON_WIN), win) \
 	ROW(Win_wait, WORKS, (ON_WIN), win) \
-	ROW(Win_free, FREES, (.kind = MPIGUARD_WIN, .handle = made_WIN ? (mpiguard_handle)*made_WIN : 0), made_WIN)
-
-#define COUNTED_FILE_CALLS(ROW) \
-	ROW(File_read_all, COLLECTS, (ON_FILE, DATA), file, out, count, type, status) \
-	ROW(File_read_at_all, COLLECTS, (ON_FILE, DATA), file, offset, out, count, type, status) \
-	ROW(File_read_ordered, COLLECTS, (ON_FILE, DATA), file, out, count, type, status) \
-	ROW(File_write_all, COLLECTS, (ON_FILE, DATA), file, in, count, type, status) \
-	ROW(File_write_at_all, COLLECTS, (ON_FILE, DATA), file, offset, in, count, type, status) \
-	ROW(File_write_ordered, COLLECTS, (ON_FILE, DATA), file, in, count, type, status) \
-	ROW(File_read, WORKS, (ON_FILE, DATA), file, out, count, type, status) \
-	ROW(File_read_at, WORKS, (ON_FILE, DATA), file, offset, out, count, type, status) \
-	ROW(File_write, WORKS, (ON_FILE, DATA), file, in, count, type, status) \
-	ROW(File_write_at, WORKS, (ON_FILE, DATA), file, offset, in, count, type, status)
-
-#define OTHER_FILE_CALLS(ROW) \
+	ROW(Win_free, FREES, (.kind = MPIGUARD_WIN, .handle = made_WIN ? (mpiguard_handle)*made_WIN : 0), made_WIN) \
 	ROW(File_open, COLLECTS, (ON_COMM, MAKES(FILE, 1, name)), comm, name, n, info, made_FILE) \
 	ROW(File_set_view, COLLECTS, (ON_FILE), file, offset, sent_type, type, name, info) \
 	ROW(File_set_size, COLLECTS, (ON_FILE), file, offset) \
@@ -138,5 +134,3 @@
 	ROW(File_set_atomicity, COLLECTS, (ON_FILE), file, n) \
 	ROW(File_sync, COLLECTS, (ON_FILE), file) \
 	ROW(File_close, FREES, (.kind = MPIGUARD_FILE, .handle = made_FILE ? (mpiguard_handle)*made_FILE : 0), made_FILE)
-
-#define ALL_CALLS(ROW) COUNTED_CALLS(ROW) OTHER_CALLS(ROW) COUNTED_FILE_CALLS(ROW) OTHER_FILE_CALLS(ROW)

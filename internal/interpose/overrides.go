@@ -16,7 +16,7 @@
 package interpose
 
 // // A library that is loaded later must find the overrides too.
-// #cgo !nointerpose LDFLAGS: -rdynamic
+// #cgo !nointerpose LDFLAGS: -rdynamic -L${SRCDIR} -l:versions.ld
 // // An error handler in C++ may throw through a wrapper.
 // #cgo CFLAGS: -fexceptions
 // #cgo mpiabi CFLAGS: -DMPI_ABI

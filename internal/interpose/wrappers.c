@@ -55,7 +55,7 @@ typedef MPI_Message *type_of_message;
 #define PARAMETERS(...) THIRTEENTH(__VA_ARGS__, P12, P11, P10, P9, P8, P7, P6, P5, P4, P3, P2, P1)(__VA_ARGS__)
 
 #define NUMBER(name, ...) ROW_##name,
-enum { ALL_CALLS(NUMBER) };
+enum { COUNTED_CALLS(NUMBER) OTHER_CALLS(NUMBER) };
 
 // An object is forgotten whoever frees it, since its handle will be another's.
 #define ENTRY(symbol, name, function, role, ...) \
@@ -66,29 +66,14 @@ enum { ALL_CALLS(NUMBER) };
 		return watch_##name(__VA_ARGS__, call, (uintptr_t)__builtin_return_address(0)); \
 	}
 
-// If we define both MPI_X and PMPI_X, the linker takes neither from an archive that has a member for each call. Where there may be such
-// an archive, our PMPI_X has an empty version: the loader takes that for the plain name, and the linker does not. That is not done
-// everywhere, since GNU ld cannot link against a shared library that has such a symbol. MPICH 4 has one member for all but the file calls.
-#if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI ? __has_include(<../lib/libmpi.a>) : MPI_VERSION < 4 || defined(I_MPI_NUMVERSION)
-#define PROFILING_NAME(name) mpiguard_PMPI_##name
-#define EXPORT(name) __asm__(".symver mpiguard_PMPI_" #name ", PMPI_" #name "@");
-#define LINKAGE
-#else
-#define PROFILING_NAME(name) PMPI_##name
-#define EXPORT(name)
-#define LINKAGE __attribute__((weak))
-#endif
+// Our PMPI_X has an empty version. The loader takes that for the plain name, but the linker does not,
+// and so still takes the library's own from an archive.
+#define ENTRIES(name, role, ...) \
+	__attribute__((weak)) ENTRY("MPI_" #name, name, MPI_##name, role, __VA_ARGS__) \
+	ENTRY("PMPI_" #name, name, mpiguard_PMPI_##name, role, __VA_ARGS__) \
+	__asm__(".symver mpiguard_PMPI_" #name ", PMPI_" #name "@");
 
-#define C_ENTRY(name, role, ...) __attribute__((weak)) ENTRY("MPI_" #name, name, MPI_##name, role, __VA_ARGS__)
-#define BOTH_ENTRIES(name, role, ...) C_ENTRY(name, role, __VA_ARGS__) LINKAGE ENTRY("PMPI_" #name, name, PROFILING_NAME(name), role, __VA_ARGS__) EXPORT(name)
-
-#if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI
-#define FILE_ENTRIES BOTH_ENTRIES
-#else
-#define FILE_ENTRIES C_ENTRY // Of Fortran's, we see the calls that they make in turn.
-#endif
-
-#define WRAP_AS(ENTRIES, name, number, role, facts, ...) \
+#define WRAP_AS(name, number, role, facts, ...) \
 	static __attribute__((noinline)) int watch_##name(PARAMETERS(__VA_ARGS__), __typeof__(PMPI_##name) *next, uintptr_t caller) { \
 		const mpiguard_call call = {.row = number, SPREAD facts}; \
 		__attribute__((cleanup(mpiguard_leave_call))) mpiguard_progress progress; \
@@ -101,22 +86,17 @@ enum { ALL_CALLS(NUMBER) };
 
 #define COUNT int
 #define OFFSET int
-#define WRAP(name, ...) WRAP_AS(BOTH_ENTRIES, name, ROW_##name, __VA_ARGS__)
-#define WRAP_FILE(name, ...) WRAP_AS(FILE_ENTRIES, name, ROW_##name, __VA_ARGS__)
+#define WRAP(name, ...) WRAP_AS(name, ROW_##name, __VA_ARGS__)
 COUNTED_CALLS(WRAP)
 OTHER_CALLS(WRAP)
-COUNTED_FILE_CALLS(WRAP_FILE)
-OTHER_FILE_CALLS(WRAP_FILE)
 
 #if MPI_VERSION >= 4 && MPIGUARD_ABI != MPIGUARD_ABI_OPEN_MPI
 #undef COUNT
 #undef OFFSET
 #define COUNT MPI_Count
 #define OFFSET MPI_Aint
-#define WRAP_LARGE(name, ...) WRAP_AS(BOTH_ENTRIES, name##_c, ROW_##name, __VA_ARGS__)
-#define WRAP_LARGE_FILE(name, ...) WRAP_AS(FILE_ENTRIES, name##_c, ROW_##name, __VA_ARGS__)
+#define WRAP_LARGE(name, ...) WRAP_AS(name##_c, ROW_##name, __VA_ARGS__)
 COUNTED_CALLS(WRAP_LARGE)
-COUNTED_FILE_CALLS(WRAP_LARGE_FILE)
 #endif
 
 // Go ends the job, unless it does not listen or does not answer.
@@ -128,8 +108,8 @@ COUNTED_FILE_CALLS(WRAP_LARGE_FILE)
 	}
 
 __attribute__((weak)) ABORT(MPI_Abort, "MPI_Abort")
-LINKAGE ABORT(PROFILING_NAME(Abort), "PMPI_Abort")
-EXPORT(Abort)
+ABORT(mpiguard_PMPI_Abort, "PMPI_Abort")
+__asm__(".symver mpiguard_PMPI_Abort, PMPI_Abort@");
 
 // The wrappers work if every library finds them first, and they find the library.
 __attribute__((constructor)) static void look_at_order(void) {
