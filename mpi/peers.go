@@ -36,7 +36,8 @@ func (j *job) isFirst() bool { return report.Rank() == j.PeerList.First() }
 // findPeers makes the private communicator, by calls in which no other rank takes part.
 func (j *job) findPeers() error {
 	rank, size, err := native.KindComm.Place(native.World())
-	if j.hasOthers = size > 1; err != nil || !j.Peers {
+	j.hasOthers = size > 1
+	if err != nil || !j.Peers {
 		return err
 	}
 	peers := j.PeerList

@@ -25,6 +25,8 @@ func TestAssumptionsOfProofs(t *testing.T) {
 	interruptible := func(r *rank) { r.Interruptible = true }
 	accompanied := func(r *rank) { r.Alone = false }
 	besideWork := func(r *rank) { r.Alone, r.Still = false, false }
+	maybe := func(r *rank) { r.Maybe = true }
+	briefly := func(r *rank) { r.Maybe, r.Brief = true, true }
 	const never, underStrict, always = "never", "under strict", "always"
 
 	for name, c := range map[string]struct {
@@ -58,6 +60,11 @@ func TestAssumptionsOfProofs(t *testing.T) {
 		"a cycle that can be revoked":      {ranks: model{send(1).with(interruptible), send(0), busy}, proven: never},
 		"a standstill":                     {ranks: model{receive(hang.Any), receive(0).with(accompanied), finished(0)}, proven: underStrict},
 		"a Sendrecv whose send is long":    {ranks: model{receive(1).with(long), receive(0), finished(0)}, proven: never},
+		"a part that may be over":          {ranks: model{receive(1).with(maybe), finished(0), busy}, proven: never},
+		"such a part, at a standstill":     {ranks: model{receive(1).with(maybe), finished(0), receive(0)}, proven: always},
+		"such parts, on a cycle":           {ranks: model{closing, receive(0).with(maybe), busy}, proven: never},
+		"long parts that match":            {ranks: model{send(1).with(maybe), receive(0).with(maybe), finished(0)}, proven: never},
+		"brief parts that match":           {ranks: model{send(1).with(briefly), receive(0).with(briefly), finished(0)}, proven: underStrict},
 		"a wait for a window":              {ranks: model{doing(hang.Access, "Lock", 3, 1, 0, 0), receive(0), finished(0)}, proven: never},
 		"a wait that a death may yet end":  {ranks: model{receive(2), receive(2)}, change: func(s *hang.Snapshot) { s.Dead = 1 }, proven: never},
 		"a job that has all but succeeded": {ranks: model{finished(0), finished(0), finished(0)}, proven: never},
