@@ -37,7 +37,7 @@ func query[T any](op *call.Op, ask func() T) (answer T) {
 }
 
 // SeesForeignCalls tells whether the MPI calls of C, C++ and Fortran code in this process count as ours
-// do. They do not with a static MPI library, or with the build tag nointerpose. Local; no MPI call.
+// do. They do not with a static MPI library, one that was loaded before the Go code, or the build tag nointerpose. Local; no MPI call.
 func SeesForeignCalls() bool { return interpose.Sees() }
 
 // LibraryInfo describes the MPI library that the program has loaded.

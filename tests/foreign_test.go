@@ -226,7 +226,7 @@ func TestPeersOffBesideAnotherProgram(t *testing.T) {
 var busyInOwnersFinalize = define(func() {
 	runtime.LockOSThread()
 	gompi.Start(true)
-	defer gompi.Stop()
+	defer map[string]func(){"C": gompi.Stop, "Fortran": foreign.FinalizeAsFortran}[arg(0)]()
 	must(mpi.Init())
 	mpi.OnFinalize(func() error {
 		var probers sync.WaitGroup
@@ -245,7 +245,9 @@ var busyInOwnersFinalize = define(func() {
 
 func TestThreadsAreSafeInTheOwnersFinalize(t *testing.T) {
 	t.Parallel()
-	launch(t, 2, busyInOwnersFinalize).succeeds().times(2, "probed")
+	for _, language := range []string{"C", "Fortran"} {
+		launch(t, 2, busyInOwnersFinalize.with(language)).succeeds().times(2, "probed")
+	}
 }
 
 func TestRanksInCJoinAMax(t *testing.T) {

@@ -6,8 +6,8 @@
 #include "../native/signals.h"
 #include "../native/ulfm.h"
 #include "call.h"
+#include "next.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
 #if MPIGUARD_ULFM
@@ -51,11 +51,22 @@ __attribute__((weak)) int fflush(FILE *stream) {
 }
 
 // MPICH stops locking as MPI_Finalize begins, so our threads must have ended by then.
-__attribute__((weak)) int MPI_Finalize(void) {
+static int finalize(void **next, const char *name) {
 	mpiguard_announce_finalize();
-	int (*next)(void) = dlsym(RTLD_NEXT, "MPI_Finalize");
-	int code = next ? next() : PMPI_Finalize();
+	int code = ((int (*)(void))function_of(next, name, PMPI_Finalize))();
 	mpiguard_run_library_exit_handlers();
 	return code;
 }
+
+__attribute__((weak)) int MPI_Finalize(void) {
+	static void *next;
+	return finalize(&next, "MPI_Finalize");
+}
+
+// Fortran 2008's binding calls this one. wrappers.c explains its version.
+int mpiguard_PMPI_Finalize(void) {
+	static void *next;
+	return finalize(&next, "PMPI_Finalize");
+}
+__asm__(".symver mpiguard_PMPI_Finalize, PMPI_Finalize@");
 #endif

@@ -11,8 +11,13 @@ static MPI_Op wrapping_sum, unsigned_min, unsigned_max;
 		((T *)inout)[i] = (result); \
 	}
 
-// These also know C's own names for the types, since the wrappers pass foreign calls through here.
-static int small_signed_width(MPI_Datatype type) { return type == MPI_INT8_T || type == MPI_SIGNED_CHAR ? 1 : type == MPI_INT16_T || type == MPI_SHORT ? 2 : 0; }
+// These also know C's and Fortran's own names for the types, since the wrappers pass foreign calls through here.
+static int small_signed_width(MPI_Datatype type) {
+#if defined(MPI_INTEGER1) && defined(MPI_INTEGER2)
+	if (type == MPI_INTEGER1 || type == MPI_INTEGER2) return type == MPI_INTEGER1 ? 1 : 2;
+#endif
+	return type == MPI_INT8_T || type == MPI_SIGNED_CHAR ? 1 : type == MPI_INT16_T || type == MPI_SHORT ? 2 : 0;
+}
 
 static int unsigned_width(MPI_Datatype type) {
 	if (type == MPI_UINT8_T || type == MPI_UNSIGNED_CHAR) return 1;

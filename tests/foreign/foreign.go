@@ -26,6 +26,7 @@ static void max_and_sum(int comm, unsigned *large, unsigned char *bytes, int n) 
 	MPI_Allreduce(MPI_IN_PLACE, large, n, MPI_UNSIGNED, MPI_MAX, MPI_Comm_f2c(comm));
 	MPI_Allreduce(MPI_IN_PLACE, bytes, n, MPI_UNSIGNED_CHAR, MPI_SUM, MPI_Comm_f2c(comm));
 }
+static void profiling_finalize(void) { PMPI_Finalize(); }
 static int barrier(int comm) { return MPI_Barrier(MPI_Comm_f2c(comm)); }
 
 void foreign_add(void *in, void *inout, int *n, MPI_Datatype *type);
@@ -122,6 +123,9 @@ func Max(comm f2c.Fint, values []float64) {
 func MaxAndSum(comm f2c.Fint, large []uint32, bytes []uint8) {
 	C.max_and_sum(C.int(comm), (*C.uint)(&large[0]), (*C.uchar)(&bytes[0]), C.int(len(large)))
 }
+
+// FinalizeAsFortran is PMPI_Finalize, which Fortran's bindings call.
+func FinalizeAsFortran() { C.profiling_finalize() }
 
 // LingerInFinalize makes this rank sleep at the start of MPI_Finalize.
 func LingerInFinalize() { C.linger_in_finalize() }
