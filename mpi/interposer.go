@@ -20,16 +20,15 @@ func (j *job) agreeOnWrappers() error {
 	if !j.Peers {
 		return nil
 	}
-	all, some := interpose.Sees(), interpose.Sees()
-	votes := []bool{all, !some}
+	votes := []bool{interpose.Sees(), !interpose.Sees()}
 	if err := native.Combine(j.private, votes, native.LogicalAnd); err != nil {
 		return err
 	}
-	all, some = votes[0], !votes[1]
+	all, none := votes[0], votes[1]
 	if !all {
 		interpose.Stop()
 	}
-	if some && !all && j.isFirst() {
+	if !all && !none && j.isFirst() {
 		report.Warn("some ranks cannot see the MPI calls of foreign code, so no rank does: they are no progress, and are missing from reports")
 	}
 	return nil

@@ -353,9 +353,7 @@ func checkReduction(r result, fault, right string) {
 }
 
 func TestCoupledToMpi4py(t *testing.T) {
-	if debianSuffix() != "openmpi" {
-		t.Skip("this library lacks mpi4py: Debian builds it for its own Open MPI")
-	}
+	needDebiansOpenMPI(t, "mpi4py")
 	t.Parallel()
 	run := func(inGo, inPython string, env ...string) result {
 		python := program{"/usr/bin/python3", "testdata/coupled.py", inPython}
