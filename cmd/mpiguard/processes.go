@@ -74,11 +74,16 @@ func (a *attempt) leftovers() (left []launcher.State) {
 	return left
 }
 
-// awaitLastWords gives the sentinels of the ranks that have ended the time to list them.
-func (a *attempt) awaitLastWords() {
-	awaitNone(deadline.Drain, func() []launcher.State {
-		return slices.DeleteFunc(launcher.Self().Children(), func(p launcher.State) bool { return p.Ended || p.Name != launcher.SentinelName })
-	})
+// awaitLastWords gives the sentinels of the ranks that have ended the time to list them, and their writers the time
+// for the last copies. It tells whether those are made.
+func (a *attempt) awaitLastWords() (recorded bool) {
+	named := func(name string) func() []launcher.State {
+		return func() []launcher.State {
+			return slices.DeleteFunc(launcher.Self().Children(), func(p launcher.State) bool { return p.Ended || p.Name != name })
+		}
+	}
+	awaitNone(deadline.Drain, named(launcher.SentinelName))
+	return len(awaitNone(deadline.Folder, named(launcher.WriterName))) == 0
 }
 
 // endLeftovers keeps the ranks of a failed job from running beside the next attempt.

@@ -110,8 +110,7 @@ func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 		a.status, a.signal = exit.StatusOf(wait.Signal()), wait.Signal()
 	}
 	a.finishEndings()
-	a.awaitLastWords()
-	v := a.judge()
+	v := a.judge(a.awaitLastWords())
 	if v.failed {
 		a.endLeftovers()
 	}

@@ -36,10 +36,18 @@ func (v verdict) firstDeath() int {
 }
 
 // judge reports on every job of the attempt. A launcher's status is checked against its job's records, but a script's stands.
-func (a *attempt) judge() verdict {
-	jobs := a.run.Jobs()
+// Unless all is recorded, a job that has finished would seem to have fallen silent, so the status alone counts.
+func (a *attempt) judge(recorded bool) verdict {
+	var jobs []flight.Job
+	if recorded {
+		jobs = a.run.Jobs()
+	}
 	var all, last verdict
-	if a.run.DiedInInit() {
+	if !recorded {
+		say("going by the command's status of %d alone, since the folder %s does not answer", a.status, a.run.Dir)
+		all = verdictOf(a.status)
+		last = all
+	} else if a.run.DiedInInit() {
 		say("a rank has died within Init")
 		all = verdict{failed: true, curable: true}
 		last = verdict{status: max(a.status, 1)}

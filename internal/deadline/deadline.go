@@ -31,6 +31,18 @@ const (
 	Crash = 20 * time.Second
 )
 
+// The times of a rank's writer, which works in the report folder for it. They decide nothing about the job.
+const (
+	// Copy is how often the writer copies the rank's record to its file.
+	Copy = 100 * time.Millisecond
+	// Folder bounds the wait for that file in Init and in Finalize.
+	Folder = 2 * time.Second
+	// Flush is how often one writer of a host sends the file to its server, for readers on other hosts.
+	Flush = 10 * time.Second
+	// Stall is how long the writer may be stuck before a warning says so.
+	Stall = 30 * time.Second
+)
+
 // The deadlines of mpiguard run, shortest first.
 const (
 	// Look is how often one rank looks for signals in the report folder.

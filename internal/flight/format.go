@@ -16,10 +16,10 @@ import (
 // The format's constants.
 const (
 	Magic   = "MPIGFLT\x00"
-	Version = 2
+	Version = 3
 	// Calls is how many a rank keeps.
 	Calls       = 1024
-	RegionBytes = 128 << 10
+	RegionBytes = bytesBeforeTotals + totalsBytes
 	// Heartbeat is how often a live rank shows that it is.
 	Heartbeat = 100 * time.Millisecond
 	// NoPeer and AnyPeer stand in for a world rank, and AnyTag for a tag.
@@ -28,7 +28,9 @@ const (
 	AnyTag  = -1
 
 	headerBytes = 4096
-	textBytes   = RegionBytes - headerBytes - Calls*unsafe.Sizeof(Call{})
+	// Earlier versions have no more than this of a region.
+	bytesBeforeTotals, firstWithTotals = 128 << 10, 3
+	textBytes                          = bytesBeforeTotals - headerBytes - Calls*unsafe.Sizeof(Call{})
 )
 
 // Region is one rank's part of its host's file.
@@ -36,7 +38,8 @@ type Region struct {
 	Header
 	Ring [Calls]Call
 	// Texts holds strings, each behind its length in two bytes. Offset 0 is the empty one.
-	Texts [textBytes]byte
+	Texts  [textBytes]byte
+	Totals paddedTotals
 }
 
 // State is where a rank is in its life.
@@ -96,7 +99,7 @@ const (
 	Other Kind = iota
 	Message
 	Collective
-	Wait // for requests, of which the first gives the peer and tag
+	Wait // for requests, of which the last to complete gives the peer and tag
 )
 
 // Call is one entry of the ring.
@@ -112,19 +115,36 @@ type Call struct {
 	// These are offsets in Texts.
 	Name, Object, Line uint16
 	Kind               Kind
-	_                  [5]byte
+	// Listens is 1 for a listener's call, which holds nobody up.
+	Listens uint8
+	_       [4]byte
 }
+
+func (c *Call) listens() bool { return c.Listens != 0 }
 
 // This compiles only while a Region has its size.
 var _ = [1]bool{unsafe.Sizeof(Region{}) - RegionBytes: true}
 
 // Text returns the string at an offset, or "" if the region is damaged.
-func (r *Region) Text(offset uint16) string {
+func (r *Region) Text(offset uint16) string { return string(r.text(offset)) }
+
+// LongestText bounds each of them.
+const LongestText = 1000
+
+func (r *Region) text(offset uint16) []byte {
 	if int(offset)+2 > len(r.Texts) {
-		return ""
+		return nil
 	}
 	rest := r.Texts[offset+2:]
-	return string(rest[:min(int(binary.LittleEndian.Uint16(r.Texts[offset:])), len(rest))])
+	return rest[:min(int(binary.LittleEndian.Uint16(r.Texts[offset:])), len(rest), LongestText)]
+}
+
+// length is that of the header's region.
+func (h *Header) length() int {
+	if h.Version < firstWithTotals {
+		return bytesBeforeTotals
+	}
+	return RegionBytes
 }
 
 func beforeZero(text []byte) string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/exit"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/launcher"
@@ -14,9 +15,6 @@ import (
 
 // LostPeerStatus is that with which Open MPI 5 ends a rank whose connection is reset.
 const LostPeerStatus = 14
-
-// FlushEvery is how often a rank writes its region to the disk, for readers on other hosts.
-const FlushEvery = 10 * time.Second
 
 // lifeTest returns a test of whether a rank that has not ended is still there. Only this
 // host's clock can be trusted to the second, and only its files are always current.
@@ -31,7 +29,7 @@ func lifeTest() func(*rank) bool {
 			process, found := launcher.Find(k.PID)
 			return now.Sub(k.alive) < 3*time.Second && found && !process.Ended
 		}
-		return now.Sub(k.Time) < 3*FlushEvery
+		return now.Sub(k.Time) < 3*deadline.Flush
 	}
 }
 

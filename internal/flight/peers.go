@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/peerlist"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
@@ -16,7 +17,7 @@ const peersSuffix = ".peers"
 
 // ListPeers writes this host's list, unless another rank has. Without it, the foreign ranks only count as missing.
 func ListPeers(dir, job string, peers peerlist.List) {
-	overwrite(filepath.Join(dir, Stem(job, report.Host())+peersSuffix), []byte(peers.String()+"\n"), os.O_CREATE|os.O_EXCL)
+	_ = launcher.CreateFile(filepath.Join(dir, Stem(job, report.Host())+peersSuffix), []byte(peers.String()+"\n"))
 }
 
 // foreign returns the ranks of a job of that size which keep no records.

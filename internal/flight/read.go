@@ -90,13 +90,19 @@ func eachOfHost(path string, region *Region, visit func(skew int64)) (fault erro
 	}
 	// Each rank has heard rank 0's clock a little late, so the highest skew is the truest.
 	skew := int64(-latest)
-	for at := int64(0); at < info.Size(); at += RegionBytes {
-		if read(at, headerBytes) {
-			skew = max(skew, region.Skew)
+	var starts []int64
+	var lengths []int
+	for at := int64(0); at < info.Size(); {
+		if !read(at, headerBytes) {
+			at += totalsBytes // Every version's length is a multiple of it.
+			continue
 		}
+		skew, starts, lengths = max(skew, region.Skew), append(starts, at), append(lengths, region.length())
+		at += int64(region.length())
 	}
-	for at := int64(0); at < info.Size(); at += RegionBytes {
-		if read(at, RegionBytes) {
+	for i, at := range starts {
+		clear(memory[lengths[i]:])
+		if read(at, lengths[i]) {
 			visit(skew)
 		}
 	}

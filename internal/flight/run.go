@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/param"
 )
 
@@ -110,7 +111,7 @@ func overwrite(path string, data []byte, flags int) {
 }
 
 // NoteSaved says that the attempt has stored work that the next one need not repeat.
-func (r Run) NoteSaved() { overwrite(r.path(savedSuffix), nil, os.O_CREATE) }
+func (r Run) NoteSaved() { _ = launcher.CreateFile(r.path(savedSuffix), nil) }
 
 // Saved tells whether it has.
 func (r Run) Saved() bool {
@@ -146,7 +147,7 @@ func (r Run) Deaths() []int {
 // LinkRecords says where a job keeps its records, since a script or an option may have named another folder.
 func (r Run) LinkRecords(job, dir string) {
 	if dir, err := filepath.Abs(dir); err == nil && dir != r.Dir {
-		_ = os.Symlink(dir, r.path("."+job+linkSuffix))
+		_ = launcher.CreateLink(dir, r.path("."+job+linkSuffix))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -41,12 +40,16 @@ type Summary struct {
 	// First is the rank that failed or fell silent first, if any has.
 	First *Culprit `json:"first,omitempty"`
 	// Groups is where the other ranks were.
-	Groups    []Group    `json:"groups"`
-	WaitedFor []Delay    `json:"waited_for,omitempty"`
-	Dead      hang.Ranks `json:"dead,omitempty"`
-	Missing   hang.Ranks `json:"missing,omitempty"`
-	Foreign   hang.Ranks `json:"foreign,omitempty"`
-	Faults    []string   `json:"faults,omitempty"`
+	Groups    []Group `json:"groups"`
+	WaitedFor []Delay `json:"waited_for,omitempty"`
+	// These three need version 3 of the record.
+	Progress   *Progress   `json:"progress,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Stragglers []Straggler `json:"stragglers,omitempty"`
+	Dead       hang.Ranks  `json:"dead,omitempty"`
+	Missing    hang.Ranks  `json:"missing,omitempty"`
+	Foreign    hang.Ranks  `json:"foreign,omitempty"`
+	Faults     []string    `json:"faults,omitempty"`
 	// Repaired says that the job has got over all its deaths, and Alive that some rank still shows signs of life.
 	Repaired bool `json:"repaired"`
 	Alive    bool `json:"alive"`
@@ -90,12 +93,6 @@ type Group struct {
 	Where string     `json:"where"`
 }
 
-// Delay is how long others have waited for a rank, in their recorded calls.
-type Delay struct {
-	Rank    int     `json:"rank"`
-	Seconds float64 `json:"seconds"`
-}
-
 // rank is what is kept of a region.
 type rank struct {
 	Culprit
@@ -104,41 +101,39 @@ type rank struct {
 	flags  Flags
 	// alive is its last heartbeat, by its own clock.
 	alive time.Time
-}
-
-// arrivals is the ranks' starts of one collective.
-type arrivals struct {
-	latest, firstEnd int64
-	last, count      int32
-	// waited is the seconds from each start to the latest, summed.
-	waited float64
-}
-
-type turn struct {
-	id     uint64
-	number uint32
+	// These may be nil.
+	progress *Progress
+	saved    *Checkpoint
 }
 
 type reader struct {
 	ranks    map[int]*rank
 	size     int
 	forgiven int
-	waited   map[int]float64
-	turns    map[turn]*arrivals
+	waits    waits
+	totals   *profiler
 }
 
 // Summarize reads the job's files. They may be growing, cut short or missing.
-func (j Job) Summarize() Summary { return j.summarize(lifeTest()) }
+func (j Job) Summarize() Summary {
+	s, _ := j.summarize(lifeTest())
+	return s
+}
 
 // SummarizeEnded is Summarize for a job of which no rank is left.
-func (j Job) SummarizeEnded() Summary { return j.summarize(func(*rank) bool { return false }) }
+func (j Job) SummarizeEnded() Summary {
+	s, _ := j.summarize(func(*rank) bool { return false })
+	return s
+}
 
-func (j Job) summarize(isAlive func(*rank) bool) Summary {
-	r := reader{ranks: map[int]*rank{}, waited: map[int]float64{}, turns: map[turn]*arrivals{}}
+func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
+	r := reader{ranks: map[int]*rank{}, waits: newWaits(), totals: newProfiler()}
 	s := Summary{Version: summaryVersion, Job: j.Name}
 	s.Faults = j.each(r.add)
-	s.Size, s.WaitedFor = r.size, r.delays()
+	s.Size, s.WaitedFor = r.size, r.waits.delays()
 	r.judge(&s, j.ends(), isAlive)
+	r.addProgress(&s)
+	s.Stragglers = r.totals.stragglers()
 
 	places := map[string][]int{}
 	var missing []int
@@ -161,7 +156,7 @@ func (j Job) summarize(isAlive func(*rank) bool) Summary {
 	}) {
 		s.Groups = append(s.Groups, Group{hang.RanksOf(places[where]...), where})
 	}
-	return s
+	return s, r.totals
 }
 
 func (r *reader) add(region *Region, calls []Call, started int64) {
@@ -182,7 +177,6 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 		if lastSign = max(lastSign, c.Start, c.End); last == nil || last.End != 0 || c.End == 0 {
 			last = c
 		}
-		r.addWait(k.Rank, c, started, cmp.Or(c.End, max(region.Alive, c.Start)))
 	}
 	if last != nil {
 		k.LastCall, k.InCall = "after "+region.describe(last), last.End == 0
@@ -197,48 +191,10 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 		lastSign = region.Ended
 	}
 	k.Time = time.Unix(0, started+lastSign)
+	k.noteProgress(&region.Totals.Totals, started, lastSign)
+	r.waits.add(region, calls, started)
+	r.totals.add(region, started)
 	r.ranks[k.Rank], r.size, r.forgiven = k, max(r.size, int(region.Size)), max(r.forgiven, int(region.Forgiven))
-}
-
-// addWait charges a message's time to its peer, and a collective's to the rank that came last.
-func (r *reader) addWait(rank int, c *Call, started, end int64) {
-	if c.Kind != Collective {
-		if c.Peer >= 0 && int(c.Peer) != rank {
-			r.waited[int(c.Peer)] += float64(end-c.Start) / 1e9
-		}
-		return
-	}
-	start := started + c.Start
-	a := r.turns[turn{c.ID, c.Turn}]
-	if a == nil {
-		a = &arrivals{latest: start, firstEnd: math.MaxInt64, last: int32(rank)}
-		r.turns[turn{c.ID, c.Turn}] = a
-	}
-	if gap := float64(start-a.latest) / 1e9; gap > 0 {
-		a.waited, a.latest, a.last = a.waited+gap*float64(a.count), start, int32(rank)
-	} else {
-		a.waited += min(-gap, float64(end-c.Start)/1e9)
-	}
-	if a.count++; c.End != 0 {
-		a.firstEnd = min(a.firstEnd, started+c.End)
-	}
-}
-
-const delaysShown = 3
-
-func (r *reader) delays() (delays []Delay) {
-	for _, a := range r.turns {
-		if a.latest <= a.firstEnd { // Otherwise the others did not need that rank.
-			r.waited[int(a.last)] += a.waited
-		}
-	}
-	for rank, seconds := range r.waited {
-		if seconds > 0 {
-			delays = append(delays, Delay{rank, seconds})
-		}
-	}
-	slices.SortFunc(delays, func(a, b Delay) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), a.Rank-b.Rank) })
-	return delays[:min(len(delays), delaysShown)]
 }
 
 func (r *Region) describe(c *Call) string {

@@ -47,6 +47,12 @@ func (s Summary) String() string {
 			line("    | %s", report.OneLine(part))
 		}
 	}
+	if s.Progress != nil {
+		line("%s", s.Progress.describe(s.Outcome))
+	}
+	if s.Checkpoint != nil {
+		line("%s", s.Checkpoint.describe(s.Outcome))
+	}
 	if s.Repaired {
 		line("It has got over the death of %v.", s.Dead)
 	}
@@ -55,6 +61,9 @@ func (s Summary) String() string {
 	}
 	if hidden := len(s.Groups) - groupsShown; hidden > 0 {
 		line("and %d more places, which -json lists", hidden)
+	}
+	for _, part := range stragglerLines(s.Stragglers, s.Outcome == StillRunning) {
+		line("%s", part)
 	}
 	var delays []string
 	for _, d := range s.WaitedFor {

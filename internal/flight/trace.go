@@ -48,6 +48,7 @@ func (j Job) WriteTrace(w io.Writer) (faults []string, err error) {
 		write(event{Name: "process_name", Phase: "M", Process: r.Rank, Args: eventArguments{Name: fmt.Sprintf("rank %d (%s)", r.Rank, beforeZero(r.Host[:]))}})
 		write(event{Name: "process_sort_index", Phase: "M", Process: r.Rank, Args: eventArguments{SortIndex: &r.Rank}})
 		// A track's events must nest, so calls of several goroutines at once get tracks of their own.
+		// They are numbered from 1, since Perfetto takes thread 0 for the one that has the process's number.
 		var busyUntil []int64
 		for _, c := range calls {
 			end := cmp.Or(c.End, max(r.Alive, r.Ended, c.Start))
@@ -56,7 +57,7 @@ func (j Job) WriteTrace(w io.Writer) (faults []string, err error) {
 				track, busyUntil = len(busyUntil), append(busyUntil, 0)
 			}
 			busyUntil[track] = end
-			e := event{r.Text(c.Name), "X", r.Rank, track, float64(started-origin+c.Start) / 1e3, new(float64(end-c.Start) / 1e3), eventArguments{}}
+			e := event{r.Text(c.Name), "X", r.Rank, track + 1, float64(started-origin+c.Start) / 1e3, new(float64(end-c.Start) / 1e3), eventArguments{}}
 			e.Args = eventArguments{Object: r.Text(c.Object), Line: r.Text(c.Line), Bytes: c.Bytes, Unfinished: c.End == 0}
 			if c.Peer != NoPeer {
 				e.Args.Peer, e.Args.Tag = &c.Peer, &c.Tag

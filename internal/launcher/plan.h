@@ -19,15 +19,28 @@ enum {
 	MPIGUARD_KILLED_LATER,
 };
 
-enum { MPIGUARD_PATH = 4096, MPIGUARD_SCANCEL_VARIABLES = 4 };
+enum { MPIGUARD_PATH = 4096, MPIGUARD_SCANCEL_VARIABLES = 4, MPIGUARD_RECORD = 192 << 10 };
+
+// An order to the writer is followed by its path and its data. The answer is an errno or 0, in four bytes.
+typedef struct {
+	uint32_t kind, path_length;
+	int64_t data_length;
+} mpiguard_order;
+
+enum { MPIGUARD_CREATE_FILE, MPIGUARD_CREATE_LINK, MPIGUARD_OPEN_RECORD, MPIGUARD_CLOSE_RECORD };
 
 // These are package deadline's, in milliseconds.
 typedef struct {
-	int forward, news, drain, unwind, abort, stuck_launcher, crash;
+	int forward, news, drain, unwind, abort, stuck_launcher, crash, copy, flush;
 } mpiguard_deadlines;
 
 // The plan lies in memory that the rank shares with its sentinel, so a store is all it takes to tell it something.
 typedef struct {
+	// record is the flight recorder's, and takes memory only once it is used. The writer sets the two fields after it.
+	uint64_t record[MPIGUARD_RECORD / sizeof(uint64_t)];
+	uint32_t writer_rounds;
+	int record_failure;
+
 	mpiguard_deadlines deadlines;
 	int stage, rank, size, utc_offset;
 	// tolerant says that the launcher lets the job go on whatever becomes of a rank, as under ULFM.
@@ -54,6 +67,7 @@ typedef struct {
 typedef struct {
 	int life;        // a pipe that ends with the rank
 	int rank, pidfd; // the rank's folder in /proc, and its pidfd
+	int orders;      // the socket on which the writer gets them
 	int pmi;         // the launcher's socket
 	// Open MPI 5's launcher, if it is on this host: its folder in /proc, and its standard error.
 	int launcher, launcher_pid, log;

@@ -2,33 +2,23 @@
 //
 // It is a fork of the rank, so it needs no file to run and repeats none of the program's initializers. It then
 // discards the rank's memory, and with it the state of libc. So this file calls the kernel only, through syscall.
-#define _GNU_SOURCE
-#include "plan.h"
+#include "bare.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
 typedef struct {
 	mpiguard_plan *plan;
 	mpiguard_descriptors fd;
+	// helpers is a pipe whose second end is held by each process that works in the report folder.
+	int helpers[2];
+	int listed; // says that the rank's end has its line
 } sentinel;
-
-static int open_at(int folder, const char *path, int flags) { return syscall(SYS_openat, folder, path, flags | O_CLOEXEC, 0666); }
-static void close_fd(int fd) { syscall(SYS_close, fd); }
-static long fork_bare(void) { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); } // fork would run the libraries' handlers.
-static void quit(int status) { syscall(SYS_exit_group, status); }
 
 void mpiguard_sleep(int milliseconds) {
 	struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
@@ -101,6 +91,23 @@ static int wait_status(sentinel *s) {
 	return status;
 }
 
+// A launcher waits for the end of these, so they are closed before any long wait.
+static void release_launcher(sentinel *s) {
+	for (int i = 0, fds[] = {STDOUT_FILENO, STDERR_FILENO, s->fd.pmi, s->fd.log}; i < 4; i++) close_fd(fds[i]);
+}
+
+// Nobody waits for a helper, which a stalled folder may hold for good. In a group of its own, it outlives the launcher's kill.
+static void become_helper(sentinel *s) {
+	syscall(SYS_setpgid, 0, 0);
+	release_launcher(s);
+}
+
+// The launcher has not returned yet, so whatever reads the folder next finds it complete.
+static void await_helpers(sentinel *s) {
+	close_fd(s->helpers[1]);
+	poll_for(&(struct pollfd){s->helpers[0], POLLIN}, 1, s->plan->deadlines.drain);
+}
+
 static void add_to_list(sentinel *s, const char *path, int status, int end) {
 	text t = {0};
 	add(&t, "# # #\n", (long[]){s->plan->rank, status, end});
@@ -109,10 +116,17 @@ static void add_to_list(sentinel *s, const char *path, int status, int end) {
 	close_fd(fd);
 }
 
+// The order of the lines matters, so the process that is running already writes this one, and its child goes on as the sentinel.
 static void list_end(sentinel *s, int status, int end) {
+	int early = s->plan->stage == MPIGUARD_STARTING && s->plan->early_list[0];
+	if (s->listed || (!s->plan->list[0] && !early)) return;
+	s->listed = 1;
+	long child = fork_bare();
+	if (child == 0) return;
+	if (child > 0) become_helper(s);
 	add_to_list(s, s->plan->list, status, end);
-	if (s->plan->stage == MPIGUARD_STARTING) add_to_list(s, s->plan->early_list, status, end);
-	s->plan->list[0] = s->plan->early_list[0] = 0;
+	if (early) add_to_list(s, s->plan->early_list, status, end);
+	if (child > 0) quit(0);
 }
 
 static int launcher_is_alive(sentinel *s) {
@@ -139,11 +153,6 @@ static void say(sentinel *s, const text *t) {
 		syscall(SYS_ioctl, STDERR_FILENO, FIONREAD, &unread);
 	}
 	if (unread) put(s->fd.log, t);
-}
-
-// A launcher waits for the end of these, so they are closed before any long wait.
-static void release_launcher(sentinel *s) {
-	for (int i = 0, fds[] = {STDOUT_FILENO, STDERR_FILENO, s->fd.pmi, s->fd.log}; i < 4; i++) close_fd(fds[i]);
 }
 
 static void await_launcher(sentinel *s, int milliseconds) {
@@ -201,7 +210,7 @@ static void speak_for_rank(sentinel *s) {
 	int raw = wait_status(s), killed = raw > 0 && WIFSIGNALED(raw), status = raw < 0 ? 0 : killed ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
 	if (plan->stage == MPIGUARD_FINISHED) {
 		if (status) list_end(s, status, killed ? MPIGUARD_KILLED_LATER : MPIGUARD_EXITED_LATER);
-		return;
+		return await_helpers(s);
 	}
 	// MPICH's launcher makes up a status, and under ULFM the launcher gives none.
 	int unknown = s->fd.pmi >= 0 || plan->tolerant ? MPIGUARD_VANISHED : MPIGUARD_COLLECTED;
@@ -210,7 +219,10 @@ static void speak_for_rank(sentinel *s) {
 
 	text line = {0};
 	add(&line, plan->line, NULL);
-	if (plan->tolerant) return end_under_ulfm(s, &line);
+	if (plan->tolerant) {
+		await_helpers(s);
+		return end_under_ulfm(s, &line);
+	}
 	if (!plan->status) {
 		if (status) add(&line, killed ? ", killed by signal #" : ", with status #", (long[]){killed ? status - 128 : status});
 		// Unless Slurm tracks processes by control group, a sentinel outlives a step that Slurm kills.
@@ -220,6 +232,7 @@ static void speak_for_rank(sentinel *s) {
 		add(&line, "\n", NULL);
 		say(s, &line);
 	}
+	await_helpers(s);
 	if (s->fd.pmi >= 0 && !plan->guest) {
 		text command = {0};
 		add(&command, "cmd=abort exitcode=#\n", (long[]){!plan->end && status ? status : MAX(plan->status, 1)});
@@ -263,28 +276,44 @@ static void discard_heaps(void) {
 }
 
 // Debuggers and scripts find ranks by their names, arguments and environments.
-static void rename_self(void) {
-	static const char name[] = "mpiguard-sentinel";
+static void rename_self(const char *name) {
 	long start = stat_field(AT_FDCWD, "/proc/self/stat", STAT_ARGUMENTS), end = stat_field(AT_FDCWD, "/proc/self/stat", STAT_ENVIRONMENT_END);
-	for (long i = 0; start > 0 && start + i < end; i++) ((volatile char *)start)[i] = i < (long)sizeof name ? name[i] : 0;
 	syscall(SYS_prctl, PR_SET_NAME, name);
+	for (long at = start; start > 0 && at < end; at++) *(volatile char *)at = *name ? *name++ : 0;
+}
+
+// If the fork fails, the rank finds the socket closed.
+static void start_writer(sentinel *s) {
+	if (fork_bare() == 0) {
+		become_helper(s);
+		rename_self("mpiguard-writer");
+		mpiguard_run_writer(s->plan, s->fd);
+		quit(0);
+	}
+	close_fd(s->fd.orders);
 }
 
 static void run(sentinel s) {
 	// The output stays open: MPICH's launcher wakes at its end, and would collect the rank's status first.
 	for (int fd = 0; fd < s.fd.limit; fd++) {
-		int needed = fd == STDOUT_FILENO || fd == STDERR_FILENO || fd == s.fd.life || fd == s.fd.rank || fd == s.fd.pidfd;
+		int needed = fd == STDOUT_FILENO || fd == STDERR_FILENO || fd == s.fd.life || fd == s.fd.rank || fd == s.fd.pidfd || fd == s.fd.orders;
 		if (!needed && fd != s.fd.pmi && fd != s.fd.launcher && fd != s.fd.log) close_fd(fd);
 	}
 	syscall(SYS_chdir, "/");
 	// In the rank's process group, it is killed with the rank when the job aborts. Under ULFM that would be too early.
 	if (s.plan->tolerant) syscall(SYS_setpgid, 0, 0);
 	discard_heaps();
-	rename_self();
+	rename_self("mpiguard-sentinel");
+	syscall(SYS_pipe2, s.helpers, O_CLOEXEC);
 	// The pipe ends sooner, but a fork made by C code may hold it open.
-	struct pollfd ends[] = {{s.fd.life, POLLIN}, {s.fd.pidfd, POLLIN}};
+	struct pollfd ends[] = {{s.fd.life, POLLIN}, {s.fd.pidfd, POLLIN}, {s.fd.orders, POLLIN}};
 	for (char news;;) {
-		if (syscall(SYS_ppoll, ends, 2L, NULL, NULL, 0L) < 0) continue;
+		if (poll_for(ends, 3, -1) < 0) continue;
+		if (ends[2].revents) {
+			if (syscall(SYS_recvfrom, s.fd.orders, &news, 1L, MSG_PEEK, NULL, NULL) > 0) start_writer(&s);
+			ends[2].fd = -1;
+			continue;
+		}
 		if (!ends[0].revents || syscall(SYS_read, s.fd.life, &news, 1L) <= 0) break;
 		list_end(&s, 2, s.plan->end);
 	}
@@ -299,7 +328,7 @@ int mpiguard_start_sentinel(mpiguard_descriptors fds) {
 	long child = fork_bare();
 	if (child == 0) {
 		long grandchild = fork_bare();
-		if (grandchild == 0) run((sentinel){mpiguard_the_plan, fds});
+		if (grandchild == 0) run((sentinel){mpiguard_the_plan, fds, {-1, -1}});
 		quit(grandchild < 0 ? errno : 0);
 	}
 	int failure = child < 0 ? errno : 0, status = 0;

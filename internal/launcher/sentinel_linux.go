@@ -40,6 +40,7 @@ func startSentinel(l Launch, ulfm bool) error {
 	C.mpiguard_make_plan(C.mpiguard_deadlines{
 		forward: ms(deadline.Forward), news: ms(deadline.News), drain: ms(deadline.Drain), unwind: ms(deadline.Unwind),
 		abort: ms(deadline.Abort), stuck_launcher: ms(deadline.StuckLauncher), crash: ms(deadline.Crash),
+		copy: ms(deadline.Copy), flush: ms(deadline.Flush),
 	})
 	plan().tolerant = truth(ulfm && l.Kind == OpenMPI5)
 
@@ -48,6 +49,11 @@ func startSentinel(l Launch, ulfm bool) error {
 		return err
 	}
 	fds := C.mpiguard_descriptors{life: C.int(life[0]), rank: openFolder(os.Getpid()), pidfd: -1, pmi: -1, launcher: -1, log: -1}
+	orders, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		orders = [2]int{-1, -1}
+	}
+	fds.orders = C.int(orders[0])
 	if pidfd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
 		fds.pidfd = C.int(pidfd)
 	}
@@ -65,13 +71,17 @@ func startSentinel(l Launch, ulfm bool) error {
 		fds.limit = max(fds.limit, C.int(fd)+1)
 	}
 	failure := C.mpiguard_start_sentinel(fds)
-	for _, fd := range []C.int{fds.life, fds.rank, fds.pidfd, fds.launcher, fds.log} {
+	for _, fd := range []C.int{fds.life, fds.rank, fds.pidfd, fds.orders, fds.launcher, fds.log} {
 		_ = unix.Close(int(fd))
 	}
 	C.mpiguard_life = C.int(life[1])
 	if failure != 0 {
 		dismissSentinel()
+		_ = unix.Close(orders[1])
 		return os.NewSyscallError("fork", syscall.Errno(failure))
+	}
+	if orders[1] >= 0 {
+		connectWriter(orders[1])
 	}
 	return nil
 }

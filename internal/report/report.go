@@ -4,6 +4,7 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -121,12 +122,9 @@ func Save[R any](kind string, report R) {
 	name := fmt.Sprintf("%s-%s-rank%d.json", kind, time.Now().UTC().Format("20060102T150405.000000"), Rank())
 	data, err := json.MarshalIndent(report, "", "  ")
 	if err == nil {
-		err = os.MkdirAll(*dir, 0o777)
+		err = launcher.CreateFile(filepath.Join(*dir, name), append(data, '\n'))
 	}
-	if err == nil {
-		err = os.WriteFile(filepath.Join(*dir, name), append(data, '\n'), 0o666)
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, launcher.ErrLate) {
 		Warn("cannot save the report: " + err.Error())
 	}
 }

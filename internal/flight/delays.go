@@ -1,0 +1,146 @@
+package flight
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Delay is how long others have waited for a rank, in their recorded calls.
+type Delay struct {
+	Rank    int     `json:"rank"`
+	Seconds float64 `json:"seconds"`
+}
+
+// arrivals is the ranks' starts of one collective.
+type arrivals struct {
+	latest, firstEnd int64
+	last, count      int32
+	// waited is the seconds from each start to the latest, summed.
+	waited float64
+}
+
+type turn struct {
+	id     uint64
+	number uint32
+}
+
+// waits is who has waited for whom in the rings. Its times are seconds.
+type waits struct {
+	ranks map[int]*waiter
+	turns map[turn]*arrivals
+	// peers belongs to the rank that is being added.
+	peers map[int]float64
+}
+
+type waiter struct {
+	// caused is how long all others have waited for the rank, and longest how long any one has.
+	caused, longest float64
+	// own is how long it has waited for peers, and most of that for next.
+	own  float64
+	next int
+	// cause is the rank at the end of its chain, once that is known.
+	cause  *waiter
+	number int
+	onPath bool
+}
+
+func newWaits() waits {
+	return waits{ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+}
+
+func (w waits) of(rank int) *waiter {
+	if w.ranks[rank] == nil {
+		w.ranks[rank] = &waiter{number: rank}
+	}
+	return w.ranks[rank]
+}
+
+// add charges a message's time to its peer, and a collective's to the rank that came last.
+func (w waits) add(region *Region, calls []Call, started int64) {
+	rank := int(region.Rank)
+	clear(w.peers)
+	for i := range calls {
+		c := &calls[i]
+		end := cmp.Or(c.End, max(region.Alive, c.Start))
+		if c.Kind == Collective {
+			w.addArrival(rank, c, started, end)
+		} else if c.Peer >= 0 && int(c.Peer) != rank && !c.listens() {
+			w.of(int(c.Peer)).caused += float64(end-c.Start) / 1e9
+			w.peers[int(c.Peer)] += float64(end-c.Start) / 1e9
+		}
+	}
+	if region.Version < firstWithTotals { // Those name a wait's first request, which makes no chain.
+		return
+	}
+	k, most := w.of(rank), 0.0
+	for peer, seconds := range w.peers {
+		k.own += seconds
+		w.of(peer).longest = max(w.of(peer).longest, seconds)
+		if seconds > most {
+			k.next, most = peer, seconds
+		}
+	}
+}
+
+func (w waits) addArrival(rank int, c *Call, started, end int64) {
+	start := started + c.Start
+	a := w.turns[turn{c.ID, c.Turn}]
+	if a == nil {
+		a = &arrivals{latest: start, firstEnd: math.MaxInt64, last: int32(rank)}
+		w.turns[turn{c.ID, c.Turn}] = a
+	}
+	if gap := float64(start-a.latest) / 1e9; gap > 0 {
+		a.waited, a.latest, a.last = a.waited+gap*float64(a.count), start, int32(rank)
+	} else {
+		a.waited += min(-gap, float64(end-c.Start)/1e9)
+	}
+	a.count++
+	if c.End != 0 {
+		a.firstEnd = min(a.firstEnd, started+c.End)
+	}
+}
+
+// causeOf follows the chain for as long as a rank's own waits explain at least half of its
+// lateness. Where the chain closes, the cause is the rank of that cycle that has waited least.
+func (w waits) causeOf(k *waiter) *waiter {
+	var path []*waiter
+	for ; k.cause == nil && !k.onPath && k.own > 0 && 2*k.own >= k.longest; k = w.of(k.next) {
+		k.onPath, path = true, append(path, k)
+	}
+	cause := cmp.Or(k.cause, k)
+	if k.cause == nil && k.onPath {
+		cause = slices.MinFunc(path[slices.Index(path, k):], func(a, b *waiter) int { return cmp.Compare(a.own, b.own) })
+	}
+	for _, link := range path {
+		link.cause = cause
+	}
+	return cause
+}
+
+const delaysShown = 3
+
+func (w waits) delays() (delays []Delay) {
+	inCollectives := map[*waiter]float64{}
+	for _, a := range w.turns {
+		if a.latest <= a.firstEnd { // Otherwise the others did not need that rank.
+			k := w.of(int(a.last))
+			k.caused += a.waited
+			inCollectives[k] += a.waited / float64(max(a.count-1, 1))
+		}
+	}
+	for k, seconds := range inCollectives {
+		k.longest += seconds
+	}
+	charged := map[int]float64{}
+	for _, k := range w.ranks {
+		if k.caused > 0 {
+			charged[w.causeOf(k).number] += k.caused
+		}
+	}
+	for rank, seconds := range charged {
+		delays = append(delays, Delay{rank, seconds})
+	}
+	slices.SortFunc(delays, func(a, b Delay) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), a.Rank-b.Rank) })
+	return delays[:min(len(delays), delaysShown)]
+}

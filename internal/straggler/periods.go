@@ -1,0 +1,185 @@
+package straggler
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// The run is cut into periods of a few steps each, since ranks take turns within a step.
+const (
+	stepsInPeriod              = 2
+	shortestPeriod             = 32 * time.Millisecond
+	fewestPeriods, mostPeriods = 8, 128
+)
+
+// IdleShare is the part of the busiest rank's work below which a rank only waits, and is no measure for the others.
+const IdleShare = 0.05
+
+// cell is one rank in one period. Its shares are of the time for which the rank was there.
+type cell struct {
+	// busy is the share outside MPI.
+	busy float32
+	// follower is the least busy share of a rank that has mainly waited for this one, and direct that of one which has named it.
+	follower, direct float32
+	whom             Whom
+	there, hasCalled bool
+}
+
+// table has a row of cells for each rank.
+type table struct {
+	ranks  []Rank
+	period time.Duration
+	cells  [][]cell
+	// usual is the busy share of an ordinary rank in each period, and idle that below which a rank only waits.
+	usual, idle []float32
+}
+
+func lowerMedian[T cmp.Ordered](values []T) (median T) {
+	if len(values) == 0 {
+		return median
+	}
+	slices.Sort(values)
+	return values[(len(values)-1)/2]
+}
+
+// busy returns the rank's share outside MPI in its whole life.
+func (r Rank) busy() float64 {
+	var waited float64
+	for i := range r.History.Windows {
+		waited += float64(r.History.Windows[i].Waited)
+	}
+	return min(max(1-waited/float64(r.Length), 0), 1)
+}
+
+// step estimates the time from one of the rank's longer stretches of work to the next.
+func (r Rank) step() float64 {
+	busy := r.busy()
+	if busy < IdleShare || math.IsNaN(r.History.Squares) {
+		return 0
+	}
+	return r.History.Squares / (busy * busy * float64(r.Length))
+}
+
+func newTable(ranks []Rank) *table {
+	var span time.Duration
+	var steps []float64
+	for _, r := range ranks {
+		r.History.reach(int64(r.Length))
+		span, steps = max(span, r.Start+r.Length), append(steps, r.step())
+	}
+	period := time.Duration(min(max(stepsInPeriod*lowerMedian(steps), 0), float64(span/fewestPeriods)))
+	periods := max(int(span/max(period, span/mostPeriods, shortestPeriod)), 1)
+	t := &table{ranks: ranks, period: span / time.Duration(periods), usual: make([]float32, periods), idle: make([]float32, periods)}
+	index, members := map[int]int{}, map[Whom][]int{}
+	for i, r := range ranks {
+		t.cells, index[r.Number] = append(t.cells, t.row(r, periods)), i
+		for _, g := range &r.History.Groups {
+			if g.kind() == group {
+				members[g] = append(members[g], i)
+			}
+		}
+	}
+	for p := range periods {
+		t.findFollowers(p, t.findUsual(p), index, members)
+	}
+	return t
+}
+
+// row shares the rank's windows out among the periods.
+func (t *table) row(r Rank, periods int) []cell {
+	cells, shift := make([]cell, periods), r.History.shift()
+	for p := range cells {
+		from := int64(max(time.Duration(p)*t.period-r.Start, 0))
+		to := int64(min(time.Duration(p+1)*t.period-r.Start, r.Length))
+		if to-from <= int64(t.period/2) {
+			continue
+		}
+		var sum Window
+		for i := from >> shift; i <= (to-1)>>shift; i++ {
+			w, start, end := &r.History.Windows[i], i<<shift, min((i+1)<<shift, int64(r.Length))
+			part := float64(min(end, to)-max(start, from)) / float64(end-start)
+			sum.Waited, sum.Calls = sum.Waited+int64(part*float64(w.Waited)), sum.Calls|w.Calls
+			sum.vote(w.Whom, int64(part*float64(w.Lead)))
+		}
+		busy := min(max(1-float32(sum.Waited)/float32(to-from), 0), 1)
+		cells[p] = cell{busy: busy, follower: 1, direct: 1, whom: sum.Whom, there: true, hasCalled: sum.Calls > 0}
+	}
+	return cells
+}
+
+// findUsual tells whether the ranks that only wait are the ordinary ones. They are if one rank works alone, or if they are
+// the most and keep step with the rest. Otherwise they are dealers, spares, or at the ends of a pipeline.
+func (t *table) findUsual(p int) (idleIsUsual bool) {
+	for _, row := range t.cells {
+		t.idle[p] = max(t.idle[p], IdleShare*row[p].busy)
+	}
+	var working, idle []float32
+	keepingStep := 0
+	for _, row := range t.cells {
+		switch c := row[p]; {
+		case !c.there:
+		case c.busy >= t.idle[p]:
+			working = append(working, c.busy)
+		default:
+			idle = append(idle, c.busy)
+			if c.hasCalled {
+				keepingStep++
+			}
+		}
+	}
+	if len(working) == 1 && len(idle) > 0 || keepingStep > len(working) {
+		t.usual[p] = lowerMedian(idle)
+		return true
+	}
+	t.usual[p] = lowerMedian(working)
+	return false
+}
+
+func (t *table) findFollowers(p int, idleIsUsual bool, index map[int]int, members map[Whom][]int) {
+	ofGroups, ofAll := map[Whom]float32{}, float32(1)
+	for _, row := range t.cells {
+		c := row[p]
+		if !c.there || c.busy < t.idle[p] && !idleIsUsual {
+			continue
+		}
+		target, known := index[c.whom.rank()]
+		switch kind := c.whom.kind(); {
+		// A rank that takes messages from any other is a dealer to those that name it, and waiting for it is their job.
+		case kind == named && known && !t.cells[target][p].whom.takesAny(), kind == first && known && !idleIsUsual:
+			awaited := &t.cells[target][p]
+			awaited.follower, awaited.direct = min(awaited.follower, c.busy), min(awaited.direct, c.busy)
+		case kind == group && len(members[c.whom]) > 1:
+			if least, seen := ofGroups[c.whom]; !seen || c.busy < least {
+				ofGroups[c.whom] = c.busy
+			}
+		case kind == group, kind == Unknown:
+			ofAll = min(ofAll, c.busy)
+		}
+	}
+	for g, busy := range ofGroups {
+		for _, member := range members[g] {
+			t.cells[member][p].follower = min(t.cells[member][p].follower, busy)
+		}
+	}
+	for _, row := range t.cells {
+		row[p].follower = min(row[p].follower, ofAll)
+	}
+}
+
+// noise estimates the standard deviation of a rank's busy share around the usual one. It goes by the
+// changes from one period to the next, to which a rank that is slow throughout adds nothing.
+func (t *table) noise() float64 {
+	const meanChange = 2 / math.SqrtPi // This is that of a normal distribution whose deviation is 1.
+	var sum, count float64
+	for _, row := range t.cells {
+		for p := 1; p < len(row); p++ {
+			if row[p-1].there && row[p].there && row[p-1].busy >= t.idle[p-1] && row[p].busy >= t.idle[p] {
+				sum += math.Abs(float64(row[p].busy - t.usual[p] - row[p-1].busy + t.usual[p-1]))
+				count++
+			}
+		}
+	}
+	return sum / max(count, 1) / meanChange
+}
