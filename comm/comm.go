@@ -41,10 +41,11 @@ type Comm core.Object[*Comm]
 var family = core.NewFamily[*Comm](native.KindComm, errhandler.Fatal)
 
 var (
-	opRank   = call.Define("Rank", call.Local)
-	opSize   = call.Define("Size", call.Local)
-	opMaxTag = call.Define("MaxTag", call.Local)
-	opAgree  = call.Define("Agree", call.Collective)
+	opRank       = call.Define("Rank", call.Local)
+	opSize       = call.Define("Size", call.Local)
+	opWorldRanks = call.Define("WorldRanks", call.Local)
+	opMaxTag     = call.Define("MaxTag", call.Local)
+	opAgree      = call.Define("Agree", call.Collective)
 )
 
 func (c *Comm) object() *core.Object[*Comm] { return (*core.Object[*Comm])(c) }
@@ -59,6 +60,23 @@ func (c *Comm) Rank() int {
 func (c *Comm) Size() int {
 	_, size := c.object().Place(opSize)
 	return size
+}
+
+// WorldRanks returns a new slice with each member's rank in the world, in the order of their ranks
+// in c, also after Free or Finalize. Local; stands for MPI_Group_translate_ranks and MPI_Comm_compare.
+func (c *Comm) WorldRanks() []int {
+	_, size := c.object().Place(opWorldRanks)
+	if size == 0 {
+		return nil
+	}
+	ranks := make([]int, size)
+	for i, member := range c.object().Base().Members {
+		ranks[i] = int(member)
+		if member < 0 { // Foreign code has joined another job to this one.
+			ranks[i] = Undefined
+		}
+	}
+	return ranks
 }
 
 // MaxTag returns the largest tag, which is at least 32767. Local; MPI_TAG_UB.

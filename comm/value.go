@@ -13,7 +13,8 @@ import (
 )
 
 var (
-	opSendValue = call.Define("SendValue", call.Sends)
+	opSendValue  = call.Define("SendValue", call.Sends)
+	opIsendValue = call.Define("IsendValue", call.Sends)
 	// RecvValue is a local call that waits for a message as if for a request.
 	opRecvValue  = call.Define("RecvValue", call.Local).Waiting()
 	opAwaitValue = call.Define("RecvValue", call.Receives)
@@ -39,7 +40,17 @@ func SendValue[T any](c *Comm, v T, dest, tag int) error {
 	})
 }
 
-// RecvValue receives a value from [SendValue] into a new T. The Status counts its
+// IsendValue starts a [SendValue]. The request holds a copy, so v and all that it refers to
+// may change as soon as the call returns. Local; MPI_Isend.
+func IsendValue[T any](c *Comm, v T, dest, tag int) (*Request, error) {
+	data, err := codec.Encode(v)
+	if err != nil {
+		return nil, c.object().Do(opIsendValue.Plain(), func(*core.Base) error { return err })
+	}
+	return c.post(opIsendValue.With(dest, tag), native.Standard, native.ScalarsOf(data), dest, tag)
+}
+
+// RecvValue receives a value from [SendValue] or [IsendValue] into a new T. The Status counts its
 // bytes. If ctx ends first, RecvValue returns the context's error, calls no handler,
 // and has taken no message. A message that is no such value is ErrType, and one
 // beyond the value_limit setting ErrValueTooLarge; both are lost. From [ProcNull]

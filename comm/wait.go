@@ -92,7 +92,7 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 	}
 	open := reqs
 	return waitAll(ctx, opWaitAll, reqs, func(steps native.Steps) bool {
-		for len(open) > 0 && (open[0] == nil || open[0].state.Load() != active) {
+		for len(open) > 0 && !open[0].isActive() {
 			open = open[1:]
 		}
 		return sweep(open, steps, resting) != someOpen
@@ -104,20 +104,31 @@ func waitAll(ctx context.Context, op *call.Op, reqs []*Request, step func(native
 	if ended != nil && (ctx == nil || ended != ctx.Err()) { //nolint:errorlint // It is that very value.
 		return ended
 	}
-	var failures []error
+	failures := reportAll(reqs)
+	if ended != nil {
+		failures = append(failures, ended)
+	}
+	return joinFailures(failures)
+}
+
+// reportAll reports the requests that are not in progress.
+func reportAll(reqs []*Request) (failures []error) {
 	for i, r := range reqs {
 		if _, err := r.report(i, len(reqs)); err != nil {
 			failures = append(failures, err)
 		}
 	}
-	if ended != nil {
-		failures = append(failures, ended)
-	}
+	return failures
+}
+
+func joinFailures(failures []error) error {
 	if len(failures) == 1 {
 		return failures[0]
 	}
 	return errors.Join(failures...)
 }
+
+func (r *Request) isActive() bool { return r != nil && r.state.Load() == active }
 
 // isFatal spares the job a wait for other requests, which this one's failure may have doomed.
 func (r *Request) isFatal() bool {
@@ -173,20 +184,38 @@ func firstComplete(reqs []*Request) (index int, open bool, refusal error) {
 
 // await is repeat, once all the requests have been found usable.
 func await(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) bool) error {
+	if err := checkAllUsable(op, reqs); err != nil {
+		return err
+	}
+	return repeat(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
+}
+
+// checkAllUsable raises the refusal of the first request that takes no call.
+func checkAllUsable(op *call.Op, reqs []*Request) error {
 	for _, r := range reqs {
 		if r != nil && r.checkUsable() != nil {
 			return r.do(op, r.checkUsable)
 		}
 	}
-	return repeat(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
+	return nil
+}
+
+// firstMade returns the request that stands for the list before handlers and the recorder, or nil.
+func firstMade(reqs []*Request) *Request {
+	for _, r := range reqs {
+		if r != nil && r.pending.Base != nil {
+			return r
+		}
+	}
+	return nil
 }
 
 // repeat repeats step until it is done or refuses. It raises any failure but the context's end.
 func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) (bool, error)) error {
-	var first *Request
+	first := firstMade(reqs)
 	var pending *core.Pending
-	if i := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil && r.pending.Base != nil }); i >= 0 {
-		first, pending = reqs[i], &reqs[i].pending
+	if first != nil {
+		pending = &first.pending
 	}
 	ended, refusal := core.Await(ctx, op, pending, all, step, func() []core.Awaitable { return awaitables(reqs) })
 	switch {
@@ -201,7 +230,7 @@ func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step fu
 func awaitables(reqs []*Request) []core.Awaitable {
 	open := make([]core.Awaitable, 0, len(reqs))
 	for _, r := range reqs {
-		if r != nil && r.state.Load() == active {
+		if r.isActive() {
 			open = append(open, (*tracked)(r))
 		}
 	}

@@ -46,7 +46,7 @@ var layers = []string{
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
 	"internal/ending internal/flight",
-	"f2c internal/report internal/param internal/hang internal/pin internal/caller",
+	"f2c internal/report internal/param internal/hang internal/pin internal/caller internal/exact",
 	"internal/launcher",
 	"internal/deadline internal/exit internal/peerlist",
 }

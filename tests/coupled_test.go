@@ -161,18 +161,19 @@ func (c *coupling) showRefusals() {
 	must(world.SetErrhandler(errhandler.Return))
 	must(file.SetDefaultErrhandler(errhandler.Return))
 	for name, err := range map[string]error{
-		"Agree":           world.Agree(nil),
-		"BcastValue":      comm.BcastValue(world, new(""), 0),
-		"AllgatherAlloc":  second(comm.AllgatherAlloc(world, []int{1})),
-		"AllreduceFunc":   comm.AllreduceFunc(world, []int{1}, []int{0}, func(a, b int) int { return a + b }),
-		"MinLoc":          third(comm.MinLoc(world, uint8(1))),
-		"WindingDown":     second(mpi.WindingDown(world)),
-		"Allocate":        third(win.Allocate[int](world, 1)),
-		"Open":            second(file.Open(world, os.DevNull, file.ReadOnly)),
-		"checkpoint.Save": checkpoint.Save(world, os.Getenv("MPIGUARD_REPORT_DIR")+"/refused"),
-		"grid.New":        second(grid.New(world, []int{9}, nil)),
-		"tasks.Map":       second(tasks.Map(c.ctx, world, []int{1}, func(_ context.Context, n int) (int, error) { return n, nil })),
-		"ulfm.Run":        ulfm.Run(c.ctx, world, func(context.Context, *comm.Comm) error { return nil }),
+		"Agree":              world.Agree(nil),
+		"BcastValue":         comm.BcastValue(world, new(""), 0),
+		"AllgatherAlloc":     second(comm.AllgatherAlloc(world, []int{1})),
+		"AllreduceFunc":      comm.AllreduceFunc(world, []int{1}, []int{0}, func(a, b int) int { return a + b }),
+		"ExactSum.Allreduce": second(new(comm.ExactSum).Allreduce(world)),
+		"MinLoc":             third(comm.MinLoc(world, uint8(1))),
+		"WindingDown":        second(mpi.WindingDown(world)),
+		"Allocate":           third(win.Allocate[int](world, 1)),
+		"Open":               second(file.Open(world, os.DevNull, file.ReadOnly)),
+		"checkpoint.Save":    checkpoint.Save(world, os.Getenv("MPIGUARD_REPORT_DIR")+"/refused"),
+		"grid.New":           second(grid.New(world, []int{9}, nil)),
+		"tasks.Map":          second(tasks.Map(c.ctx, world, []int{1}, func(_ context.Context, n int) (int, error) { return n, nil })),
+		"ulfm.Run":           ulfm.Run(c.ctx, world, func(context.Context, *comm.Comm) error { return nil }),
 	} {
 		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "setting peers") {
 			panic(fmt.Sprint(name, " has given ", err))

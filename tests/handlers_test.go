@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,11 +49,21 @@ type kind[T object] struct {
 
 var errDiverged = errhandler.NewClass("diverged")
 
-func truncatedRequest(c *comm.Comm) error {
+func truncatedRequest(c *comm.Comm) *comm.Request {
 	previous, next := neighbours(c)
 	request := get(comm.Irecv(c, make([]int, 1), previous, 0))
 	must(comm.Send(c, make([]int, 2), next, 0))
-	return second(request.Wait(background))
+	return request
+}
+
+func testUntilDone(requests ...*comm.Request) error {
+	for {
+		done, err := comm.TestAll(requests...)
+		if done || err != nil {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 var comms = kind[*comm.Comm]{
@@ -64,11 +75,16 @@ var comms = kind[*comm.Comm]{
 		{"Bcast", errhandler.ErrRoot, func(c *comm.Comm) error { return comm.Bcast(c, []int{1}, -1) }},
 		{"Allreduce", errhandler.ErrOp, func(c *comm.Comm) error { return comm.Allreduce(c, []float64{1}, []float64{0}, comm.BitOr) }},
 		{"Split", errhandler.ErrArg, func(c *comm.Comm) error { return second(c.Split(-3, 0)) }},
-		{"Irecv", errhandler.ErrTruncate, truncatedRequest},
+		{"Irecv", errhandler.ErrTruncate, func(c *comm.Comm) error { return second(truncatedRequest(c).Wait(background)) }},
 		{"Sendrecv", errhandler.ErrTruncate, func(c *comm.Comm) error {
 			previous, next := neighbours(c)
 			return second(comm.Sendrecv(c, make([]int, 2), next, 0, make([]int, 1), previous, 0))
 		}},
+		{"Irecv", errhandler.ErrTruncate, func(c *comm.Comm) error { return second(comm.WaitSome(background, nil, truncatedRequest(c))) }},
+		{"Irecv", errhandler.ErrTruncate, func(c *comm.Comm) error { return testUntilDone(nil, truncatedRequest(c)) }},
+		{"IsendValue", errhandler.ErrRank, func(c *comm.Comm) error { return second(comm.IsendValue(c, "text", -1, 0)) }},
+		{"IsendValue", errhandler.ErrType, func(c *comm.Comm) error { return second(comm.IsendValue(c, func() {}, 0, 0)) }},
+		{"ExactSum.Allreduce", errhandler.ErrArg, func(c *comm.Comm) error { return second((*comm.ExactSum)(nil).Allreduce(c)) }},
 	},
 }
 

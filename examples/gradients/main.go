@@ -1,5 +1,6 @@
 // Command gradients solves a sparse system by conjugate gradients. Each rank has some
-// rows, and multiplies by its own columns while the other ranks' are on their way.
+// rows, and multiplies those that need no other rank while the rest of the vector is on its way.
+// The result has the same bits on any number of ranks.
 package main
 
 import (
@@ -17,9 +18,9 @@ func main() {
 	side := flag.Int("side", 100, "points along each side of the square")
 	flag.Parse()
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
-		worst, steps, err := solveKnown(ctx, world, *side)
+		_, worst, steps, err := solveKnown(ctx, world, *side)
 		if err == nil && world.Rank() == 0 {
-			fmt.Printf("after %d steps, the largest error is %.1e\n", steps, worst)
+			fmt.Printf("after %d steps, the largest error is %v\n", steps, worst)
 		}
 		return err
 	})
@@ -38,38 +39,36 @@ func laplacian(side int) func(row int) []entry {
 	}
 }
 
-// solveKnown makes up a solution, and returns how far from it the solver ends.
-func solveKnown(ctx context.Context, c *comm.Comm, side int) (worst float64, steps int, err error) {
+// solveKnown makes up a solution, and returns this rank's part of what the solver finds, and how far off that is.
+func solveKnown(ctx context.Context, c *comm.Comm, side int) (x []float64, worst float64, steps int, err error) {
 	a, err := newMatrix(c, side*side, laplacian(side))
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, 0, err
 	}
 	defer func() { err = errors.Join(err, a.exchange.Free()) }()
-	known, b := make([]float64, len(a.own)), make([]float64, len(a.own))
+	known, b := make([]float64, len(a.rows)), make([]float64, len(a.rows))
 	for i := range known {
 		known[i] = math.Sin(float64(a.first + i))
 	}
 	if err := a.multiply(ctx, b, known); err != nil {
-		return 0, 0, err
+		return nil, 0, 0, err
 	}
-	x, steps, err := solve(ctx, a, b, 1e-10)
+	x, steps, err = solve(ctx, a, b, 1e-10)
 	if err != nil {
-		return 0, steps, err
+		return nil, 0, steps, err
 	}
 	for i := range x {
 		worst = max(worst, math.Abs(x[i]-known[i]))
 	}
 	worst, _, err = comm.MaxLoc(c, worst)
-	return worst, steps, err
+	return x, worst, steps, err
 }
 
+// dot is exact, since a plain sum would round differently for each way of dividing the rows.
 func dot(c *comm.Comm, u, v []float64) (float64, error) {
-	sum := []float64{0}
-	for i := range u {
-		sum[0] += u[i] * v[i]
-	}
-	err := comm.Allreduce(c, sum, sum, comm.Sum)
-	return sum[0], err
+	var sum comm.ExactSum
+	sum.AddProducts(u, v)
+	return sum.Allreduce(c)
 }
 
 func solve(ctx context.Context, a *matrix, b []float64, tolerance float64) (x []float64, steps int, err error) {

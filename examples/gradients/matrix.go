@@ -17,36 +17,24 @@ type entry struct {
 type matrix struct {
 	comm        *comm.Comm
 	size, first int
-	// A row's own entries index this rank's part of a vector, and its foreign ones incoming.
-	own, foreign [][]entry
+	// The columns of rows index vector, which holds this rank's elements and then those that arrive.
+	rows   [][]entry
+	vector []float64
+	// The border rows need elements of other ranks, and the inner ones do not.
+	inner, border []int
 	// wanted lists the elements that other ranks need, in the order of outgoing.
-	wanted             []int
-	outgoing, incoming []float64
-	exchange           *comm.Batch
+	wanted   []int
+	outgoing []float64
+	exchange *comm.Batch
 }
 
 func newMatrix(c *comm.Comm, size int, row func(int) []entry) (*matrix, error) {
 	each := (size + c.Size() - 1) / c.Size()
 	a := &matrix{comm: c, size: size, first: min(c.Rank()*each, size)}
-	var columns []int
 	for i := a.first; i < min(a.first+each, size); i++ {
-		var own, foreign []entry
-		for _, e := range row(i) {
-			if e.column/each == c.Rank() {
-				own = append(own, entry{e.column - a.first, e.value})
-			} else {
-				foreign, columns = append(foreign, e), append(columns, e.column)
-			}
-		}
-		a.own, a.foreign = append(a.own, own), append(a.foreign, foreign)
+		a.rows = append(a.rows, row(i))
 	}
-	slices.Sort(columns)
-	columns = slices.Compact(columns)
-	for _, foreign := range a.foreign {
-		for i := range foreign {
-			foreign[i].column, _ = slices.BinarySearch(columns, foreign[i].column)
-		}
-	}
+	columns := a.renumber()
 	needs := make([][]int, c.Size())
 	for _, column := range columns {
 		needs[column/each] = append(needs[column/each], column%each)
@@ -56,13 +44,44 @@ func newMatrix(c *comm.Comm, size int, row func(int) []entry) (*matrix, error) {
 		return nil, err
 	}
 	a.wanted = slices.Concat(wants...)
-	a.outgoing, a.incoming = make([]float64, len(a.wanted)), make([]float64, len(columns))
-	receives, receiveErr := planParts(c, comm.RecvInit, a.incoming, needs)
+	a.outgoing, a.vector = make([]float64, len(a.wanted)), make([]float64, len(a.rows)+len(columns))
+	receives, receiveErr := planParts(c, comm.RecvInit, a.vector[len(a.rows):], needs)
 	sends, sendErr := planParts(c, comm.SendInit, a.outgoing, wants)
 	if a.exchange, err = comm.NewBatch(append(receives, sends...)...); err != nil {
 		return nil, err
 	}
 	return a, errors.Join(receiveErr, sendErr)
+}
+
+// renumber makes the columns index vector, and returns those of other ranks in rising order.
+func (a *matrix) renumber() (foreign []int) {
+	isOwn := func(e entry) bool { return e.column >= a.first && e.column < a.first+len(a.rows) }
+	for i, row := range a.rows {
+		before := len(foreign)
+		for _, e := range row {
+			if !isOwn(e) {
+				foreign = append(foreign, e.column)
+			}
+		}
+		if len(foreign) == before {
+			a.inner = append(a.inner, i)
+		} else {
+			a.border = append(a.border, i)
+		}
+	}
+	slices.Sort(foreign)
+	foreign = slices.Compact(foreign)
+	for _, row := range a.rows {
+		for i, e := range row {
+			if isOwn(e) {
+				row[i].column -= a.first
+			} else {
+				place, _ := slices.BinarySearch(foreign, e.column)
+				row[i].column = len(a.rows) + place
+			}
+		}
+	}
+	return foreign
 }
 
 // planParts makes a request for each rank that has a part of buf.
@@ -87,19 +106,21 @@ func (a *matrix) multiply(ctx context.Context, product, x []float64) error {
 	if err := a.exchange.Start(); err != nil {
 		return err
 	}
-	clear(product)
-	accumulate(product, a.own, x)
+	copy(a.vector, x)
+	a.multiplyRows(product, a.inner)
 	if err := a.exchange.Wait(ctx); err != nil {
 		return err
 	}
-	accumulate(product, a.foreign, a.incoming)
+	a.multiplyRows(product, a.border)
 	return nil
 }
 
-func accumulate(product []float64, rows [][]entry, x []float64) {
-	for i, row := range rows {
-		for _, e := range row {
-			product[i] += e.value * x[e.column]
+// multiplyRows adds up each row in the order of its entries, whichever ranks have its columns.
+func (a *matrix) multiplyRows(product []float64, rows []int) {
+	for _, i := range rows {
+		product[i] = 0
+		for _, e := range a.rows[i] {
+			product[i] += e.value * a.vector[e.column]
 		}
 	}
 }

@@ -23,6 +23,7 @@ var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
 	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
 	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "foreign": measureForeign, "nothing": func(*comm.Comm) {},
+	"sums": measureSums,
 }
 
 var (
@@ -51,6 +52,7 @@ func main() {
 		f.collect("", launch(2, asRank("requests")...))
 		f.collect("", launch(2, asRank("programs")...))
 		f.collect("", launch(2, asRank("values")...))
+		f.collect("", launch(2, asRank("sums")...))
 		f.collect("recorded ", launch(2, asRank("recorded", "MPIGUARD_REPORT_DIR="+scratch)...))
 		f.collect("", launch(1, asRank("foreign")...))
 		f.collect("recorded ", launch(1, asRank("foreign", "MPIGUARD_REPORT_DIR="+scratch)...))

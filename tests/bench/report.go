@@ -61,6 +61,15 @@ func (f figures) table() string {
 		row(fmt.Sprintf("Field of %d³", side), "allocations", "0", f.of("field %d: allocations", side))
 	}
 	row("Ping-pong, 1,000 structs", "× the same bytes", "1.05", f.of("structs: %s/bytes", ours))
+	for _, kind := range termKinds {
+		row("ExactSum.Add, a million "+kind.name, "× a plain loop", "2", f.of("add %s: %s/plain", kind.name, ours))
+	}
+	for _, length := range productLengths {
+		row(fmt.Sprintf("A new ExactSum of %d products", length), "× a plain loop", "", f.of("products %d: %s/plain", length, ours))
+	}
+	row("ExactSum.Add, one term at a time", "ns", "", 1e9*f.of("add singly: %s", ours))
+	row("ExactSum.Allreduce", "× Allreduce of 8 B", "4", f.of("exact sum: %s/plain", ours))
+	row("ExactSum.Allreduce", "allocations", "0", f.of("exact sum: allocations"))
 	row("MinLoc", "× C", "1.5", f.of("minloc: %s/C", ours))
 	row("Ping-pong, a small value", "× mpi4py", "below 1", f.of("value: %s/C", ours)/f.of("value: mpi4py/C"))
 	row("A value with 100 MiB of floats", "× Send", "3", f.of("long value: %s/Send", ours))

@@ -11,7 +11,9 @@ import (
 
 func (t turn) values() error {
 	mine := t.dataOf(t.rank())
-	switch t.variant / 8 % 3 {
+	switch t.variant / 8 % 4 {
+	case 3:
+		return t.valuesInARing()
 	case 0:
 		err := comm.BcastValue(t.c, &mine, t.root())
 		return t.expect(err, mine, t.dataOf(t.root()))
@@ -39,9 +41,34 @@ func (t turn) values() error {
 	return nil
 }
 
+func (t turn) valuesInARing() error {
+	mine := t.dataOf(t.rank())
+	send, err := comm.IsendValue(t.c, mine, t.next(), t.id)
+	if err != nil {
+		return err
+	}
+	clear(mine)
+	got, _, err := comm.RecvValue[[]int](t.ctx, t.c, t.previous(), t.id)
+	if err == nil {
+		_, err = send.Wait(t.ctx)
+	}
+	return t.expect(err, got, t.dataOf(t.previous()))
+}
+
+// exactSum hides small terms behind large ones, which cancel only between ranks.
+func (t turn) exactSum() error {
+	var sum comm.ExactSum
+	sum.Add(1e200*float64(t.rank()), -1e200*float64(t.next()))
+	sum.AddProducts(slices.Repeat([]float64{0.5}, t.length), slices.Repeat([]float64{2}, t.length))
+	total, err := sum.Allreduce(t.c)
+	return t.expect(err, []int{int(total)}, []int{t.length * t.c.Size()})
+}
+
 func (t turn) composed() error {
 	mine := t.dataOf(t.rank())
-	switch t.variant / 8 % 3 {
+	switch t.variant / 8 % 4 {
+	case 3:
+		return t.exactSum()
 	case 0:
 		return t.expect(comm.AllreduceFunc(t.c, mine, mine, func(a, b int) int { return a + b }), mine, t.sumUpTo(t.c.Size()))
 	case 1:

@@ -200,8 +200,13 @@ func (t turn) requests() error {
 	if err := t.performInner(); err != nil || t.fault.skips(t, "Wait") {
 		return err
 	}
-	if t.variant%2 == 0 {
+	switch t.variant % 4 {
+	case 0:
 		_, _, err = comm.WaitAny(t.ctx, send, nil, receive)
+	case 1:
+		_, err = comm.TestAll(send, nil, receive)
+	case 2:
+		_, err = comm.WaitSome(t.ctx, send, nil, receive, send)
 	}
 	return t.expect(cmp.Or(err, comm.WaitAll(t.ctx, receive, send)), got, t.dataOf(t.previous()))
 }
@@ -270,13 +275,20 @@ func (t turn) freed() error {
 }
 
 func (t turn) part() (err error) {
-	color := t.rank() % (1 + t.variant/8%3)
+	colors := 1 + t.variant/8%3
+	color := t.rank() % colors
+	var members []int
+	for rank, member := range slices.Backward(t.c.WorldRanks()) {
+		if rank%colors == color {
+			members = append(members, member)
+		}
+	}
 	if t.c, err = t.c.Split(color, -t.rank()); err != nil {
 		return err
 	}
 	defer t.cleanUp(&err, t.c.Free)
 	t.path += fmt.Sprint("-part", color)
-	return t.performInner()
+	return t.expect(t.performInner(), t.c.WorldRanks(), members)
 }
 
 func (t turn) window() (err error) {
