@@ -55,21 +55,14 @@ func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a
 		case b.Rank == root:
 			_, err = native.Recv(b.Line(), k.Recv, 0, 0)
 		}
-		if err != nil && native.ULFM() {
-			_ = native.Revoke(b.Line()) // Other ranks may be waiting for this one.
-		}
-		return err
+		return b.RevokeLineAfter(err)
 	})
 }
 
 // prepareFold makes sure that no rank will be left waiting in the tree, whose messages have a communicator of their own.
 func prepareFold(b *core.Base, send native.Buffer, local error) error {
-	if b.Line() == 0 {
-		line, err := b.DupLine()
-		if err != nil {
-			return err
-		}
-		b.SetLine(line)
+	if err := b.EnsureLine(); err != nil {
+		return err
 	}
 	return b.Concur(local, "the length or type of send", send.Len, int(send.Type.Hash()))
 }

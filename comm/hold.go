@@ -13,7 +13,9 @@ func freeAfterRequests(b *core.Base) error {
 	}
 	b.HoldHandle()
 	for _, listed := range core.RequestsOn(b) {
-		(*Request)(listed.(*tracked)).holdComm()
+		if r, isOurs := listed.(*tracked); isOurs { // A grid ends its own messages before it frees their communicator.
+			(*Request)(r).holdComm()
+		}
 	}
 	return b.ReleaseHandle()
 }

@@ -41,7 +41,7 @@ var layers = []string{
 	"internal/watchdog internal/leak internal/recorder",
 	"internal/core",
 	"internal/audit internal/event internal/item internal/inject",
-	"internal/group internal/call internal/peer",
+	"internal/group internal/call internal/peer internal/boxes",
 	"internal/interpose",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",

@@ -135,7 +135,7 @@ func TestGridMistakes(t *testing.T) {
 		g := get(grid.New(world, []int{5}, []bool{true}))
 		a, b := get(grid.NewField[int](g, grid.Stencil{Width: 1})), get(grid.NewField[int](g, grid.Stencil{Width: 2}))
 		for class, errs := range [][]error{
-			{second(grid.New(world, []int{1, 1}, nil)), second(grid.New(world, nil, nil)), second(grid.New(world, []int{4}, []bool{true, true})), second(grid.NewField[int](g, grid.Stencil{Width: 3}))},
+			{second(grid.New(world, []int{1, 1}, nil)), second(grid.New(world, nil, nil)), second(grid.New(world, []int{4}, []bool{true, true}))},
 			{second(grid.New(world, []int{4 + world.Rank()}, nil)), second(grid.New(world, []int{4}, []bool{world.Rank() == 0})), second(grid.NewField[int](g, grid.Stencil{Width: world.Rank()}))},
 			{second(grid.NewField[string](g, grid.Stencil{}))},
 		} {
@@ -176,5 +176,5 @@ var skipsAnExchange = defineRun(func(ctx context.Context, world *comm.Comm) erro
 func TestGridInReports(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, skipsAnExchange.with("skip")).exits(3).says(`from 0.* on "field at ` + place("field") + `".*` + place("exchange"))
-	launch(t, 2, skipsAnExchange.with("leak")).exits(0).says(`leak: RecvInit on "field at .*" at ` + place("field"))
+	launch(t, 2, skipsAnExchange.with("leak")).exits(0).says(`leak: the communicator "field at ` + place("field"))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/internal/audit"
-	"github.com/mpiguard/mpiguard/internal/block"
+	"github.com/mpiguard/mpiguard/internal/boxes"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
@@ -47,8 +47,8 @@ type part struct {
 	// data is what Save has taken of a Go value, and summary stands for that on the ranks that do not write it.
 	data    codec.Parts
 	summary summary
-	// blocks is every rank's.
-	blocks []block.Block
+	// trade moves a Block between its memory and the file.
+	trade *boxes.Trade
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
@@ -168,7 +168,7 @@ func (s *session) locate() error {
 		if p.Form != item.Block {
 			continue
 		}
-		if err := s.shareError(s.gatherBlocks(p)); err != nil {
+		if err := s.shareError(s.planTrade(p)); err != nil {
 			return err
 		}
 	}

@@ -128,7 +128,10 @@ func (s *session) divide(layout []stored) ([]extent, error) {
 			return nil, err
 		}
 		extents[at].part = p
-		if p.Form != item.Block && p.Form != item.PerRank {
+		if p.Form == item.Block {
+			start, end := s.blockShare(p)
+			extents[at].start, extents[at].length = start, end-start
+		} else if p.Form != item.PerRank {
 			extents[at].start, extents[at].length = p.start*p.element.bytes, p.length*p.element.bytes
 		}
 	}

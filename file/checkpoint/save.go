@@ -121,7 +121,7 @@ type run struct {
 func (s *session) runsOf(p *part, entry stored) []run {
 	switch {
 	case p.Form == item.Block:
-		start, _ := s.evenShare(entry.bytes(), s.Rank)
+		start, _ := s.blockShare(p)
 		return []run{{start: start}}
 	case p.Form == item.PerRank:
 		return s.runsOfOwnValue(p)

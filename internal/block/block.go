@@ -4,7 +4,6 @@ package block
 
 import (
 	"fmt"
-	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -88,35 +87,4 @@ func (b Block) Before(place int64) (seen int64) {
 		place %= stride
 	}
 	return seen + place
-}
-
-// Runs cuts the block's bytes from one to another at the ends of its rows. It gives each run's first byte and its length.
-func (b Block) Runs(from, to int64) iter.Seq2[int64, int64] {
-	return func(yield func(at, length int64) bool) {
-		row := b.Element * int64(b.Count[len(b.Count)-1])
-		for length := int64(0); from < to; from += length {
-			if length = min(row-from%row, to-from); !yield(from, length) {
-				return
-			}
-		}
-	}
-}
-
-// Overlaps tells whether two blocks of one array share an element.
-func (b Block) Overlaps(other Block) bool {
-	for i := range b.Shape {
-		if max(b.Start[i], other.Start[i]) >= min(b.Start[i]+b.Count[i], other.Start[i]+other.Count[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-// Padded returns the block as a part of an array that has so many further elements on each of its sides.
-func (b Block) Padded(width int) Block {
-	padded := Block{b.Element, slices.Clone(b.Count), slices.Repeat([]int{width}, len(b.Count)), b.Count}
-	for i := range padded.Shape {
-		padded.Shape[i] += 2 * width
-	}
-	return padded
 }

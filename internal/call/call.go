@@ -40,6 +40,8 @@ type Op struct {
 	Agrees bool
 	// Drives says that a Local call starts or tests communication.
 	Drives bool
+	// Planned says that the call is one of the messages that a halo or a plan exchanges together.
+	Planned bool
 	// idle says that making the call is no progress.
 	idle bool
 	bits Call
@@ -111,6 +113,12 @@ func (op *Op) Agreeing() *Op {
 // Driving marks the op as one that Drives.
 func (op *Op) Driving() *Op {
 	op.Drives = true
+	return op
+}
+
+// InPlan marks the op as Planned.
+func (op *Op) InPlan() *Op {
+	op.Planned = true
 	return op
 }
 
@@ -188,7 +196,7 @@ func (c Call) Activity() (activity hang.Activity, peer int) {
 		Local: hang.Busy, Sends: hang.Send, Receives: hang.Receive, Targets: hang.Access,
 		Transfers: hang.Busy, Collective: hang.Collective, Closes: hang.Collective,
 	}
-	activity = hang.Activity{Kind: kinds[op.Role], Op: op.Name, Closing: op.Role == Closes, Long: op.Long}
+	activity = hang.Activity{Kind: kinds[op.Role], Op: op.Name, Closing: op.Role == Closes, Long: op.Long, Planned: op.Planned}
 	if c.IsCollective() {
 		activity.Long = c.Tag() != 0
 	} else {

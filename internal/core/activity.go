@@ -44,7 +44,7 @@ func (o *Observation) IsOnRequest() bool {
 // Mismatch words a message that is there, and that a waiting receive does not take. It may be empty.
 func (o *Observation) Mismatch() (text string) {
 	b := o.base
-	if o.Kind != hang.Receive || b == nil || b.Shared() || !isOpen() {
+	if o.Kind != hang.Receive || o.Planned || b == nil || b.Shared() || !isOpen() {
 		return ""
 	}
 	b.peeking.Lock()

@@ -119,6 +119,13 @@ func (b *Base) Leave(c call.Call, slot *call.Slot) {
 	c.End(slot)
 }
 
+// CountCollective counts one whose messages are our own, so that the members' numbers are compared. It returns its number.
+func (b *Base) CountCollective() uint64 {
+	entered := b.Join()
+	b.turn.Store(b.FromGo() << 1)
+	return entered
+}
+
 // LeaveAndFail ends a call that was refused or has failed, and raises the failure.
 func (o *Object[T]) LeaveAndFail(c call.Call, slot *call.Slot, err error) error {
 	if slot != nil {

@@ -20,7 +20,10 @@ func Refuse(class errhandler.Class, format string, args ...any) error {
 
 // Fail is the one path from a failed call to its handler. No lock is held and C
 // has returned, so the handler may panic or call MPI.
-func (o *Object[T]) Fail(op string, err error) error {
+func (o *Object[T]) Fail(op string, err error) error { return o.FailAs(op, o.Name(), err) }
+
+// FailAs is Fail for a thing that has a name of its own, and the object's handler.
+func (o *Object[T]) FailAs(op, name string, err error) error {
 	var self T
 	slot := &FamilyOf[T]().fallback
 	if o != nil {
@@ -28,10 +31,10 @@ func (o *Object[T]) Fail(op string, err error) error {
 	}
 	if o.born() {
 		if slot = &o.slot; (o.base.Interrupted(err) || o.base.unwinding(op)) && slot.Get() != errhandler.Throw {
-			return Label(op, o.Name(), err)
+			return Label(op, name, err)
 		}
 	}
-	return raise(slot, self, Label(op, o.Name(), err))
+	return raise(slot, self, Label(op, name, err))
 }
 
 // Label returns err as an Error that names the call and the object.

@@ -101,6 +101,24 @@ func (b *Base) DupLine() (native.Handle, error) {
 	return line, nil
 }
 
+// EnsureLine gives a communicator a Line, unless it has one. It is collective.
+func (b *Base) EnsureLine() error {
+	if b.Line() != 0 {
+		return nil
+	}
+	line, err := b.DupLine()
+	b.SetLine(line)
+	return err
+}
+
+// RevokeLineAfter returns the outcome of messages on the Line. After a failure under ULFM, it frees the members that wait there for this one.
+func (b *Base) RevokeLineAfter(err error) error {
+	if err != nil && native.ULFM() {
+		_ = native.Revoke(b.Line()) // That fails only if it has been done already.
+	}
+	return err
+}
+
 // Discard frees a communicator that could not be put to use. Zero is none.
 func Discard(handle native.Handle) {
 	if handle != 0 {

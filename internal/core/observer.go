@@ -38,7 +38,7 @@ func Observed(op *call.Op, p *Pending, work func() error) error {
 		return work()
 	}
 	fault := p.Base.faultDue(op)
-	if fault != nil && (!op.Waits || fault.Do != "") {
+	if fault != nil && (!op.Waits || op.Drives || fault.Do != "") {
 		return fault.Fire(op)
 	}
 	if config.Observer != nil {

@@ -70,6 +70,13 @@ const runsShown = 5
 
 // String gives "rank 1" or "ranks 0,2-63". A long list is cut, and then counted.
 func (r Ranks) String() string {
+	if r.count() == 1 {
+		return "rank " + r.list()
+	}
+	return "ranks " + r.list()
+}
+
+func (r Ranks) list() string {
 	var parts []string
 	for _, run := range r[:min(len(r), runsShown)] {
 		if run.First == run.Last {
@@ -79,11 +86,8 @@ func (r Ranks) String() string {
 		}
 	}
 	list := strings.Join(parts, ",")
-	switch {
-	case len(r) > runsShown:
-		return fmt.Sprintf("ranks %s,... (%d)", list, r.count())
-	case r.count() == 1:
-		return "rank " + list
+	if len(r) > runsShown {
+		return fmt.Sprintf("%s,... (%d)", list, r.count())
 	}
-	return "ranks " + list
+	return list
 }

@@ -49,8 +49,8 @@ type Report struct {
 func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
 	type text struct{ doing, function, place, callers, note, program string }
 	lines, index := make([]Line, 0, len(s.Groups)), make(map[text]int, len(s.Groups))
-	add := func(g *Group, run Run, peer string) {
-		key := text{g.Describe(peer), g.Function, g.Place, g.Callers, g.Note, g.Program}
+	add := func(g *Group, run Run, doing string) {
+		key := text{doing, g.Function, g.Place, g.Callers, g.Note, g.Program}
 		i, known := index[key]
 		if !known {
 			i, index[key] = len(lines), len(lines)
@@ -63,17 +63,20 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 		g := &s.Groups[i]
 		for _, span := range g.Spans {
 			switch {
-			case g.Background:
+			case g.Background, g.Planned:
 			case span.Step == 0:
-				add(g, span.Run, PeerName(span.Peer))
+				add(g, span.Run, g.Describe(PeerName(span.Peer)))
 			case span.Last-span.First+1 >= longSpan:
-				add(g, span.Run, fmt.Sprintf("rank%+d", span.Peer-span.First))
+				add(g, span.Run, g.Describe(fmt.Sprintf("rank%+d", span.Peer-span.First)))
 			default:
 				for rank := span.First; rank <= span.Last; rank++ {
-					add(g, Run{rank, rank}, PeerName(span.peerOf(rank)))
+					add(g, Run{rank, rank}, g.Describe(PeerName(span.peerOf(rank))))
 				}
 			}
 		}
+	}
+	for _, w := range plannedWaits(s.Groups) {
+		add(w.group, Run{w.rank, w.rank}, w.describe())
 	}
 	for i := range lines {
 		lines[i].Ranks = lines[i].Ranks.tidy()
@@ -102,6 +105,10 @@ func (a *Activity) Describe(peer string) string {
 	}
 	doing := a.name()
 	switch {
+	case a.Planned && a.Kind == Send:
+		doing += " to " + peer
+	case a.Planned:
+		doing += " from " + peer
 	case a.Kind == Send:
 		doing += fmt.Sprintf(" to %s, %s", peer, tag)
 	case a.Kind == Receive:

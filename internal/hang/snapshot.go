@@ -52,6 +52,7 @@ type Activity struct {
 	Background bool // a request in flight, for which nobody need be waiting
 	Maybe      bool // it is one of several things that a foreign call was to wait for, and may be over
 	Brief      bool // the message is too short to be in transit for long
+	Planned    bool // it is one of the messages of a halo or a plan, which a report shows on one line
 	Failing    bool // the rank has a failure in hand, such as a panic that a deferred call holds up
 
 	// Interruptible says that a goroutine which still runs somewhere could end the wait

@@ -150,7 +150,7 @@ func (f *Fault) setCall(value string) error {
 	if f.ops = opsNamed(name); f.ops != nil {
 		return nil
 	}
-	for _, prefix := range append(slices.Collect(maps.Keys(packages)), "grid", "field", "ulfm", "request", "batch") {
+	for _, prefix := range append(slices.Collect(maps.Keys(packages)), "grid", "field", "plan", "ulfm", "request", "batch") {
 		if rest, has := strings.CutPrefix(name, prefix); has && opsNamed(rest) != nil {
 			f.ops = opsNamed(rest)
 			if kind, isObject := packages[prefix]; isObject && len(f.ops) > 1 {

@@ -28,6 +28,12 @@ int mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic, mpi
 	return returning(grid, made);
 }
 
+int mpiguard_cart_sub(mpiguard_handle comm, int *kept, mpiguard_handle *made) {
+	MPI_Comm part;
+	TRY(MPI_Cart_sub((MPI_Comm)comm, kept, &part));
+	return returning(part, made);
+}
+
 int mpiguard_create(mpiguard_handle comm, int count, int *ranks, mpiguard_handle *made) {
 	MPI_Group all, group = MPI_GROUP_EMPTY;
 	MPI_Comm part;

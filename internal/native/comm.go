@@ -41,6 +41,17 @@ func Cart(comm Handle, ranks []int, periodic []bool) (Handle, error) {
 	return Handle(made), err
 }
 
+// CartSub is MPI_Cart_sub.
+func CartSub(comm Handle, kept []bool) (Handle, error) {
+	var made C.mpiguard_handle
+	flags := make([]C.int, len(kept))
+	for axis := range kept {
+		flags[axis] = flag(kept[axis])
+	}
+	err := check(C.mpiguard_cart_sub(comm.c(), &flags[0], &made))
+	return Handle(made), err
+}
+
 // Create is MPI_Comm_create. A rank that is no member gives no ranks, and gets zero.
 func Create(comm Handle, ranks []int) (Handle, error) {
 	var made C.mpiguard_handle

@@ -111,6 +111,7 @@ var quirks = []Quirk{
 	{applies: withULFM, Fault: "the launcher returns 0 if every rank dies: the last ones abort instead"},
 	{applies: withULFM, flag: C.MPIGUARD_HIDES_REVOCATION, Fault: "a collective or Ssend that a revocation cuts short can claim success: it is ErrRevoked"},
 	{applies: withULFM, Fault: "a collective can claim success without the data of a dead rank: it is ErrProcFailed once a member is known to be dead"},
+	{applies: withULFM, Fault: "a grid makes Open MPI warn that its topology module is untested after a failure: that module only numbers the ranks, and an exchange does not use it"},
 	{applies: withULFM, Fault: "a nonblocking agreement can crash after a death: Finalize uses the blocking one"},
 	{applies: mpichUntil(5, 0), flag: C.MPIGUARD_MISALIGNS_WINDOWS, Fault: "an access lands too low in a window that does not start at a multiple of 16 bytes: windows are padded"},
 	{applies: mpich40, flag: C.MPIGUARD_HANGS_IN_FAREWELL, Fault: "MPI_Finalize can hang over TCP: the ranks meet in the launcher, and close their connections without waiting"},

@@ -4,60 +4,121 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/boxes"
 	"github.com/mpiguard/mpiguard/internal/core"
 )
+
+// geometry finds a field's cells in its Data.
+type geometry struct {
+	grid    *Grid
+	stencil Stencil
+	block   boxes.Box
+	// along repeats the block's numbers for each of so many axes, in a form that needs no checks of bounds.
+	along [maxAxes]struct{ start, count, stride int }
+	axes  int
+	// cells is the length that Data must keep, first the index of the block's first cell, and rowLength includes the ghosts.
+	cells, first, rowLength int
+	// exchanged says that an exchange has ever begun, and filling that the last one is not complete.
+	exchanged, filling bool
+}
+
+// largestField is far beyond any host's memory, and keeps the arithmetic from overflowing.
+const largestField = 1 << 46
+
+func (g *geometry) measure(grid *Grid, s Stencil, elementBytes int) error {
+	*g = geometry{grid: grid, stencil: s, block: grid.division.Block(grid.rank), axes: len(grid.shape), cells: 1}
+	if s.Width < 0 {
+		return core.Refuse(errhandler.ErrArg, "the stencil's width is %d", s.Width)
+	}
+	for axis, count := range slices.Backward(g.block.Count) {
+		if s.Width > largestField || count+2*s.Width > largestField/max(elementBytes, 1)/max(g.cells, 1) {
+			return core.Refuse(errhandler.ErrNoMem, "a block of %v cells with ghosts of width %d fits no host's memory", g.block.Count, s.Width)
+		}
+		along := &g.along[axis]
+		along.start, along.count, along.stride = g.block.Start[axis], count, g.cells
+		g.first, g.cells = g.first+s.Width*along.stride, g.cells*(count+2*s.Width)
+	}
+	g.rowLength = g.block.Count[g.axes-1] + 2*s.Width
+	return nil
+}
+
+// holds returns the cells of Data.
+func (g *geometry) holds() boxes.Box { return g.block.Grown(g.stencil.Width) }
 
 // At returns the cell that has these coordinates in the whole array. Ghosts lie just
 // outside the block, so one may be at -1. Like an index, At panics for a cell that
 // this rank does not hold, and between [Field.Start] and [Field.Wait] for a ghost that
 // is being filled. With check=strict it also panics for a ghost that an exchange
-// has left out for want of Corners. Local; no MPI call.
-func (f *Field[T]) At(cell ...int) *T {
-	if len(cell) != len(f.block.Count) {
-		f.refuseCell(cell)
-	}
-	index := f.first
-	for axis, coordinate := range cell {
-		offset := coordinate - f.block.Start[axis]
-		if uint(offset) >= uint(f.block.Count[axis]) {
-			return f.ghostAt(cell)
-		}
-		index += offset * f.Strides[axis]
-	}
-	return &f.Data[index]
+// has left out for want of Corners. An inner loop is far faster through [Field.Row]. Local; no MPI call.
+func (f *Field[T]) At(cell ...int) *T { return &f.Data[f.index(cell, f.axes)] }
+
+// Row returns the cells along the last axis that have these coordinates along the others. It is a part of Data, and
+// includes the ghosts at both ends: the block's first cell has the index Width. The row may itself be one of ghosts, and
+// Row panics where [Field.At] would for its cells between those ends. Local; no MPI call.
+func (f *Field[T]) Row(cell ...int) []T {
+	return f.Data[f.index(cell, f.axes-1)-f.stencil.Width:][:f.rowLength:f.rowLength]
 }
 
-// ghostAt does not ask which rank owns the ghost, so that a mistake shows on any number of ranks.
-func (f *Field[T]) ghostAt(cell []int) *T {
-	index, crossings, isBoundary := 0, 0, false
-	for axis, coordinate := range cell {
-		offset, count := coordinate-f.block.Start[axis], f.block.Count[axis]
-		if uint(offset+f.width) >= uint(count+2*f.width) {
-			f.refuseCell(cell)
-		}
-		if uint(offset) >= uint(count) {
-			crossings++
-			isBoundary = isBoundary || !f.grid.periodic[axis] && uint(coordinate) >= uint(f.block.Shape[axis])
-		}
-		index += (offset + f.width) * f.Strides[axis]
+// index needs the coordinates along so many axes, and takes the block's first cell along the rest.
+func (g *geometry) index(cell []int, axes int) int {
+	if len(cell) != axes {
+		g.refuseCell(cell, axes)
 	}
-	isFilled := crossings == 1 || f.corners
+	index := g.first
+	for axis, coordinate := range cell {
+		along := &g.along[axis%maxAxes]
+		offset := coordinate - along.start
+		if uint(offset) >= uint(along.count) {
+			return g.ghostIndex(cell)
+		}
+		index += offset * along.stride
+	}
+	return index
+}
+
+// ghostIndex does not ask which rank owns the ghost, so that a mistake shows on any number of ranks.
+func (g *geometry) ghostIndex(cell []int) int {
+	index, crossings, isBoundary, width := g.first, 0, false, g.stencil.Width
+	for axis, coordinate := range cell {
+		along := &g.along[axis]
+		offset := coordinate - along.start
+		if uint(offset+width) >= uint(along.count+2*width) {
+			g.refuseCell(cell, len(cell))
+		}
+		if uint(offset) >= uint(along.count) {
+			crossings++
+			isBoundary = isBoundary || !g.grid.periodic[axis] && uint(coordinate) >= uint(g.grid.shape[axis])
+		}
+		index += offset * along.stride
+	}
+	isFilled := crossings == 1 || g.stencil.Corners
 	switch {
 	case isBoundary:
-	case isFilled && f.started:
-		refuseGhost(cell, "that is being filled; call Wait first")
-	case !isFilled && f.exchanged && core.Strict():
-		refuseGhost(cell, "that lies diagonally from the block, and no exchange fills it; set Corners in the Stencil")
+	case isFilled && g.filling:
+		g.refuseGhost(cell, "that is being filled; call Wait first")
+	case !isFilled && g.exchanged && core.Strict():
+		g.refuseGhost(cell, "that lies diagonally from the block, and no exchange fills it; set Corners in the Stencil")
 	}
-	return &f.Data[index]
+	return index
 }
 
 // The refusals print a copy of the cell, so that the caller's can stay on its stack.
 
-func (f *Field[T]) refuseCell(cell []int) {
-	panic(fmt.Sprintf("grid: cell %v is outside this rank's %v cells from %v on, and their ghosts of width %d", slices.Clone(cell), f.block.Count, f.block.Start, f.width))
+func (g *geometry) refuseCell(cell []int, axes int) {
+	if len(cell) != axes {
+		panic(fmt.Sprintf("grid: %v has %d coordinates; in this field At takes %d, and Row %d", slices.Clone(cell), len(cell), g.axes, g.axes-1))
+	}
+	panic(fmt.Sprintf("grid: %s is outside this rank's %v cells from %v on, and their ghosts of width %d", g.name(cell), g.block.Count, g.block.Start, g.stencil.Width))
 }
 
-func refuseGhost(cell []int, which string) {
-	panic(fmt.Sprintf("grid: cell %v is a ghost %s", slices.Clone(cell), which))
+func (g *geometry) refuseGhost(cell []int, which string) {
+	panic(fmt.Sprintf("grid: %s is a ghost %s", g.name(cell), which))
+}
+
+func (g *geometry) name(cell []int) string {
+	if len(cell) < g.axes {
+		return fmt.Sprint("row ", slices.Clone(cell))
+	}
+	return fmt.Sprint("cell ", slices.Clone(cell))
 }

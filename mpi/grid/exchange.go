@@ -1,106 +1,84 @@
 package grid
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"unsafe"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/inject"
 )
 
-var opExchange = call.Define("Exchange", call.Local)
+var (
+	opsExchange = defineRound("Exchange")
+	opStart     = call.Define("Start", call.Local).Driving()
+	opWait      = call.Define("Wait", call.Local).Waiting()
+)
 
-// Exchange is [Field.Start] and [Field.Wait] in one. Collective over neighbours; MPI_Startall and MPI_Waitall.
+// Exchange is [Field.Start] and [Field.Wait] in one. It sends one message to each rank that has ghosts of this
+// rank's cells. Collective over neighbours, those with empty blocks included; MPI_Irecv, MPI_Isend and MPI_Waitall.
 func (f *Field[T]) Exchange(ctx context.Context) error {
-	if inject.Armed() { // The setting inject can name it.
-		if err := objectOf(f.grid.comm).Do(opExchange.Plain(), func(*core.Base) error { return nil }); err != nil {
-			return err
-		}
+	op := opsExchange.wait
+	if err := f.checkAtRest(); err != nil {
+		return f.channel.fail(op.Name, err)
 	}
-	if err := f.begin(opExchange.Name); err != nil {
-		return err
-	}
-	err := f.Wait(ctx)
-	if err != nil { // A context's error passes the handler by, so it is easily dropped.
-		f.nan.write(f.Data, f.awaited)
-	}
-	return err
+	return f.complete(ctx, op, f.begin)
 }
 
 // Start begins an exchange of the cells as they are now. Until [Field.Wait] has
 // returned, the block can be read and written, and the ghosts that are being filled cannot:
 // [Field.At] refuses them, and in Data those that other ranks send have NaN in their
-// floats. Ranks may start their fields in any order. Local; MPI_Startall.
+// floats. Ranks may start their fields in any order. Local; MPI_Irecv and MPI_Isend.
 func (f *Field[T]) Start() error {
-	if err := f.begin("Start"); err != nil {
-		return err
+	err := f.checkAtRest()
+	if err == nil {
+		err = core.Observed(opStart, &f.channel.whole, func() error {
+			return core.UseMPI(func() error {
+				f.begin()
+				f.awaited.write(bytesOf(f.Data))
+				return nil
+			})
+		})
 	}
-	f.nan.write(f.Data, f.awaited)
-	return nil
-}
-
-func (f *Field[T]) begin(op string) error {
-	if err := f.check(op); err != nil {
-		return err
-	}
-	if f.started {
-		return f.refuse(op, errhandler.ErrRequest, "the last exchange has not been waited for")
-	}
-	for i := range f.outgoing {
-		p := &f.outgoing[i]
-		copyBox(p.buf, &p.packed, f.Data, &p.cells)
-	}
-	if err := f.batch.Start(); err != nil {
-		return err
-	}
-	for i := range f.wraps {
-		copyBox(f.Data, &f.wraps[i].ghosts, f.Data, &f.wraps[i].owned)
-	}
-	// This is done every time, since Data may be another slice by now, or have been written all over.
-	f.nan.write(f.Data, f.unfilled)
-	f.exchanged, f.started, f.startedData = true, true, &f.Data[0]
-	return nil
+	return f.channel.fail(opStart.Name, err)
 }
 
 // Wait completes the exchange, if one was started. If ctx ends first, Wait returns the
 // context's error and calls no handler, and can be called again. Data must be the slice
 // that it was at Start (ErrBuffer). Not collective; MPI_Waitall.
 func (f *Field[T]) Wait(ctx context.Context) error {
-	if err := f.check("Wait"); err != nil || !f.started {
-		return err
+	if err := f.check(); err != nil || !f.filling {
+		return f.channel.fail(opWait.Name, err)
 	}
-	if &f.Data[0] != f.startedData {
-		return f.refuse("Wait", errhandler.ErrBuffer, "Data has been replaced since Start; swap it after Wait")
+	if unsafe.SliceData(f.Data) != f.startedData {
+		return f.channel.fail(opWait.Name, core.Refuse(errhandler.ErrBuffer, "Data has been replaced since Start; swap it after Wait"))
 	}
-	f.started = false // A handler may throw.
-	if err := f.batch.Wait(ctx); err != nil {
-		f.started = ctx == nil || ctx.Err() != nil && errors.Is(err, ctx.Err())
-		return err
-	}
-	for i := range f.incoming {
-		p := &f.incoming[i]
-		copyBox(f.Data, &p.cells, p.buf, &p.packed)
-	}
-	f.startedData = nil // It would keep a slice alive that the program replaces.
-	return nil
+	return f.complete(ctx, opWait, nil)
 }
 
-func (f *Field[T]) check(op string) error {
-	switch {
-	case f.batch == nil:
-		return f.refuse(op, errhandler.ErrFreed, "the field was freed earlier")
-	case len(f.Data) != f.cells:
-		return f.refuse(op, errhandler.ErrCount, fmt.Sprintf("Data has %d elements in place of %d", len(f.Data), f.cells))
+func (f *Field[T]) checkAtRest() error {
+	if f.filling {
+		return cmp.Or(f.check(), core.Refuse(errhandler.ErrRequest, "the last exchange has not been waited for"))
 	}
-	if h := f.grid.comm.Errhandler(); h != f.line.Errhandler() {
-		return f.line.SetErrhandler(h)
-	}
-	return nil
+	return f.check()
 }
 
-func (f *Field[T]) refuse(op string, class errhandler.Class, cause string) error {
-	return objectOf(f.grid.comm).Fail(op, core.Refuse(class, "%s", cause))
+func (f *Field[T]) begin() {
+	data := bytesOf(f.Data)
+	f.channel.start(data, data)
+	// This is done every time, since Data may be another slice by now, or have been written all over.
+	f.unfilled.write(data)
+	f.exchanged, f.filling, f.startedData = true, true, unsafe.SliceData(f.Data)
+}
+
+func (f *Field[T]) complete(ctx context.Context, op *call.Op, begin func()) error {
+	ended, failure := f.channel.await(ctx, op, begin)
+	if !f.channel.isOpen() {
+		f.filling, f.startedData = false, nil // It would keep a slice alive that the program replaces.
+	}
+	if ended != nil || failure != nil { // An error is easily dropped, and a context's even passes the handler by.
+		f.awaited.write(bytesOf(f.Data))
+	}
+	return cmp.Or(f.channel.fail(op.Name, failure), ended)
 }

@@ -1,0 +1,132 @@
+package boxes
+
+import (
+	"cmp"
+	"slices"
+)
+
+// No rank knows all ranks' boxes. Instead the array is divided into districts, and each rank tells the keepers of the
+// districts that its boxes touch. A keeper pairs the haves with the wants in its district, and tells both ranks of each pair.
+
+// Overlap is the cells that one rank has in its box number Have, and that a rank wants in its box number Want.
+type Overlap struct {
+	From, Have int
+	To, Want   int
+	Box
+}
+
+// Nobody stands in an Overlap for the side that is not known.
+const Nobody = -1
+
+// Flaw is a cell that makes a division unfit. Two of the Ranks have it, or else one wants it and nobody has it.
+type Flaw struct {
+	Cell  []int
+	Ranks []int
+}
+
+// IsGap tells whether nobody has the cell.
+func (f *Flaw) IsGap() bool { return len(f.Ranks) == 1 }
+
+// Team is the ranks that plan together.
+type Team interface {
+	// Place returns this rank, and the number of ranks.
+	Place() (rank, size int)
+	// Sum adds up the numbers of all ranks, in place.
+	Sum(numbers []int) error
+	// Deliver takes each letter to the rank that it names first, and returns this rank's. All have the given length.
+	Deliver(letters []int, length int) ([]int, error)
+}
+
+// Match returns the overlaps of which this rank is a side, in an order that is the same on both sides. The haves may
+// not overlap, and must cover the wants. Only some rank learns of a flaw, and its overlaps are then of no use. It is collective.
+func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw *Flaw, err error) {
+	rank, size := team.Place()
+	districts, err := chooseDistricts(team, shape, haves)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The keepers are spread over the ranks, and so over the hosts.
+	spacing := size / countRanks(districts)
+
+	var letters []int
+	tell := func(o Overlap) {
+		districts.owners(o.Box, func(district int, _ Box) { letters = o.appendTo(letters, district*spacing) })
+	}
+	for i, b := range haves {
+		tell(Overlap{rank, i, Nobody, Nobody, b})
+	}
+	for i, b := range wants {
+		tell(Overlap{Nobody, Nobody, rank, i, b})
+	}
+	told, err := deliver(team, letters, len(shape))
+	if err != nil {
+		return nil, nil, err
+	}
+
+	letters = letters[:0]
+	if len(told) > 0 {
+		flaw = pair(districts.Block(rank/spacing), told, func(o Overlap) {
+			letters = o.appendTo(letters, o.From)
+			if o.To != o.From {
+				letters = o.appendTo(letters, o.To)
+			}
+		})
+	}
+	overlaps, err = deliver(team, letters, len(shape))
+	return overlaps, flaw, err
+}
+
+// chooseDistricts gives them the size of an average have, so that a box of a regular layout touches only a few.
+func chooseDistricts(team Team, shape []int, haves []Box) (Division, error) {
+	// An extent is summed as its share of the axis, so that the sum cannot overflow.
+	const wholeAxis = 1 << 30
+	sums := make([]int, len(shape)+1)
+	for _, b := range haves {
+		if b.Cells() == 0 {
+			continue
+		}
+		for axis, count := range b.Count {
+			sums[axis] += max(int(float64(count)/float64(shape[axis])*wholeAxis), 1)
+		}
+		sums[len(shape)]++
+	}
+	if err := team.Sum(sums); err != nil {
+		return nil, err
+	}
+	_, left := team.Place()
+	districts := make(Division, len(shape))
+	for axis, length := range shape {
+		fitting := (sums[len(shape)]*wholeAxis + sums[axis]/2) / max(sums[axis], 1)
+		count := max(min(fitting, length, left), 1)
+		districts[axis], left = EvenCuts(length, count), left/count
+	}
+	return districts, nil
+}
+
+func countRanks(d Division) int {
+	ranks := 1
+	for axis := range d {
+		ranks *= d.Ranks(axis)
+	}
+	return ranks
+}
+
+// letterHead is the numbers of a letter that come before its box.
+const letterHead = 5
+
+func (o Overlap) appendTo(letters []int, receiver int) []int {
+	return append(append(append(letters, receiver, o.From, o.Have, o.To, o.Want), o.Start...), o.Count...)
+}
+
+func deliver(team Team, letters []int, axes int) ([]Overlap, error) {
+	length := letterHead + 2*axes
+	letters, err := team.Deliver(letters, length)
+	overlaps := make([]Overlap, 0, len(letters)/length)
+	for l := range slices.Chunk(letters, length) {
+		overlaps = append(overlaps, Overlap{l[1], l[2], l[3], l[4], Box{l[letterHead:][:axes], l[letterHead+axes:]}})
+	}
+	slices.SortFunc(overlaps, func(a, b Overlap) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Want, b.Want), cmp.Compare(a.Have, b.Have))
+	})
+	return overlaps, err
+}

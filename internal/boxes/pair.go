@@ -1,0 +1,88 @@
+package boxes
+
+import (
+	"cmp"
+	"slices"
+)
+
+// pair finds the overlaps of the haves and wants that touch a district. An overlap may touch
+// several districts, so it is reported only by the one that holds its first cell.
+func pair(district Box, told []Overlap, report func(Overlap)) *Flaw {
+	// A sweep along one axis compares only the boxes that are side by side there.
+	axis := narrowestAxis(district, told)
+	slices.SortStableFunc(told, func(a, b Overlap) int { return cmp.Compare(a.Start[axis], b.Start[axis]) })
+	covered := make([]int, len(told))
+	meet := func(have, want int) {
+		h, w := &told[have], &told[want]
+		if !h.Meets(w.Box) {
+			return
+		}
+		shared := h.Intersect(w.Box)
+		inside := shared.Intersect(district)
+		covered[want] += inside.Cells()
+		if inside.Cells() > 0 && slices.Equal(inside.Start, shared.Start) {
+			report(Overlap{h.From, h.Have, w.To, w.Want, shared})
+		}
+	}
+	var haves, wants []int
+	for i, next := range told {
+		isBehind := func(earlier int) bool { return told[earlier].end(axis) <= next.Start[axis] }
+		haves = slices.DeleteFunc(haves, isBehind)
+		if next.From == Nobody {
+			for _, have := range haves {
+				meet(have, i)
+			}
+			wants = append(wants, i)
+			continue
+		}
+		for _, have := range haves {
+			if other := told[have]; other.Meets(next.Box) {
+				return &Flaw{other.Intersect(next.Box).Start, []int{min(other.From, next.From), max(other.From, next.From)}}
+			}
+		}
+		haves, wants = append(haves, i), slices.DeleteFunc(wants, isBehind)
+		for _, want := range wants {
+			meet(i, want)
+		}
+	}
+	for i, want := range told {
+		if inside := want.Intersect(district); want.From == Nobody && covered[i] < inside.Cells() {
+			return &Flaw{missingCell(inside, told), []int{want.To}}
+		}
+	}
+	return nil
+}
+
+// narrowestAxis returns the axis of which the haves take the smallest share.
+func narrowestAxis(district Box, told []Overlap) int {
+	shares := make([]float64, len(district.Count))
+	for _, o := range told {
+		for axis, length := range district.Count {
+			if o.From != Nobody {
+				shares[axis] += float64(min(o.Count[axis], length)) / float64(length)
+			}
+		}
+	}
+	return slices.Index(shares, slices.Min(shares))
+}
+
+// missingCell narrows a box that the haves do not cover down to one cell that nobody has.
+func missingCell(b Box, told []Overlap) []int {
+	for axis := range b.Count {
+		for b.Count[axis] > 1 {
+			half := b.Clone()
+			half.Count[axis] /= 2
+			missing := half.Cells()
+			for _, o := range told {
+				if o.From != Nobody && o.Meets(half) {
+					missing -= o.Intersect(half).Cells()
+				}
+			}
+			if missing == 0 {
+				half.Start[axis], half.Count[axis] = half.end(axis), b.Count[axis]-half.Count[axis]
+			}
+			b = half
+		}
+	}
+	return b.Start
+}

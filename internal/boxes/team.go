@@ -1,0 +1,50 @@
+package boxes
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// Line is a Team on a private communicator. Under ULFM, a caller that gets an error must revoke it, as others may wait for this rank.
+type Line struct {
+	Handle     native.Handle
+	Rank, Size int
+}
+
+// Place returns this rank, and the number of ranks.
+func (l Line) Place() (rank, size int) { return l.Rank, l.Size }
+
+// Sum is MPI_Allreduce.
+func (l Line) Sum(numbers []int) error { return native.Combine(l.Handle, numbers, native.Sum) }
+
+// Deliver passes a letter on by each power of two that is in the distance to its receiver.
+// So a rank exchanges with log2(Size) others, and needs no count from every rank, as MPI_Alltoallv would.
+func (l Line) Deliver(letters []int, length int) ([]int, error) {
+	for distance := 1; distance < l.Size; distance *= 2 {
+		var staying, leaving []int
+		for letter := range slices.Chunk(letters, length) {
+			if (letter[0]-l.Rank+l.Size)%l.Size&distance == 0 {
+				staying = append(staying, letter...)
+			} else {
+				leaving = append(leaving, letter...)
+			}
+		}
+		count := []int{0}
+		if err := l.shift(distance, []int{len(leaving)}, count); err != nil {
+			return nil, err
+		}
+		letters = append(staying, make([]int, count[0])...)
+		if err := l.shift(distance, leaving, letters[len(staying):]); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Clone(letters), nil
+}
+
+func (l Line) shift(distance int, out, in []int) error {
+	dest, source := (l.Rank+distance)%l.Size, (l.Rank-distance+l.Size)%l.Size
+	_, err := native.Sendrecv(l.Handle, native.Standard, native.BufferOf(out), dest, 0, native.BufferOf(in), source, 0, new(atomic.Uint64), 0)
+	return err
+}

@@ -1,0 +1,229 @@
+package grid
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/boxes"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// channel is what a field and a plan share: a transfer on a communicator of its own, whose failures
+// go to a handler, and whose waits show in hang reports. A round of it is started, and later completed.
+type channel struct {
+	// parent has the handler, unless it is freed first. Line has the name.
+	parent, line *comm.Comm
+	// whole stands for a round in the flight recorder.
+	whole    core.Pending
+	messages []message
+	freed    atomic.Bool
+
+	// lock covers the rest, at which hang reports and Finalize look too.
+	lock     sync.Mutex
+	transfer *boxes.Transfer
+	// from and to are the slices of the round in progress.
+	from, to [1][]byte
+	started  bool
+}
+
+// roundOps names a round: as a call that waits, and as its messages.
+type roundOps struct{ wait, send, receive *call.Op }
+
+func defineRound(name string) roundOps {
+	return roundOps{call.Define(name, call.Local).Driving().Waiting(), call.Define(name, call.Sends).InPlan(), call.Define(name, call.Receives).InPlan()}
+}
+
+// newChannel makes a channel in a collective of op on parent, once plan has succeeded on all ranks. Prepare must follow.
+func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Base) error) (*channel, error) {
+	c, number := &channel{parent: parent, line: new(comm.Comm)}, []int{1}
+	err := objectOf(parent).Do(op.Plain(), func(b *core.Base) error {
+		if err := plan(b); err != nil {
+			return err
+		}
+		handle, err := native.Dup(b.Handle)
+		if err != nil {
+			return err
+		}
+		if err := objectOf(parent).OpenChild(objectOf(c.line), c.line, handle, true, noun); err != nil {
+			return err
+		}
+		number[0] = c.freeNumber()
+		return native.Combine(b.Handle, number, native.Max)
+	})
+	if err == nil && number[0] > 1 {
+		err = c.line.SetName(fmt.Sprintf("%s (%d)", c.line.Name(), number[0]))
+	}
+	return c, err
+}
+
+// freeNumber tells this channel from the live ones that were made on the same Go line, and so have its name.
+func (c *channel) freeNumber() int {
+	number := 1
+	for _, other := range core.Objects() {
+		rest, alike := strings.CutPrefix(other.Name(), c.line.Name())
+		if !alike || other == c.base() || other.Broken() {
+			continue
+		}
+		if rest == "" {
+			number = max(number, 2)
+		} else if taken, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(rest, " ("), ")")); err == nil && rest[0] == ' ' {
+			number = max(number, taken+1)
+		}
+	}
+	return number
+}
+
+func (c *channel) base() *core.Base { return objectOf(c.line).Base() }
+
+// prepare gives the channel its moves.
+func (c *channel) prepare(ops roundOps, moves boxes.Moves, element native.Type, direct bool) {
+	b := c.base()
+	line := boxes.Line{Handle: b.Handle, Rank: b.Rank, Size: b.Size}
+	c.transfer = boxes.NewTransfer(line, moves, element.Size(), boxes.Options{Direct: direct, Synchronous: core.Strict()})
+	c.whole = core.Pending{Base: b, Call: ops.wait.Plain(), Type: element}
+	c.whole.FindUser()
+	c.messages = make([]message, len(c.transfer.Messages))
+	for i, m := range c.transfer.Messages {
+		pending := c.whole
+		pending.Call, pending.Len = ops.receive.With(m.Peer, 0), m.Bytes/element.Size()
+		if !m.Receives {
+			pending.Call = ops.send.With(m.Peer, 0)
+			c.whole.Len += pending.Len
+		}
+		c.messages[i] = message{c, i, pending}
+		core.List(&c.messages[i])
+	}
+}
+
+// start begins a round, inside the gate.
+func (c *channel) start(from, to []byte) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	c.from[0], c.to[0], c.started = from, to, true
+	c.transfer.Start(c.from[:], c.to[:])
+	call.NoteProgress()
+}
+
+// step tests the messages of a round, inside the gate. As WaitAll does, it goes on
+// after a failure, so that the other messages arrive, unless the handler is Fatal.
+func (c *channel) step(steps native.Steps) (over bool, failure error) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if !c.started {
+		return true, nil
+	}
+	done := c.transfer.Advance(steps)
+	failed, failure := c.transfer.Err()
+	if done {
+		c.transfer.Finish()
+		c.from[0], c.to[0], c.started = nil, nil, false
+		call.NoteProgress()
+	}
+	if failure == nil || !done && c.handlerHolder().Errhandler() != errhandler.Fatal {
+		return done, nil
+	}
+	c.base().NoteFailure(failure)
+	named := core.Label("", "", failure)
+	named.Err = fmt.Errorf("%v: %w", c.messages[failed].pending.Call, named.Err)
+	return true, named
+}
+
+// await completes a round in a call of op. Begin, if given, starts the round first. It returns
+// the context's error, or else a failure that the caller must raise.
+func (c *channel) await(ctx context.Context, op *call.Op, begin func()) (ended, failure error) {
+	return core.Await(ctx, op, &c.whole, true, func(steps native.Steps) (bool, error) {
+		if begin != nil {
+			begin()
+			begin = nil
+		}
+		return c.step(steps)
+	}, c.inFlight)
+}
+
+// isOpen tells whether a round has been started and not completed.
+func (c *channel) isOpen() bool {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	return c.started
+}
+
+func (c *channel) inFlight() (open []core.Awaitable) {
+	for i := range c.messages {
+		if m := &c.messages[i]; m.InFlight(false) {
+			open = append(open, m)
+		}
+	}
+	return open
+}
+
+func (c *channel) handlerHolder() *comm.Comm {
+	if objectOf(c.parent).Base().Freed() && !c.base().Freed() {
+		return c.line
+	}
+	return c.parent
+}
+
+// fail raises err, unless that is nil, under the channel's name.
+func (c *channel) fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return objectOf(c.handlerHolder()).FailAs(op, c.line.Name(), err)
+}
+
+func (c *channel) checkNotFreed() error {
+	if c.freed.Load() {
+		return core.Refuse(errhandler.ErrFreed, "it was freed earlier")
+	}
+	return nil
+}
+
+// onLine makes a call of the line's own, under the handler that is in force.
+func (c *channel) onLine(op string, work func() error) error {
+	if err := c.checkNotFreed(); err != nil {
+		return c.fail(op, err)
+	}
+	if h := c.handlerHolder().Errhandler(); h != c.line.Errhandler() {
+		if err := c.line.SetErrhandler(h); err != nil {
+			return err
+		}
+	}
+	return work()
+}
+
+// free refuses while a round is open, unless a death has made sure that it will never end.
+func (c *channel) free() error {
+	const op = "Free"
+	return c.onLine(op, func() error {
+		err := core.UseMPI(func() error {
+			if c.isOpen() && !c.base().Lost() {
+				return core.Refuse(errhandler.ErrRequest, "its last exchange has been started and not completed")
+			}
+			c.abandon()
+			return nil
+		})
+		if err != nil {
+			return c.fail(op, err)
+		}
+		return c.line.Free()
+	})
+}
+
+// abandon ends the channel's use of the library.
+func (c *channel) abandon() {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if c.started {
+		c.transfer.Abandon()
+	}
+	c.from[0], c.to[0], c.started, c.transfer = nil, nil, false, nil
+	c.freed.Store(true)
+}
