@@ -20,11 +20,15 @@ type Batch struct {
 	lock     sync.Mutex
 	requests []*Request
 	natives  []native.Request
+	// bytes is that of all their buffers.
+	bytes int
 }
 
 var (
 	opNewBatch = call.Define("NewBatch", call.Local)
 	opRun      = call.Define("Run", call.Local).Driving()
+	// The flight recorder sees the start and the wait of a Run as one call.
+	opWholeRun = call.Define("Run", call.Local).Driving().Waiting()
 )
 
 // NewBatch makes a batch of persistent requests that are not in progress. A
@@ -48,6 +52,7 @@ func NewBatch(reqs ...*Request) (*Batch, error) {
 		lock := r.hold()
 		b.natives[i], r.extras.batch, r.extras.native = r.own, b, &b.natives[i]
 		lock.Unlock()
+		b.bytes += r.pending.Bytes()
 	}
 	return b, nil
 }
@@ -81,6 +86,9 @@ func (b *Batch) Run(ctx context.Context) error {
 		} else if started {
 			return b.Wait(ctx)
 		}
+	}
+	if b != nil && len(b.requests) > 0 {
+		defer core.EndWhole(b.requests[0].pending.Base.BeginWhole(opWholeRun.Plain()))
 	}
 	if err := b.start(opRun); err != nil {
 		return err
@@ -152,6 +160,7 @@ func (b *Batch) start(op *call.Op) error {
 				r.beginRound()
 			}
 			native.Advance(b.natives, native.Start)
+			core.NoteBytes(b.bytes)
 			return nil
 		})
 	})

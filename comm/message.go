@@ -91,6 +91,9 @@ func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status,
 	if err != nil {
 		return statusOf(got, buf.Type), c.object().LeaveAndFail(what, slot, err)
 	}
+	if slot.Ticket != 0 {
+		noteReceived(b, what, got, buf.Size())
+	}
 	b.Leave(what, slot)
 	return statusOf(got, buf.Type), nil
 }
@@ -106,6 +109,7 @@ func RecvAlloc[T any](c *Comm, source, tag int) (buf []T, status Status, err err
 		if err != nil {
 			return err
 		}
+		noteReceived(b, opRecvAlloc.With(source, tag), got, 0)
 		size := native.TypeOf[T]().Size()
 		buf = make([]T, (got.Bytes+size-1)/size)
 		if source != ProcNull {

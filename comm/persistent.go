@@ -68,6 +68,7 @@ func (r *Request) Start() error {
 	return r.do(opStart, func() error {
 		err := r.rearm()
 		if err == nil {
+			core.NoteBytes(r.pending.Bytes())
 			r.beginRound()
 			r.native().Advance(native.Start)
 		}

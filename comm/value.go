@@ -71,6 +71,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, source, tag int) (T, Status,
 		if ended = l.listen(ctx); ended != nil || l.err != nil {
 			return l.err
 		}
+		noteReceived(b, l.pending.Call, l.got, 0)
 		data, err := l.receive(&status)
 		if err == nil {
 			value, err = codec.Decode[T](data)

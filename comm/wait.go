@@ -217,7 +217,15 @@ func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step fu
 	if first != nil {
 		pending = &first.pending
 	}
-	ended, refusal := core.Await(ctx, op, pending, all, step, func() []core.Awaitable { return awaitables(reqs) })
+	var open *Request
+	watched := func(steps native.Steps) (bool, error) {
+		done, refusal := step(steps)
+		if core.Observing() {
+			open = noteOpen(reqs, all, done, open)
+		}
+		return done, refusal
+	}
+	ended, refusal := core.Await(ctx, op, pending, all, watched, func() []core.Awaitable { return awaitables(reqs) })
 	switch {
 	case refusal == nil:
 		return ended

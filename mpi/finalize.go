@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/deadline"
@@ -65,6 +66,9 @@ func finalizeForOwner() {
 	}
 }
 
+// opFinalize is for the profile, since a rank that has finished early waits there. A report tells its last call before that.
+var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
+
 // finishing keeps a second Finalize behind the first.
 var finishing sync.Mutex
 
@@ -92,11 +96,13 @@ func (f finish) run() error {
 		return core.Label("Finalize", "", err)
 	}
 	stack := report.Stack()
+	ticket := objectOf(world).Base().BeginWhole(opFinalize.Plain())
 	if !f.deferred || f.panicking || !peer.Running() {
 		f.together(stack)
 	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
 		return errFinalizeAborted()
 	}
+	core.EndWhole(ticket)
 	f.tearDown()
 	ending.Enter(ending.Ended)
 	return nil

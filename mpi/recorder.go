@@ -17,7 +17,7 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	if j.ReportDir == "" || !j.Recorder || !j.Peers {
 		return nil
 	}
-	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, Skew: j.skew, Forgiven: event.Forgiven, Flags: flagsOfRank})
+	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, IsFirst: j.isFirst(), Skew: j.skew, Forgiven: event.Forgiven, Flags: flagsOfRank})
 	if j.recorderFailure = err; err != nil {
 		return nil
 	}

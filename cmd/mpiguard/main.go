@@ -17,7 +17,9 @@ const usage = `Usage:
   mpiguard run [-restarts N] [-grace D] -- COMMAND...
                                             run a launcher or a script, and again after a death or a hang (N is 3);
                                             after INT or TERM, the ranks have the time D to save and stop (D is 30s)
-  mpiguard report [-json] [-job NAME] DIR   how the job whose report_dir that was has ended
+  mpiguard report [-json] [-job NAME] DIR   how far the job with that report_dir has come, or how it has ended
+  mpiguard profile [-json] [-pprof OUT] [-job NAME] DIR
+                                            where its time went, and which rank holds the others up; OUT is for go tool pprof
   mpiguard trace [-job NAME] DIR            its last calls as Chrome trace JSON, for Perfetto
 If several jobs have used DIR, the latest counts.
 `
@@ -54,7 +56,7 @@ func dispatch(args []string) (status int, err error) {
 	switch command := strings.ToLower(strings.TrimSpace(args[0])); command {
 	case "run":
 		return run(args[1:])
-	case "report", "trace":
+	case "report", "profile", "trace":
 		return 0, read(command, args[1:])
 	case "help", "-h", "-help", "--help":
 		return 0, flag.ErrHelp

@@ -14,6 +14,10 @@ import (
 func read(command string, args []string) error {
 	flags := newFlags()
 	name, asJSON := flags.String("job", "", ""), flags.Bool("json", false, "")
+	var pprof *string
+	if command == "profile" {
+		flags.Func("pprof", "", func(path string) error { pprof = &path; return nil })
+	}
 	if err := parse(flags, args); err != nil {
 		return err
 	}
@@ -35,17 +39,49 @@ func read(command string, args []string) error {
 		}
 		return err
 	}
-	summary := job.Summarize()
-	if summary.Size == 0 {
-		return fmt.Errorf("no rank of job %s can be read: %s", job.Name, strings.Join(summary.Faults[:min(len(summary.Faults), 1)], ""))
+	var answer fmt.Stringer
+	if command == "profile" {
+		answer, err = readProfile(job, pprof)
+	} else {
+		summary := job.Summarize()
+		answer, err = summary, checkReadable(job, summary.Size, summary.Faults)
 	}
-	if *asJSON {
-		return json.NewEncoder(os.Stdout).Encode(summary)
+	switch {
+	case err != nil:
+		return err
+	case *asJSON:
+		return json.NewEncoder(os.Stdout).Encode(answer)
 	}
-	if fmt.Print(summary); len(others) > 0 {
+	fmt.Print(answer)
+	if len(others) > 0 {
 		fmt.Printf("The folder holds %d more, such as -job %s.\n", len(others), report.OneLine(others[len(others)-1].Name))
 	}
 	return nil
+}
+
+func checkReadable(job flight.Job, size int, faults []string) error {
+	if size == 0 {
+		return fmt.Errorf("no rank of job %s can be read: %s", job.Name, strings.Join(faults[:min(len(faults), 1)], ""))
+	}
+	return nil
+}
+
+// readProfile also writes it for pprof, if a path is given.
+func readProfile(job flight.Job, pprof *string) (flight.Profile, error) {
+	p := job.Profile()
+	if err := checkReadable(job, p.Size, p.Faults); err != nil {
+		return p, err
+	}
+	if len(p.Ranks) == 0 {
+		return p, fmt.Errorf("job %s was recorded by an earlier mpiguard, which kept no totals; report and trace can read it", job.Name)
+	}
+	if pprof == nil {
+		return p, nil
+	}
+	if err := writePprof(*pprof, job, p.Seconds); err != nil {
+		return p, fmt.Errorf("cannot write the profile for pprof: %w", err)
+	}
+	return p, nil
 }
 
 func pick(dir, name string) (job flight.Job, others []flight.Job, err error) {

@@ -120,6 +120,7 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 			return err
 		}
 		step++
+		mpi.Progress(step, h.steps)
 		if stopped, err := h.saveIfDue(p, step); stopped || err != nil {
 			return err
 		}

@@ -42,6 +42,8 @@ type Op struct {
 	Drives bool
 	// Planned says that the call is one of the messages that a halo or a plan exchanges together.
 	Planned bool
+	// Unlisted says that the flight recorder counts the call, and keeps it out of the list of the last ones.
+	Unlisted bool
 	// idle says that making the call is no progress.
 	idle bool
 	bits Call
@@ -119,6 +121,12 @@ func (op *Op) Driving() *Op {
 // InPlan marks the op as Planned.
 func (op *Op) InPlan() *Op {
 	op.Planned = true
+	return op
+}
+
+// WithoutListing marks the op as Unlisted.
+func (op *Op) WithoutListing() *Op {
+	op.Unlisted = true
 	return op
 }
 

@@ -26,6 +26,17 @@ func NoteProgress() {
 	}
 }
 
+// lastStep is the argument of the last NoteStep.
+var lastStep atomic.Int64
+
+// NoteStep records progress if the program's step has changed.
+func NoteStep(done int) {
+	if lastStep.Load() != int64(done) {
+		lastStep.Store(int64(done))
+		NoteProgress()
+	}
+}
+
 // Progressed tells whether this rank has made progress since the last time it was asked.
 func Progressed() bool {
 	foreign := interpose.Progressed()

@@ -39,6 +39,9 @@ type Base struct {
 	// Recorded belongs to the observer. It is zero again after a change of name.
 	Recorded atomic.Uint32
 
+	// Deals says that the object hands out tasks, so that a wait on it is no sign of a straggler.
+	Deals bool
+
 	// peeking keeps Free from a handle that a hang report is looking through.
 	peeking sync.Mutex
 	state   atomic.Uint32

@@ -59,6 +59,7 @@ func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) erro
 	if refusal != nil {
 		return refusal
 	}
+	defer EndWhole(o.Base().BeginWhole(c))
 	if unharmed := work; planted != nil {
 		work = func(b *Base) error { b.Planted = planted; return unharmed(b) }
 	}

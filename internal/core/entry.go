@@ -77,8 +77,9 @@ func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool
 			if planted != nil {
 				b.Planted = planted
 			}
-			if config.Observer != nil {
-				slot.Ticket = config.Observer.Begin(b, c, bytes)
+			slot.Ticket = 0
+			if config.Observer != nil && c.Op().Role != call.Closes { // TryOrGiveUp shows those, with the caller's Go line.
+				slot.Ticket = config.Observer.Begin(b, c, c, bytes)
 			}
 			return slot, nil
 		}

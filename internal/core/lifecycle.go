@@ -57,11 +57,14 @@ func Prepare(c Config) error {
 func Serial() bool { return config.Serial }
 
 // WantsSaved tells whether anybody listens to NoteSaved.
-func WantsSaved() bool { return config.Saved != nil }
+func WantsSaved() bool { return config.Saved != nil || config.Observer != nil }
 
 // NoteSaved says that this rank has stored new work for a restart.
 func NoteSaved() {
-	if WantsSaved() {
+	if config.Observer != nil {
+		config.Observer.NoteSaved()
+	}
+	if config.Saved != nil {
 		config.Saved()
 	}
 }

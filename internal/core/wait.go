@@ -53,6 +53,9 @@ var (
 // longWait is the time after which a wait shows itself to hang reports, and may begin to nap.
 const longWait = 5 * time.Millisecond
 
+// watchedTests take a few microseconds, in which the messages of ranks that are on time arrive.
+const watchedTests = 32
+
 // Await is a wait for the requests that open returns: for all, or for any one. The
 // observer sees it as a call of op on p. It repeats step, inside the gate, until that
 // is done or refuses, or ctx has ended.
@@ -64,6 +67,12 @@ func Await(ctx context.Context, op *call.Op, p *Pending, all bool, step func(nat
 		gated := func(steps native.Steps) (done bool) {
 			err = UseMPI(func() (err error) { done, err = step(steps); return err })
 			return done || err != nil
+		}
+		// A spin within C would hide from the observer which of the requests is the late one.
+		for tests := 0; tests < watchedTests && Observing(); tests++ {
+			if gated(native.Test) {
+				return err
+			}
 		}
 		if !gated(native.Test | native.Spin) {
 			ended = KeepWaiting(ctx, all, gated, open)
@@ -107,6 +116,7 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 // after each step, until one is done. Hang reports know it by its name.
 func KeepPolling(b *Base, receive call.Call, nap time.Duration, step func() (done bool)) {
 	defer showWait(&wait{requests: []Awaitable{&polled{Pending{Base: b, Call: receive}}}, began: time.Now(), needsAll: true})()
+	defer EndWhole(b.BeginWhole(receive.Op().Plain()))
 	for !step() {
 		time.Sleep(nap)
 	}

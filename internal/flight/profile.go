@@ -81,7 +81,7 @@ type Sample struct {
 	Site
 	// Stack begins with the innermost frame.
 	Stack []Frame
-	*Row
+	Row   *Row
 }
 
 // texts keeps one copy of each, since all ranks have the same.
@@ -101,17 +101,17 @@ func (t texts) eachSample(r *Region, visit func(*Sample)) {
 	s := Sample{Rank: int(r.Rank), Host: t.intern([]byte(report.OneLine(beforeZero(r.Host[:]))))}
 	for i := range r.Totals.Rows {
 		s.Row = &r.Totals.Rows[i]
-		if s.Count == 0 {
+		if s.Row.Count == 0 {
 			continue
 		}
 		s.Stack = r.appendFrames(s.Stack[:0], s.Row, t.intern)
-		s.Site = Site{Call: t.intern(r.text(s.Name)), Overflow: i == OverflowRow}
+		s.Site = Site{Call: t.intern(r.text(s.Row.Name)), Overflow: i == OverflowRow}
 		frames := s.Stack
 		if len(frames) > 0 && frames[0].File == "" {
 			s.Library, frames = frames[0].Function, frames[1:]
 		}
 		if len(frames) > 0 {
-			s.Function, s.File, s.Site.Line = frames[0].Function, frames[0].File, frames[0].Line
+			s.Function, s.File, s.Line = frames[0].Function, frames[0].File, frames[0].Line
 		}
 		visit(&s)
 	}
@@ -179,10 +179,10 @@ func (p *profiler) add(r *Region, started int64) {
 		if !seen {
 			place, places[line], own = len(own), len(own), append(own, ownLine{line: line})
 		}
-		own[place].seconds += seconds(s.Time)
-		own[place].before += seconds(s.Before)
-		line.Count, line.Bytes, line.Listening = addUp(line.Count, s.Count), addUp(line.Bytes, s.Bytes), line.Listening+seconds(s.Listening)
-		k.Count, k.InMPI = addUp(k.Count, s.Count), k.InMPI+seconds(s.Time)
+		own[place].seconds += seconds(s.Row.Time)
+		own[place].before += seconds(s.Row.Before)
+		line.Count, line.Bytes, line.Listening = addUp(line.Count, s.Row.Count), addUp(line.Bytes, s.Row.Bytes), line.Listening+seconds(s.Row.Listening)
+		k.Count, k.InMPI = addUp(k.Count, s.Row.Count), k.InMPI+seconds(s.Row.Time)
 	})
 	for _, o := range own {
 		o.line.add(k.Rank, o)

@@ -45,8 +45,8 @@ func (j Job) WriteTrace(w io.Writer) (faults []string, err error) {
 	}
 	_, _ = out.WriteString(`{"displayTimeUnit":"ns","traceEvents":[`)
 	faults = j.each(func(r *Region, calls []Call, started int64) {
-		write(event{Name: "process_name", Phase: "M", Process: r.Rank, Args: eventArguments{Name: fmt.Sprintf("rank %d (%s)", r.Rank, beforeZero(r.Host[:]))}})
-		write(event{Name: "process_sort_index", Phase: "M", Process: r.Rank, Args: eventArguments{SortIndex: &r.Rank}})
+		write(event{Name: "process_name", Phase: "M", Process: r.Rank, Thread: 1, Args: eventArguments{Name: fmt.Sprintf("rank %d (%s)", r.Rank, beforeZero(r.Host[:]))}})
+		write(event{Name: "process_sort_index", Phase: "M", Process: r.Rank, Thread: 1, Args: eventArguments{SortIndex: &r.Rank}})
 		// A track's events must nest, so calls of several goroutines at once get tracks of their own.
 		// They are numbered from 1, since Perfetto takes thread 0 for the one that has the process's number.
 		var busyUntil []int64

@@ -166,6 +166,9 @@ func (f *Fault) setCall(value string) error {
 func opsNamed(name string) (ops []*call.Op) {
 	var inPackages []*call.Op
 	for _, op := range append(call.Defined(), Init, Finalize) {
+		if op.Unlisted { // It is only a name in the profile.
+			continue
+		}
 		if _, short, _ := strings.Cut(op.Name, "."); plain(op.Name) == name {
 			ops = append(ops, op)
 		} else if short != "" && plain(short) == name {

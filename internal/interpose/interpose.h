@@ -171,18 +171,28 @@ void mpiguard_delete_self_attributes(void);
 enum { MPIGUARD_LOG = 1024, MPIGUARD_LOG_FRAMES = 8 };
 
 typedef struct {
-	uint64_t number;
+	uint64_t number, state;
 	int64_t start, end;
+	uintptr_t thread;
 	mpiguard_step step, request;
 	uintptr_t frames[MPIGUARD_LOG_FRAMES];
 } mpiguard_logged;
 
+// Calls from one site that have left the log before Go took them. If mixed is set, they are from several.
+typedef struct {
+	mpiguard_logged first;
+	int64_t count, bytes, time, end;
+	int mixed;
+} mpiguard_sum;
+
 // mpiguard_log_pipe is -1 without a recorder. The next call writes to it if mpiguard_log_asleep is set.
-extern int mpiguard_log_pipe, mpiguard_log_asleep;
+extern int mpiguard_log_pipe, mpiguard_log_asleep, mpiguard_sums_used;
 extern uint64_t mpiguard_log_count;
 uint64_t mpiguard_log_begin(mpiguard_caller *);
 void mpiguard_log_end(uint64_t number);
-int mpiguard_log_read(uint64_t number, mpiguard_logged *);
+int mpiguard_log_take(uint64_t number, mpiguard_logged *);
+int64_t mpiguard_log_end_of(uint64_t number);
+int mpiguard_take_sum(mpiguard_sum *);
 
 // abort.c
 enum { MPIGUARD_C_FRAMES = 24 };

@@ -5,7 +5,6 @@
 #include "bare.h"
 
 #include <sys/param.h>
-#include <sys/socket.h>
 
 enum { PAGE = 4096, PAGES = MPIGUARD_RECORD / PAGE, WORDS = PAGE / sizeof(uint64_t) };
 // The last word of the file's first record says when a writer of this host has last flushed it. No copy goes there.

@@ -2,8 +2,6 @@ package recorder
 
 import (
 	"maps"
-	"runtime/debug"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/interpose"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/straggler"
 )
 
 // fetchPause is how far the record may lag behind foreign code that is busy.
@@ -22,28 +20,24 @@ const fetchPause = 10 * time.Millisecond
 type foreignCalls struct {
 	sync.Mutex
 	fetched atomic.Uint64
-	// open maps the log's numbers of calls that have not returned to ours.
-	open map[uint64]uint64
-	// sites holds the texts of each place from which calls are made.
-	sites map[foreignSite]siteTexts
+	// open maps each thread to the log's number of its call that has not returned, and anyOpen says that there is one.
+	open    map[uintptr]uint64
+	anyOpen atomic.Bool
 	// zero is the log's time at which the recorder has started.
 	zero time.Duration
 }
 
-type foreignSite struct {
-	name   string
-	caller uintptr
-	stack  [len(interpose.Logged{}.Stack)]uintptr
-}
-
-type siteTexts struct{ name, line uint16 }
-
-func (f *foreignCalls) hasNews() bool { return interpose.LogCount() != f.fetched.Load() }
-
 func (r *Recorder) followForeign() (stop func(), err error) {
 	f := &r.foreign
-	f.open, f.sites, f.zero = map[uint64]uint64{}, map[foreignSite]siteTexts{}, interpose.Now()-time.Since(r.started)
+	f.open, f.zero = map[uintptr]uint64{}, interpose.Now()-time.Since(r.started)
 	return interpose.StartLog(fetchPause, r.fetchForeign)
+}
+
+// catchUp comes before any other entry, since the ledger takes them in the order of time.
+func (r *Recorder) catchUp() {
+	if interpose.LogCount() != r.foreign.fetched.Load() || r.foreign.anyOpen.Load() {
+		r.fetchForeign()
+	}
 }
 
 // fetchForeign copies what is new in the log.
@@ -51,77 +45,103 @@ func (r *Recorder) fetchForeign() {
 	f := &r.foreign
 	f.Lock()
 	defer f.Unlock()
-	if r.broken.Load() {
-		return
-	}
-	defer r.survive(debug.SetPanicOnFault(true))
 	maps.DeleteFunc(f.open, r.endForeign)
 	last := interpose.LogCount()
 	first := max(f.fetched.Load(), last-min(last, interpose.LogLength)) + 1
-	r.calls.Add(first - 1 - f.fetched.Load())
+	r.skipInRing(first - 1 - f.fetched.Load())
+	interpose.TakeSums(r.addSum)
 	for n := first; n <= last; n++ {
-		logged, there := interpose.ReadLog(n)
+		logged, there := interpose.TakeLogged(n)
 		if !there && interpose.LogCount()-n < interpose.LogLength { // It is being written, and its thread will call for us again.
 			last = n - 1
 		} else if there {
-			r.addForeign(n, logged)
+			r.addForeign(n, &logged)
 		}
 	}
+	interpose.TakeSums(r.addSum) // More may have been replaced meanwhile.
 	f.fetched.Store(last)
+	f.anyOpen.Store(len(f.open) > 0)
 }
 
-// endForeign tells whether the call is over. One that the log has lost is taken to be.
-func (r *Recorder) endForeign(inLog, number uint64) bool {
-	logged, there := interpose.ReadLog(inLog)
-	if !there {
-		r.endAt(number, r.now())
-	} else if logged.End != 0 {
-		r.endAt(number, int64(logged.End-r.foreign.zero))
+func (r *Recorder) skipInRing(calls uint64) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.calls += calls
+}
+
+// endForeign tells whether the thread's call is over.
+func (r *Recorder) endForeign(thread uintptr, inLog uint64) bool {
+	end := interpose.EndOfLogged(inLog)
+	if end == 0 {
+		return false
 	}
-	return !there || logged.End != 0
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if k := r.ledger.find(thread); k != nil {
+		r.end(k, int64(end-r.foreign.zero))
+	}
+	return true
 }
 
-func (r *Recorder) addForeign(inLog uint64, logged interpose.Logged) {
-	step, kind := logged.Step, flight.Other
+// describeForeign needs the lock. The step is a wait's first request, or else the call.
+func (r *Recorder) describeForeign(logged *interpose.Logged) (e entry, step *interpose.Step, kind flight.Kind) {
+	step, e.bytes = &logged.Step, logged.Bytes
 	switch {
 	case logged.OnRequests:
-		step, kind = logged.Request, flight.Wait
+		step, kind, e.whom = &logged.Request, flight.Wait, straggler.Unknown
 	case step.Waits == hang.Collective:
-		kind = flight.Collective
+		kind, e.whom, e.collective = flight.Collective, straggler.Group(step.ID), true
+		r.ledger.History.Join(e.whom)
+	case step.Waits != hang.Busy && step.Peer == hang.Any:
+		kind, e.whom = flight.Message, straggler.AnyRank
 	case step.Waits != hang.Busy:
-		kind = flight.Message
+		kind, e.whom = flight.Message, straggler.Named(step.Peer)
 	}
-	texts := r.textsOf(logged)
-	entry := flight.Call{
-		Start: int64(logged.Start - r.foreign.zero), Bytes: step.Bytes, ID: step.ID, Turn: uint32(step.Sequence), Peer: flight.NoPeer, Tag: flight.AnyTag,
-		Name: texts.name, Object: r.texts.add(core.NameOfForeign(step)), Line: texts.line, Kind: kind,
-	}
-	if step.Waits == hang.Send || step.Waits == hang.Receive {
-		entry.Peer, entry.Tag = int32(step.Peer), int32(step.Tag)
-	}
-	if logged.End != 0 {
-		entry.End = int64(logged.End - r.foreign.zero)
-	}
-	number := r.add(entry)
-	if logged.End == 0 {
-		r.foreign.open[inLog] = number
-	}
+	e.receives = step.Waits == hang.Receive
+	e.row, _ = r.sites.find(&place{name: logged.Symbol, code: logged.Code, caller: logged.Caller, stack: logged.Stack[:]})
+	return e, step, kind
 }
 
-// textsOf words the line as the library's name, the Go line that has called it, and that line's caller.
-func (r *Recorder) textsOf(logged interpose.Logged) siteTexts {
-	site := foreignSite{logged.Name, logged.Caller, logged.Stack}
-	texts, known := r.foreign.sites[site]
-	if known {
-		return texts
+func (r *Recorder) addSum(sum *interpose.Sum) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	e := entry{row: flight.OverflowRow, whom: straggler.Unknown}
+	if !sum.Mixed {
+		e, _, _ = r.describeForeign(&sum.First)
 	}
-	places := []string{interpose.SiteOf(logged.Caller).Library}
-	for _, frame := range report.TrailOf(append(site.stack[:], 0)).Frames {
-		places = append(places, frame.Function+" "+frame.Place)
+	e.bytes = sum.Bytes
+	r.ledger.addBulk(&e, sum.Count, int64(sum.Time), int64(sum.First.Start-r.foreign.zero), int64(sum.End-r.foreign.zero))
+}
+
+func (r *Recorder) addForeign(inLog uint64, logged *interpose.Logged) {
+	f, start := &r.foreign, int64(logged.Start-r.foreign.zero)
+	// The thread's last call may have ended since we looked.
+	if earlier, isOpen := f.open[logged.Thread]; isOpen {
+		r.endForeign(logged.Thread, earlier)
+		delete(f.open, logged.Thread)
 	}
-	texts = siteTexts{r.texts.add("MPI_" + logged.Name), r.texts.add(strings.Join(places, " from "))}
-	if len(r.foreign.sites) < linesKept {
-		r.foreign.sites[site] = texts
+	object := core.NameOfForeign(logged.Step)
+	if logged.OnRequests {
+		object = core.NameOfForeign(logged.Request)
 	}
-	return texts
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	e, step, kind := r.describeForeign(logged)
+	k := r.ledger.find(logged.Thread)
+	if k != nil {
+		r.end(k, start)
+	}
+	k, _ = r.ledger.begin(k, logged.Thread, &e, start)
+	name, _ := r.texts.add(logged.Symbol)
+	slot := r.addToRing(k, name, r.texts.addName(object), kind, step.ID)
+	slot.Turn = uint32(step.Sequence)
+	if step.Waits == hang.Send || step.Waits == hang.Receive {
+		slot.Peer, slot.Tag = int32(step.Peer), int32(step.Tag)
+	}
+	slot.Number = k.number
+	if logged.End == 0 {
+		f.open[logged.Thread] = inLog
+	} else {
+		r.end(k, int64(logged.End-f.zero))
+	}
 }

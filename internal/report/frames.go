@@ -64,11 +64,12 @@ func Caller(stack []uintptr) Frame {
 
 // UserFrames resolves stack, leaving out our frames and Go's own.
 func UserFrames(stack []uintptr) (user []Frame) {
-	eachUserFrame(stack, func(function, file string, line int) { user = append(user, NewFrame(function, file, line)) })
+	EachUserFrame(stack, func(function, file string, line int) { user = append(user, NewFrame(function, file, line)) })
 	return user
 }
 
-func eachUserFrame(stack []uintptr, visit func(function, file string, line int)) {
+// EachUserFrame is [UserFrames] with whole names and paths.
+func EachUserFrame(stack []uintptr, visit func(function, file string, line int)) {
 	frames := runtime.CallersFrames(stack)
 	for more := len(stack) > 0; more; {
 		var frame runtime.Frame
@@ -172,6 +173,6 @@ func (t *Trail) Add(function, file string, line int) {
 
 // TrailOf resolves a stack.
 func TrailOf(stack []uintptr) (t Trail) {
-	eachUserFrame(stack, t.Add)
+	EachUserFrame(stack, t.Add)
 	return t
 }

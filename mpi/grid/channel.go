@@ -122,6 +122,9 @@ func (c *channel) step(steps native.Steps) (over bool, failure error) {
 	}
 	done := c.transfer.Advance(steps)
 	failed, failure := c.transfer.Err()
+	if !done && core.Observing() {
+		c.noteOpen()
+	}
 	if done {
 		c.transfer.Finish()
 		c.from[0], c.to[0], c.started = nil, nil, false
@@ -134,6 +137,16 @@ func (c *channel) step(steps native.Steps) (over bool, failure error) {
 	named := core.Label("", "", failure)
 	named.Err = fmt.Errorf("%v: %w", c.messages[failed].pending.Call, named.Err)
 	return true, named
+}
+
+// noteOpen tells the flight recorder of the first message that the round still waits for. It needs the lock.
+func (c *channel) noteOpen() {
+	for i := range c.messages {
+		if !c.transfer.Request(i).Done() {
+			c.base().NoteAwaited(c.messages[i].pending.Call)
+			return
+		}
+	}
 }
 
 // await completes a round in a call of op. Begin, if given, starts the round first. It returns

@@ -36,6 +36,7 @@ func (f *Field[T]) Start() error {
 		err = core.Observed(opStart, &f.channel.whole, func() error {
 			return core.UseMPI(func() error {
 				f.begin()
+				core.NoteBytes(f.channel.whole.Bytes())
 				f.awaited.write(bytesOf(f.Data))
 				return nil
 			})

@@ -39,6 +39,7 @@ func openLine(c *comm.Comm, check func() error) (l *line, err error) {
 	if err := cmp.Or(l.SetName("tasks of "+c.Name()), l.SetErrhandler(errhandler.Return)); err != nil {
 		return nil, err
 	}
+	objectOf(l.Comm).Base().Deals = true
 	alive := objectOf(l.Comm).Base().Members
 	for rank, member := range l.members {
 		if len(l.ranks) < len(alive) && alive[len(l.ranks)] == member {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
 )
 
 // The lines of progress come at twice the last distance, within these bounds.
@@ -50,7 +51,7 @@ func (p *progress) showFailures() {
 
 func (p *progress) count(task int, err error) {
 	call.NoteProgress() // A rank that works alone makes no call that would show it.
-	p.done.Add(1)
+	core.NoteStep(p.restored+int(p.done.Add(1)), p.total, true)
 	if err == nil {
 		return
 	}
@@ -63,6 +64,7 @@ func (p *progress) count(task int, err error) {
 
 // show prints on standard error until stop.
 func (p *progress) show() (stop func()) {
+	core.NoteStep(p.restored+int(p.done.Load()), p.total, true)
 	began, over := time.Now(), make(chan struct{})
 	go func() {
 		for wait := firstLine; ; wait = min(2*wait, longestWait) {
