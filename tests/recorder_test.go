@@ -2,10 +2,14 @@ package tests
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -16,6 +20,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
 )
 
 var buildReader = sync.OnceValues(func() ([]byte, error) {
@@ -99,6 +104,7 @@ func TestReportOnRunningAndFinishedJobs(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(tool(t, "trace", dir).exits(0).text), &trace))
 	calls, ends := map[int]int{}, map[int]float64{}
 	for _, e := range trace.TraceEvents {
+		require.Positive(t, e.Tid, "Perfetto takes thread 0 for the process's own")
 		if e.Ph == "X" {
 			require.Equal(t, oddName, e.Args.Object)
 			require.GreaterOrEqual(t, e.Ts, ends[e.Pid]-0.001)
@@ -109,7 +115,7 @@ func TestReportOnRunningAndFinishedJobs(t *testing.T) {
 
 	files := get(filepath.Glob(dir + "/*.calls"))
 	require.Len(t, files, 2)
-	assert.EqualValues(t, 2*128<<10, get(os.Stat(files[1])).Size())
+	assert.EqualValues(t, 2*192<<10, get(os.Stat(files[1])).Size())
 	require.NoError(t, os.Truncate(files[1], 70_000))
 	tool(t, "report", dir).exits(0).says("no record of rank", "cut short")
 }
@@ -139,5 +145,54 @@ func TestRecorderAllocatesNothing(t *testing.T) {
 	onRanks(t, 1, func(t *testing.T, world *comm.Comm) {
 		buf := []int{0}
 		assert.Zero(t, testing.AllocsPerRun(100, func() { must(comm.Allreduce(world, buf, buf, comm.Sum)); must(mpi.Self().Barrier()) }))
+		batch := get(comm.NewBatch(get(comm.RecvInit(world, []int{0}, 0, 0)), get(comm.SendInit(world, buf, 0, 0))))
+		g := get(grid.New(world, []int{4}, []bool{true}))
+		field, step := get(grid.NewField[int](g, grid.Stencil{Width: 1})), 0
+		assert.Zero(t, testing.AllocsPerRun(100, func() {
+			must(batch.Run(background))
+			must(field.Exchange(background))
+			step++
+			mpi.Progress(step, 0)
+		}))
+		require.NoError(t, errors.Join(batch.Free(), g.Free()))
 	})
+}
+
+var waitsForAFile = defineRun(func(_ context.Context, world *comm.Comm) error {
+	for ready(world); !exists(arg(0)); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return world.Barrier()
+})
+
+// The last word of a host's first region is the time of its last flush, in milliseconds.
+func TestHostFlushesOnceAndWritersLeaveNoTrace(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	j := start(t, 3, waitsForAFile.with(dir+"/go-on"), "MPIGUARD_REPORT_DIR="+dir)
+	var writers []string
+	for rank := range 3 {
+		sentinel := sentinelOf(j.pid(rank))
+		writer := "/proc/" + strings.TrimSpace(textOf(sentinel+"/task/"+filepath.Base(sentinel)+"/children"))
+		assert.Equal(t, "mpiguard-writer", strings.Trim(textOf(writer+"/cmdline")+textOf(writer+"/environ"), "\x00"))
+		assert.NotContains(t, textOf(fmt.Sprint("/proc/", j.pid(rank), "/maps")), dir, "no page of a rank's is the folder's")
+		writers = append(writers, writer)
+	}
+	awaitReport(t, dir, `(?m)^ranks 0-2: `)
+	path := get(filepath.Glob(dir + "/*.calls"))[0]
+	var flushes []uint64
+	for began := time.Now(); time.Since(began) < time.Second || flushes == nil; time.Sleep(20 * time.Millisecond) {
+		require.Less(t, time.Since(began), time.Minute)
+		if flushed := binary.LittleEndian.Uint64(get(os.ReadFile(path))[192<<10-8:]); flushed != 0 {
+			flushes = slices.Compact(append(flushes, flushed))
+		}
+	}
+	for i := 1; i < len(flushes); i++ {
+		assert.GreaterOrEqual(t, flushes[i]-flushes[i-1], uint64(10_000))
+	}
+	touch(t, dir+"/go-on")
+	j.wait().succeeds()
+	for _, writer := range writers {
+		assert.Eventually(t, func() bool { return get(filepath.Glob(writer+"/fd/*")) == nil }, time.Minute, 10*time.Millisecond)
+	}
 }

@@ -66,14 +66,14 @@ type OpenCall struct {
 	Listens uint16
 }
 
-// Book adds a call's time, up to end, to its row and to the history.
-func (t *Totals) Book(c OpenCall, end int64) {
+// Book adds the time of so many calls, up to end, to their row and to the history.
+func (t *Totals) Book(c OpenCall, end int64, calls uint32) {
 	if c.Listens != 0 {
 		t.Rows[c.Row].Listening += c.Time
 		return
 	}
 	t.Rows[c.Row].Time += c.Time
-	t.History.Add(c.Start, end, c.Time, c.Whom)
+	t.History.Add(c.Start, end, c.Time, c.Whom, calls)
 }
 
 // Frame is one place of a stack. That of a foreign library has no file.
@@ -124,7 +124,7 @@ func (r *Region) settle() (length int64) {
 	}
 	for _, c := range &t.Open {
 		if c.Start > 0 && c.Start <= length && c.Time >= 0 && c.Time <= length-c.Start && int(c.Row) < len(t.Rows) && isTime(t.Rows[c.Row].Time+t.Rows[c.Row].Listening) {
-			t.Book(c, length)
+			t.Book(c, length, 0)
 		}
 	}
 	clear(t.Open[:])

@@ -55,15 +55,15 @@ static uint64_t checksum(const uint64_t *page) {
 
 // Appends the whole record in one write. That needs no lock, and takes the room on the disk now.
 static int open_record(writer *w, char *path) {
-	int file = open_in_new_folders(path, O_RDWR | O_APPEND);
+	int file = open_in_new_folders(path, O_WRONLY | O_APPEND);
 	if (file < 0) return errno;
 	for (int i = 0; i < PAGES; i++) w->sums[i] = 0; // This is the sum of a page of zeros, so all others are copied once more.
 	int failure = outcome_of(syscall(SYS_write, file, w->plan->record, (long)MPIGUARD_RECORD), MPIGUARD_RECORD);
 	w->start = syscall(SYS_lseek, file, 0L, SEEK_CUR) - MPIGUARD_RECORD;
 	if (!failure && w->start % MPIGUARD_RECORD) failure = ENOSPC; // Another rank's write was cut short.
-	if (!failure && syscall(SYS_fcntl, file, F_SETFL, 0) < 0) failure = errno;
-	if (failure) close_fd(file);
-	else w->file = file;
+	// The copies need a descriptor of their own, since a server may go on appending when the flag has been cleared.
+	if (!failure && (w->file = open_at(AT_FDCWD, path, O_RDWR)) < 0) failure = errno;
+	close_fd(file);
 	return failure;
 }
 

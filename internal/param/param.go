@@ -79,7 +79,7 @@ var registry = []entry{
 		func(s *Settings, text string) (string, error) { return parseLimit(&s.HangTimeout, text) }},
 	{"report_dir", "path", "", "Folder in which every report is also written as JSON", inherited,
 		func(s *Settings, text string) (string, error) { return parseText(&s.ReportDir, text) }},
-	{"recorder", "switch", "on", "With report_dir, keep each rank's last calls there", inherited,
+	{"recorder", "switch", "on", "With report_dir, keep each rank's last calls and its totals there", inherited,
 		func(s *Settings, text string) (string, error) { return parseSwitch(&s.Recorder, text) }},
 	{"fatal_signals", "signals", "ABRT,BUS,FPE,SEGV", "Signals that get a crash report, or none", inherited,
 		func(s *Settings, text string) (string, error) { return parseSignals(&s.FatalSignals, text) }},

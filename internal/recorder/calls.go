@@ -69,7 +69,7 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 		r.lock.Unlock()
 		return 0
 	}
-	e.row, e.background = r.sites.find(&place{name: op.Name, code: op.Code, stack: stack[:]})
+	e.row, e.background = r.sites.find(place{name: op.Name, code: op.Code}, stack[:])
 	if e.collective {
 		r.ledger.History.Join(straggler.Group(b.ID))
 	}

@@ -167,7 +167,7 @@ func (l *ledger) end(k *lane, now int64) {
 	l.advance(now)
 	l.hide(k)
 	c := l.soFar(k)
-	l.Book(c, l.Latest)
+	l.Book(c, l.Latest, 1)
 	if !k.background {
 		l.waiting--
 		l.inMPI += c.Time
@@ -198,7 +198,7 @@ func (l *ledger) addBulk(e *entry, count, waited, start, end int64) {
 	row.Bytes += e.bytes
 	// Threads of foreign code may have overlapped, and other calls may have had their parts of that time.
 	waited = max(min(waited, end-start, l.Latest-l.inMPI), 0)
-	l.Book(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0))
+	l.Book(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0), uint32(count))
 	l.inMPI += waited
 	l.outside -= waited
 }

@@ -17,8 +17,6 @@ type sites struct {
 	// known maps hashes by open addressing: an entry has the upper bits of one, and below them an answer.
 	known         [slots]uint64
 	entries, used int
-	// byTexts finds a row that other addresses have led to.
-	byTexts map[[2]uint16]uint16
 }
 
 const (
@@ -32,19 +30,17 @@ const (
 	ours, unattended = 1 << 15, 1 << 14
 )
 
-// place is where a call was made.
+// place is what tells calls apart, beside their stacks.
 type place struct {
 	name string
 	// code is different for each name.
 	code uint32
 	// caller is the return address of a foreign call, or 0.
 	caller uintptr
-	// stack is of Go's frames. Zeros follow its last address.
-	stack []uintptr
 }
 
 func (s *sites) init(t *texts, totals *flight.Totals) {
-	s.texts, s.rows, s.used, s.byTexts = t, totals.Rows[:], flight.OverflowRow+1, map[[2]uint16]uint16{}
+	s.texts, s.rows, s.used = t, totals.Rows[:], flight.OverflowRow+1
 }
 
 func hashOf(seed uint64, addresses []uintptr) uint64 {
@@ -70,26 +66,26 @@ func (s *sites) remember(slot *uint64, hash uint64, answer uint16) uint16 {
 	return answer
 }
 
-// find also tells whether the call is on a goroutine of our own, beside the program's.
-func (s *sites) find(p *place) (row uint16, isUnattended bool) {
+// find takes Go's frames, of which zeros follow the last. It also tells whether the call is on a goroutine of our own, beside the program's.
+func (s *sites) find(p place, stack []uintptr) (row uint16, isUnattended bool) {
 	seed := uint64(p.code)<<32 + uint64(p.caller)
-	hash := hashOf(seed, p.stack)
+	hash := hashOf(seed, stack)
 	slot := s.slotOf(hash)
 	answer := uint16(*slot)
 	switch {
 	case *slot != 0:
 	case s.entries < mostStacks && s.used <= flight.RowsWithCallers:
-		answer = s.remember(slot, hash, s.learn(p, p.stack, flight.DeepestStack))
+		answer = s.remember(slot, hash, s.learn(p, stack, flight.DeepestStack))
 	default:
-		answer = s.findLine(p, seed)
+		answer = s.findLine(p, stack, seed)
 	}
 	return answer &^ unattended, answer&unattended != 0
 }
 
 // findLine goes by the innermost address in the user's code alone.
-func (s *sites) findLine(p *place, seed uint64) uint16 {
-	for i := range len(p.stack) + 1 {
-		address := p.stack[i:min(i+1, len(p.stack))]
+func (s *sites) findLine(p place, stack []uintptr, seed uint64) uint16 {
+	for i := range len(stack) + 1 {
+		address := stack[i:min(i+1, len(stack))]
 		isLast := len(address) == 0 || address[0] == 0
 		hash := hashOf(^seed, address)
 		slot := s.slotOf(hash)
@@ -111,7 +107,7 @@ func (s *sites) findLine(p *place, seed uint64) uint16 {
 }
 
 // learn gives a row to the call from at most so many of the user's frames among the addresses.
-func (s *sites) learn(p *place, addresses []uintptr, depth int) (answer uint16) {
+func (s *sites) learn(p place, addresses []uintptr, depth int) (answer uint16) {
 	var frames []flight.Frame
 	var words []string
 	shown := 1
@@ -141,13 +137,15 @@ func (s *sites) addRow(name, line string, frames []flight.Frame) uint16 {
 		stack = flight.AppendFrame(stack, add(f.Function), add(f.File), f.Line)
 	}
 	row := flight.Row{Name: add(name), Line: add(line), Stack: add(string(stack))}
-	key := [2]uint16{row.Name, row.Stack}
-	if !fits {
+	// Other addresses may have led to the same frames.
+	same := slices.IndexFunc(s.rows[:s.used], func(r flight.Row) bool { return r.Name == row.Name && r.Stack == row.Stack })
+	switch {
+	case fits && same >= 0:
+		return uint16(same)
+	case !fits || s.used == len(s.rows):
 		return flight.OverflowRow
 	}
-	if _, known := s.byTexts[key]; !known && s.used < len(s.rows) {
-		s.rows[s.used], s.byTexts[key] = row, uint16(s.used)
-		s.used++
-	}
-	return s.byTexts[key] // Without room that is 0, the overflow row.
+	s.rows[s.used] = row
+	s.used++
+	return uint16(s.used - 1)
 }

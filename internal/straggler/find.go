@@ -18,8 +18,10 @@ const (
 	leastLoss = 0.03
 	// A spell has so many periods at least, and the rank is slower in that share of them.
 	shortestSpell, steadiness = 4, 0.7
+	// shortestByMessages is the least for a spell that only messages show.
+	shortestByMessages = 12
 	// margin is the standard deviations by which it must stand out from the most that chance would give.
-	margin = 1.5
+	margin = 1.75
 	// mostFindings keeps the search of hosts linear in the job's size.
 	mostFindings = 16
 )
@@ -88,7 +90,7 @@ func (t *table) spells() (spells []spell) {
 	ordinary := lowerMedian(slices.DeleteFunc(slices.Clone(shares), func(share float64) bool { return share < idle }))
 	// Of so many cells, chance alone puts one that far out.
 	chance := math.Sqrt(2 * math.Log(float64(len(t.ranks)*len(t.usual))))
-	s := search{usual: make([]float32, len(t.usual)), bar: (chance + margin) * t.noise()}
+	s := search{table: t, usual: make([]float32, len(t.usual)), bar: (chance + margin) * t.noise()}
 	for s.rank, s.row = range t.cells {
 		copy(s.usual, t.usual)
 		// In a pipeline, the ranks before a straggler run ahead and are just as busy, until they wait at the end.
@@ -106,6 +108,7 @@ func (t *table) spells() (spells []spell) {
 
 // search looks at one rank.
 type search struct {
+	table *table
 	rank  int
 	row   []cell
 	usual []float32
@@ -142,7 +145,7 @@ func (s search) appendSpells(spells []spell, from, to int) []spell {
 
 // measure fills in the sums, and tells whether the spell deserves blame.
 func (s search) measure(found *spell) bool {
-	var slow, awaited float64
+	var slow, awaited, byName float64
 	for p := found.first; p < found.end; p++ {
 		found.busy, found.usual = found.busy+float64(s.row[p].busy), found.usual+float64(s.usual[p])
 		if s.row[p].busy > slowerInPeriod*s.usual[p] {
@@ -151,10 +154,23 @@ func (s search) measure(found *spell) bool {
 		if s.row[p].isAwaited() {
 			awaited++
 		}
+		if s.row[p].direct <= s.row[p].follower {
+			byName++
+		}
 	}
 	periods, excess := float64(found.end-found.first), found.busy-found.usual
 	lasts := periods >= shortestSpell && slow >= steadiness*periods && 2*awaited >= periods
-	return lasts && found.busy >= slower*found.usual && excess >= leastLoss*periods && excess >= s.bar*math.Sqrt(periods)
+	leastExcess := max(leastLoss*periods, s.bar*math.Sqrt(periods))
+	if !lasts || found.busy < slower*found.usual || excess < leastExcess {
+		return false
+	}
+	inSpell, inRun, known := s.table.slowness(*found)
+	if !known {
+		return true
+	}
+	// Buffered messages hide a part of the noise. So a spell that they may have made must show in the whole run's work too.
+	keepsStep := found.busy < slower*inSpell*found.usual && (2*byName < periods || periods >= shortestByMessages)
+	return inSpell >= slower && found.busy*(1-1/inSpell) >= leastExcess && (keepsStep || inRun >= turningPoint)
 }
 
 // slowHost returns the working ranks of the spell's host, if they are several and nearly all slow, and the job has another host.
@@ -165,16 +181,16 @@ func (t *table) slowHost(s spell) (mates []int) {
 			hasOthers = true
 			continue
 		}
-		var busy, usual, idle float32
+		var busy, usual, idle float64
 		for p := s.first; p < s.end; p++ {
 			if c := t.cells[i][p]; c.there {
-				busy, usual, idle = busy+c.busy, usual+t.usual[p], idle+t.idle[p]
+				busy, usual, idle = busy+float64(c.busy), usual+s.usual/float64(s.end-s.first), idle+float64(t.idle[p])
 			}
 		}
 		if busy > idle {
 			mates = append(mates, r.Number)
 		}
-		if busy > idle && busy >= turningPoint*usual {
+		if busy > idle && busy >= max(turningPoint*usual, usual+(s.busy-s.usual)/3) {
 			slow++
 		}
 	}

@@ -80,8 +80,8 @@ func (h *History) shift() uint64 { return narrowest + min(h.Doublings, mostDoubl
 // Join notes that the rank is a member of the group.
 func (h *History) Join(group Whom) { h.Groups[uint8(group)] = group }
 
-// Add books a call, of which waited counts as time in MPI. No time may be negative.
-func (h *History) Add(start, end, waited int64, whom Whom) {
+// Add books so many calls, of which waited counts as time in MPI. No time may be negative.
+func (h *History) Add(start, end, waited int64, whom Whom, calls uint32) {
 	h.reach(end)
 	shift := h.shift()
 	first, last := start>>shift, end>>shift
@@ -94,7 +94,7 @@ func (h *History) Add(start, end, waited int64, whom Whom) {
 	}
 	w := &h.Windows[last]
 	w.Waited += left
-	w.Calls = max(w.Calls, w.Calls+1)
+	w.Calls = max(w.Calls, w.Calls+calls)
 	w.vote(whom, left)
 }
 

@@ -23,8 +23,9 @@ type cell struct {
 	busy float32
 	// follower is the least busy share of a rank that has mainly waited for this one, and direct that of one which has named it.
 	follower, direct float32
+	calls            float32
 	whom             Whom
-	there, hasCalled bool
+	there            bool
 }
 
 // table has a row of cells for each rank.
@@ -97,14 +98,15 @@ func (t *table) row(r Rank, periods int) []cell {
 			continue
 		}
 		var sum Window
+		var calls float64
 		for i := from >> shift; i <= (to-1)>>shift; i++ {
 			w, start, end := &r.History.Windows[i], i<<shift, min((i+1)<<shift, int64(r.Length))
 			part := float64(min(end, to)-max(start, from)) / float64(end-start)
-			sum.Waited, sum.Calls = sum.Waited+int64(part*float64(w.Waited)), sum.Calls|w.Calls
+			sum.Waited, calls = sum.Waited+int64(part*float64(w.Waited)), calls+part*float64(w.Calls)
 			sum.vote(w.Whom, int64(part*float64(w.Lead)))
 		}
 		busy := min(max(1-float32(sum.Waited)/float32(to-from), 0), 1)
-		cells[p] = cell{busy: busy, follower: 1, direct: 1, whom: sum.Whom, there: true, hasCalled: sum.Calls > 0}
+		cells[p] = cell{busy: busy, follower: 1, direct: 1, whom: sum.Whom, there: true, calls: float32(calls)}
 	}
 	return cells
 }
@@ -124,7 +126,7 @@ func (t *table) findUsual(p int) (idleIsUsual bool) {
 			working = append(working, c.busy)
 		default:
 			idle = append(idle, c.busy)
-			if c.hasCalled {
+			if c.calls > 0 {
 				keepingStep++
 			}
 		}
@@ -146,8 +148,8 @@ func (t *table) findFollowers(p int, idleIsUsual bool, index map[int]int, member
 		}
 		target, known := index[c.whom.rank()]
 		switch kind := c.whom.kind(); {
-		// A rank that takes messages from any other is a dealer to those that name it, and waiting for it is their job.
-		case kind == named && known && !t.cells[target][p].whom.takesAny(), kind == first && known && !idleIsUsual:
+		case (kind == named || kind == first) && (!known || t.areDealing(c, t.cells[target][p], idleIsUsual)):
+		case kind == named, kind == first:
 			awaited := &t.cells[target][p]
 			awaited.follower, awaited.direct = min(awaited.follower, c.busy), min(awaited.direct, c.busy)
 		case kind == group && len(members[c.whom]) > 1:
@@ -168,17 +170,31 @@ func (t *table) findFollowers(p int, idleIsUsual bool, index map[int]int, member
 	}
 }
 
-// noise estimates the standard deviation of a rank's busy share around the usual one. It goes by the
-// changes from one period to the next, to which a rank that is slow throughout adds nothing.
+// areDealing tells a dealer and its worker from a straggler and a rank behind it. A dealer takes messages from any rank, and its workers
+// name it. Its own wait shows that a rank is late only where other ranks work too, and can be compared with that one.
+func (t *table) areDealing(waiter, awaited cell, idleIsUsual bool) bool {
+	if waiter.whom.kind() == named {
+		return awaited.whom.takesAny()
+	}
+	return idleIsUsual || len(t.ranks) == 2 && awaited.whom.kind() == named
+}
+
+// noise estimates the standard deviation of the difference between two ranks' busy shares. It goes by
+// the changes from one period to the next, to which a rank that is slow throughout adds nothing.
 func (t *table) noise() float64 {
 	const meanChange = 2 / math.SqrtPi // This is that of a normal distribution whose deviation is 1.
 	var sum, count float64
-	for _, row := range t.cells {
-		for p := 1; p < len(row); p++ {
-			if row[p-1].there && row[p].there && row[p-1].busy >= t.idle[p-1] && row[p].busy >= t.idle[p] {
-				sum += math.Abs(float64(row[p].busy - t.usual[p] - row[p-1].busy + t.usual[p-1]))
-				count++
+	for p := 1; p < len(t.usual); p++ {
+		last, hasLast := float32(0), false
+		for _, row := range t.cells {
+			if !row[p-1].there || !row[p].there || row[p-1].busy < t.idle[p-1] || row[p].busy < t.idle[p] {
+				continue
 			}
+			change := row[p].busy - row[p-1].busy
+			if hasLast {
+				sum, count = sum+math.Abs(float64(change-last)), count+1
+			}
+			last, hasLast = change, true
 		}
 	}
 	return sum / max(count, 1) / meanChange

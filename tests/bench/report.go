@@ -87,7 +87,7 @@ func (f figures) table() string {
 	row("Pool, 256 empty tasks", "× errgroup", "1.00", f.of("pool 256: %s/errgroup", ours))
 	row("check=on, heat at 1024", "× check=off", "1.10", f.of("check"))
 	row("check=strict, heat at 1024", "× check=off", "1.5", f.of("strict"))
-	row("Recorder, heat at 1024", "× without", "1.02", f.of("recorder"))
+	row("Recorder, heat at 1024", "× without", "1.01", f.of("recorder"))
 	row("Recorder, 8 B ping-pong", "× without", "1.25", f.of("recorded pingpong 8: %s/C", ours)/f.of("unrecorded pingpong 8: %s/C", ours))
 	for _, work := range foreignWork {
 		added := func(prefix string) float64 {

@@ -63,6 +63,7 @@ func TestMain(m *testing.M) {
 		return inOrder(func() error { return t.perform(p.steps) }, func() error { return f.strike(atTheEnd, c) })
 	})
 	_ = f.strike(afterFinalize, nil)
+	saveCalls(*asRank)
 	fmt.Println(lastLine)
 }
 
@@ -136,10 +137,18 @@ func runJob(t *testing.T, seed uint64, which int, check string) {
 	if f != nil {
 		cmd.Env = append(cmd.Env, "MPIGUARD_HANG_TIMEOUT=10s")
 	}
+	// Of a seed's two correct jobs one is recorded, so both paths through a call are tried with each kind of check.
+	counted := f == nil && (check == "off") == (seed/2%2 == 0)
+	if counted {
+		cmd.Env = append(cmd.Env, "MPIGUARD_REPORT_DIR="+dir+"/records")
+	}
 	j := job{plan: p, surroundings: s, fault: f}
 	j.status, j.text = s.run(t, cmd)
 
 	outcome := j.judge(t)
+	if counted && !t.Failed() {
+		t.Run("counts", func(t *testing.T) { checkCounts(t, p, dir) })
+	}
 	if t.Failed() {
 		outcome = "broken promises"
 		text := regexp.MustCompile(`(?m)^(goroutine \d+ .*\n|.*\n\t/.*\n|\n)+`).ReplaceAllString(j.text, "") // Go's stacks hide the rest.

@@ -55,11 +55,15 @@ func fromC(inC func(turn, foreign.Comm) error, inGo func(turn) error) func(turn)
 		if err != nil {
 			return err
 		}
-		if t.goRanks>>t.rank()&1 == 1 && cmp.Or(os.Getenv("MPIGUARD_CHECK"), "off") == "off" {
+		if t.isInGo() {
 			return inGo(t)
 		}
 		return inC(t, foreign.Comm(fint))
 	}
+}
+
+func (t turn) isInGo() bool {
+	return t.goRanks>>t.rank()&1 == 1 && cmp.Or(os.Getenv("MPIGUARD_CHECK"), "off") == "off"
 }
 
 func (t turn) neighbours(c foreign.Comm) foreign.Ring {

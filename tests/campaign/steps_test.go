@@ -98,6 +98,7 @@ func (t turn) perform(steps []*step) error {
 		if err := t.fault.strike(t.id, t.c); err != nil {
 			return err
 		}
+		t.noteCalls()
 		if err := t.kind.run(t); err != nil {
 			return err
 		}

@@ -1,0 +1,59 @@
+//go:build install
+
+package tests
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// manyLines is more than a rank has room for.
+const manyLines = 900
+
+var programOfManyLines = `package main
+
+import (
+	"context"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/mpi"
+)
+
+func solve(_ context.Context, world *comm.Comm) error {
+` + strings.Repeat("\t_ = mpi.Self().Barrier()\n", manyLines) + `	return nil
+}
+
+func main() { mpi.Run(solve) }
+`
+
+// The flags are those of TestProofsOfAStrippedBuild, so Go's own library is compiled once for both.
+func TestProfileOfAStrippedBuildWithManyLines(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/main.go", programOfManyLines)
+	execute(t, dir, moduleSources(t)["zip"], "bash", "-ec", `
+		go mod init solver && go get `+module+`@v0.0.1 && go mod tidy && go mod vendor
+		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o trimmed -trimpath`)
+	launch(t, 2, program{dir + "/trimmed"}, "MPIGUARD_REPORT_DIR="+dir).succeeds()
+	p, calls := profileOf(t, dir), 0
+	for _, l := range p.Lines {
+		calls += l.Count
+		require.True(t, l.Overflow || l.File == "solver/main.go" && l.Count == 2, "%+v", l)
+	}
+	assert.Equal(t, 2*(manyLines+1), calls, "with Finalize")
+	assert.Greater(t, len(p.Lines), 512)
+	tool(t, "profile", "-pprof", dir+"/out", dir).says(`\(all others\) +the lines beyond the 512 or more`, `Barrier +main.solve main.go:\d+`)
+
+	pprof := func(args ...string) string {
+		return execute(t, dir, nil, append(append([]string{"go", "tool", "pprof", "-sample_index=calls"}, args...), "out")...)
+	}
+	assert.Regexp(t, `\. +2 +11:\s+_ = mpi.Self\(\).Barrier\(\)`, pprof("-list=main.solve", "-trim_path=solver"))
+	for rank := range 2 {
+		assert.Contains(t, pprof("-top", "-nodefraction=0", fmt.Sprint("-tagfocus=rank=", rank)), fmt.Sprintf("accounting for %d, 50.00%%", manyLines+1))
+	}
+	assert.Regexp(t, `(?s)host: Total.*rank: Total`, pprof("-tags"))
+}
