@@ -61,7 +61,7 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	if op.Waits && (op.Drives || request != c) && !b.Deals { // NoteAwaited will tell, if the wait lasts.
 		e.whom = straggler.Unknown
 	}
-	id, now := caller.Goroutine(), r.now()
+	id := caller.Goroutine()
 
 	r.lock.Lock()
 	k := r.ledger.find(id)
@@ -73,7 +73,7 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	if e.collective {
 		r.ledger.History.Join(straggler.Group(b.ID))
 	}
-	k, ticket = r.ledger.begin(k, id, &e, now)
+	k, ticket = r.ledger.begin(k, id, &e, r.clock.now())
 	if facts.inRing && !op.Unlisted {
 		if b.Recorded.Load() == 0 {
 			b.Recorded.Store(known | uint32(r.texts.addName(b.Name())))
@@ -144,9 +144,8 @@ func (r *Recorder) End(ticket uint64) {
 		return
 	}
 	r.catchUp()
-	now := r.now()
 	r.lock.Lock()
-	r.end(&r.ledger.lanes[ticket-1], now)
+	r.end(&r.ledger.lanes[ticket-1], r.clock.now())
 	r.lock.Unlock()
 }
 

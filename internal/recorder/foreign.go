@@ -29,7 +29,7 @@ type foreignCalls struct {
 
 func (r *Recorder) followForeign() (stop func(), err error) {
 	f := &r.foreign
-	f.open, f.zero = map[uintptr]uint64{}, interpose.Now()-time.Since(r.started)
+	f.open, f.zero = map[uintptr]uint64{}, interpose.Now()-time.Since(r.clock.started)
 	return interpose.StartLog(fetchPause, r.fetchForeign)
 }
 

@@ -93,7 +93,7 @@ func (l *ledger) addLane(id uintptr) *lane {
 	return &l.lanes[l.recent]
 }
 
-// advance ignores a time that is past, since goroutines read the clock before they get the lock.
+// advance ignores a time that is past, since foreign calls come in late, and the clock may be set back a little.
 func (l *ledger) advance(now int64) {
 	passed := max(now-l.Latest, 0)
 	switch l.Latest += passed; l.waiting {

@@ -142,3 +142,13 @@ func TestRoomIsBounded(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { r.sites.find(late, stack[:]) }))
 	runtime.KeepAlive(r)
 }
+
+func TestClockKeepsToTheSystems(t *testing.T) {
+	c := newClock()
+	for range 8 {
+		time.Sleep(20 * time.Millisecond)
+		before, now, after := int64(time.Since(c.started)), c.now(), int64(time.Since(c.started))
+		assert.True(t, now > before-ms && now < after+ms, "%d is between %d and %d", now, before, after)
+		c.adjust()
+	}
+}

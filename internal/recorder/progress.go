@@ -27,9 +27,9 @@ func (c *counter) note(into *flight.Counter, done, total, now int64) {
 
 // NoteStep records how far the program has come, or with ofTasks how far tasks.Map has.
 func (r *Recorder) NoteStep(done, total int, ofTasks bool) {
-	now := max(r.now(), 1)
 	r.lock.Lock()
 	defer r.lock.Unlock()
+	now := max(r.clock.now(), 1)
 	if ofTasks {
 		r.tasks.note(&r.ledger.Tasks, int64(done), int64(total), now)
 	} else {
@@ -41,7 +41,7 @@ func (r *Recorder) NoteStep(done, total int, ofTasks bool) {
 func (r *Recorder) NoteSaved() {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	r.ledger.SavedAt, r.ledger.SavedStep = max(r.now(), 1), -1
+	r.ledger.SavedAt, r.ledger.SavedStep = max(r.clock.now(), 1), -1
 	if r.ledger.Step.At != 0 {
 		r.ledger.SavedStep = r.ledger.Step.Done
 	}

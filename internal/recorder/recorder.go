@@ -40,7 +40,6 @@ type Config struct {
 // Recorder is safe for concurrent use.
 type Recorder struct {
 	Config
-	started time.Time
 	stop    func()
 	foreign foreignCalls
 	ops     [256]opFacts
@@ -48,6 +47,7 @@ type Recorder struct {
 	// lock covers the rest. Nothing that can wait happens under it.
 	lock   sync.Mutex
 	region *flight.Region
+	clock  clock
 	// calls counts those of the ring.
 	calls       uint64
 	ledger      ledger
@@ -89,11 +89,11 @@ func Open(c Config) (*Recorder, error) {
 }
 
 func newRecorder(c Config, region *flight.Region) *Recorder {
-	r := &Recorder{Config: c, started: time.Now(), region: region}
+	r := &Recorder{Config: c, clock: newClock(), region: region}
 	*region = flight.Region{} // An Init that has failed may have used it.
 	region.Header = flight.Header{
 		Magic: [len(flight.Magic)]byte([]byte(flight.Magic)), Version: flight.Version, Rank: int32(c.Rank), Size: int32(c.Size),
-		PID: int32(os.Getpid()), Started: r.started.UnixNano(), Skew: int64(c.Skew), Flags: c.Flags(), Launcher: int32(launcher.LocalPID()),
+		PID: int32(os.Getpid()), Started: r.clock.started.UnixNano(), Skew: int64(c.Skew), Flags: c.Flags(), Launcher: int32(launcher.LocalPID()),
 	}
 	copy(region.Host[:], report.Host())
 	r.texts.init(region)
@@ -102,8 +102,6 @@ func newRecorder(c Config, region *flight.Region) *Recorder {
 	r.learnOps()
 	return r
 }
-
-func (r *Recorder) now() int64 { return int64(time.Since(r.started)) }
 
 // keepBeating also watches the writer. It counts beats, since a job that is suspended must not take that for a stall.
 func (r *Recorder) keepBeating(ctx context.Context) {
@@ -136,7 +134,8 @@ func (r *Recorder) beat() {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if r.region.State != flight.Finished {
-		r.ledger.showOpenCalls(r.now())
+		r.clock.adjust()
+		r.ledger.showOpenCalls(r.clock.now())
 		r.region.Alive, r.region.Forgiven, r.region.Flags = r.ledger.Latest, uint32(forgiven), flags
 	}
 }
@@ -148,7 +147,7 @@ func (r *Recorder) Mark(state flight.State, cause exit.Cause, text string) {
 	defer r.lock.Unlock()
 	if h := &r.region.Header; h.State == flight.Running || h.State == flight.Joining && state == flight.Failed {
 		clear(h.Report[copy(h.Report[:], text):])
-		h.Reason, h.Status, h.Ended, h.State = cause.Reason(), int32(cause.Status()), r.now(), state
+		h.Reason, h.Status, h.Ended, h.State = cause.Reason(), int32(cause.Status()), r.clock.now(), state
 	}
 }
 

@@ -46,6 +46,9 @@ func (s *sites) init(t *texts, totals *flight.Totals) {
 func hashOf(seed uint64, addresses []uintptr) uint64 {
 	const odd = 0x9e3779b97f4a7c15
 	for _, address := range addresses {
+		if address == 0 {
+			break
+		}
 		seed = bits.RotateLeft64(seed, 23) + uint64(address)*odd
 	}
 	return (seed^seed>>32)*odd | 1<<63
