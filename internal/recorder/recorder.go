@@ -45,7 +45,7 @@ type Recorder struct {
 	ops     [256]opFacts
 
 	// lock covers the rest. Nothing that can wait happens under it.
-	lock   sync.Mutex
+	lock   spinLock
 	region *flight.Region
 	clock  clock
 	// calls counts those of the ring.

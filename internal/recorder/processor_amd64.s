@@ -1,3 +1,5 @@
+//go:build !race
+
 #include "textflag.h"
 
 TEXT ·ticks(SB), NOSPLIT|NOFRAME, $0-8
@@ -5,4 +7,9 @@ TEXT ·ticks(SB), NOSPLIT|NOFRAME, $0-8
 	SHLQ $32, DX
 	ORQ DX, AX
 	MOVQ AX, ret+0(FP)
+	RET
+
+TEXT ·release(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ word+0(FP), AX
+	MOVL $0, (AX)
 	RET

@@ -1,7 +1,0 @@
-//go:build !amd64
-
-package recorder
-
-const hasTicks = false
-
-func ticks() uint64 { return 0 }
