@@ -53,7 +53,7 @@ bench:
 	scripts/install mpi4py
 	$(WITH) go build -o build/bench ./tests/bench
 	$(WITH) build/bench -jobs $(JOBS) -plot build/latency.svg
-	go test -run '^$$' -bench . -benchtime 1x ./internal/hang ./internal/flight
+	go test -run '^$$' -bench . -benchtime 1x ./internal/hang ./internal/flight ./internal/boxes
 	go test -run '^$$' -bench . -benchtime 25x ./internal/launcher
 
 # Each program gives four jobs: two correct ones, and two with a failure.

@@ -172,6 +172,7 @@ func (c *coupling) showRefusals() {
 		"Open":               second(file.Open(world, os.DevNull, file.ReadOnly)),
 		"checkpoint.Save":    checkpoint.Save(world, os.Getenv("MPIGUARD_REPORT_DIR")+"/refused"),
 		"grid.New":           second(grid.New(world, []int{9}, nil)),
+		"NewPlan":            second(grid.NewPlan[int](world, file.Block{}, file.Block{})),
 		"tasks.Map":          second(tasks.Map(c.ctx, world, []int{1}, func(_ context.Context, n int) (int, error) { return n, nil })),
 		"ulfm.Run":           ulfm.Run(c.ctx, world, func(context.Context, *comm.Comm) error { return nil }),
 	} {

@@ -49,6 +49,7 @@ var ghostCases = []gridCase{
 	{[]int{8, 8}, []bool{true, false}, grid.Stencil{Width: 2}},
 	{[]int{6, 6}, []bool{true, false}, grid.Stencil{Width: 1, Corners: true}},
 	{[]int{6, 5, 4}, []bool{true, true, true}, grid.Stencil{Width: 1}},
+	{[]int{6, 2}, []bool{false, true}, grid.Stencil{Width: 3}},
 	{[]int{3, 2, 4, 2}, []bool{false, true, true, false}, grid.Stencil{Width: 1}},
 }
 
@@ -154,6 +155,7 @@ func TestUnfinishedExchanges(t *testing.T) {
 		require.ErrorIs(t, f.Exchange(ended), context.Canceled)
 		assert.Equal(t, "[NaN 5 NaN]", fmt.Sprint(f.Data), "a program that drops the error cannot go on with old ghosts")
 		assert.Panics(t, func() { f.At(1) })
+		assert.Len(t, f.Row(), 3)
 		require.NoError(t, world.Barrier())
 
 		started := f.Data

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -25,9 +27,26 @@ type gridCase struct {
 	stencil  grid.Stencil
 }
 
+// anyLayout gives each prime factor of the ranks to some axis, and cuts that anywhere, so that blocks may be empty.
+func anyLayout(shape []int, ranks int) *rapid.Generator[grid.Config] {
+	return rapid.Custom(func(t *rapid.T) grid.Config {
+		along, cuts := slices.Repeat([]int{1}, len(shape)), make([][]int, len(shape))
+		for factor, left := 2, ranks; left > 1; factor++ {
+			for ; left%factor == 0; left /= factor {
+				along[rapid.IntRange(0, len(shape)-1).Draw(t, "axis")] *= factor
+			}
+		}
+		for axis, length := range shape {
+			cuts[axis] = append(rapid.SliceOfN(rapid.IntRange(0, length), along[axis]-1, along[axis]-1).Draw(t, "cuts"), 0, length)
+			slices.Sort(cuts[axis])
+		}
+		return grid.Config{Cuts: cuts}
+	})
+}
+
 var gridCases = rapid.Custom(func(t *rapid.T) gridCase {
 	shape := rapid.SliceOfN(rapid.IntRange(1, 9), 1, 4).Draw(t, "shape")
-	stencil := grid.Stencil{Width: rapid.SampledFrom([]int{1, 1, 1, 2, 0}).Draw(t, "width"), Corners: rapid.Bool().Draw(t, "corners")}
+	stencil := grid.Stencil{Width: rapid.SampledFrom([]int{1, 1, 2, 3, 0, 9 - 2*len(shape)}).Draw(t, "width"), Corners: rapid.Bool().Draw(t, "corners")}
 	return gridCase{shape, rapid.SliceOfN(rapid.Bool(), len(shape), len(shape)).Draw(t, "periodic"), stencil}
 })
 
@@ -47,7 +66,7 @@ func eachCell(b file.Block, margin int, visit func(cell []int), outer ...int) {
 func (k gridCase) serial(cell []int) (index int) {
 	for axis, i := range cell {
 		if k.periodic[axis] {
-			i = (i + k.shape[axis]) % k.shape[axis]
+			i = (i + 10*k.shape[axis]) % k.shape[axis]
 		}
 		if i < 0 || i >= k.shape[axis] {
 			return -1
@@ -57,8 +76,9 @@ func (k gridCase) serial(cell []int) (index int) {
 	return index
 }
 
-func (k gridCase) check(t *testing.T, g *grid.Grid, f *grid.Field[[3]int32]) {
-	block, rank := g.Block(), g.Comm().Rank()
+// checkOn exchanges a field of the grid, and frees both.
+func (k gridCase) checkOn(t *testing.T, g *grid.Grid) {
+	f, block, rank := get(grid.NewField[[3]int32](g, k.stencil)), g.Block(), g.Comm().Rank()
 	for round := range int32(2) {
 		eachCell(block, 0, func(cell []int) { *f.At(cell...) = [3]int32{int32(k.serial(cell)) + 1, int32(rank), round} })
 		require.NoError(t, f.Start())
@@ -75,6 +95,10 @@ func (k gridCase) check(t *testing.T, g *grid.Grid, f *grid.Field[[3]int32]) {
 			} else if k.serial(cell) < 0 || outside > 1 && !k.stencil.Corners {
 				want = [3]int32{}
 			}
+			last := len(cell) - 1
+			if &f.Row(cell[:last]...)[cell[last]-block.Start[last]+k.stencil.Width] != f.At(cell...) {
+				require.Fail(t, "a row is wrong", "%+v: %v", k, cell)
+			}
 			if want != *f.At(cell...) || (k.serial(cell) < 0) != (g.Owner(cell...) == comm.ProcNull) {
 				require.Fail(t, "a cell is wrong", "%+v: %v has %v, not %v", k, cell, *f.At(cell...), want)
 			}
@@ -87,31 +111,35 @@ func (k gridCase) check(t *testing.T, g *grid.Grid, f *grid.Field[[3]int32]) {
 	}
 	require.NoError(t, comm.Allreduce(g.Comm(), cells, cells, comm.Sum))
 	require.Equal(t, whole, cells[0])
+	require.NoError(t, g.Free())
 }
 
 func TestFieldsAgreeWithASerialArray(t *testing.T) {
 	t.Parallel()
-	for ranks, cases := range map[int]int{1: 100, 2: 100, 3: 8, 6: 6} {
+	for ranks, cases := range map[int]int{1: 60, 2: 60, 3: 8, 6: 6} {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
 			onRanks(t, ranks, func(t *testing.T, world *comm.Comm) {
-				for seed, checked := 0, 0; checked < cases; seed++ {
-					k := gridCases.Example(seed)
-					if slices.Min(k.shape) < k.stencil.Width || slices.Max(k.shape) < ranks {
-						continue
+				for seed := range cases {
+					k, layout := gridCases.Example(seed), grid.Config{}
+					if seed%2 == 0 || slices.Max(k.shape) < ranks {
+						layout = anyLayout(k.shape, ranks).Example(seed)
 					}
-					g := get(grid.New(world, k.shape, k.periodic))
-					if f, err := grid.NewField[[3]int32](g, k.stencil); err == nil {
-						k.check(t, g, f)
-						checked++
-					} else {
-						require.ErrorIs(t, err, errhandler.ErrDims)
-						require.Equal(t, 2, k.stencil.Width)
-					}
-					require.NoError(t, g.Free())
+					k.checkOn(t, get(layout.New(world, k.shape, k.periodic)))
+				}
+				for _, k := range wideStencils {
+					k.checkOn(t, get(grid.New(world, k.shape, k.periodic)))
 				}
 			})
 		})
 	}
+}
+
+// wideStencils are wider than a block, or than the array.
+var wideStencils = []gridCase{
+	{[]int{32, 32, 1}, []bool{false, false, true}, grid.Stencil{Width: 2}},
+	{[]int{11, 7}, []bool{true, true}, grid.Stencil{Width: 2, Corners: true}},
+	{[]int{12, 12}, []bool{true, true}, grid.Stencil{Width: 4}},
+	{[]int{6, 2}, []bool{true, true}, grid.Stencil{Width: 15, Corners: true}},
 }
 
 func TestLayoutFollowsTheShape(t *testing.T) {
@@ -126,6 +154,63 @@ func TestLayoutFollowsTheShape(t *testing.T) {
 		_, dest = square.Shift(1, 1)
 		assert.Equal(t, []int{rank + 1, rank + 1, comm.ProcNull}[rank%3], dest)
 		require.NoError(t, errors.Join(thin.Free(), square.Free()))
+	})
+}
+
+func TestConfigFixesTheLayout(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 6, func(t *testing.T, world *comm.Comm) {
+		rank, shape := world.Rank(), []int{7, 100, 10}
+		for _, c := range []struct {
+			config grid.Config
+			cuts   [][]int
+		}{
+			{grid.Config{Ranks: []int{3, 1, 2}}, [][]int{{0, 3, 5, 7}, {0, 100}, {0, 5, 10}}},
+			{grid.Config{Ranks: []int{3, 0, 0}}, [][]int{{0, 3, 5, 7}, {0, 50, 100}, {0, 10}}},
+			{grid.Config{Ranks: []int{3, 1, 0}, Cuts: [][]int{{0, 7, 7, 7}, nil, nil}}, [][]int{{0, 7, 7, 7}, {0, 100}, {0, 5, 10}}},
+		} {
+			g := get(c.config.New(world, shape, nil))
+			g.Cuts()[0][1], g.Coords()[0] = -1, -1
+			assert.Equal(t, c.cuts, g.Cuts())
+			assert.Equal(t, rank/2, g.Coords()[0])
+			assert.Equal(t, c.cuts[0][rank/2], g.Block().Start[0])
+			for _, along := range []struct{ axes, members []int }{
+				{[]int{0}, []int{rank % 2, rank%2 + 2, rank%2 + 4}}, {[]int{2, 1}, []int{rank &^ 1, rank | 1}}, {nil, []int{rank}},
+			} {
+				line := get(g.Along(along.axes...))
+				assert.Equal(t, along.members, line.WorldRanks())
+				require.NoError(t, errors.Join(line.Barrier(), line.Free()))
+			}
+			require.NoError(t, g.Free())
+		}
+
+		unfit := map[string]grid.Config{
+			`\[2 2 2\].*product.* 6 ranks`: {Ranks: []int{2, 2, 2}},
+			`\[4 0 0\].*zeros.* 6 ranks`:   {Ranks: []int{4, 0, 0}},
+			`\[6\].* 3 axes`:               {Ranks: []int{6}},
+			`below 0`:                      {Ranks: []int{-1, -6, 1}},
+			` 8 along axis 0.* 7 cells`:    {Ranks: []int{8, 0, 0}},
+			`1 lists`:                      {Cuts: [][]int{{0, 7}}},
+			`\[0 6\].* 0 to 7`:             {Cuts: [][]int{{0, 6}, nil, nil}},
+			`\[0 5 4 7\].*falling`:         {Cuts: [][]int{{0, 5, 4, 7}, nil, nil}},
+			`3 along axis 0.* 2 blocks`:    {Ranks: []int{3, 0, 0}, Cuts: [][]int{{0, 1, 7}, nil, nil}},
+		}
+		for _, text := range slices.Sorted(maps.Keys(unfit)) {
+			var config grid.Config
+			if rank == 4 {
+				config = unfit[text]
+			}
+			err := second(config.New(world, shape, nil))
+			assert.ErrorIs(t, err, errhandler.ErrDims)
+			assert.Regexp(t, text, err)
+		}
+		assert.ErrorIs(t, second(grid.Config{Cuts: [][]int{{0, rank, 7}, nil, nil}}.New(world, shape, nil)), errhandler.ErrNotSame)
+		g := get(grid.New(world, shape, nil))
+		assert.ErrorIs(t, second(g.Along(3)), errhandler.ErrDims)
+		assert.ErrorIs(t, second(g.Along(1, 1)), errhandler.ErrDims)
+		assert.ErrorIs(t, second(g.Along(rank%2)), errhandler.ErrNotSame)
+		assert.ErrorIs(t, second(grid.NewField[int](g, grid.Stencil{Width: math.MaxInt})), errhandler.ErrNoMem)
+		require.NoError(t, g.Free())
 	})
 }
 
@@ -144,6 +229,7 @@ func TestGridMistakes(t *testing.T) {
 			}
 		}
 		assert.Panics(t, func() { a.At(g.Block().Start[0] - 2) })
+		assert.Panics(t, func() { a.Row(0) })
 
 		*a.At(g.Block().Start[0]), *b.At(g.Block().Start[0]) = 1, 2
 		first, other := a, b
@@ -161,6 +247,7 @@ func TestGridMistakes(t *testing.T) {
 		assert.Equal(t, []int{1, 2}, []int{*a.At(end), *b.At(end)}, "fields that start in different orders do not cross")
 		require.NoError(t, errors.Join(a.Free(), g.Free()))
 		assert.ErrorIs(t, b.Exchange(background), errhandler.ErrFreed)
+		assert.ErrorIs(t, b.SetName("b"), errhandler.ErrFreed)
 		assert.ErrorIs(t, g.Free(), errhandler.ErrFreed)
 	})
 }
@@ -173,8 +260,21 @@ var skipsAnExchange = defineRun(func(ctx context.Context, world *comm.Comm) erro
 	return f.Exchange(ctx) // at: exchange
 }, mpi.WithParam("check", "on"))
 
+var exchangesAnotherField = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	g := get(grid.Config{Ranks: []int{2, 2, 1}}.New(world, []int{8, 8, 8}, []bool{true, true, true}))
+	var fields [3]*grid.Field[float64]
+	for i := range fields {
+		fields[i] = get(grid.NewField[float64](g, grid.Stencil{Width: 1, Corners: true})) // at: fields
+	}
+	must(fields[2].SetName("pressure"))
+	return fields[[]int{1, 1, 2, 0}[world.Rank()]].Exchange(ctx) // at: another
+}, mpi.WithParam("hang_timeout", "1s"))
+
 func TestGridInReports(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, skipsAnExchange.with("skip")).exits(3).says(`from 0.* on "field at ` + place("field") + `".*` + place("exchange"))
 	launch(t, 2, skipsAnExchange.with("leak")).exits(0).says(`leak: the communicator "field at ` + place("field"))
+	launch(t, 4, exchangesAnotherField).exits(3).times(3, "Exchange from").says(
+		`ranks 0-1 +Exchange from 2-3 on "field at `+place("fields")+` \(2\)".*`+place("another"),
+		`rank 2 +Exchange from 0-1,3 on "pressure"`, `rank 3 +Exchange from 0-2 on "field at `+place("fields")+`"`, "cycle")
 }

@@ -30,6 +30,7 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 		batch := get(comm.NewBatch(get(comm.RecvInit(world, in, other, 1)), get(comm.SendInit(world, out, other, 1))))
 		counts, g := []int{64, 64}, get(grid.New(world, []int{8, 8}, []bool{true, true}))
 		field := get(grid.NewField[particle](g, grid.Stencil{Width: 1, Corners: true}))
+		plan := get(grid.NewPlan[float64](world, slab(world, 0, 16, 16), slab(world, 1, 16, 16)))
 		require.NoError(t, w.LockAll())
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
 			var onStack [2]int
@@ -47,13 +48,16 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 			must(comm.Gatherv(world, out[:64], in, counts, 0))
 			must(third(comm.MinLoc(world, 1.5)))
 			must(field.Exchange(background))
+			must(field.Start())
+			must(field.Wait(background))
+			must(plan.Run(background, out, in))
 			must(world.Barrier())
 			must(world.Agree(nil))
 			must(batch.Run(background))
 			must(win.Put(w, out, other, 0))
 			must(w.Flush(other))
 		}))
-		require.NoError(t, errors.Join(batch.Free(), w.UnlockAll(), w.Free(), g.Free()))
+		require.NoError(t, errors.Join(batch.Free(), w.UnlockAll(), w.Free(), g.Free(), plan.Free()))
 	})
 }
 

@@ -34,9 +34,11 @@ func (b Block) Check(longest int) error {
 	}
 	bytes := uint64(b.Element)
 	for i, extent := range b.Shape {
-		if extent < 0 || extent > longest || b.Count[i] < 0 || b.Start[i] < 0 || b.Start[i] > extent-b.Count[i] {
-			return refuse(errhandler.ErrArg, "in dimension %d, %d elements from %d on do not fit an extent of %d, which is at most %d",
-				i, b.Count[i], b.Start[i], extent, longest)
+		if extent < 0 || extent > longest {
+			return refuse(errhandler.ErrArg, "in dimension %d, the extent of %d is outside 0..%d", i, extent, longest)
+		}
+		if b.Count[i] < 0 || b.Start[i] < 0 || b.Start[i] > extent-b.Count[i] {
+			return refuse(errhandler.ErrArg, "in dimension %d, %d elements from %d on do not fit an extent of %d", i, b.Count[i], b.Start[i], extent)
 		}
 		var over uint64
 		if over, bytes = bits.Mul64(bytes, uint64(extent)); over != 0 || bytes > math.MaxInt64 {

@@ -23,14 +23,7 @@ func (l Line) Sum(numbers []int) error { return native.Combine(l.Handle, numbers
 // So a rank exchanges with log2(Size) others, and needs no count from every rank, as MPI_Alltoallv would.
 func (l Line) Deliver(letters []int, length int) ([]int, error) {
 	for distance := 1; distance < l.Size; distance *= 2 {
-		var staying, leaving []int
-		for letter := range slices.Chunk(letters, length) {
-			if (letter[0]-l.Rank+l.Size)%l.Size&distance == 0 {
-				staying = append(staying, letter...)
-			} else {
-				leaving = append(leaving, letter...)
-			}
-		}
+		staying, leaving := l.sort(letters, length, distance)
 		count := []int{0}
 		if err := l.shift(distance, []int{len(leaving)}, count); err != nil {
 			return nil, err
@@ -41,6 +34,18 @@ func (l Line) Deliver(letters []int, length int) ([]int, error) {
 		}
 	}
 	return slices.Clone(letters), nil
+}
+
+// sort separates the letters that go on by this distance from those that stay.
+func (l Line) sort(letters []int, length, distance int) (staying, leaving []int) {
+	for letter := range slices.Chunk(letters, length) {
+		if ahead := (letter[0] - l.Rank + l.Size) % l.Size; ahead&distance == 0 {
+			staying = append(staying, letter...)
+		} else {
+			leaving = append(leaving, letter...)
+		}
+	}
+	return staying, leaving
 }
 
 func (l Line) shift(distance int, out, in []int) error {

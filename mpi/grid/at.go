@@ -15,13 +15,19 @@ type geometry struct {
 	stencil Stencil
 	block   boxes.Box
 	// along repeats the block's numbers for each of so many axes, in a form that needs no checks of bounds.
-	along [maxAxes]struct{ start, count, stride int }
+	along [maxAxes]extent
 	axes  int
 	// cells is the length that Data must keep, first the index of the block's first cell, and rowLength includes the ghosts.
 	cells, first, rowLength int
 	// exchanged says that an exchange has ever begun, and filling that the last one is not complete.
 	exchanged, filling bool
 }
+
+// extent is a block's cells along one axis, and their distance in Data.
+type extent struct{ start, count, stride int }
+
+func (e *extent) has(coordinate int) bool   { return uint(coordinate-e.start) < uint(e.count) }
+func (e *extent) offset(coordinate int) int { return (coordinate - e.start) * e.stride }
 
 // largestField is far beyond any host's memory, and keeps the arithmetic from overflowing.
 const largestField = 1 << 46
@@ -57,7 +63,19 @@ func (f *Field[T]) At(cell ...int) *T { return &f.Data[f.index(cell, f.axes)] }
 // includes the ghosts at both ends: the block's first cell has the index Width. The row may itself be one of ghosts, and
 // Row panics where [Field.At] would for its cells between those ends. Local; no MPI call.
 func (f *Field[T]) Row(cell ...int) []T {
-	return f.Data[f.index(cell, f.axes-1)-f.stencil.Width:][:f.rowLength:f.rowLength]
+	// A stencil takes several rows for each one that it computes, so the usual ones need no loop and no further call.
+	x, y := &f.along[0], &f.along[1]
+	var index int
+	switch {
+	case len(cell) == 2 && f.axes == 3 && x.has(cell[0]) && y.has(cell[1]):
+		index = f.first + x.offset(cell[0]) + y.offset(cell[1])
+	case len(cell) == 1 && f.axes == 2 && x.has(cell[0]):
+		index = f.first + x.offset(cell[0])
+	default:
+		index = f.index(cell, f.axes-1)
+	}
+	index -= f.stencil.Width
+	return f.Data[index : index+f.rowLength : index+f.rowLength]
 }
 
 // index needs the coordinates along so many axes, and takes the block's first cell along the rest.
@@ -68,11 +86,10 @@ func (g *geometry) index(cell []int, axes int) int {
 	index := g.first
 	for axis, coordinate := range cell {
 		along := &g.along[axis%maxAxes]
-		offset := coordinate - along.start
-		if uint(offset) >= uint(along.count) {
+		if !along.has(coordinate) {
 			return g.ghostIndex(cell)
 		}
-		index += offset * along.stride
+		index += along.offset(coordinate)
 	}
 	return index
 }
@@ -82,15 +99,14 @@ func (g *geometry) ghostIndex(cell []int) int {
 	index, crossings, isBoundary, width := g.first, 0, false, g.stencil.Width
 	for axis, coordinate := range cell {
 		along := &g.along[axis]
-		offset := coordinate - along.start
-		if uint(offset+width) >= uint(along.count+2*width) {
+		if uint(coordinate-along.start+width) >= uint(along.count+2*width) {
 			g.refuseCell(cell, len(cell))
 		}
-		if uint(offset) >= uint(along.count) {
+		if !along.has(coordinate) {
 			crossings++
 			isBoundary = isBoundary || !g.grid.periodic[axis] && uint(coordinate) >= uint(g.grid.shape[axis])
 		}
-		index += offset * along.stride
+		index += along.offset(coordinate)
 	}
 	isFilled := crossings == 1 || g.stencil.Corners
 	switch {

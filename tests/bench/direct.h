@@ -13,6 +13,7 @@
 #define MPI_Allgather(...) DIRECT(MPI_Allgather)(__VA_ARGS__)
 #define MPI_Allreduce(...) DIRECT(MPI_Allreduce)(__VA_ARGS__)
 #define MPI_Alltoallv(...) DIRECT(MPI_Alltoallv)(__VA_ARGS__)
+#define MPI_Alltoallw(...) DIRECT(MPI_Alltoallw)(__VA_ARGS__)
 #define MPI_File_write_at_all(...) DIRECT(MPI_File_write_at_all)(__VA_ARGS__)
 #define MPI_Iallreduce(...) DIRECT(MPI_Iallreduce)(__VA_ARGS__)
 #define MPI_Irecv(...) DIRECT(MPI_Irecv)(__VA_ARGS__)

@@ -93,38 +93,3 @@ void minloc_loop(int rank, int times) {
 	struct { double value; int rank; } mine = {1.5, rank}, least;
 	while (times--) MPI_Allreduce(&mine, &least, 1, MPI_DOUBLE_INT, MPI_MINLOC, MPI_COMM_WORLD);
 }
-
-static double *cube;
-static MPI_Request faces[12];
-
-// The first axis is cut, and along the others each rank is its own neighbour.
-void cube_init(int side, int rank) {
-	int sizes[] = {side + 2, side + 2, side + 2}, cells = sizes[0] * sizes[1] * sizes[2];
-	cube = malloc(cells * sizeof *cube);
-	for (int i = 0; i < cells; i++) cube[i] = 1;
-	for (int i = 0; i < 12; i++) {
-		int sends = i / 6, axis = i % 6 / 2, high = i % 2, counts[] = {side, side, side}, starts[] = {1, 1, 1};
-		int peer = axis == 0 ? 1 - rank : rank;
-		counts[axis] = 1;
-		starts[axis] = sends ? (high ? side : 1) : (high ? side + 1 : 0);
-		MPI_Datatype face;
-		MPI_Type_create_subarray(3, sizes, counts, starts, MPI_ORDER_C, MPI_DOUBLE, &face);
-		MPI_Type_commit(&face);
-		if (sends) MPI_Send_init(cube, 1, face, peer, 2 * axis + high, MPI_COMM_WORLD, &faces[i]);
-		else MPI_Recv_init(cube, 1, face, peer, 2 * axis + !high, MPI_COMM_WORLD, &faces[i]);
-		MPI_Type_free(&face);
-	}
-}
-
-void cube_loop(int times) {
-	MPI_Status statuses[12];
-	while (times--) {
-		MPI_Startall(12, faces);
-		MPI_Waitall(12, faces, statuses);
-	}
-}
-
-void cube_free(void) {
-	for (int i = 0; i < 12; i++) MPI_Request_free(&faces[i]);
-	free(cube);
-}

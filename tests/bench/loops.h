@@ -22,6 +22,3 @@ void alltoallv_loop(char *out, char *in, int bytes, int times);
 void sendrecv_loop(char *out, char *in, int bytes, int peer, int times);
 void allgather_loop(char *out, char *in, int bytes, int times);
 void minloc_loop(int rank, int times);
-void cube_init(int side, int rank);
-void cube_loop(int times);
-void cube_free(void);

@@ -23,7 +23,7 @@ var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
 	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
 	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "foreign": measureForeign, "nothing": func(*comm.Comm) {},
-	"sums": measureSums,
+	"sums": measureSums, "grids": measureGrids,
 }
 
 var (
@@ -53,6 +53,7 @@ func main() {
 		f.collect("", launch(2, asRank("programs")...))
 		f.collect("", launch(2, asRank("values")...))
 		f.collect("", launch(2, asRank("sums")...))
+		f.collect("", launch(2, asRank("grids")...))
 		f.collect("recorded ", launch(2, asRank("recorded", "MPIGUARD_REPORT_DIR="+scratch)...))
 		f.collect("", launch(1, asRank("foreign")...))
 		f.collect("recorded ", launch(1, asRank("foreign", "MPIGUARD_REPORT_DIR="+scratch)...))

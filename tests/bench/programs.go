@@ -5,42 +5,14 @@ import "C"
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/mpi/grid"
 )
 
-var fieldSides = []int{16, 64, 128}
-
 func measurePrograms(world *comm.Comm) {
-	for _, side := range fieldSides {
-		field(world, side)
-	}
 	structs(world)
 	minLoc(world)
-}
-
-// field gives each rank a cube of a periodic array, with six faces to exchange.
-func field(world *comm.Comm, side int) {
-	g := get(grid.New(world, []int{2 * side, side, side}, []bool{true, true, true}))
-	f := get(grid.NewField[float64](g, grid.Stencil{Width: 1}))
-	times := max(20_000/(side*side), 2)
-	C.cube_init(C.int(side), C.int(world.Rank()))
-	for i := range f.Data {
-		f.Data[i] = 1
-	}
-	race(world, fmt.Sprint("field ", side), 51, times, contenders{
-		"C": func() { C.cube_loop(C.int(times)) },
-		ours: func() {
-			for range times {
-				must(f.Exchange(context.Background()))
-			}
-		},
-	})
-	C.cube_free()
-	must(g.Free())
 }
 
 func structs(world *comm.Comm) {

@@ -56,9 +56,16 @@ func (f figures) table() string {
 		row(r.work, "bare cgo × C", "", f.of("%s: cgo/C", r.key))
 		row(r.work, "allocations", r.allocations, f.of("%s: allocations", r.key))
 	}
+	for _, h := range halos() {
+		row(h.String(), "× C", "0.9", f.of("%v: %s/C", h, ours))
+		row(h.String(), "allocations", "0", f.of("%v: allocations", h))
+	}
+	for _, axis := range transposedAxes {
+		row(transposeName(axis), "× C", "1.0", f.of("%s: %s/C", transposeName(axis), ours))
+		row(transposeName(axis), "allocations", "0", f.of("%s: allocations", transposeName(axis)))
+	}
 	for _, side := range fieldSides {
-		row(fmt.Sprintf("Field of %d³", side), "× C", "1.0", f.of("field %d: %s/C", side, ours))
-		row(fmt.Sprintf("Field of %d³", side), "allocations", "0", f.of("field %d: allocations", side))
+		row(fmt.Sprintf("A 7-point sweep of %d³ through Row", side), "× Data", "1.2", f.of("sweep %d: %s/Data", side, ours))
 	}
 	row("Ping-pong, 1,000 structs", "× the same bytes", "1.05", f.of("structs: %s/bytes", ours))
 	for _, kind := range termKinds {

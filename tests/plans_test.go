@@ -1,0 +1,235 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
+	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/mpi/mpitest"
+)
+
+// checkPlan moves each cell's index, twice and between new slices.
+func checkPlan(t *testing.T, c *comm.Comm, have, want file.Block) {
+	cellsOf := func(b file.Block, round int32) (cells []int32) {
+		if b.Shape != nil {
+			cells = indices(b)
+		}
+		for i := range cells {
+			cells[i] += round
+		}
+		return cells
+	}
+	plan := get(grid.NewPlan[int32](c, have, want))
+	for round := int32(1); round <= 2; round++ {
+		to := cellsOf(want, -9)
+		require.NoError(t, plan.Run(background, cellsOf(have, round), to))
+		require.True(t, slices.Equal(cellsOf(want, round), to), "from %v to %v", have, want)
+	}
+	require.NoError(t, plan.Free())
+}
+
+// planCases gives each rank an irregular have, and a want that may overlap any other.
+func planCases(ranks int) *rapid.Generator[[2][]file.Block] {
+	return rapid.Custom(func(t *rapid.T) [2][]file.Block {
+		shape, wants := rapid.SliceOfN(rapid.IntRange(1, 7), 1, 5).Draw(t, "shape"), make([]file.Block, ranks)
+		for rank := range wants {
+			wants[rank] = cutUp(t, shape, rapid.IntRange(1, 3).Draw(t, "pieces"))[0]
+		}
+		return [2][]file.Block{cutUp(t, shape, ranks), wants}
+	})
+}
+
+func TestPlansAgreeWithASerialArray(t *testing.T) {
+	onOneThreeAndSixRanks(t, func(t *testing.T, world *comm.Comm) {
+		for seed := range 48 / world.Size() {
+			k := planCases(world.Size()).Example(seed)
+			checkPlan(t, world, k[0][world.Rank()], k[1][world.Rank()])
+		}
+		// The library gets these as datatypes of one to three loops, except the last, whose rows are short.
+		for _, shape := range [][]int{{600, 1200}, {18, 60, 600}, {6, 6, 18, 600}, {60, 600, 12}} {
+			have, want := slab(world, 0, shape...), slab(world, len(shape)-1, shape...)
+			for axis := 1; axis < len(shape)-1; axis++ {
+				want.Start[axis], want.Count[axis] = 1, shape[axis]-1
+			}
+			checkPlan(t, world, have, want)
+		}
+		var whole file.Block
+		if world.Rank() == world.Size()-1 {
+			whole = slab(mpi.Self(), 0, 30, 20)
+		}
+		checkPlan(t, world, slab(world, 1, 30, 20), whole)
+		checkPlan(t, world, whole, slab(world, 1, 30, 20))
+		checkPlan(t, world, whole, whole)
+		checkPlan(t, world, file.Block{}, file.Block{})
+	})
+}
+
+func TestFieldsMoveBetweenLayouts(t *testing.T) {
+	onOneThreeAndSixRanks(t, func(t *testing.T, world *comm.Comm) {
+		path := sharedDir(t, world) + "/state"
+		for seed := range 24 / world.Size() {
+			k := gridCases.Example(seed)
+			var grids [2]*grid.Grid
+			var fields [2]*grid.Field[int]
+			for i := range fields {
+				grids[i] = get(anyLayout(k.shape, world.Size()).Example(2*seed+i).New(world, k.shape, k.periodic))
+				fields[i] = get(grid.NewField[int](grids[i], grid.Stencil{Width: (seed + i) % 3}))
+				eachCell(grids[i].Block(), 0, func(cell []int) { *fields[i].At(cell...) = k.serial(cell) + 1 })
+			}
+			from, to, expected := fields[0], fields[1], slices.Clone(fields[1].Data)
+			plan := get(from.PlanTo(to))
+			clear(to.Data)
+			require.NoError(t, plan.Run(background, from.Data, to.Data))
+			require.Equal(t, expected, to.Data, "%+v", k)
+
+			clear(to.Data)
+			require.NoError(t, errors.Join(checkpoint.Save(world, path, from.Item("u")), checkpoint.Load(world, path, to.Item("u"))))
+			require.Equal(t, expected, to.Data, "%+v", k)
+			require.NoError(t, errors.Join(grids[0].Free(), grids[1].Free(), plan.Free()))
+		}
+	})
+}
+
+func TestPlanMistakes(t *testing.T) {
+	t.Parallel()
+	mpitest.Config{Inject: "call=NewPlan rank=1 do=ErrQuota; call=Plan.Run do=ErrQuota"}.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		c, heard := listen(world)
+		rank := c.Rank()
+		span := func(start, count int) file.Block {
+			return file.Block{Shape: []int{9}, Start: []int{start}, Count: []int{count}}
+		}
+		own, next := span(3*rank, 3), span((3*rank+3)%9, 3)
+		plan := func(have, want file.Block) error { return second(grid.NewPlan[int](c, have, want)) }
+		cases := []struct {
+			err   error
+			class errhandler.Class
+			text  string
+		}{
+			{plan(own, next), errhandler.ErrQuota, "injected"},
+			{plan(span(3*rank-rank/2, 3), file.Block{}), errhandler.ErrDims, `ranks 1 and 2 overlap.*\[5\]`},
+			{plan(span(3*rank, 3-rank%2), next), errhandler.ErrDims, `rank 0 wants the cell \[5\], which no rank has`},
+			{plan(file.Block{}, own), errhandler.ErrDims, "which no rank has"},
+			{plan(own, span(3*rank, 4)), errhandler.ErrArg, "rank 2: .*want: .*do not fit"},
+			{plan(own, slab(c, 0, 3, 3)), errhandler.ErrDims, `\[9\] and \[3 3\]`},
+			{plan(slab(c, 0, 9+rank), file.Block{}), errhandler.ErrNotSame, "shape"},
+			{second(grid.NewPlan[string](c, own, own)), errhandler.ErrType, "string"},
+		}
+		for _, k := range cases {
+			assert.ErrorIs(t, k.err, k.class, k.text)
+			assert.Regexp(t, k.text, k.err)
+		}
+
+		p, cells := get(grid.NewPlan[int](c, own, next)), []int{rank, rank, rank, -1, -1, -1}
+		from, to := cells[:3], cells[3:]
+		assert.ErrorIs(t, p.Run(background, from, to), errhandler.ErrQuota)
+		assert.ErrorIs(t, p.Run(background, from, cells[2:]), errhandler.ErrCount)
+		assert.ErrorIs(t, p.Run(background, from, cells[2:5]), errhandler.ErrBuffer)
+		assert.Len(t, *heard, len(cases)+3)
+		assert.Regexp(t, `^Run on "plan at plans_test.go`, (*heard)[len(cases)])
+
+		if rank == 0 {
+			ended, cancel := context.WithCancel(background)
+			cancel()
+			assert.Equal(t, context.Canceled, p.Run(ended, from, to))
+			assert.ErrorIs(t, p.Run(background, from, make([]int, 3)), errhandler.ErrBuffer)
+			assert.ErrorIs(t, p.Free(), errhandler.ErrRequest)
+		}
+		require.NoError(t, errors.Join(c.Barrier(), c.Free(), p.Run(background, from, to)))
+		assert.Equal(t, slices.Repeat([]int{(rank + 1) % 3}, 3), to)
+		assert.ErrorIs(t, p.Run(background, nil, nil), errhandler.ErrCount, "the plan has kept the handler")
+		require.NoError(t, p.Free())
+	})
+}
+
+func TestPlanNeedsNoBufferForLongRows(t *testing.T) {
+	t.Parallel()
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		// Short rows are packed, so their buffer holds the cells that leave. Those that arrive follow each other.
+		for i, shape := range [][2]int{{1024, 1024}, {1 << 18, 4}} {
+			buffer := []uint64{0, 2 << 20}[i]
+			from, to := make([]float64, 1<<19), make([]float64, 1<<19)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			plan := get(grid.NewPlan[float64](world, slab(world, 0, shape[:]...), slab(world, 1, shape[:]...)))
+			require.NoError(t, errors.Join(plan.Run(background, from, to), plan.Free()))
+			runtime.ReadMemStats(&after)
+			assert.Less(t, after.TotalAlloc-before.TotalAlloc, buffer+256<<10)
+		}
+	})
+}
+
+// skipsARun gathers on rank 0. Rank 1 only sends, so nothing waits if rank 0 is the one that skips.
+var skipsARun = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	var whole file.Block
+	var to []int
+	if world.Rank() == 0 {
+		whole, to = slab(mpi.Self(), 0, 2), make([]int, 2)
+	}
+	plan := get(grid.NewPlan[int](world, slab(world, 0, 2), whole)) // at: plan
+	if !among(arg(0), world.Rank()) {
+		must(plan.Run(ctx, []int{1}, to)) // at: run
+	}
+	if arg(1) != "" {
+		return checkpoint.Save(world, arg(1))
+	}
+	return plan.Free()
+})
+
+func TestSkippedRunIsNoticed(t *testing.T) {
+	t.Parallel()
+	name, path := `"plan at `+place("plan")+`"`, t.TempDir()+"/state"
+	launch(t, 2, skipsARun.with("1", "")).exits(3).says(`Run from 1 on ` + name + `.*` + place("run"))
+	launch(t, 2, skipsARun.with("0", "")).exits(1).says(name)
+	launch(t, 2, skipsARun.with("0", path)).exits(1).says("Save.*" + name)
+	assert.NoFileExists(t, path)
+}
+
+// losesARankInAPlan has rank 1 die before the call that it is given, while the others are in it.
+var losesARankInAPlan = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	return ulfm.Run(ctx, world, func(ctx context.Context, c *comm.Comm) error {
+		rows := get(grid.Config{Ranks: []int{0, 1}}.New(c, []int{400, 900}, []bool{true, true}))
+		defer func() { _ = rows.Free() }()
+		u, columns := get(grid.NewField[int32](rows, grid.Stencil{Width: 30})), slab(c, 1, 400, 900)
+		var plan *grid.Plan[int32]
+		to := make([]int32, 400*columns.Count[1])
+		for _, step := range []struct {
+			name string
+			run  func() error
+		}{
+			{"NewPlan", func() (err error) { plan, err = grid.NewPlan[int32](c, rows.Block(), columns); return err }},
+			{"Run", func() error { return plan.Run(ctx, indices(rows.Block()), to) }},
+			{"Exchange", func() error { return u.Exchange(ctx) }},
+		} {
+			if world.Rank() == 1 && step.name == arg(0) {
+				die()
+			}
+			if err := step.run(); err != nil {
+				return err
+			}
+		}
+		fmt.Printf("%d ranks: %v\n", c.Size(), slices.Equal(indices(columns), to))
+		return plan.Free()
+	})
+})
+
+func TestPlansAndHalosSurviveADeath(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	for _, step := range []string{"NewPlan", "Run", "Exchange"} {
+		launch(t, 4, tolerant(losesARankInAPlan.with(step))).recovers().times(3, "3 ranks: true")
+	}
+}
