@@ -121,9 +121,10 @@ func sweepData(u, next *grid.Field[float64], side int) {
 func sweepRows(u, next *grid.Field[float64], side int) {
 	for i := range side {
 		for j := range side {
-			out, in := next.Row(i, j), u.Row(i, j)
-			north, south, west, east := u.Row(i-1, j), u.Row(i+1, j), u.Row(i, j-1), u.Row(i, j+1)
-			for k := 1; k < len(in)-1; k++ {
+			in := u.Row(i, j)
+			n := len(in)
+			out, north, south, west, east := next.Row(i, j)[:n], u.Row(i-1, j)[:n], u.Row(i+1, j)[:n], u.Row(i, j-1)[:n], u.Row(i, j+1)[:n]
+			for k := 1; k < n-1; k++ {
 				out[k] = (north[k] + south[k] + west[k] + east[k] + in[k-1] + in[k+1] + in[k]) * (1.0 / 7)
 			}
 		}
