@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/pin"
 )
@@ -51,7 +52,8 @@ type Transfer struct {
 	own      []slicedCopy
 	planned  []native.Planned
 	requests []native.Request
-	// pins and to are those of the round in progress.
+	// The rest belongs to the round in progress, in which so many messages are open.
+	open int
 	pins []*pin.Pin
 	to   [][]byte
 }
@@ -127,7 +129,8 @@ func newMessage(parts []Part, element int, receives, mayBeDirect bool, first int
 // Start begins a round, and copies the cells that stay on this rank. The slices must be as long as their parts
 // say, and the caller must not change the list to before Finish. A failure comes from [Transfer.Err].
 func (t *Transfer) Start(from, to [][]byte) {
-	t.to = to
+	t.to, t.open = to, len(t.Messages)
+	call.NoteProgress()
 	if len(t.Messages) > 0 {
 		t.post(from, to)
 	}
@@ -166,12 +169,17 @@ func (t *Transfer) Advance(steps native.Steps) bool {
 	if len(t.requests) > 0 {
 		native.Advance(t.requests, steps)
 	}
+	open := 0
 	for i := range t.requests {
 		if !t.requests[i].Done() {
-			return false
+			open++
 		}
 	}
-	return true
+	if open < t.open {
+		call.NoteProgress()
+	}
+	t.open = open
+	return open == 0
 }
 
 // Request returns that of a message.

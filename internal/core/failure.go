@@ -64,6 +64,9 @@ func (b *Base) NoteFailure(err error) {
 // NoteFailureOf is NoteFailure that also words what the library makes of ranks that disagree in a collective.
 func (b *Base) NoteFailureOf(c call.Call, err error) {
 	b.NoteFailure(err)
+	if c.IsCollective() && b.kind == native.KindComm && b.Line() != 0 && IsLoss(err) {
+		_ = b.RevokeLineAfter(err) // Other members may have got past this failure, and wait there.
+	}
 	vague := []errhandler.Class{errhandler.ErrTruncate, errhandler.ErrOther, errhandler.ErrIntern, errhandler.ErrCount, errhandler.ErrInStatus}
 	failure, ours := err.(*errhandler.Error) //nolint:errorlint // Only the library's own answer counts.
 	if !ours || failure.Code == 0 || !c.IsCollective() || b.kind != native.KindComm || config.Check || !slices.Contains(vague, failure.Class) {

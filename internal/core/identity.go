@@ -108,7 +108,10 @@ func (b *Base) EnsureLine() error {
 	}
 	line, err := b.DupLine()
 	b.SetLine(line)
-	return err
+	if err != nil || !native.ULFM() {
+		return err
+	}
+	return native.Barrier(b.Handle) // A member that has failed to get the Line could not revoke it.
 }
 
 // RevokeLineAfter returns the outcome of messages on the Line. After a failure under ULFM, it frees the members that wait there for this one.

@@ -109,7 +109,6 @@ func (c *channel) start(from, to []byte) {
 	defer c.lock.Unlock()
 	c.from[0], c.to[0], c.started = from, to, true
 	c.transfer.Start(c.from[:], c.to[:])
-	call.NoteProgress()
 }
 
 // step tests the messages of a round, inside the gate. As WaitAll does, it goes on
@@ -125,7 +124,6 @@ func (c *channel) step(steps native.Steps) (over bool, failure error) {
 	if done {
 		c.transfer.Finish()
 		c.from[0], c.to[0], c.started = nil, nil, false
-		call.NoteProgress()
 	}
 	if failure == nil || !done && c.handlerHolder().Errhandler() != errhandler.Fatal {
 		return done, nil
