@@ -31,7 +31,7 @@ const module = "github.com/mpiguard/mpiguard"
 
 // layers lists the packages from the top. One imports only those on later lines.
 var layers = []string{
-	"examples/dynamics examples/gradients examples/sort examples/sweep cmd/mpirun-demo tests tests/bench tests/campaign tests/foreign tests/gompi",
+	"examples/dynamics examples/gradients examples/multigrid examples/sort examples/sweep cmd/mpirun-demo tests tests/bench tests/campaign tests/foreign tests/gompi",
 	"mpi/mpitest cmd/mpiguard",
 	"mpi mpi/grid",
 	"mpi/tasks",
