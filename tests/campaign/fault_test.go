@@ -86,6 +86,8 @@ var ways = []way{
 	{name: "skipped step", says: anyReport, needsMPI: true},
 	{name: "skipped Free", says: anyReport, needsMPI: true},
 	{name: "skipped Wait", says: anyReport, needsMPI: true},
+	{name: "skipped Exchange", says: hangReport, needsMPI: true},
+	{name: "skipped Run", says: hangReport + "|" + notSame, needsMPI: true},
 }
 
 // fault is the one failure of a job. Nil is none.
@@ -109,7 +111,7 @@ func newFault(p *plan, seed uint64, which int) *fault {
 			f.moment = pick(random, beforeInit, atTheEnd, inAHook, afterFinalize)
 		}
 		f.victims = random.Perm(p.ranks)[:pick(random, 1, 1, 1+random.IntN(p.ranks), p.ranks)]
-		if f.name == "other operation" { // Few steps are reductions, so it looks for one.
+		if slices.Contains([]string{"other operation", "skipped Exchange", "skipped Run"}, f.name) { // Few steps allow these, so it looks for one.
 			f.moment = 1 + slices.IndexFunc(p.all, func(s *step) bool { return f.isNoticedAt(p, s) })
 			f.victims = f.victims[:1]
 		}
@@ -145,6 +147,10 @@ func (f *fault) isNoticedAt(p *plan, s *step) bool {
 		return compared && isOneOf("collective", "C collective") && (s.whichCollective() == allreduce || s.whichCollective() == scan)
 	case "skipped Wait":
 		return isOneOf("requests")
+	case "skipped Exchange":
+		return isOneOf("field")
+	case "skipped Run":
+		return compared && isOneOf("NewPlan", "PlanTo")
 	}
 	return isOneOf("batch", "part", "window", "file")
 }

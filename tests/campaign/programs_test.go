@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/mpi/grid"
 )
 
 // These steps use what is built on the plain calls.
@@ -79,21 +78,6 @@ func (t turn) composed() error {
 	parts[t.next()] = mine
 	parts, err := comm.AlltoallAlloc(t.c, parts)
 	return t.expect(err, slices.Concat(parts...), t.dataOf(t.previous()))
-}
-
-func (t turn) field() (err error) {
-	g, err := grid.New(t.c, []int{t.c.Size()}, []bool{true})
-	if err != nil {
-		return err
-	}
-	defer t.cleanUp(&err, g.Free)
-	f, err := grid.NewField[[2]int](g, grid.Stencil{Width: 1})
-	if err != nil {
-		return err
-	}
-	f.Data[1] = [2]int{t.id, t.rank()}
-	err = inOrder(f.Start, t.performInner, func() error { return f.Wait(t.ctx) })
-	return t.expect(err, []int{f.Data[0][1], f.Data[2][1]}, []int{t.previous(), t.next()})
 }
 
 func (t turn) persistent() (err error) {

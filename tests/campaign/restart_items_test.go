@@ -112,11 +112,13 @@ func newShareState[T any](p *itemPlan, r *restartRank) state {
 	return state{checkpoint.Share(p.name, &part), advance, func() uint64 { return sumOf(r.gather(sumOf(fingerprints()))) }}
 }
 
-// newFieldState applies a stencil, and swaps the Data of two fields.
+// newFieldState applies a stencil, and swaps the Data of two fields. Its layout differs with the number of ranks.
 func newFieldState[T any](p *itemPlan, r *restartRank) state {
-	g := get(grid.New(r.world, p.shape, []bool{p.periodic, false}))
+	layout := drawLayout(rand.New(rand.NewPCG(p.seed, uint64(r.world.Size()))), p.shape, r.world.Size())
+	g := get(layout.New(r.world, p.shape, []bool{p.periodic, false}))
 	r.grids = append(r.grids, g)
-	stencil, b := grid.Stencil{Width: 1, Corners: p.corners}, g.Block()
+	width := 1 + int(p.seed%3)
+	stencil, b := grid.Stencil{Width: width, Corners: p.corners}, g.Block()
 	now, next := get(grid.NewField[T](g, stencil)), get(grid.NewField[T](g, stencil))
 	eachCell := func(visit func(i, j int, index uint64)) {
 		for n := range b.Count[0] * b.Count[1] {
@@ -127,9 +129,9 @@ func newFieldState[T any](p *itemPlan, r *restartRank) state {
 	advance := func(step int) {
 		must(now.Exchange(r.ctx))
 		eachCell(func(i, j int, index uint64) {
-			around := mix(fingerprint(now.At(i, j)), fingerprint(now.At(i-1, j)), fingerprint(now.At(i, j+1)))
+			around := mix(fingerprint(now.At(i, j)), fingerprint(now.At(i-width, j)), fingerprint(now.At(i, j+width)))
 			if p.corners {
-				around += fingerprint(now.At(i+1, j-1))
+				around += fingerprint(now.At(i+width, j-1))
 			}
 			draw(r, next.At(i, j), p.seed, uint64(step), index, around)
 		})

@@ -75,12 +75,11 @@ const (
 	// restartStream is none of a plan's, a fault's or the surroundings'.
 	restartStream = 128
 	solversInPlan = 12
-	mostRanks     = 6
 )
 
 func newRestartPlan(seed uint64) *restartPlan {
 	random := rand.New(rand.NewPCG(seed, restartStream))
-	p := &restartPlan{seed: seed, ranks: pick(random, 1, 2, 2, 3, 3, 4, mostRanks), steps: 3 + random.IntN(3)}
+	p := &restartPlan{seed: seed, ranks: pick(random, 1, 2, 2, 3, 3, 4, 6), steps: 3 + random.IntN(3)}
 	for p.otherRanks == 0 || p.otherRanks == p.ranks {
 		p.otherRanks = pick(random, 1, 2, 3, 4, 5)
 	}
@@ -136,8 +135,6 @@ func drawItem(random *rand.Rand, kind itemKind) *itemPlan {
 	item := &itemPlan{kind: kind, valueType: pick(random, plainTypes...), seed: random.Uint64()}
 	item.shape, item.periodic, item.corners = []int{pick(random, 1, 2, 7, 20), pick(random, 1, 3, 11)}, random.IntN(2) == 0, random.IntN(2) == 0
 	switch {
-	case kind == fieldItem:
-		item.shape[0] += mostRanks // Every rank needs a cell.
 	case kind == arrayItem, kind == shareItem:
 		item.shape[0]-- // It may be empty.
 	case (kind == encodedItem || kind == perRankItem) && random.IntN(5) > 0:

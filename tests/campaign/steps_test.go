@@ -33,6 +33,7 @@ func init() {
 		{"window", true, turn.window}, {"file", true, turn.file}, {"goroutines", true, turn.goroutines}, {"recovered", true, turn.recovered},
 		{"values", false, turn.values}, {"composed", false, turn.composed}, {"field", true, turn.field}, {"persistent", true, turn.persistent},
 		{"timers", false, turn.timers}, {"freed", true, turn.freed},
+		{"Along", true, turn.along}, {"NewPlan", true, turn.newPlan}, {"PlanTo", true, turn.planTo},
 	}
 }
 
