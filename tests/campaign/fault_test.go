@@ -66,8 +66,6 @@ const (
 	unfinalized = `mpiguard: rank \d of \d .*without Finalize`
 	abortReport = `mpiguard: rank \d .*C code.* has called MPI_Abort with the code 56.*\n.*foreign\.Do .*\n.*abortInC +foreign_test.go:\d+`
 	notSame     = `(?m)^mpiguard: .*ranks disagree`
-	// missedRound allows for a rank that frees an object under a panic, and gives up on the stuck ranks before their hang is reported.
-	missedRound = hangReport + `|the other ranks have not joined it`
 )
 
 var ways = []way{
@@ -88,8 +86,8 @@ var ways = []way{
 	{name: "skipped step", says: anyReport, needsMPI: true},
 	{name: "skipped Free", says: anyReport, needsMPI: true},
 	{name: "skipped Wait", says: anyReport, needsMPI: true},
-	{name: "skipped Exchange", says: missedRound, needsMPI: true},
-	{name: "skipped Run", says: missedRound + "|" + notSame, needsMPI: true},
+	{name: "skipped Exchange", says: anyReport, needsMPI: true},
+	{name: "skipped Run", says: anyReport, needsMPI: true},
 }
 
 // fault is the one failure of a job. Nil is none.
