@@ -50,11 +50,11 @@ func plainDot(a, b []float64) (sum float64) {
 }
 
 func measureSums(world *comm.Comm) {
-	const calls = 1000
+	const calls = 50 // Few of such short rounds are disturbed by another process.
 	var sum comm.ExactSum
 	sum.Add(0.1, -float64(world.Rank()))
 	mine, all := []float64{0.1}, []float64{0}
-	race(world, "exact sum", 101, calls, contenders{
+	race(world, "exact sum", 1001, calls, contenders{
 		"plain": func() {
 			for range calls {
 				must(comm.Allreduce(world, mine, all, comm.Sum))
