@@ -31,7 +31,7 @@ const module = "github.com/mpiguard/mpiguard"
 
 // layers lists the packages from the top. One imports only those on later lines.
 var layers = []string{
-	"examples/dynamics examples/gradients examples/sort examples/sweep cmd/mpirun-demo tests tests/bench tests/campaign tests/foreign tests/gompi",
+	"examples/dynamics examples/gradients examples/multigrid examples/sort examples/sweep cmd/mpirun-demo tests tests/bench tests/campaign tests/foreign tests/gompi",
 	"mpi/mpitest cmd/mpiguard",
 	"mpi mpi/grid",
 	"mpi/tasks",
@@ -40,8 +40,8 @@ var layers = []string{
 	"comm",
 	"internal/watchdog internal/leak internal/recorder",
 	"internal/core",
-	"internal/audit internal/event internal/item internal/inject",
-	"internal/group internal/call internal/peer internal/boxes",
+	"internal/audit internal/event internal/item internal/inject internal/boxes",
+	"internal/group internal/call internal/peer",
 	"internal/interpose",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
