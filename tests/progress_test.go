@@ -49,8 +49,8 @@ func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 	dir := t.TempDir()
 	j := start(t, 2, stepsForLong.with(dir), "MPIGUARD_REPORT_DIR="+dir)
 	j.pid(1)
-	awaitReport(t, dir, `(?s)after step 3.*Rank 1 .* has been holding the others up since`).
-		says(`is running`, `It is at step \d+ of 100000, at [\d.]+ (steps a second|m?s a step), with about \d+h\d+m\d+s left`, `The last checkpoint, after step 3, is .*s old`)
+	awaitReport(t, dir, `(?s)completed at step 3.*Rank 1 .* has been holding the others up since`).
+		says(`is running`, `It is at step \d+ of 100000, at [\d.]+ (steps a second|m?s a step), with about \d+h\d+m\d+s left`, `The last checkpoint, completed at step 3, is .*s old`)
 	var summary struct {
 		Progress struct {
 			Done, Total, Rate float64
@@ -63,14 +63,14 @@ func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 	assert.InEpsilon(t, p.Total-p.Done, p.Left*p.Rate, 1e-6)
 	j.signal(1, syscall.SIGKILL)
 	j.wait().fails()
-	tool(t, "report", dir).says(`lost a rank`, `It ended at step \d+ of 100000`, `The last checkpoint, after step 3, was then .*s old`).times(0, "left")
+	tool(t, "report", dir).says(`lost a rank`, `It ended at step \d+ of 100000`, `The last checkpoint, completed at step 3, was then .*s old`).times(0, "left")
 }
 
 func TestReportShowsTheStepOfADeath(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	launch(t, 1, demo(t, "heat", "-size", "16", "-steps", "40", "-checkpoint", dir+"/state", "-every", "10", "-kill", "0@25"), "MPIGUARD_REPORT_DIR="+dir).fails()
-	tool(t, "report", dir).says(`It ended at step 25 of 40`, `checkpoint, after step 20,`)
+	tool(t, "report", dir).says(`It ended at step 25 of 40`, `checkpoint, completed at step 20,`)
 	if !hasULFM() {
 		return
 	}

@@ -92,6 +92,24 @@ func TestJobOutlastsAStalledFolder(t *testing.T) {
 	}
 }
 
+// Its records never show the job's end, which must not be taken for a death.
+func TestRunDoesNotRestartForAStalledFolder(t *testing.T) {
+	t.Parallel()
+	if !inNamespaces(t, "--mount") {
+		return
+	}
+	server, goOn := startFileServer(t), t.TempDir()+"/go-on"
+	j := startCommand(t, supervised(t, 2, outlastsItsFolder.with(goOn, "not")), "MPIGUARD_REPORT_DIR="+server.served)
+	j.pid(0)
+	j.pid(1)
+	require.NoError(t, server.Signal(syscall.SIGSTOP))
+	j.await(`warning: the flight recorder .* nothing has been written there for 30s`)
+	touch(t, goOn)
+	j.await(`status of 0 alone, since the folder .* does not answer`)
+	require.NoError(t, server.Signal(syscall.SIGCONT))
+	j.wait().exits(0).times(2, "is process").times(1, "warning: the flight recorder")
+}
+
 func TestAWholeHostStraggles(t *testing.T) {
 	t.Parallel()
 	if !inNamespaces(t, "--net", "--uts", "--mount") {

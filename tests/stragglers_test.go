@@ -179,6 +179,7 @@ func TestStragglers(t *testing.T) {
 				launch(t, c.ranks, solves.with(c.solver, milliseconds, fmt.Sprint(c.from), c.slow), "MPIGUARD_REPORT_DIR="+dir).succeeds()
 				p := profileOf(t, dir)
 				p.addsUp(t)
+				assert.False(t, slices.ContainsFunc(p.Lines, func(l profileLine) bool { return l.File == "" }), "every call has its Go line")
 				if c.slow == "" || c.innocent {
 					return p.blamed() == ""
 				}

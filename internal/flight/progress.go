@@ -117,7 +117,7 @@ func (p *Progress) describe(o Outcome) string {
 func (c *Checkpoint) describe(o Outcome) string {
 	text := "The last checkpoint"
 	if c.Step != nil {
-		text += fmt.Sprint(", after step ", *c.Step, ",")
+		text += fmt.Sprint(", completed at step ", *c.Step, ",")
 	}
 	if o == StillRunning {
 		return fmt.Sprintf("%s is %s old.", text, duration(c.Age))

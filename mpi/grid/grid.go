@@ -20,6 +20,8 @@ import (
 var (
 	opNew   = call.Define("grid.New", call.Collective).Agreeing()
 	opAlong = call.Define("Along", call.Collective).Agreeing()
+	// The profile sees the Free of a grid and of its fields as one call.
+	opFree = call.Define("Free", call.Collective)
 )
 
 // Grid is an array's division among the ranks. It and its fields are for one goroutine at a time.
@@ -219,6 +221,7 @@ func subgrid(b *core.Base, kept []bool) (native.Handle, error) {
 
 // Free ends the grid, and those of its fields that are left. Collective; MPI_Comm_free.
 func (g *Grid) Free() error {
+	defer core.EndWhole(objectOf(g.comm).Base().BeginWhole(opFree.Plain()))
 	for len(g.fields) > 0 {
 		if err := g.fields[0].Free(); err != nil {
 			return err

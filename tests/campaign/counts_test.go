@@ -70,7 +70,13 @@ func (t turn) calls() string {
 	case "composed":
 		return []string{"AllreduceFunc", "MaxLoc", "AlltoallAlloc", "ExactSum.Allreduce"}[form%4]
 	case "field":
-		return "grid.New NewField Start Wait Free"
+		return "grid.New NewField Start Wait Exchange Free"
+	case "Along":
+		return "grid.New Along Free Free"
+	case "NewPlan":
+		return "NewPlan Run Run Free"
+	case "PlanTo":
+		return "grid.New grid.New NewField NewField PlanTo Run Run Free Free Free"
 	case "persistent":
 		return "AllreduceInit Start Wait Start Wait"
 	case "timers":
