@@ -17,6 +17,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/mpi/grid"
 )
@@ -259,6 +260,33 @@ var skipsAnExchange = defineRun(func(ctx context.Context, world *comm.Comm) erro
 	}
 	return f.Exchange(ctx) // at: exchange
 }, mpi.WithParam("check", "on"))
+
+// skipsWithAnEmptyBlock has a rank 1 that nobody waits for, as it only receives.
+var skipsWithAnEmptyBlock = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	g := get(grid.Config{Cuts: [][]int{{0, 4, 4}}}.New(world, []int{4}, nil))
+	f := get(grid.NewField[float64](g, grid.Stencil{Width: 1})) // at: unequal
+	if world.Rank() == 0 {
+		must(f.Exchange(ctx))
+	}
+	return g.Free()
+})
+
+// stopsInAnExchange has rank 0 begin an exchange that its context ends, and that rank 1 never begins.
+var stopsInAnExchange = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	f := get(grid.NewField[float64](get(grid.New(world, []int{8}, nil)), grid.Stencil{Width: 1}))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	if world.Rank() == 0 && !errors.Is(f.Exchange(ended), context.Canceled) {
+		return errDiverged
+	}
+	return checkpoint.Save(world, arg(0), f.Item("u"))
+})
+
+func TestUnequalExchanges(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, skipsWithAnEmptyBlock).exits(1).says(`"field at ` + place("unequal"))
+	launch(t, 2, stopsInAnExchange.with(t.TempDir()+"/state")).exits(0).says("leak: Exchange .* never completed")
+}
 
 var exchangesAnotherField = defineRun(func(ctx context.Context, world *comm.Comm) error {
 	g := get(grid.Config{Ranks: []int{2, 2, 1}}.New(world, []int{8, 8, 8}, []bool{true, true, true}))

@@ -133,6 +133,14 @@ func TestPlanMistakes(t *testing.T) {
 			assert.Regexp(t, k.text, k.err)
 		}
 
+		rows, columns := get(grid.Config{Ranks: []int{3, 1}}.New(world, []int{3, 3}, nil)), get(grid.Config{Ranks: []int{1, 3}}.New(world, []int{3, 3}, nil))
+		require.NoError(t, rows.Comm().SetErrhandler(errhandler.Return))
+		u, v := get(grid.NewField[int](rows, grid.Stencil{})), get(grid.NewField[int](columns, grid.Stencil{}))
+		transpose := get(u.PlanTo(v))
+		assert.ErrorIs(t, transpose.Run(background, v.Data, u.Data), errhandler.ErrBuffer)
+		assert.ErrorIs(t, second(u.PlanTo(nil)), errhandler.ErrArg)
+		require.NoError(t, errors.Join(transpose.Free(), rows.Free(), columns.Free()))
+
 		p, cells := get(grid.NewPlan[int](c, own, next)), []int{rank, rank, rank, -1, -1, -1}
 		from, to := cells[:3], cells[3:]
 		assert.ErrorIs(t, p.Run(background, from, to), errhandler.ErrQuota)

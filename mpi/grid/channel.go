@@ -25,6 +25,8 @@ type channel struct {
 	whole    core.Pending
 	messages []message
 	freed    atomic.Bool
+	// round counts those that have begun.
+	round uint64
 
 	// lock covers the rest, at which hang reports and Finalize look too.
 	lock     sync.Mutex
@@ -103,8 +105,9 @@ func (c *channel) prepare(ops roundOps, moves boxes.Moves, element native.Type, 
 	}
 }
 
-// start begins a round, inside the gate.
+// start begins a round, inside the gate. The ranks compare their numbers of rounds, since nobody waits for one that only receives.
 func (c *channel) start(from, to []byte) {
+	c.round = c.base().CountCollective()
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.from[0], c.to[0], c.started = from, to, true
@@ -137,13 +140,17 @@ func (c *channel) step(steps native.Steps) (over bool, failure error) {
 // await completes a round in a call of op. Begin, if given, starts the round first. It returns
 // the context's error, or else a failure that the caller must raise.
 func (c *channel) await(ctx context.Context, op *call.Op, begin func()) (ended, failure error) {
-	return core.Await(ctx, op, &c.whole, true, func(steps native.Steps) (bool, error) {
+	ended, failure = core.Await(ctx, op, &c.whole, true, func(steps native.Steps) (bool, error) {
 		if begin != nil {
 			begin()
 			begin = nil
 		}
 		return c.step(steps)
 	}, c.inFlight)
+	if ended == nil && failure == nil && core.IsEndless(ctx) {
+		c.base().NoteWaited(c.base().ID, c.round) // The next Save then knows that the other ranks must have begun this round.
+	}
+	return ended, failure
 }
 
 // isOpen tells whether a round has been started and not completed.

@@ -17,7 +17,7 @@ var (
 )
 
 // Exchange is [Field.Start] and [Field.Wait] in one. It sends one message to each rank that has ghosts of this
-// rank's cells. Collective over neighbours, those with empty blocks included; MPI_Irecv, MPI_Isend and MPI_Waitall.
+// rank's cells, and waits for its neighbours only. All ranks exchange equally often, those with empty blocks too. Collective; MPI_Irecv, MPI_Isend and MPI_Waitall.
 func (f *Field[T]) Exchange(ctx context.Context) error {
 	op := opsExchange.wait
 	if err := f.checkAtRest(); err != nil {

@@ -18,8 +18,13 @@ func (m *message) Turn() hang.Position     { return hang.Position{ID: m.pending.
 func (m *message) Over() bool              { return m.channel.freed.Load() }
 func (m *message) Abandon()                { m.channel.abandon() }
 
-// End leaves the message to Abandon. Its failure would have been the wait's, which Finalize lists as missing.
-func (m *message) End() error { return nil }
+// End excuses the ranks' numbers of rounds if one is open, as a context may have stopped them at different points. Finalize lists it.
+func (m *message) End() error {
+	if m.channel.isOpen() {
+		m.pending.Base.Break()
+	}
+	return nil
+}
 
 // Freed makes Finalize list a channel once, and only if a round is open. Its communicator is listed in any case.
 func (m *message) Freed() bool { return m.index > 0 || !m.channel.isOpen() }

@@ -3,6 +3,7 @@ package grid
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"sync/atomic"
 	"unsafe"
 
@@ -29,8 +30,9 @@ type Plan[T any] struct {
 	// fromCells and toCells are the lengths that Run's slices must have.
 	fromCells, toCells int
 	busy               atomic.Bool
-	// round counts the Runs that have begun, and from and to are the starts of an unfinished one's slices.
-	round    uint64
+	// source and target are the fields of PlanTo, if they hold different cells. Their lengths are often equal, so those do not show a mix-up.
+	source, target *Field[T]
+	// from and to are the starts of an unfinished Run's slices.
 	from, to *T
 }
 
@@ -48,7 +50,11 @@ func (f *Field[T]) PlanTo(to *Field[T]) (*Plan[T], error) {
 	if to == nil || to.grid == nil {
 		return newPlan[T](f.grid.comm, opPlanTo, core.Refuse(errhandler.ErrArg, "the other field is nil, or was not made by NewField"), have, side{})
 	}
-	return newPlan[T](f.grid.comm, opPlanTo, nil, have, side{to.grid.Block(), to.stencil.Width})
+	p, err := newPlan[T](f.grid.comm, opPlanTo, nil, have, side{to.grid.Block(), to.stencil.Width})
+	if err == nil && !reflect.DeepEqual(f.holds(), to.holds()) {
+		p.source, p.target = f, to
+	}
+	return p, err
 }
 
 func newPlan[T any](c *comm.Comm, op *call.Op, refusal error, have, want side) (*Plan[T], error) {
@@ -91,11 +97,8 @@ func (p *Plan[T]) run(ctx context.Context, from, to []T) (ended, failure error) 
 	}
 	ended, failure = c.await(ctx, opsRun.wait, func() {
 		if !resumes {
-			p.round, p.from, p.to = c.base().CountCollective(), unsafe.SliceData(from), unsafe.SliceData(to)
+			p.from, p.to = unsafe.SliceData(from), unsafe.SliceData(to)
 			c.start(bytesOf(from), bytesOf(to))
-		}
-		if core.IsEndless(ctx) { // The next Save then knows that the other ranks must have begun this Run.
-			c.base().NoteWaited(c.base().ID, p.round)
 		}
 	})
 	if !c.isOpen() {
@@ -111,6 +114,8 @@ func (p *Plan[T]) checkSlices(from, to []T, resumes bool) error {
 		return core.Refuse(errhandler.ErrCount, "from and to have %d and %d elements, and this rank's plan needs %d and %d", len(from), len(to), p.fromCells, p.toCells)
 	case use.Reads.Overlaps(use.Writes):
 		return core.Refuse(errhandler.ErrBuffer, "from and to overlap")
+	case p.source != nil && use.Reads.Same(native.BufferOf(p.target.Data)) && use.Writes.Same(native.BufferOf(p.source.Data)):
+		return core.Refuse(errhandler.ErrBuffer, "from and to are the two fields' Data in the wrong order; a plan goes one way, so make a second for the way back")
 	case resumes && (len(from) > 0 && &from[0] != p.from || len(to) > 0 && &to[0] != p.to):
 		return core.Refuse(errhandler.ErrBuffer, "the last Run was cut short, and must first be completed with the same slices")
 	case core.Checking():

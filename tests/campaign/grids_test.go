@@ -121,7 +121,7 @@ func (t turn) field() error {
 		if err := t.expect(err, integersOf(f.Data), a.exchanged(g.Block(), stencil, 0)); err != nil {
 			return err
 		}
-		if t.isAwaited(a, g, stencil) && t.fault.skips(t, "Exchange") {
+		if t.fault.skips(t, "Exchange") {
 			return nil
 		}
 		fill(1)
@@ -139,21 +139,6 @@ func integersOf(data []float64) []int {
 		}
 	}
 	return values
-}
-
-// isAwaited reports whether another rank has a ghost of this one's cells, and so would miss its exchange.
-func (t turn) isAwaited(a serialArray, g *grid.Grid, s grid.Stencil) bool {
-	own := a.part(g.Block(), 0, 0)
-	isOwn := func(value int) bool {
-		_, found := slices.BinarySearch(own, value)
-		return found
-	}
-	for rank := range t.c.Size() {
-		if rank != t.rank() && slices.ContainsFunc(a.exchanged(blockOf(g.Cuts(), rank), s, 0), isOwn) {
-			return true
-		}
-	}
-	return false
 }
 
 // along does the inner steps among the ranks that differ along some axes only.
