@@ -136,7 +136,6 @@ func TestRoomIsBounded(t *testing.T) {
 		rows[row] = true
 	}
 	assert.Len(t, rows, len(region.Totals.Rows))
-	rows = nil
 	assert.LessOrEqual(t, liveBytes()-before+int(unsafe.Sizeof(*region)), 256<<10)
 	late := place{name: "one more", code: 1 << 20}
 	assert.Zero(t, testing.AllocsPerRun(10, func() { r.sites.find(late, stack[:]) }))
