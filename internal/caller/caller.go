@@ -10,6 +10,16 @@ type Deep [deepDepth]uintptr
 // the frames of one public call.
 type Site [depth]uintptr
 
+const oddFactor = 0x1e3779b97f4a7c15
+
+// Hash mixes addresses as [HashDeep] does.
+func Hash(seed uint64, addresses []uintptr) uint64 {
+	for _, address := range addresses {
+		seed = (seed + uint64(address)) * oddFactor
+	}
+	return seed * oddFactor
+}
+
 // Stack returns the site in the form of runtime.Callers.
 func (s Site) Stack() []uintptr {
 	// runtime.CallersFrames adds the functions around an inlined one only if another address follows.

@@ -54,3 +54,22 @@ func TestGoroutinesDiffer(t *testing.T) {
 	assert.NotEqual(t, mine, <-other)
 	assert.Equal(t, mine, Goroutine())
 }
+
+//go:noinline
+func nestedHash(levels int) uint64 {
+	if levels > 0 {
+		return nestedHash(levels - 1)
+	}
+	return HashDeep(1)
+}
+
+func TestHashTellsStacksApartAsDeepDoes(t *testing.T) {
+	hashes := map[uint64]bool{}
+	for _, levels := range []int{0, 1, 2, 2, 2 * deepDepth, 3 * deepDepth} {
+		hashes[nestedHash(levels)] = true
+	}
+	assert.Len(t, hashes, 4)
+	ends := make(chan uint64)
+	go func() { ends <- nestedHash(0) }()
+	assert.NotContains(t, hashes, <-ends, "it stops at the end of a goroutine's stack")
+}

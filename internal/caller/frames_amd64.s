@@ -38,6 +38,25 @@ next:
 done:
 	RET
 
+TEXT ·HashDeep(SB), NOSPLIT|NOFRAME, $0-16
+	MOVQ seed+0(FP), AX
+	MOVQ $const_oddFactor, BX
+	MOVQ BP, SI
+	MOVQ $const_deepDepth, CX
+next:
+	ADDQ 8(SI), AX
+	IMULQ BX, AX
+	MOVQ SI, DX
+	MOVQ (SI), SI
+	SUBQ SI, DX
+	CMPQ DX, $-const_largestFrame
+	JCS done
+	DECQ CX
+	JNZ next
+done:
+	MOVQ AX, ret+8(FP)
+	RET
+
 TEXT ·Goroutine(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (TLS), AX
 	MOVQ AX, ret+0(FP)

@@ -46,8 +46,8 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	if !facts.counted {
 		return 0
 	}
-	var stack caller.Deep
-	caller.ReadDeep(&stack)
+	site := place{name: op.Name, code: op.Code}
+	hash := caller.HashDeep(site.seed())
 	r.catchUp()
 	e := entry{bytes: int64(bytes), collective: c.IsCollective(), receives: request.Op().Role == call.Receives && !op.Drives}
 	if op.Waits && !op.Drives && request == c { // RecvValue waits for a message as if for a request.
@@ -69,7 +69,13 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 		r.lock.Unlock()
 		return 0
 	}
-	e.row, e.background = r.sites.find(place{name: op.Name, code: op.Code}, stack[:])
+	answer, isKnown := r.sites.recall(hash)
+	if !isKnown {
+		var stack caller.Deep
+		caller.ReadDeep(&stack)
+		answer = r.sites.find(site, stack[:], hash)
+	}
+	e.row, e.background = answer&^unattended, answer&unattended != 0
 	if e.collective {
 		r.ledger.History.Join(straggler.Group(b.ID))
 	}

@@ -98,7 +98,7 @@ func (r *Recorder) describeForeign(logged *interpose.Logged) (e entry, step *int
 		kind, e.whom = flight.Message, straggler.Named(step.Peer)
 	}
 	e.receives = step.Waits == hang.Receive
-	e.row, _ = r.sites.find(place{logged.Symbol, logged.Code, logged.Caller}, logged.Stack[:])
+	e.row = r.sites.rowOf(place{logged.Symbol, logged.Code, logged.Caller}, logged.Stack[:])
 	return e, step, kind
 }
 

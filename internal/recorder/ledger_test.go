@@ -131,14 +131,14 @@ func TestRoomIsBounded(t *testing.T) {
 		r.texts.addName(fmt.Sprint("a communicator of the number ", i))
 	}
 	for i := range 5000 {
-		row, _ := r.sites.find(place{name: fmt.Sprint("call ", i), code: uint32(i)}, stack[:])
+		row := r.sites.rowOf(place{name: fmt.Sprint("call ", i), code: uint32(i)}, stack[:])
 		require.Equal(t, i >= flight.RowsWithCallers+flight.Lines, row == flight.OverflowRow, i)
 		rows[row] = true
 	}
 	assert.Len(t, rows, len(region.Totals.Rows))
 	assert.LessOrEqual(t, liveBytes()-before+int(unsafe.Sizeof(*region)), 256<<10)
 	late := place{name: "one more", code: 1 << 20}
-	assert.Zero(t, testing.AllocsPerRun(10, func() { r.sites.find(late, stack[:]) }))
+	assert.Zero(t, testing.AllocsPerRun(10, func() { r.sites.rowOf(late, stack[:]) }))
 	runtime.KeepAlive(r)
 }
 

@@ -1,10 +1,10 @@
 package recorder
 
 import (
-	"math/bits"
 	"slices"
 	"strings"
 
+	"github.com/mpiguard/mpiguard/internal/caller"
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -26,7 +26,7 @@ const (
 
 	// An answer is a row, with one of these flags or none.
 	answerMask = 1<<16 - 1
-	// ours stands for an address that is not in the user's code, and unattended marks a goroutine that has none.
+	// ours stands for an address that is not in the user's code, and unattended marks a goroutine of our own, which has none.
 	ours, unattended = 1 << 15, 1 << 14
 )
 
@@ -43,20 +43,11 @@ func (s *sites) init(t *texts, totals *flight.Totals) {
 	s.texts, s.rows, s.used = t, totals.Rows[:], flight.OverflowRow+1
 }
 
-func hashOf(seed uint64, addresses []uintptr) uint64 {
-	const odd = 0x9e3779b97f4a7c15
-	for _, address := range addresses {
-		if address == 0 {
-			break
-		}
-		seed = bits.RotateLeft64(seed, 23) + uint64(address)*odd
-	}
-	return (seed^seed>>32)*odd | 1<<63
-}
+func (p place) seed() uint64 { return uint64(p.code)<<32 + uint64(p.caller) }
 
 // slotOf returns the hash's entry, or the free one where it belongs.
 func (s *sites) slotOf(hash uint64) *uint64 {
-	for i := hash >> 32; ; i++ {
+	for i := hash >> 48; ; i++ {
 		if slot := &s.known[i%slots]; *slot == 0 || (*slot^hash)&^answerMask == 0 {
 			return slot
 		}
@@ -69,28 +60,34 @@ func (s *sites) remember(slot *uint64, hash uint64, answer uint16) uint16 {
 	return answer
 }
 
-// find takes Go's frames, of which zeros follow the last. It also tells whether the call is on a goroutine of our own, beside the program's.
-func (s *sites) find(p place, stack []uintptr) (row uint16, isUnattended bool) {
-	seed := uint64(p.code)<<32 + uint64(p.caller)
-	hash := hashOf(seed, stack)
-	slot := s.slotOf(hash)
-	answer := uint16(*slot)
-	switch {
+// recall gives the answer for a whole stack, if its hash is known.
+func (s *sites) recall(hash uint64) (answer uint16, known bool) {
+	entry := *s.slotOf(hash)
+	return uint16(entry), entry != 0
+}
+
+// find takes Go's frames, of which zeros follow the last, and the hash by which recall is to know them.
+func (s *sites) find(p place, stack []uintptr, hash uint64) (answer uint16) {
+	switch slot := s.slotOf(hash); {
 	case *slot != 0:
+		return uint16(*slot)
 	case s.entries < mostStacks && s.used <= flight.RowsWithCallers:
-		answer = s.remember(slot, hash, s.learn(p, stack, flight.DeepestStack))
-	default:
-		answer = s.findLine(p, stack, seed)
+		return s.remember(slot, hash, s.learn(p, stack, flight.DeepestStack))
 	}
-	return answer &^ unattended, answer&unattended != 0
+	return s.findLine(p, stack)
+}
+
+// rowOf is find for a stack that is at hand.
+func (s *sites) rowOf(p place, stack []uintptr) uint16 {
+	return s.find(p, stack, caller.Hash(p.seed(), stack)) &^ unattended
 }
 
 // findLine goes by the innermost address in the user's code alone.
-func (s *sites) findLine(p place, stack []uintptr, seed uint64) uint16 {
+func (s *sites) findLine(p place, stack []uintptr) uint16 {
 	for i := range len(stack) + 1 {
 		address := stack[i:min(i+1, len(stack))]
 		isLast := len(address) == 0 || address[0] == 0
-		hash := hashOf(^seed, address)
+		hash := caller.Hash(^p.seed(), address)
 		slot := s.slotOf(hash)
 		answer := uint16(*slot)
 		switch {
