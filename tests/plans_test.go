@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -240,4 +241,57 @@ func TestPlansAndHalosSurviveADeath(t *testing.T) {
 	for _, step := range []string{"NewPlan", "Run", "Exchange"} {
 		launch(t, 4, tolerant(losesARankInAPlan.with(step))).recovers().times(3, "3 ranks: true")
 	}
+}
+
+// revokesByHand has the neighbours of a dead rank revoke the grid, while the rank beyond them waits in an exchange.
+var revokesByHand = defineRun(func(_ context.Context, world *comm.Comm) error {
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Handled })
+	must(world.SetErrhandler(errhandler.Return))
+	g := get(grid.New(world, []int{4}, nil))
+	u := get(grid.NewField[int](g, grid.Stencil{Width: 1}))
+	err := u.Exchange(background)
+	if world.Rank() == 0 {
+		die()
+	}
+	for err == nil {
+		err = u.Exchange(background)
+	}
+	_, _ = ulfm.Revoke(g.Comm()), g.Free()
+	survivors := get(ulfm.Shrink(world))
+	fmt.Println("rank", world.Rank(), "is free:", errors.Is(err, errhandler.ErrProcFailed) || errors.Is(err, errhandler.ErrRevoked))
+	return survivors.Free()
+})
+
+func TestRevokeEndsAnExchange(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 4, tolerant(revokesByHand)).exits(0).times(3, "is free: true")
+}
+
+// diesWhileGridsAreMade loses its last rank in each attempt, at whatever point of making a grid the others are then.
+var diesWhileGridsAreMade = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
+		if c.Size() == 2 {
+			fmt.Println("two are left")
+			return nil
+		}
+		if c.Rank() == c.Size()-1 {
+			time.AfterFunc(20*time.Millisecond, die)
+		}
+		for {
+			g, err := grid.New(c, []int{8}, nil)
+			if err == nil {
+				err = errors.Join(second(grid.NewField[int](g, grid.Stencil{Width: 1})), g.Free())
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+})
+
+func TestDeathWhileACommunicatorIsMade(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	launch(t, 6, tolerant(diesWhileGridsAreMade)).recovers().times(2, "two are left")
 }

@@ -37,9 +37,13 @@ func do(c *comm.Comm, op *call.Op, work func(*core.Base) error) error {
 }
 
 // Revoke makes every call on c fail with ErrRevoked, on all ranks and in
-// progress too, except [Shrink], [Agree] and Free. Not collective; MPIX_Comm_revoke.
+// progress too, except [Shrink], [Agree] and Free. That includes the exchanges of a grid whose
+// communicator c is, and the plans that were made on c. Not collective; MPIX_Comm_revoke.
 func Revoke(c *comm.Comm) error {
-	return do(c, opRevoke, revoke)
+	return do(c, opRevoke, func(b *core.Base) error {
+		b.VisitPrivate(func(private *core.Base) { _ = revoke(private) }) // That fails only if it has been done already.
+		return revoke(b)
+	})
 }
 
 // Failed returns the ranks of c that this rank knows to be dead, in order. It

@@ -34,7 +34,9 @@ type Base struct {
 	EndEpochs func()
 	// Forget lets go of what the object pins, once foreign code has freed it.
 	Forget func()
-	line   atomic.Uintptr
+	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
+	Owner atomic.Pointer[Base]
+	line  atomic.Uintptr
 
 	// Recorded belongs to the observer. It is zero again after a change of name.
 	Recorded atomic.Uint32

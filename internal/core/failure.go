@@ -73,9 +73,11 @@ func (b *Base) NoteFailureOf(c call.Call, err error) {
 		return
 	}
 	const advice = "the ranks may differ in a length, a count or a type; run with check=on (MPIGUARD_CHECK=on) to find out"
-	if text := failure.Err.Error(); failure.Class == errhandler.ErrTruncate || strings.Contains(text, "known error not in list") {
+	switch text := failure.Err.Error(); {
+	case strings.Contains(text, "Too many communicators"): // MPICH has named the cause.
+	case failure.Class == errhandler.ErrTruncate || strings.Contains(text, "known error not in list"):
 		failure.Err = errors.New(advice)
-	} else {
+	default:
 		failure.Err = fmt.Errorf("%s; %s", text, advice)
 	}
 }

@@ -122,6 +122,20 @@ func (b *Base) RevokeLineAfter(err error) error {
 	return err
 }
 
+// VisitPrivate visits the live communicators whose Owner is b. No goroutine frees one during its visit.
+func (b *Base) VisitPrivate(visit func(*Base)) {
+	for _, other := range Objects() {
+		if other.Owner.Load() != b {
+			continue
+		}
+		other.peeking.Lock()
+		if other.state.Load() == live {
+			visit(other)
+		}
+		other.peeking.Unlock()
+	}
+}
+
 // Discard frees a communicator that could not be put to use. Zero is none.
 func Discard(handle native.Handle) {
 	if handle != 0 {

@@ -12,6 +12,7 @@
 //	ucp_disconnect_nb (MPICH)         library.c    MPI_Finalize of a correct job can hang over TCP.
 //	fflush (MPICH)                    library.c    It is the only sign that the library is about to end the job, whatever the handler.
 //	opal_progress, ompi_sync_wait_mt  library.c    Under ULFM, a correct job's agreement can crash if another thread polls.
+//	ompi_comm_revoke_local, and more  halfmade.c   Under ULFM, the news of a death crashes a rank that is making a communicator.
 //	sigaction, signal and the like    signals.c    A library's handler would take the signals that Go needs, or run on a goroutine's stack.
 package interpose
 

@@ -104,6 +104,7 @@ var quirks = []Quirk{
 		Fault: "after a death, MPI_Finalize can hang"},
 	{applies: withULFM, Fault: "a collective can report a death as MPI_ERR_OTHER: the communicator is asked for the cause"},
 	{applies: withULFM, Fault: "revoking a communicator crashes a rank that is still making it: all ranks meet first"},
+	{applies: withULFM, Fault: "the news of a death crashes a rank that is making a communicator: it is kept from that communicator"},
 	{applies: withULFM, Fault: "an abort or an exit leaves the other ranks running: each ends when the launcher tells it of the exit"},
 	{applies: withULFM, Fault: "the launcher can deadlock after an abort: a sentinel on its host kills it after ten seconds"},
 	{applies: threadsTakeTurns, Fault: "an agreement can crash, hang or go wrong if another thread polls the library as it starts: threads take turns to poll"},

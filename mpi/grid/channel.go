@@ -57,6 +57,7 @@ func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Bas
 		if err := objectOf(parent).OpenChild(objectOf(c.line), c.line, handle, true, noun); err != nil {
 			return err
 		}
+		c.base().Owner.Store(b)
 		number[0] = c.freeNumber()
 		return native.Combine(b.Handle, number, native.Max)
 	})
