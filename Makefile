@@ -35,7 +35,7 @@ test-short:
 	$(WITH) $(TEST) $(TESTFLAGS) -run '$(SHORT)' ./tests ./comm
 
 # The tests in which goroutines share something, under the race detector. cgo also checks every pointer that C can see.
-SHARING = Race|Request|WaitSome|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table
+SHARING = Race|Request|WaitSome|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|ProfileCounts|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table
 
 test-race:
 	GOEXPERIMENT=cgocheck2 $(WITH) go test -race -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) -run '$(SHARING)' ./tests ./comm ./mpi/pool ./f2c ./errhandler

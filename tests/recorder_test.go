@@ -145,7 +145,14 @@ func TestRecorderAllocatesNothing(t *testing.T) {
 	onRanks(t, 1, func(t *testing.T, world *comm.Comm) {
 		buf := []int{0}
 		assert.Zero(t, testing.AllocsPerRun(100, func() { must(comm.Allreduce(world, buf, buf, comm.Sum)); must(mpi.Self().Barrier()) }))
-		batch := get(comm.NewBatch(get(comm.RecvInit(world, []int{0}, 0, 0)), get(comm.SendInit(world, buf, 0, 0))))
+	})
+}
+
+// Its name keeps it from "make test-race", whose build allocates in these calls.
+func TestRecordedStepAllocatesNothing(t *testing.T) {
+	t.Setenv("MPIGUARD_REPORT_DIR", t.TempDir())
+	onRanks(t, 1, func(t *testing.T, world *comm.Comm) {
+		batch := get(comm.NewBatch(get(comm.RecvInit(world, []int{0}, 0, 0)), get(comm.SendInit(world, []int{0}, 0, 0))))
 		g := get(grid.New(world, []int{4}, []bool{true}))
 		field, step := get(grid.NewField[int](g, grid.Stencil{Width: 1})), 0
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
