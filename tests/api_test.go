@@ -43,6 +43,7 @@ var layers = []string{
 	"internal/audit internal/event internal/item internal/inject",
 	"internal/group internal/call internal/peer",
 	"internal/interpose",
+	"internal/checkpointfile",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
 	"internal/ending internal/flight",

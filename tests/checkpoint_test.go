@@ -96,7 +96,7 @@ func TestEveryDamageIsRefused(t *testing.T) {
 		}
 		refused(append(slices.Clone(good), 0), "after its end")
 		refused(bytes.Repeat([]byte("text"), 50), "another kind")
-		refused(slices.Concat(good[:8], []byte{4}, good[9:]), "version 4, which is newer")
+		refused(slices.Concat(good[:8], []byte{5}, good[9:]), "version 5, which is newer")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/block"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -20,8 +21,8 @@ const (
 )
 
 func (p *part) measureBlock() error {
-	if n := len(p.Block.Shape); n == 0 || n > maxDimensions {
-		return core.Refuse(errhandler.ErrDims, "a block has 1 to %d dimensions, not %d", maxDimensions, n)
+	if n := len(p.Block.Shape); n == 0 || n > checkpointfile.MaxDimensions {
+		return core.Refuse(errhandler.ErrDims, "a block has 1 to %d dimensions, not %d", checkpointfile.MaxDimensions, n)
 	}
 	if err := p.Block.Check(math.MaxInt); err != nil {
 		return err

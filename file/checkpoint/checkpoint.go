@@ -19,6 +19,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
@@ -28,7 +29,7 @@ import (
 // ErrDamaged is the class of a file that is there but cannot be trusted: cut
 // short, changed, of another kind, or of a newer version. A missing file is
 // fs.ErrNotExist, and never this.
-var ErrDamaged = errhandler.NewClass("unusable checkpoint")
+var ErrDamaged = checkpointfile.ErrDamaged
 
 // session is one collective call.
 type session struct {
@@ -40,7 +41,7 @@ type session struct {
 // part is what this rank has of an item, during one call.
 type part struct {
 	*item.Spec
-	element element
+	element checkpointfile.Element
 	// memory holds length of the item's total elements. Unless they are a block, they start at start.
 	memory               []byte
 	start, length, total int64
@@ -83,15 +84,15 @@ func (s *session) shareError(local error) error {
 }
 
 func (s *session) takeItems(items []Item) error {
-	if len(items) > maxItems {
-		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), maxItems)
+	if len(items) > checkpointfile.MaxItems {
+		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), checkpointfile.MaxItems)
 	}
 	names := map[string]bool{}
 	for i, given := range items {
 		p := part{Spec: given.spec}
 		switch {
-		case p.Spec == nil || p.Name == "" || len(p.Name) > maxName:
-			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, maxName)
+		case p.Spec == nil || p.Name == "" || len(p.Name) > checkpointfile.MaxName:
+			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, checkpointfile.MaxName)
 		case names[p.Name]:
 			return core.Refuse(errhandler.ErrArg, "%q is listed twice", p.Name)
 		case p.Nil:
@@ -119,8 +120,8 @@ func (p *part) measure() error {
 		return core.Refuse(errhandler.ErrType, "%v cannot be an element: use a type without pointers, or Encoded", p.GoType)
 	}
 	p.element = elementOf(p.Spec)
-	if len(p.element.text) > maxText {
-		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", maxText)
+	if len(p.element.Text) > checkpointfile.MaxText {
+		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", checkpointfile.MaxText)
 	}
 	if p.Encoding != nil {
 		return p.Encoding.Check()
@@ -136,7 +137,7 @@ func (p *part) measure() error {
 func (s *session) compareItems() error {
 	digest := crc32.NewIEEE()
 	for _, p := range s.parts {
-		_, _ = fmt.Fprintf(digest, "%q %v %d %q %v\n", p.Name, p.Form, p.element.code, p.element.fields(), p.Block.Shape)
+		_, _ = fmt.Fprintf(digest, "%q %v %d %q %v\n", p.Name, p.Form, p.element.Code, p.element.Fields(), p.Block.Shape)
 	}
 	mine := [...]uint32{uint32(len(s.parts)), digest.Sum32()}
 	first := mine

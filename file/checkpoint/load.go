@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
-	"hash/crc32"
 	"io"
 	"os"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -44,14 +44,9 @@ type Entry struct {
 // their parts. It verifies the header, and leaves the data to [Load]. Collective; MPI has no such call.
 func List(c *comm.Comm, path string) (entries []Entry, err error) {
 	err = collective(c, opList, path, nil, func(s *session) error {
-		return s.withFile(func(_ *os.File, layout []stored) error {
-			for _, s := range layout {
-				if s.single {
-					s.length = 1
-				} else if s.element.code == perRankCode {
-					s.length = int64(s.shape[0])
-				}
-				entries = append(entries, Entry{s.name, s.element.String(), int(s.length)})
+		return s.withFile(func(_ *os.File, layout []checkpointfile.Item) error {
+			for _, entry := range layout {
+				entries = append(entries, Entry{entry.Name, entry.Element.String(), int(entry.Count())})
 			}
 			return nil
 		})
@@ -66,12 +61,15 @@ type extent struct {
 }
 
 // load verifies the file, decodes what is encoded, and only then touches the items.
-func (s *session) load(file *os.File, layout []stored) error {
+func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 	if err := s.locate(); err != nil {
 		return err
 	}
 	extents, err := s.divide(layout)
 	if err := s.shareError(err); err != nil {
+		return err
+	}
+	if err := s.shareError(s.verifyPadding(file, layout)); err != nil {
 		return err
 	}
 	scratch := make([]byte, 256<<10)
@@ -92,7 +90,7 @@ func (s *session) load(file *os.File, layout []stored) error {
 	}
 	// What lands in memory is verified again, in case the file has changed since.
 	var filled []extent
-	var wanted []stored
+	var wanted []checkpointfile.Item
 	for i, e := range extents {
 		if e.part != nil && e.Encoding == nil {
 			filled, wanted = append(filled, e), append(wanted, layout[i])
@@ -112,11 +110,21 @@ func (s *session) load(file *os.File, layout []stored) error {
 	return nil
 }
 
-func (s *session) divide(layout []stored) ([]extent, error) {
+// verifyPadding deals the items out to the ranks.
+func (s *session) verifyPadding(file *os.File, layout []checkpointfile.Item) error {
+	for i := s.Rank; i < len(layout); i += s.Size {
+		if err := layout[i].VerifyPadding(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) divide(layout []checkpointfile.Item) ([]extent, error) {
 	extents, places := make([]extent, len(layout)), map[string]int{}
 	for i, entry := range layout {
-		start, end := s.evenShare(entry.bytes(), s.Rank)
-		extents[i], places[entry.name] = extent{start: start, length: end - start}, i
+		start, end := s.evenShare(entry.Bytes(), s.Rank)
+		extents[i], places[entry.Name] = extent{start: start, length: end - start}, i
 	}
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -129,31 +137,31 @@ func (s *session) divide(layout []stored) ([]extent, error) {
 		}
 		extents[at].part = p
 		if p.Form != item.Block && p.Form != item.PerRank {
-			extents[at].start, extents[at].length = p.start*p.element.bytes, p.length*p.element.bytes
+			extents[at].start, extents[at].length = p.start*p.element.Bytes, p.length*p.element.Bytes
 		}
 	}
 	return extents, nil
 }
 
 // match checks that a part can be loaded, and gives it its length if the file decides that.
-func (s *session) match(p *part, entry stored) error {
-	if err := entry.element.check(p.Name, p.element); err != nil {
+func (s *session) match(p *part, entry checkpointfile.Item) error {
+	if err := entry.Element.Check(p.Name, p.element); err != nil {
 		return err
 	}
 	switch {
 	case p.Form == item.Encoded:
-		p.length = entry.length
+		p.length = entry.Length
 		return about(p.Name, core.CheckValueLimit(int(p.length)))
-	case p.Form == item.PerRank && entry.shape[0] != s.Size:
-		return core.Refuse(errhandler.ErrCount, "%q holds a value for each of %d ranks, and cannot be loaded on %d", p.Name, entry.shape[0], s.Size)
+	case p.Form == item.PerRank && entry.Shape[0] != s.Size:
+		return core.Refuse(errhandler.ErrCount, "%q holds a value for each of %d ranks, and cannot be loaded on %d", p.Name, entry.Shape[0], s.Size)
 	case p.Form == item.PerRank:
 	case p.Form == item.Share:
-		start, end := s.evenShare(entry.length, s.Rank)
+		start, end := s.evenShare(entry.Length, s.Rank)
 		p.start, p.length = start, end-start
-	case p.Form == item.Block && entry.shape != nil && !slices.Equal(entry.shape, p.Block.Shape):
-		return core.Refuse(errhandler.ErrDims, "%q has the shape %v, not %v", p.Name, entry.shape, p.Block.Shape)
-	case entry.length != p.total:
-		return core.Refuse(errhandler.ErrCount, "%q has %d elements, and the ranks ask for %d", p.Name, entry.length, p.total)
+	case p.Form == item.Block && entry.Shape != nil && !slices.Equal(entry.Shape, p.Block.Shape):
+		return core.Refuse(errhandler.ErrDims, "%q has the shape %v, not %v", p.Name, entry.Shape, p.Block.Shape)
+	case entry.Length != p.total:
+		return core.Refuse(errhandler.ErrCount, "%q has %d elements, and the ranks ask for %d", p.Name, entry.Length, p.total)
 	}
 	return nil
 }
@@ -191,7 +199,7 @@ func (r *reader) read(data []byte) {
 			return
 		}
 		_, r.err = r.file.ReadAt(piece, r.at)
-		r.sum, r.at = crc32.Update(r.sum, castagnoli(), piece), r.at+int64(len(piece))
+		r.sum, r.at = checkpointfile.Sum(r.sum, piece), r.at+int64(len(piece))
 		call.NoteProgress()
 	}
 }
@@ -216,26 +224,26 @@ func (s *session) fill(r *reader, e extent) error {
 }
 
 // readAll has each extent read, and compares the checksums.
-func (s *session) readAll(file *os.File, layout []stored, extents []extent, read func(*reader, extent) error) error {
+func (s *session) readAll(file *os.File, layout []checkpointfile.Item, extents []extent, read func(*reader, extent) error) error {
 	checksums, r := make([]uint32, len(layout)), reader{file: file}
 	for i, e := range extents {
-		r.at, r.sum = layout[i].offset+e.start, 0
+		r.at, r.sum = layout[i].Offset+e.start, 0
 		if err := read(&r, e); err != nil {
 			return err
 		}
 		whole := e.part != nil && e.Single() // Every rank has read its own copy.
-		if whole && r.sum != layout[i].checksum {
-			r.err = cmp.Or(r.err, errWrongChecksum(layout[i]))
+		if whole && r.sum != layout[i].Checksum {
+			r.err = cmp.Or(r.err, layout[i].WrongChecksum())
 		}
 		if !whole || s.Rank == 0 {
-			checksums[i] = contribution(r.sum, layout[i].bytes()-e.start-e.length)
+			checksums[i] = checkpointfile.Contribution(r.sum, layout[i].Bytes()-e.start-e.length)
 		}
 	}
 	return s.compareChecksums(layout, checksums, r.err)
 }
 
 // compareChecksums takes this rank's contributions, and its failure to read.
-func (s *session) compareChecksums(layout []stored, checksums []uint32, failure error) error {
+func (s *session) compareChecksums(layout []checkpointfile.Item, checksums []uint32, failure error) error {
 	if errors.Is(failure, io.EOF) {
 		failure = core.Refuse(ErrDamaged, "it was cut short while it was being read")
 	}
@@ -246,13 +254,9 @@ func (s *session) compareChecksums(layout []stored, checksums []uint32, failure 
 		return err
 	}
 	for i, entry := range layout {
-		if checksums[i] != entry.checksum {
-			failure = errWrongChecksum(entry)
+		if checksums[i] != entry.Checksum {
+			failure = entry.WrongChecksum()
 		}
 	}
 	return s.shareError(failure)
-}
-
-func errWrongChecksum(entry stored) error {
-	return core.Refuse(ErrDamaged, "%q is damaged: the checksum is wrong", entry.name)
 }

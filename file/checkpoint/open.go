@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -24,7 +25,7 @@ type opened struct {
 
 func open(path string) (o opened) {
 	if o.file, o.size, o.err = openRegular(path); o.err == nil {
-		o.header, o.err = readHeader(o.file, o.size)
+		o.header, o.err = checkpointfile.ReadHeader(o.file, o.size)
 	}
 	return o
 }
@@ -33,7 +34,7 @@ func open(path string) (o opened) {
 const maxOpenings = 1000
 
 // withFile runs work once all ranks have opened the same version of the file.
-func (s *session) withFile(work func(*os.File, []stored) error) error {
+func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) error {
 	var mine opened
 	defer func() { _ = mine.file.Close() }()
 	for tries, same := 1, false; !same; tries++ {
@@ -64,7 +65,7 @@ func (s *session) withFile(work func(*os.File, []stored) error) error {
 			return s.shareError(fault)
 		}
 	}
-	layout, err := parseHeader(mine.header, mine.size)
+	layout, err := checkpointfile.ParseHeader(mine.header, mine.size)
 	if err := s.shareError(err); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
@@ -26,7 +27,7 @@ func (s *session) openPartial() (target string, partial *os.File, err error) {
 	target = follow(s.path)
 	var news []byte // the mark, and the end of the file's name
 	if s.Rank == 0 {
-		news = []byte(rand.Text()[:preambleBytes])
+		news = []byte(rand.Text()[:checkpointfile.PreambleBytes])
 		if partial, err = createPartial(target, news); err == nil {
 			news = append(news, partial.Name()[len(target):]...)
 		}
@@ -35,7 +36,7 @@ func (s *session) openPartial() (target string, partial *os.File, err error) {
 		return target, partial, err
 	}
 	if news, err = native.BroadcastBytes(s.Handle, news, 0); err == nil && s.Rank != 0 {
-		partial, err = openMarked(target+string(news[preambleBytes:]), news[:preambleBytes])
+		partial, err = openMarked(target+string(news[checkpointfile.PreambleBytes:]), news[:checkpointfile.PreambleBytes])
 	}
 	return target, partial, s.shareError(err)
 }

@@ -5,13 +5,14 @@ import (
 	"encoding/binary"
 	"os"
 
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // A PerRank item is stored as the length of each rank's encoded value, and then those values.
-const lengthBytes = 8
+const lengthBytes = checkpointfile.LengthBytes
 
 func (s *session) runsOfOwnValue(p *part) []run {
 	length := binary.LittleEndian.AppendUint64(nil, uint64(p.length))
@@ -19,25 +20,25 @@ func (s *session) runsOfOwnValue(p *part) []run {
 }
 
 // readOwnValue reads this rank's value into the part's memory, and verifies it again, in case the file has changed.
-func (s *session) readOwnValue(file *os.File, entry stored, p *part) error {
+func (s *session) readOwnValue(file *os.File, entry checkpointfile.Item, p *part) error {
 	place, table := int64(s.Rank)*lengthBytes, int64(s.Size)*lengthBytes
 	var word [lengthBytes]byte
-	r := reader{file: file, at: entry.offset + place}
+	r := reader{file: file, at: entry.Offset + place}
 	r.read(word[:])
-	checksum := []uint32{contribution(r.sum, entry.bytes()-place-lengthBytes)}
-	length := int64(min(binary.LittleEndian.Uint64(word[:]), uint64(entry.bytes())))
+	checksum := []uint32{checkpointfile.Contribution(r.sum, entry.Bytes()-place-lengthBytes)}
+	length := int64(min(binary.LittleEndian.Uint64(word[:]), uint64(entry.Bytes())))
 	end := []int64{length}
 	if err := native.CombineSoFar(s.Handle, end, native.Sum); err != nil {
 		return err
 	}
-	if table+end[0] > entry.bytes() {
-		r.err = cmp.Or(r.err, errWrongChecksum(entry))
+	if table+end[0] > entry.Bytes() {
+		r.err = cmp.Or(r.err, entry.WrongChecksum())
 	}
 	r.err = cmp.Or(r.err, about(p.Name, core.CheckValueLimit(int(length))))
 	if r.err == nil {
-		p.memory, r.at, r.sum = make([]byte, length), entry.offset+table+end[0]-length, 0
+		p.memory, r.at, r.sum = make([]byte, length), entry.Offset+table+end[0]-length, 0
 		r.read(p.memory)
-		checksum[0] ^= contribution(r.sum, entry.bytes()-table-end[0])
+		checksum[0] ^= checkpointfile.Contribution(r.sum, entry.Bytes()-table-end[0])
 	}
-	return s.compareChecksums([]stored{entry}, checksum, r.err)
+	return s.compareChecksums([]checkpointfile.Item{entry}, checksum, r.err)
 }

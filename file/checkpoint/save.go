@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"cmp"
-	"hash/crc32"
 	"os"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
@@ -42,7 +42,7 @@ func (s *session) save() (err error) {
 	if err := s.shareError(err); err != nil {
 		return err
 	}
-	layOut(layout, len(encodeHeader(layout)))
+	checkpointfile.LayOut(layout)
 
 	target, partial, err := s.openPartial()
 	defer func() {
@@ -66,13 +66,13 @@ func (s *session) save() (err error) {
 		return err
 	}
 	for i := range layout {
-		layout[i].checksum = checksums[i]
+		layout[i].Checksum = checksums[i]
 	}
 	if err := s.compareSingles(layout); err != nil {
 		return err
 	}
 	if s.Rank == 0 {
-		err = commit(partial, encodeHeader(layout), target)
+		err = commit(partial, checkpointfile.EncodeHeader(layout), target)
 	}
 	return s.shareError(err)
 }
@@ -95,15 +95,15 @@ func (s *session) takeValues() error {
 }
 
 // describe lists the items as they will be stored. It refuses a value that this rank could not load.
-func (s *session) describe() (layout []stored, err error) {
+func (s *session) describe() (layout []checkpointfile.Item, err error) {
 	for _, p := range s.parts {
-		entry := stored{name: p.Name, element: p.element, length: p.total, single: p.Single(), shape: p.Block.Shape}
+		entry := checkpointfile.Item{Name: p.Name, Element: p.element, Length: p.total, Single: p.Single(), Shape: p.Block.Shape}
 		switch p.Form {
 		case item.Encoded:
 			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.total))))
 		case item.PerRank:
 			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.length))))
-			entry.length, entry.shape = int64(s.Size)*lengthBytes+p.total, []int{s.Size}
+			entry.Length, entry.Shape = int64(s.Size)*lengthBytes+p.total, []int{s.Size}
 		default:
 		}
 		layout = append(layout, entry)
@@ -118,15 +118,15 @@ type run struct {
 }
 
 // runsOf lists what this rank writes of a part. A Block's one run gets its data from other ranks.
-func (s *session) runsOf(p *part, entry stored) []run {
+func (s *session) runsOf(p *part, entry checkpointfile.Item) []run {
 	switch {
 	case p.Form == item.Block:
-		start, _ := s.evenShare(entry.bytes(), s.Rank)
+		start, _ := s.evenShare(entry.Bytes(), s.Rank)
 		return []run{{start: start}}
 	case p.Form == item.PerRank:
 		return s.runsOfOwnValue(p)
 	case !p.Single():
-		return []run{{p.start * p.element.bytes, codec.Parts{p.memory}}}
+		return []run{{p.start * p.element.Bytes, codec.Parts{p.memory}}}
 	case s.Rank == 0:
 		return []run{{0, p.data}}
 	}
@@ -146,7 +146,7 @@ func (w *writer) write(data []byte) {
 		if w.err != nil {
 			return
 		}
-		w.sum = crc32.Update(w.sum, castagnoli(), piece)
+		w.sum = checkpointfile.Sum(w.sum, piece)
 		_, w.err = w.file.WriteAt(piece, w.at)
 		// Only a hint, so that the disk works while the next piece is copied.
 		_ = unix.SyncFileRange(int(w.file.Fd()), w.at, int64(len(piece)), unix.SYNC_FILE_RANGE_WRITE)
@@ -174,7 +174,7 @@ func (w *writer) writeCopy(data codec.Parts, scratch []byte) {
 var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
 
 // writeParts returns this rank's contributions to the checksums.
-func (s *session) writeParts(partial *os.File, layout []stored) ([]uint32, error) {
+func (s *session) writeParts(partial *os.File, layout []checkpointfile.Item) ([]uint32, error) {
 	scratch := pieces.Get().(*[writePiece]byte)
 	defer pieces.Put(scratch)
 	checksums, w := make([]uint32, len(s.parts)), writer{file: partial}
@@ -185,7 +185,7 @@ func (s *session) writeParts(partial *os.File, layout []stored) ([]uint32, error
 			p.summary = summarize(p.data) // The first rank is writing its own meanwhile.
 		}
 		for _, r := range s.runsOf(p, entry) {
-			start := entry.offset + r.start
+			start := entry.Offset + r.start
 			w.at, w.sum = start, 0
 			if p.Form == item.Block {
 				if err := s.tradeBlock(p, true, w.write); err != nil {
@@ -193,7 +193,7 @@ func (s *session) writeParts(partial *os.File, layout []stored) ([]uint32, error
 				}
 			}
 			w.writeCopy(r.data, scratch[:])
-			checksums[i] ^= contribution(w.sum, entry.offset+entry.bytes()-w.at)
+			checksums[i] ^= checkpointfile.Contribution(w.sum, entry.Offset+entry.Bytes()-w.at)
 			written = append(written, call.Unsynced{})
 			written[len(written)-1].Add(start, w.at, w.at-start)
 		}

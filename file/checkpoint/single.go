@@ -2,12 +2,12 @@ package checkpoint
 
 import (
 	"cmp"
-	"hash/crc32"
 	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
@@ -46,7 +46,7 @@ func (p *part) isAsLoaded() bool {
 func summarize(data codec.Parts) summary {
 	sum := summary{length: int64(data.Len())}
 	for _, piece := range data {
-		sum.checksum = crc32.Update(sum.checksum, castagnoli(), piece)
+		sum.checksum = checkpointfile.Sum(sum.checksum, piece)
 	}
 	return sum
 }
@@ -124,11 +124,11 @@ func (p *part) takeContent(rank int) (err error) {
 }
 
 // compareSingles runs once the first rank has written its values, and so has their checksums at no further cost.
-func (s *session) compareSingles(layout []stored) error {
+func (s *session) compareSingles(layout []checkpointfile.Item) error {
 	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
 	for i, p := range s.parts {
 		if p.Single() && s.Rank != 0 {
-			differs[i] = p.summary != summary{layout[i].bytes(), layout[i].checksum}
+			differs[i] = p.summary != summary{layout[i].Bytes(), layout[i].Checksum}
 			inUse[i] = p.data != nil && !p.isAsLoaded()
 		}
 	}

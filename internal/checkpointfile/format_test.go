@@ -1,4 +1,4 @@
-package checkpoint
+package checkpointfile
 
 import (
 	"bytes"
@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 func FuzzHeader(f *testing.F) {
@@ -18,9 +16,9 @@ func FuzzHeader(f *testing.F) {
 		require.NoError(f, err)
 		f.Add(good)
 	}
-	f.Add(encodeHeader([]stored{{name: "huge", length: 1 << 62, element: element{code: native.Int64.Code(), bytes: 8}}}))
+	f.Add(EncodeHeader([]Item{{Name: "huge", Length: 1 << 62, Element: Element{Code: 3, Bytes: 8}}}))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		header, err := readHeader(bytes.NewReader(file), int64(len(file)))
+		header, err := ReadHeader(bytes.NewReader(file), int64(len(file)))
 		if err != nil {
 			require.ErrorIs(t, err, ErrDamaged)
 			return
@@ -28,21 +26,21 @@ func FuzzHeader(f *testing.F) {
 		// With the checksum made right, the fuzzer reaches the entries.
 		body := header[:len(header)-checksumBytes]
 		header = binary.LittleEndian.AppendUint32(body, crc32.Checksum(body, castagnoli()))
-		items, err := parseHeader(header, int64(len(file)))
+		items, err := ParseHeader(header, int64(len(file)))
 		if err != nil {
 			require.ErrorIs(t, err, ErrDamaged)
 			return
 		}
 		end := int64(len(header))
 		for _, item := range items {
-			require.Equal(t, end, item.offset)
-			end += item.bytes()
-			require.NoError(t, item.element.check(item.name, item.element))
-			require.Error(t, item.element.check(item.name, element{recordCode, 1 << 40, "T\n.X int8 at 0"}))
+			require.Equal(t, end+item.Padding, item.Offset)
+			end = item.Offset + item.Bytes()
+			require.NoError(t, item.Element.Check(item.Name, item.Element))
+			require.Error(t, item.Element.Check(item.Name, Element{RecordCode, 1 << 40, "T\n.X int8 at 0"}))
 		}
 		require.EqualValues(t, len(file), end)
-		if versionOf(header) == newestVersion {
-			require.Equal(t, header, encodeHeader(items))
+		if VersionOf(header) == newestVersion {
+			require.Equal(t, header, EncodeHeader(items))
 		}
 	})
 }
@@ -52,6 +50,6 @@ func FuzzChecksumOfParts(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, cut uint) {
 		cut %= uint(len(data) + 1)
 		first, rest := crc32.Checksum(data[:cut], castagnoli()), crc32.Checksum(data[cut:], castagnoli())
-		require.Equal(t, crc32.Checksum(data, castagnoli()), contribution(first, int64(len(data))-int64(cut))^rest)
+		require.Equal(t, crc32.Checksum(data, castagnoli()), Contribution(first, int64(len(data))-int64(cut))^rest)
 	})
 }
