@@ -104,7 +104,7 @@ func (f finish) run() error {
 
 // together takes the steps in which the other ranks count on this one, so a failure ends the job.
 func (f finish) together(stack []uintptr) {
-	for _, step := range []func() error{f.runFinalCallbacks, f.meet, f.judgeDeaths, f.warnOfIdleFaults, f.retire} {
+	for _, step := range []func() error{f.runFinalCallbacks, f.meet, f.judgeDeaths, core.FinishBackground, f.warnOfIdleFaults, f.retire} {
 		if err := step(); err != nil {
 			core.AbortWith(exit.Error, core.Label("Finalize", "", err), stack, finalizeActor)
 		}

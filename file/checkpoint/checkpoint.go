@@ -1,5 +1,6 @@
 // Package checkpoint saves arrays that are spread over the ranks, and a few
-// single values, in one file that any number of ranks can load.
+// single values, in one file that any number of ranks can load. A [Series] saves
+// in the background, keeps several generations, and can use each host's own storage.
 //
 // Every call is collective, and fails on all ranks alike. Errors go to the
 // handler of file.SetDefaultErrhandler, which by default returns them. The file
@@ -36,6 +37,10 @@ type session struct {
 	*core.Base
 	path  string
 	parts []part
+	// copied says that the parts hold a snapshot, which the program cannot change.
+	copied bool
+	// quiet is set once the session may be running beside the program.
+	quiet *quietLine
 }
 
 // part is what this rank has of an item, during one call.
@@ -53,32 +58,46 @@ type part struct {
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
-	err := (*core.Object[*comm.Comm])(c).Try(op.Over(1<<30), func(b *core.Base) error {
+	return raise(op, path, objectOf(c).Try(op.Over(1<<30), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		// This comes first, since our broadcasts could take the message of a stray one.
-		if op == opSave {
-			if err := b.CompareCollectives(); err != nil {
-				return err
-			}
-		}
 		s := &session{Base: b, path: path}
-		if err := s.shareError(cmp.Or(s.takeItems(items), s.compareItems())); err != nil {
+		if err := s.begin(items, op == opSave); err != nil {
 			return err
 		}
 		return work(s)
-	})
+	}))
+}
+
+func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
+
+// raise gives a call's failure, if it has one, to the handler.
+func raise(op *call.Op, path string, err error) error {
 	if core.IsLoss(err) {
 		return core.Label(op.Name, path, err) // It is for ulfm.Run, whatever the handler.
 	}
 	return core.FamilyOf[*file.File]().Fail(op.Name, path, err)
 }
 
+// begin takes the items, and compares the ranks.
+func (s *session) begin(items []Item, saving bool) error {
+	// This comes first, since our broadcasts could take the message of a stray one.
+	if saving {
+		if err := s.CompareCollectives(); err != nil {
+			return err
+		}
+	}
+	return s.shareError(cmp.Or(s.takeItems(items), s.compareItems()))
+}
+
 // shareError gives every rank the same outcome. After a death it only passes that on.
 func (s *session) shareError(local error) error {
 	if s.NoteFailure(local); core.IsLoss(local) {
 		return local
+	}
+	if s.quiet != nil {
+		return s.quiet.shareError(local)
 	}
 	return s.ShareError(s.Handle, local)
 }

@@ -45,13 +45,18 @@ type Entry struct {
 func List(c *comm.Comm, path string) (entries []Entry, err error) {
 	err = collective(c, opList, path, nil, func(s *session) error {
 		return s.withFile(func(_ *os.File, layout []checkpointfile.Item) error {
-			for _, entry := range layout {
-				entries = append(entries, Entry{entry.Name, entry.Element.String(), int(entry.Count())})
-			}
+			entries = entriesOf(layout)
 			return nil
 		})
 	})
 	return entries, err
+}
+
+func entriesOf(layout []checkpointfile.Item) (entries []Entry) {
+	for _, entry := range layout {
+		entries = append(entries, Entry{entry.Name, entry.Element.String(), int(entry.Count())})
+	}
+	return entries
 }
 
 // extent is the bytes of an item that this rank reads. Part is nil if it only verifies them.
@@ -99,6 +104,12 @@ func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 	if err := s.readAll(file, wanted, filled, s.fill); err != nil {
 		return err
 	}
+	s.finishLoading(keeps)
+	return nil
+}
+
+// finishLoading puts the items in place that makeRoom has prepared.
+func (s *session) finishLoading(keeps []func()) {
 	for _, keep := range keeps {
 		keep()
 	}
@@ -107,7 +118,6 @@ func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 			p.finishLoading(s.Rank)
 		}
 	}
-	return nil
 }
 
 // verifyPadding deals the items out to the ranks.

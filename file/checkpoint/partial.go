@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -23,22 +22,31 @@ const partialSuffix = ".partial"
 
 // openPartial has rank 0 make a new file and mark it, so that the other ranks
 // know that they have opened the same one.
-func (s *session) openPartial() (target string, partial *os.File, err error) {
-	target = follow(s.path)
-	var news []byte // the mark, and the end of the file's name
+func (f *sharedFile) openPartial(s *session) (err error) {
+	// The byte after the mark says whether the file's name ends in the mark.
+	news := make([]byte, checkpointfile.PreambleBytes+1)
+	mark, hasOwnName := news[:checkpointfile.PreambleBytes], &news[checkpointfile.PreambleBytes]
+	name := f.target + partialSuffix
 	if s.Rank == 0 {
-		news = []byte(rand.Text()[:checkpointfile.PreambleBytes])
-		if partial, err = createPartial(target, news); err == nil {
-			news = append(news, partial.Name()[len(target):]...)
+		copy(mark, rand.Text())
+		f.partial, err = createPartial(f.target, mark, f.stripes)
+		if err == nil && f.partial.Name() != name {
+			*hasOwnName = 1
 		}
 	}
-	if err = s.shareError(err); err != nil {
-		return target, partial, err
+	if err := s.shareError(err); err != nil {
+		return err
 	}
-	if news, err = native.BroadcastBytes(s.Handle, news, 0); err == nil && s.Rank != 0 {
-		partial, err = openMarked(target+string(news[checkpointfile.PreambleBytes:]), news[:checkpointfile.PreambleBytes])
+	if err := combine(s, news, native.BitXor); err != nil {
+		return err
 	}
-	return target, partial, s.shareError(err)
+	if *hasOwnName == 1 {
+		name += "-" + string(mark)
+	}
+	if s.Rank != 0 {
+		f.partial, err = openMarked(name, mark)
+	}
+	return s.shareError(err)
 }
 
 // follow returns the file that a link leads to, which need not be there yet.
@@ -62,10 +70,12 @@ func folderOf(path string) string {
 	return folder + "."
 }
 
-func onNFS(path string) bool {
+func isOnFileSystem(path string, magic int64) bool {
 	var disk unix.Statfs_t
-	return unix.Statfs(folderOf(path), &disk) == nil && disk.Type == unix.NFS_SUPER_MAGIC
+	return unix.Statfs(folderOf(path), &disk) == nil && disk.Type == magic
 }
+
+func onNFS(path string) bool { return isOnFileSystem(path, unix.NFS_SUPER_MAGIC) }
 
 // writeFlags keeps an NFS client from widening a write to whole pages, over another host's bytes.
 func writeFlags(path string) int {
@@ -75,23 +85,33 @@ func writeFlags(path string) int {
 	return os.O_RDWR
 }
 
-// claim tells whether no other Save is using the file, and keeps others from it until it is closed.
-func claim(partial *os.File) bool {
-	err := unix.FcntlFlock(partial.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1})
-	// A file system without locks leaves only the check before the rename.
-	return !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) && hasItsName(partial)
+// lockFile keeps others from locking the file until it is closed.
+func lockFile(file *os.File) error {
+	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1})
 }
 
-func hasItsName(partial *os.File) bool {
-	open, err := partial.Stat()
+func isLockedByAnother(refusal error) bool {
+	return errors.Is(refusal, unix.EAGAIN) || errors.Is(refusal, unix.EACCES)
+}
+
+// claimPartial tells whether no other Save is using the file, and keeps others from it until it is closed.
+func claimPartial(partial *os.File) bool {
+	// A file system without locks leaves only the check before the rename.
+	return !isLockedByAnother(lockFile(partial)) && hasItsName(partial)
+}
+
+func hasItsName(file *os.File) bool { return file != nil && hasName(file, file.Name()) }
+
+func hasName(file *os.File, name string) bool {
+	open, err := file.Stat()
 	if err != nil {
 		return false
 	}
-	named, err := os.Lstat(partial.Name())
+	named, err := os.Lstat(name)
 	return err == nil && os.SameFile(open, named)
 }
 
-func createPartial(target string, mark []byte) (*os.File, error) {
+func createPartial(target string, mark []byte, stripes int) (*os.File, error) {
 	mode := fs.FileMode(0o666)
 	switch previous, err := os.Stat(target); {
 	case target == "":
@@ -105,10 +125,10 @@ func createPartial(target string, mark []byte) (*os.File, error) {
 	}
 	name := target + partialSuffix
 	removeLeftover(name)
-	partial, err := os.OpenFile(name, writeFlags(name)|os.O_CREATE|os.O_EXCL, mode)
-	if errors.Is(err, fs.ErrExist) || err == nil && !claim(partial) { // Another job is saving there.
+	partial, err := createStriped(name, mode, stripes)
+	if errors.Is(err, fs.ErrExist) || err == nil && !claimPartial(partial) { // Another job is saving there.
 		_ = partial.Close()
-		partial, err = os.OpenFile(name+"-"+string(mark), writeFlags(name)|os.O_CREATE|os.O_EXCL, mode)
+		partial, err = createStriped(name+"-"+string(mark), mode, stripes)
 	}
 	if err != nil {
 		return nil, err
@@ -122,7 +142,7 @@ func createPartial(target string, mark []byte) (*os.File, error) {
 // removeLeftover does not use the file again: a rank of an interrupted Save may still be writing to it.
 func removeLeftover(name string) {
 	if leftover, err := os.OpenFile(name, os.O_RDWR|unix.O_NOFOLLOW, 0); err == nil {
-		if claim(leftover) {
+		if claimPartial(leftover) {
 			_ = unix.Unlink(name)
 		}
 		_ = leftover.Close()
@@ -166,7 +186,9 @@ func startsWith(path string, header []byte) bool {
 	return bytes.Equal(start, header)
 }
 
-func commit(partial *os.File, header []byte, target string) error {
+// rename finishes the partial file, and puts it in the target's place.
+func (f *sharedFile) rename(header []byte) error {
+	partial, target := f.partial, f.target
 	if _, err := partial.WriteAt(header, 0); err != nil {
 		return err
 	}
@@ -184,16 +206,12 @@ func commit(partial *os.File, header []byte, target string) error {
 	if !hasItsName(partial) {
 		return core.Refuse(errhandler.ErrFileInUse, "another Save has replaced %q", partial.Name())
 	}
-	isNew := core.WantsSaved() && !startsWith(target, header)
+	isNew := f.notesSaved && core.WantsSaved() && !startsWith(target, header)
 	if err := os.Rename(partial.Name(), target); err != nil {
 		return err
 	}
 	if isNew {
 		core.NoteSaved()
 	}
-	folder, err := os.Open(folderOf(target))
-	if err != nil {
-		return err
-	}
-	return cmp.Or(folder.Sync(), folder.Close())
+	return syncFolder(folderOf(target))
 }

@@ -2,11 +2,6 @@ package checkpoint
 
 import (
 	"cmp"
-	"os"
-	"slices"
-	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/internal/call"
@@ -14,13 +9,9 @@ import (
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
-	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 var opSave = call.Define("checkpoint.Save", call.Collective).Agreeing()
-
-// writePiece fits a processor's cache, where it is copied and summed.
-const writePiece = 1 << 20
 
 // Save writes the items to path+".partial", syncs that, and renames it to path.
 // A failure or a death at any moment leaves the previous checkpoint whole, and of
@@ -31,50 +22,29 @@ func Save(c *comm.Comm, path string, items ...Item) error {
 	return collective(c, opSave, path, items, (*session).save)
 }
 
-func (s *session) save() (err error) {
+func (s *session) save() error {
 	if err := s.shareError(s.takeValues()); err != nil {
 		return err
 	}
-	if err := s.locate(); err != nil {
-		return err
-	}
-	layout, err := s.describe()
-	if err := s.shareError(err); err != nil {
-		return err
-	}
-	checkpointfile.LayOut(layout)
-
-	target, partial, err := s.openPartial()
-	defer func() {
-		// After a death, the survivors may be writing the next one already.
-		if s.NoteFailure(err); err != nil && s.Rank == 0 && !core.IsLoss(err) && hasItsName(partial) {
-			_ = os.Remove(partial.Name())
-		}
-		_ = partial.Close()
-	}()
+	layout, err := s.layOut()
 	if err != nil {
 		return err
 	}
-	checksums, err := s.writeParts(partial, layout)
-	if s.Rank != 0 {
-		err = cmp.Or(err, partial.Close()) // NFS may tell of a failure only now.
+	file := &sharedFile{target: follow(s.path), notesSaved: true}
+	// Once the first rank has written its values, it has their checksums at no further cost.
+	return s.writeTo(file, layout, func() error {
+		return s.compareSingles(func(i int) summary { return summary{layout[i].Bytes(), layout[i].Checksum} })
+	})
+}
+
+// layOut gives each part its place in its item, and each item its place in the file.
+func (s *session) layOut() ([]checkpointfile.Item, error) {
+	if err := s.locate(); err != nil {
+		return nil, err
 	}
-	if err := s.shareError(err); err != nil {
-		return err
-	}
-	if err := native.Combine(s.Handle, checksums, native.BitXor); err != nil {
-		return err
-	}
-	for i := range layout {
-		layout[i].Checksum = checksums[i]
-	}
-	if err := s.compareSingles(layout); err != nil {
-		return err
-	}
-	if s.Rank == 0 {
-		err = commit(partial, checkpointfile.EncodeHeader(layout), target)
-	}
-	return s.shareError(err)
+	layout, err := s.describe()
+	checkpointfile.LayOut(layout)
+	return layout, s.shareError(err)
 }
 
 // takeValues encodes the items that are Go values. Only the first rank's Encoded has a length.
@@ -131,82 +101,4 @@ func (s *session) runsOf(p *part, entry checkpointfile.Item) []run {
 		return []run{{0, p.data}}
 	}
 	return nil
-}
-
-// writer writes this rank's run of an item, and stops at the first failure.
-type writer struct {
-	file *os.File
-	at   int64
-	sum  uint32
-	err  error
-}
-
-func (w *writer) write(data []byte) {
-	for piece := range slices.Chunk(data, call.PieceBytes()) {
-		if w.err != nil {
-			return
-		}
-		w.sum = checkpointfile.Sum(w.sum, piece)
-		_, w.err = w.file.WriteAt(piece, w.at)
-		// Only a hint, so that the disk works while the next piece is copied.
-		_ = unix.SyncFileRange(int(w.file.Fd()), w.at, int64(len(piece)), unix.SYNC_FILE_RANGE_WRITE)
-		w.at += int64(len(piece))
-		call.NoteProgress()
-	}
-}
-
-// writeCopy sums and writes one copy, so that the two agree even if the program is changing its memory.
-func (w *writer) writeCopy(data codec.Parts, scratch []byte) {
-	filled := 0
-	for _, rest := range data {
-		for len(rest) > 0 {
-			copied := copy(scratch[filled:], rest)
-			filled, rest = filled+copied, rest[copied:]
-			if filled == len(scratch) {
-				w.write(scratch)
-				filled = 0
-			}
-		}
-	}
-	w.write(scratch[:filled])
-}
-
-var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
-
-// writeParts returns this rank's contributions to the checksums.
-func (s *session) writeParts(partial *os.File, layout []checkpointfile.Item) ([]uint32, error) {
-	scratch := pieces.Get().(*[writePiece]byte)
-	defer pieces.Put(scratch)
-	checksums, w := make([]uint32, len(s.parts)), writer{file: partial}
-	var written []call.Unsynced
-	for i := range s.parts {
-		p, entry := &s.parts[i], layout[i]
-		if p.Single() && s.Rank != 0 {
-			p.summary = summarize(p.data) // The first rank is writing its own meanwhile.
-		}
-		for _, r := range s.runsOf(p, entry) {
-			start := entry.Offset + r.start
-			w.at, w.sum = start, 0
-			if p.Form == item.Block {
-				if err := s.tradeBlock(p, true, w.write); err != nil {
-					return nil, err
-				}
-			}
-			w.writeCopy(r.data, scratch[:])
-			checksums[i] ^= checkpointfile.Contribution(w.sum, entry.Offset+entry.Bytes()-w.at)
-			written = append(written, call.Unsynced{})
-			written[len(written)-1].Add(start, w.at, w.at-start)
-		}
-	}
-	if w.err != nil {
-		return nil, w.err
-	}
-	for _, part := range written {
-		if err := part.Flush(partial); err != nil {
-			return nil, err
-		}
-	}
-	err := partial.Sync()
-	call.NoteProgress() // Another sync follows.
-	return checksums, err
 }

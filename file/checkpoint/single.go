@@ -123,12 +123,12 @@ func (p *part) takeContent(rank int) (err error) {
 	return err
 }
 
-// compareSingles runs once the first rank has written its values, and so has their checksums at no further cost.
-func (s *session) compareSingles(layout []checkpointfile.Item) error {
+// compareSingles is told the summaries of the first rank's values.
+func (s *session) compareSingles(first func(part int) summary) error {
 	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
 	for i, p := range s.parts {
 		if p.Single() && s.Rank != 0 {
-			differs[i] = p.summary != summary{layout[i].Bytes(), layout[i].Checksum}
+			differs[i] = p.summary != first(i)
 			inUse[i] = p.data != nil && !p.isAsLoaded()
 		}
 	}

@@ -25,7 +25,8 @@ func refuse(class errhandler.Class, format string, args ...any) error {
 
 // docs/checkpoints.md describes the format.
 const (
-	magic         = "MPIGCKPT"
+	// Magic starts every checkpoint.
+	Magic         = "MPIGCKPT"
 	newestVersion = 4
 	// PreambleBytes is the start of the header, which is the same in all versions.
 	PreambleBytes = 16
@@ -43,7 +44,7 @@ const (
 
 // preamble starts a file of any version.
 type preamble struct {
-	Magic   [len(magic)]byte
+	Magic   [len(Magic)]byte
 	Version uint32
 	// HeaderBytes covers the preamble, the entries and the header's checksum.
 	HeaderBytes uint32
@@ -87,12 +88,12 @@ func EncodeHeader(items []Item) []byte {
 		}
 		header = append(header, item.Element.Text...)
 	}
-	_, _ = binary.Encode(header, binary.LittleEndian, preamble{[len(magic)]byte([]byte(magic)), newestVersion, uint32(len(header) + checksumBytes)})
+	_, _ = binary.Encode(header, binary.LittleEndian, preamble{[len(Magic)]byte([]byte(Magic)), newestVersion, uint32(len(header) + checksumBytes)})
 	return binary.LittleEndian.AppendUint32(header, Sum(0, header))
 }
 
 // VersionOf returns the format's version, given what ReadHeader has returned.
-func VersionOf(header []byte) uint32 { return binary.LittleEndian.Uint32(header[len(magic):]) }
+func VersionOf(header []byte) uint32 { return binary.LittleEndian.Uint32(header[len(Magic):]) }
 
 // ReadHeader allocates no more than the file holds.
 func ReadHeader(file io.ReaderAt, size int64) ([]byte, error) {
@@ -103,8 +104,8 @@ func ReadHeader(file io.ReaderAt, size int64) ([]byte, error) {
 	var p preamble
 	_, short := binary.Decode(start, binary.LittleEndian, &p)
 	switch {
-	case !bytes.HasPrefix([]byte(magic), start[:min(len(start), len(magic))]):
-		return nil, Damaged("it is another kind of file, which does not start with %q", magic)
+	case !bytes.HasPrefix([]byte(Magic), start[:min(len(start), len(Magic))]):
+		return nil, Damaged("it is another kind of file, which does not start with %q", Magic)
 	case short == nil && p.Version > newestVersion:
 		return nil, Damaged("it has format version %d, which is newer than this program's %d", p.Version, newestVersion)
 	case short == nil && (p.Version == 0 || p.HeaderBytes < PreambleBytes+checksumBytes || p.HeaderBytes > maxHeader):

@@ -35,6 +35,8 @@ type Base struct {
 	// Forget lets go of what the object pins, once foreign code has freed it.
 	Forget func()
 	line   atomic.Uintptr
+	// background is set on the communicator of a checkpoint series.
+	background atomic.Pointer[Background]
 
 	// Recorded belongs to the observer. It is zero again after a change of name.
 	Recorded atomic.Uint32

@@ -16,7 +16,7 @@ import (
 )
 
 // cleanups are the calls that programs defer.
-var cleanups = []string{"Free", "Close", "Unlock", "UnlockAll", "Cancel"}
+var cleanups = []string{"Free", "Close", "Series.Close", "Unlock", "UnlockAll", "Cancel"}
 
 var (
 	// ErrAborting is what calls get on a rank that is aborting.

@@ -1,0 +1,140 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+)
+
+// startBackground stores the last snapshot as a new generation.
+func (s *Series) startBackground() {
+	done := make(chan struct{})
+	s.done, s.owed, s.last.quiet = done, 0, &s.line
+	work := func() {
+		defer close(done)
+		s.failure = s.storeGeneration(s.last)
+		s.base.NoteFailure(s.failure)
+		if s.failure != nil {
+			s.owed = 0
+		}
+		if core.IsLoss(s.failure) {
+			s.line.revoke()
+		}
+	}
+	s.line.awaited.Store(core.Serial())
+	if core.Serial() {
+		work()
+	} else {
+		go work()
+	}
+}
+
+// awaitBackground needs no call of any rank's program.
+func (s *Series) awaitBackground() {
+	s.line.awaited.Store(true)
+	if s.done != nil {
+		<-s.done
+	}
+}
+
+// interruption tells why the series is of no more use. The background work must be over.
+func (s *Series) interruption() error {
+	switch {
+	case core.IsLoss(s.failure):
+		return s.failure
+	case s.released:
+		return core.Refuse(errhandler.ErrRevoked, "the series belongs to an attempt that was interrupted")
+	}
+	return s.line.interruption()
+}
+
+// revoke brings the other ranks out of all their waits in the series.
+func (s *Series) revoke() {
+	if s.line.Handle != 0 {
+		s.line.revoke()
+	}
+	if native.ULFM() && !core.Aborting() {
+		_ = native.Revoke(s.base.Handle) // That fails only if it has been done already.
+	}
+}
+
+func (s *Series) storeGeneration(taken *snapshot) error {
+	number, err := s.nextNumber(taken.session)
+	if err != nil {
+		return err
+	}
+	if s.hosts == nil || s.hosts.givenUp {
+		return s.storeInFolder(taken, number)
+	}
+	local := &hostGeneration{hosts: s.hosts, number: number, memory: taken.memory}
+	switch err := taken.writeTo(local, taken.layout, nil); {
+	case core.IsLoss(err), errors.Is(err, core.ErrAborting):
+		return err
+	case err != nil:
+		s.hosts.giveUp(taken.session, err)
+		return s.storeInFolder(taken, number)
+	}
+	s.owed = number
+	if err := s.onFirstRank(taken.session, func() error { return s.folder.noteComplete(local.content) }); err != nil {
+		return err
+	}
+	// An interrupted Save uses its number up, which must not skip the folder's turn.
+	if every := int64(s.config.Every); number/every > s.folder.newest/every {
+		return s.storeInFolder(taken, number)
+	}
+	return nil
+}
+
+func (s *Series) nextNumber(now *session) (int64, error) {
+	number := []int64{0}
+	err := s.onFirstRank(now, func() (err error) {
+		number[0], err = s.folder.reserve()
+		return err
+	})
+	if err == nil {
+		err = combine(now, number, native.Max)
+	}
+	return number[0], err
+}
+
+// onFirstRank gives all ranks the outcome of work.
+func (s *Series) onFirstRank(now *session, work func() error) (err error) {
+	if now.Rank == 0 {
+		err = work()
+	}
+	return now.shareError(err)
+}
+
+func (s *Series) storeInFolder(taken *snapshot, number int64) error {
+	file := &sharedFile{target: s.folder.pathOf(number), stripes: stripesFor(s.config.Stripes, checkpointfile.LayOut(taken.layout), taken.Size)}
+	if err := taken.writeTo(file, taken.layout, nil); err != nil {
+		return err
+	}
+	isNews := s.owed != number // Otherwise the hosts have had it first.
+	s.folder.newest, s.inFolder, s.owed = max(s.folder.newest, number), number, 0
+	if s.hosts != nil && s.hosts.givenUp {
+		s.hosts.remove(func(hostFile) bool { return true })
+	}
+	return s.onFirstRank(taken.session, func() error {
+		content := s.folder.claim.Content
+		if isNews {
+			content = contentOf(taken.layout)
+		}
+		s.folder.claim.HadGeneration = true
+		delete(s.folder.damaged, number)
+		if err := s.folder.noteComplete(content); err != nil {
+			return err
+		}
+		s.folder.prune(number, s.config.Keep)
+		return nil
+	})
+}
+
+// contentOf is equal for checkpoints that hold the same.
+func contentOf(layout []checkpointfile.Item) uint64 {
+	return uint64(checkpointfile.Sum(0, fmt.Append(nil, layout)))
+}

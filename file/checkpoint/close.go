@@ -1,0 +1,175 @@
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+var opSeriesClose = call.Define("Series.Close", call.Closes).Agreeing()
+
+// panicPatience is how long a rank that panics in ulfm.Run waits in Close, in case all recover. It must be shorter
+// than the proof of a hang, which would end the job where the panic is only to end this rank.
+const panicPatience = time.Second
+
+// Close waits for the last Save, brings that generation to the folder, removes the hosts' copies, and gives up the claim.
+// Since programs defer it, a failure that no other call has returned is also printed, and Finalize then ends the job with
+// status 1. In an attempt that ulfm.Run has interrupted, it only lets go, and leaves the hosts' copies for the next one.
+// Finalize closes a series that is still open. Collective; MPI_Comm_free.
+func (s *Series) Close() error {
+	if s == nil || s.comm == nil {
+		return raise(opSeriesClose, "", errNoSeries())
+	}
+	panicking := report.Panicking()
+	outcome := make(chan error, 1)
+	err := objectOf(s.comm).TryOrGiveUp(opSeriesClose.Plain(), panicking, func(*core.Base) error {
+		s.inCall.Lock()
+		defer s.inCall.Unlock()
+		if s.closed {
+			return errClosed()
+		}
+		outcome <- s.close(panicking)
+		if s.failure != nil && s.base.Rank == 0 {
+			fmt.Fprint(os.Stderr, report.Format(s.unheard().Error()+"; the job will end with status 1", nil))
+		}
+		return nil
+	})
+	if err != nil {
+		return raise(opSeriesClose, s.name, err)
+	}
+	err = <-outcome
+	// The communicator of a series that has failed stays, so that Finalize finds it.
+	if s.failure == nil {
+		err = cmp.Or(err, s.comm.Free())
+	}
+	return raise(opSeriesClose, s.name, err)
+}
+
+// close leaves a failure that must end the job in s.failure.
+func (s *Series) close(panicking bool) error {
+	s.closed = true
+	defer s.release()
+	if s.isInterrupted() {
+		s.revoke()
+	}
+	s.awaitBackground()
+	err := s.interruption()
+	if err == nil && !s.isInterrupted() {
+		err = s.closeTogether(panicking)
+	}
+	s.base.NoteFailure(err)
+	if core.IsLoss(err) {
+		s.revoke()
+	}
+	err = cmp.Or(s.failure, err)
+	if s.owed != 0 {
+		s.failure = err
+	}
+	// A program that recovers by itself has met the death on its own communicator.
+	if s.isInterrupted() || core.IsLoss(err) && s.parent.Broken() || errors.Is(err, core.ErrAborting) {
+		s.failure = nil
+	}
+	return err
+}
+
+// isInterrupted tells whether ulfm.Run is known to drop the attempt that the series belongs to.
+func (s *Series) isInterrupted() bool {
+	scope := s.base.Scope
+	switch {
+	case scope == nil || scope.Completed.Load():
+		return false
+	case !native.ULFM():
+		return scope.Abandoned.Load()
+	}
+	return scope.Abandoned.Load() || scope.Broken.Load() || scope.Cancelled.Load()
+}
+
+func (s *Series) closeTogether(panicking bool) error {
+	if panicking && native.ULFM() && s.base.Scope != nil {
+		s.line.giveUpAt = time.Now().Add(panicPatience)
+	}
+	// The ranks meet on the line, where no other call can match this one. If it was deferred by
+	// one rank's error, the others then wait in theirs, and the proof of that lets the error out.
+	s.base.Join()
+	err := s.line.shareError(s.base.OrPlanted(nil))
+	s.line.giveUpAt = time.Time{}
+	if err != nil || s.failure != nil {
+		return err
+	}
+	if s.owed != 0 {
+		if err := s.storeOwed(); err != nil {
+			return err
+		}
+	}
+	// The hosts keep a generation that this job could not load, or has not tried to.
+	if s.hosts != nil && s.hosts.newest <= s.inFolder {
+		s.hosts.removeAll()
+	}
+	s.release()
+	return s.line.shareError(nil) // Now any rank may open the series again.
+}
+
+// storeOwed brings the last generation from the hosts to the folder.
+func (s *Series) storeOwed() (err error) {
+	if s.last == nil {
+		if s.last, err = s.hosts.snapshotOf(s.session(), s.owed, &s.room); err != nil {
+			return err
+		}
+	}
+	s.last.quiet = &s.line
+	return s.storeInFolder(s.last, s.owed)
+}
+
+// release lets go of the files and the memory. The background work must be over.
+func (s *Series) release() {
+	if s.released {
+		return
+	}
+	s.released, s.last = true, nil
+	stillInUse := s.line.cutShort.Load()
+	s.folder.claim.release(s.folder.newest)
+	s.room.free(stillInUse)
+	if s.hosts != nil {
+		s.hosts.close(stillInUse)
+	}
+}
+
+func (s *Series) unheard() error { return core.Label(opSeriesClose.Name, s.name, s.failure) }
+
+// background is a series as Finalize and another Open see it.
+type background Series
+
+func (b *background) Finish() error {
+	s := (*Series)(b)
+	s.inCall.Lock()
+	defer s.inCall.Unlock()
+	if !s.closed {
+		defer s.base.Track(opSeriesClose.Plain())()
+		_ = s.close(false) // What matters of it is in s.failure.
+	}
+	if s.failure == nil || s.isInterrupted() {
+		return nil
+	}
+	return s.unheard()
+}
+
+func (b *background) ReleaseIfInterrupted() {
+	s := (*Series)(b)
+	if !s.inCall.TryLock() {
+		return
+	}
+	defer s.inCall.Unlock()
+	if s.released || !s.isInterrupted() && s.line.interruption() == nil {
+		return
+	}
+	s.revoke()
+	s.awaitBackground()
+	s.release()
+}

@@ -1,0 +1,189 @@
+package checkpoint
+
+import (
+	"cmp"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/wire"
+)
+
+// A part may be on any two hosts, on one, or on none. Each rank offers some of its host's files to the
+// part's arbiter, which is the rank with the part's number modulo the size, and that chooses one.
+
+// foundPart is a part file that this rank has mapped.
+type foundPart struct {
+	partHeader
+	mapped, data []byte
+	isCopy       bool
+	// verified says that its checksum is right, and chosen that this rank serves it.
+	verified, chosen bool
+}
+
+// mapParts shares the generation's files out among the folder's ranks. A rank gets the
+// part of its own number if that is there, since it most likely wants the same data.
+func (h *hosts) mapParts(s *session, number int64) (found []*foundPart) {
+	dealt := 0
+	for _, f := range h.files() {
+		if f.number != number {
+			continue
+		}
+		taker := f.part
+		if !slices.Contains(h.sharers, taker) {
+			taker, dealt = h.sharers[dealt%len(h.sharers)], dealt+1
+		}
+		if taker != s.Rank {
+			continue
+		}
+		if part := h.mapPart(f); part != nil {
+			found = append(found, part)
+		}
+	}
+	return found
+}
+
+// mapPart returns nil for a file that is of no use.
+func (h *hosts) mapPart(f hostFile) *foundPart {
+	file, err := h.dir.OpenFile(f.name(), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil
+	}
+	part := &foundPart{isCopy: f.isCopy}
+	if part.mapped, err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED); err != nil {
+		return nil
+	}
+	usable := readsWell(func() (valid bool) {
+		part.partHeader, part.data, valid = parsePart(part.mapped)
+		return valid && part.Rank == f.part && part.Generation.Number == f.number
+	})
+	if !usable {
+		part.unmap()
+		return nil
+	}
+	return part
+}
+
+func (p *foundPart) unmap() { _ = unix.Munmap(p.mapped) }
+
+// readsWell is false if check is, or if the disk fails under a mapped file that check reads.
+func readsWell(check func() bool) (well bool) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		value := recover()
+		if _, isFault := value.(interface{ Addr() uintptr }); value != nil && !isFault {
+			panic(value)
+		}
+	}()
+	return check()
+}
+
+func (p *foundPart) verify() bool {
+	p.verified = p.verified || readsWell(func() bool {
+		var checksum uint32
+		for piece := range slices.Chunk(p.data, min(call.PieceBytes(), steadyPiece)) {
+			_ = unix.Madvise(piece, unix.MADV_POPULATE_READ) // Only a hint, which saves a fault for every few pages.
+			checksum = checkpointfile.Sum(checksum, piece)
+			call.NoteProgress()
+		}
+		return checksum == p.Checksum
+	})
+	return p.verified
+}
+
+// chooseParts returns those that this rank serves, and the generation's header. Between
+// them, the ranks then have each part once, and have verified it. Otherwise it is ErrDamaged.
+func (s *session) chooseParts(found []*foundPart) ([]*foundPart, generationHeader, error) {
+	found = slices.Clone(found)
+	for again := []bool{true}; again[0]; {
+		if err := s.shareError(s.RevokeLineAfter(s.arbitrate(found))); err != nil {
+			return nil, generationHeader{}, err
+		}
+		before := len(found)
+		found = slices.DeleteFunc(found, func(p *foundPart) bool { return p.chosen && !p.verify() })
+		again[0] = len(found) < before
+		if err := native.Combine(s.Handle, again, native.LogicalOr); err != nil {
+			return nil, generationHeader{}, err
+		}
+	}
+	found = slices.DeleteFunc(found, func(p *foundPart) bool { return !p.chosen })
+	header, err := s.commonHeader(found)
+	return found, header, err
+}
+
+// arbitrate marks the chosen parts. Only its arbiter knows that a part is missing.
+func (s *session) arbitrate(found []*foundPart) error {
+	const offerLength, choiceLength = 5, 2
+	var letters []int
+	parts := []int{1}
+	for i, p := range found {
+		cost := 1
+		switch {
+		case p.Rank == s.Rank:
+			cost = 0
+		case p.isCopy:
+			cost = 2
+		}
+		p.chosen, parts[0] = false, max(parts[0], p.Generation.Ranks)
+		letters = append(letters, p.Rank%s.Size, p.Rank, cost, s.Rank, i)
+	}
+	if err := native.Combine(s.Line(), parts, native.Max); err != nil {
+		return err
+	}
+	letters, err := s.line().Deliver(letters, offerLength)
+	if err != nil {
+		return err
+	}
+	offers := slices.SortedFunc(slices.Chunk(letters, offerLength), slices.Compare)
+	var choices []int
+	next := s.Rank
+	for _, offer := range offers {
+		if offer[1] == next {
+			choices, next = append(choices, offer[3], offer[4]), next+s.Size
+		}
+	}
+	if choices, err = s.line().Deliver(choices, choiceLength); err != nil {
+		return err
+	}
+	for choice := range slices.Chunk(choices, choiceLength) {
+		found[choice[1]].chosen = true
+	}
+	if next < parts[0] {
+		return checkpointfile.Damaged("no host has a whole copy of part %d", next)
+	}
+	return nil
+}
+
+// commonHeader gives all ranks that of part 0, and compares the other parts' with it.
+func (s *session) commonHeader(chosen []*foundPart) (header generationHeader, err error) {
+	var data []byte
+	root := []int{0}
+	for _, p := range chosen {
+		if p.Rank == 0 {
+			root[0], data = s.Rank, wire.Encode(p.Generation)
+		}
+	}
+	if err := native.Combine(s.Handle, root, native.Max); err != nil {
+		return header, err
+	}
+	if data, err = native.BroadcastBytes(s.Handle, data, root[0]); err != nil {
+		return header, err
+	}
+	header, err = wire.Decode[generationHeader](data)
+	for _, p := range chosen {
+		if p.Generation.Opening != header.Opening {
+			err = cmp.Or(err, checkpointfile.Damaged("parts 0 and %d are from different jobs", p.Rank))
+		}
+	}
+	return header, s.shareError(err)
+}

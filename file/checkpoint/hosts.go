@@ -1,0 +1,220 @@
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+// hosts is a series' folders on the hosts, as one rank sees them.
+type hosts struct {
+	// dir is this series' own folder within Local, or nil if that could not be made.
+	dir *os.Root
+	// inUse holds a shared lock on dir, which keeps other jobs from taking it for a leftover.
+	inUse *os.File
+	// opening is equal on all ranks, and new at each Open.
+	opening string
+	pairing
+	// isFirst says that this rank removes old files for all that share dir.
+	isFirst bool
+	// newest is the last generation that any host has committed, and begun the last number that was given out before Open.
+	newest, begun int64
+	// givenUp says that all generations go to the shared folder alone.
+	givenUp bool
+	inbox   arena
+}
+
+func (h *hosts) open(s *session, local string, state folderState) error {
+	h.begun = state.Begun
+	// Local may be open to all users, as /tmp is, and may serve any number of series.
+	prefix := fmt.Sprintf("mpiguard-%d-%s-", os.Geteuid(), state.Key)
+	mine, failure := h.openDir(filepath.Join(local, prefix+state.ID))
+	places, err := native.GatherAll(s.Handle, s.Size, mine)
+	if err != nil {
+		return err
+	}
+	h.pairing = pairUp(places, s.Rank)
+	h.isFirst = h.sharers[0] == s.Rank
+	if h.isFirst && h.dir != nil {
+		removeDisowned(local, prefix, state.ID)
+		// These have numbers that will be given out again, as after the shared folder was restored from a backup.
+		h.remove(func(f hostFile) bool { return f.number > h.begun })
+	}
+	failure = s.shareError(failure)
+	nowhere := !slices.ContainsFunc(places, func(p place) bool { return p.Folder != 0 })
+	isFull := errors.Is(failure, errhandler.ErrNoSpace) || errors.Is(failure, errhandler.ErrQuota)
+	switch {
+	case core.IsLoss(failure), nowhere && !isFull: // Most likely Local is misspelled.
+		return failure
+	case failure != nil:
+		h.giveUp(s, failure)
+	}
+	newest := []int64{h.newestBelow(h.begun + 1)}
+	err = native.Combine(s.Handle, newest, native.Max)
+	h.newest = newest[0]
+	return err
+}
+
+func (h *hosts) openDir(path string) (mine place, err error) {
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // It tells hosts of one name apart.
+	mine.Host = hashOf(report.Host(), string(bootID))
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return mine, fmt.Errorf("Local: %w", err) //nolint:staticcheck // It is the field's name.
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return mine, err
+	}
+	folder, stat, err := openPrivate(path)
+	if err != nil {
+		return mine, err
+	}
+	h.inUse = folder
+	_ = unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) // Without locks, no job can remove it either.
+	if h.dir, err = os.OpenRoot(path); err == nil {
+		mine.Folder = hashOf(fmt.Sprint(mine.Host, stat.Dev, stat.Ino)) | 1
+	}
+	return mine, err
+}
+
+// openPrivate refuses a link, and a folder that another user could have filled.
+func openPrivate(path string) (folder *os.File, stat unix.Stat_t, err error) {
+	folder, err = os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, stat, err
+	}
+	if unix.Fstat(int(folder.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&0o022 != 0 {
+		_ = folder.Close()
+		return nil, stat, core.Refuse(errhandler.ErrAccess, "%q is not this user's own", path)
+	}
+	return folder, stat, nil
+}
+
+func hashOf(texts ...string) uint64 {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprintf(hash, "%q", texts)
+	return hash.Sum64()
+}
+
+// removeDisowned frees the room of earlier series at the same shared path, which the user has removed to start afresh.
+func removeDisowned(local, prefix, id string) {
+	entries, _ := os.ReadDir(local)
+	for _, entry := range entries {
+		other, hasPrefix := strings.CutPrefix(entry.Name(), prefix)
+		if !hasPrefix || other == id {
+			continue
+		}
+		path := filepath.Join(local, entry.Name())
+		folder, _, err := openPrivate(path)
+		if err != nil {
+			continue
+		}
+		dir, err := os.OpenRoot(path)
+		if err == nil {
+			if unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+				(&hosts{dir: dir, isFirst: true}).removeAll()
+			}
+			_ = dir.Close()
+		}
+		_ = folder.Close()
+	}
+}
+
+// giveUp takes a failure that all ranks share.
+func (h *hosts) giveUp(s *session, failure error) {
+	h.givenUp = true
+	if s.Rank == 0 {
+		report.Warn(fmt.Sprintf("series %q cannot use the hosts' own folders, so every generation goes to the shared one: %v", s.path, failure))
+	}
+}
+
+// hostFile is one rank's part of one generation.
+type hostFile struct {
+	number int64
+	part   int
+	// isCopy says that it has come from another host, and isPartial that this host has not committed it.
+	isCopy, isPartial bool
+}
+
+var hostFileName = regexp.MustCompile(`^(\d{12})-(\d{1,9})\.(part|copy)(\.partial)?$`)
+
+func (f hostFile) name() string {
+	name := fmt.Sprintf("%012d-%d.part", f.number, f.part)
+	if f.isCopy {
+		name = strings.TrimSuffix(name, "part") + "copy"
+	}
+	if f.isPartial {
+		name += partialSuffix
+	}
+	return name
+}
+
+// files lists ours. What cannot be listed counts as lost.
+func (h *hosts) files() (files []hostFile) {
+	if h.dir == nil {
+		return nil
+	}
+	entries, _ := fs.ReadDir(h.dir.FS(), ".")
+	for _, entry := range entries {
+		match := hostFileName.FindStringSubmatch(entry.Name())
+		if match == nil || !entry.Type().IsRegular() {
+			continue
+		}
+		number, _ := strconv.ParseInt(match[1], 10, 64)
+		part, _ := strconv.Atoi(match[2])
+		files = append(files, hostFile{number, part, match[3] == "copy", match[4] != ""})
+	}
+	return files
+}
+
+// newestBelow returns a generation that this host has committed, or zero. No host commits before all have
+// written, so one committed file shows that the generation was complete, and that the others' partial ones are whole.
+func (h *hosts) newestBelow(limit int64) (newest int64) {
+	for _, f := range h.files() {
+		if !f.isPartial && f.number < limit {
+			newest = max(newest, f.number)
+		}
+	}
+	return newest
+}
+
+// remove does nothing but on the folder's first rank. A file that stays is tried again at the next Save.
+func (h *hosts) remove(isOld func(hostFile) bool) {
+	if !h.isFirst {
+		return
+	}
+	for _, f := range h.files() {
+		if isOld(f) {
+			_ = h.dir.Remove(f.name())
+		}
+	}
+}
+
+// removeAll leaves the folder if it holds files that are not ours.
+func (h *hosts) removeAll() {
+	h.remove(func(hostFile) bool { return true })
+	if h.isFirst && h.dir != nil {
+		_ = unix.Rmdir(h.dir.Name())
+	}
+}
+
+func (h *hosts) close(stillInUse bool) {
+	h.inbox.free(stillInUse)
+	if h.dir != nil {
+		_ = cmp.Or(h.dir.Close(), h.inUse.Close())
+	}
+}

@@ -1,0 +1,164 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/report"
+)
+
+var (
+	opSeriesLoad = call.Define("Series.Load", call.Collective).Agreeing()
+	opSeriesList = call.Define("Series.List", call.Collective).Agreeing()
+)
+
+// Load is the function [Load] on the newest generation that is whole, on the hosts or in the folder. One line says which,
+// and names any that it has passed over. Without a generation it is fs.ErrNotExist, and without a whole one ErrDamaged.
+// Items that do not fit are an error, and no reason to go further back. It first waits for the last Save. Collective; MPI has no such call.
+func (s *Series) Load(items ...Item) error {
+	return s.call(opSeriesLoad, func(now *session) error {
+		if err := now.begin(items, false); err != nil {
+			return err
+		}
+		found, err := s.loadNewest(now)
+		if err != nil {
+			return err
+		}
+		switch {
+		case !found.onHosts:
+			s.inFolder = max(s.inFolder, found.number)
+		case found.number > s.inFolder && found.number != s.owed:
+			s.owed, s.last = found.number, nil
+		}
+		if now.Rank == 0 {
+			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s", s.name, found.candidate, passedOver(found.damage)), nil))
+		}
+		return nil
+	})
+}
+
+// List returns the items of the generation that [Series.Load] would take. To know
+// which that is, it verifies all of it. Collective; MPI has no such call.
+func (s *Series) List() (entries []Entry, err error) {
+	err = s.call(opSeriesList, func(now *session) error {
+		found, err := s.loadNewest(now)
+		entries = entriesOf(found.layout)
+		return err
+	})
+	return entries, err
+}
+
+// candidate is a generation in one store.
+type candidate struct {
+	number  int64
+	onHosts bool
+}
+
+func (c candidate) String() string {
+	name := checkpointfile.GenerationName(c.number)
+	if c.onHosts {
+		return "the hosts' copy of " + name
+	}
+	return name
+}
+
+// finding is the generation that was loaded.
+type finding struct {
+	candidate
+	layout []checkpointfile.Item
+	// damage words each newer one.
+	damage []string
+}
+
+func passedOver(damage []string) string {
+	if damage == nil {
+		return ""
+	}
+	return ", and passed over as damaged: " + strings.Join(damage, ", ")
+}
+
+func (s *Series) loadNewest(now *session) (finding, error) {
+	var damage []string
+	for tried := (candidate{number: math.MaxInt64}); ; {
+		next, err := s.candidateAfter(now, tried)
+		switch {
+		case err != nil:
+			return finding{}, err
+		case next.number == 0 && damage == nil:
+			return finding{}, now.shareError(now.onlyOnFirstRank(core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")))
+		case next.number == 0:
+			return finding{}, now.shareError(now.onlyOnFirstRank(checkpointfile.Damaged("no generation is whole: %s", strings.Join(damage, ", "))))
+		}
+		layout, err := s.loadCandidate(&session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}, next)
+		switch {
+		case err == nil:
+			return finding{next, layout, damage}, nil
+		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
+			return finding{}, inGeneration(next, err)
+		case !next.onHosts:
+			s.folder.damaged[next.number] = true
+		}
+		tried, damage = next, append(damage, fmt.Sprintf("%v (%v)", next, core.Label("", "", err).Err))
+	}
+}
+
+func (s *session) onlyOnFirstRank(err error) error {
+	if s.Rank != 0 {
+		return nil
+	}
+	return err
+}
+
+// inGeneration puts a generation's name into an error, which stays one that all ranks share.
+func inGeneration(c candidate, err error) error {
+	failure := core.Label("", "", err)
+	failure.Err = fmt.Errorf("%v: %w", c, failure.Err)
+	return failure
+}
+
+// candidateAfter returns the next older one, whose number is zero if there is none. The hosts' copy comes before the folder's.
+func (s *Series) candidateAfter(now *session, tried candidate) (candidate, error) {
+	var inFolder, onHosts int64
+	var err error
+	if now.Rank == 0 {
+		var numbers []int64
+		numbers, err = s.folder.generations()
+		i := slices.IndexFunc(numbers, func(number int64) bool { return number < tried.number || number == tried.number && tried.onHosts })
+		if i >= 0 {
+			inFolder = numbers[i]
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = core.Refuse(errhandler.ErrIO, "the folder has been removed since Open")
+	}
+	if err := now.shareError(err); err != nil {
+		return candidate{}, err
+	}
+	if s.hosts != nil {
+		onHosts = s.hosts.newestBelow(tried.number)
+	}
+	newest := []int64{inFolder, onHosts}
+	err = native.Combine(now.Handle, newest, native.Max)
+	return candidate{slices.Max(newest), newest[1] >= newest[0]}, err
+}
+
+func (s *Series) loadCandidate(now *session, c candidate) (layout []checkpointfile.Item, err error) {
+	if c.onHosts {
+		return s.hosts.load(now, c.number)
+	}
+	err = now.withFile(func(file *os.File, items []checkpointfile.Item) error {
+		layout = items
+		return now.load(file, items)
+	})
+	return layout, err
+}

@@ -1,0 +1,37 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Background is work on a communicator of ours that goes on between the program's calls.
+type Background interface {
+	// Finish ends it, and returns a failure that the program has not heard of. It is collective.
+	Finish() error
+	// ReleaseIfInterrupted lets go of what it holds, if a death or ulfm.Run has made it useless. It is local.
+	ReleaseIfInterrupted()
+}
+
+// SetBackground gives the object its background work.
+func (b *Base) SetBackground(work Background) { b.background.Store(&work) }
+
+// Background returns that, or nil.
+func (b *Base) Background() Background {
+	if work := b.background.Load(); work != nil {
+		return *work
+	}
+	return nil
+}
+
+// FinishBackground is for Finalize, once all ranks have come. It goes by ID, which gives them one order.
+func FinishBackground() (failure error) {
+	objects := Objects()
+	slices.SortStableFunc(objects, func(a, b *Base) int { return cmp.Compare(a.ID, b.ID) })
+	for _, b := range objects {
+		if work := b.Background(); work != nil {
+			failure = cmp.Or(failure, work.Finish())
+		}
+	}
+	return failure
+}
