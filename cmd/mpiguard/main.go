@@ -14,6 +14,8 @@ import (
 )
 
 const usage = `Usage:
+  mpiguard checkpoint ls|verify FILE        list the items of a checkpoint or of a series' folder; check every byte
+  mpiguard checkpoint export FILE ITEM OUT  write an item as OUT.npy for NumPy, or as OUT.vti for VTK
   mpiguard run [-restarts N] [-grace D] -- COMMAND...
                                             run a launcher or a script, and again after a death or a hang (N is 3);
                                             after INT or TERM, the ranks have the time D to save and stop (D is 30s)
@@ -52,6 +54,8 @@ func dispatch(args []string) (status int, err error) {
 		return 0, usageError{errors.New("name a command")}
 	}
 	switch command := strings.ToLower(strings.TrimSpace(args[0])); command {
+	case "checkpoint":
+		return checkpoint(args[1:])
 	case "run":
 		return run(args[1:])
 	case "report", "trace":
