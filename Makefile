@@ -12,7 +12,7 @@ QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
 TEST = go test -count=1 -vet=off -timeout=20m -parallel=6
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
-# FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5 or mpi4py.
+# FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5, mpi4py, NumPy or VTK.
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
@@ -24,7 +24,7 @@ demo:
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo heat -png build/heat.png
 
 test:
-	$(if $(FULL),scripts/install openmpi4 mpich4 clients components)
+	$(if $(FULL),scripts/install openmpi4 mpich4 clients components readers)
 	$(WITH) $(TEST) $(TESTFLAGS) ./...
 	$(if $(and $(FULL),$(filter default openmpi4,$(MPI))),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
 

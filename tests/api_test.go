@@ -42,7 +42,7 @@ var layers = []string{
 	"internal/core",
 	"internal/audit internal/event internal/item internal/inject",
 	"internal/group internal/call internal/peer",
-	"internal/interpose",
+	"internal/interpose internal/export",
 	"internal/checkpointfile",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",

@@ -72,7 +72,7 @@ var savesForExport = defineRun(func(_ context.Context, c *comm.Comm) error {
 	)
 })
 
-func TestExportsOpenInNumPyAndVTK(t *testing.T) {
+func TestCheckpointToolExportsForNumPyAndVTK(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	path := dir + "/state"

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/file/checkpoint"
 )
 
 func checkpointTool(t *testing.T, args ...string) result {
@@ -36,9 +40,13 @@ func TestCheckpointToolReadsEveryVersion(t *testing.T) {
 	checkpointTool(t, "ls", versionThree).says(`bodies +tests.body +5 +160\n`, `plate +int32 +2x3 +24\n`, `notes +encoded tests.runNotes +single`, `boxes +per-rank \S+ +2 `)
 }
 
+var savesRichState = defineRun(func(_ context.Context, world *comm.Comm) error {
+	return checkpoint.Save(world, arg(0), savedRichState(world).items()...)
+})
+
 func TestCheckpointToolFindsDamage(t *testing.T) {
 	t.Parallel()
-	dir, newest := t.TempDir(), slices.Max(get(filepath.Glob("testdata/version*.checkpoint")))
+	dir := t.TempDir()
 	for i, data := range []string{"", "some text", textOf(versionTwo)[:100], textOf(versionTwo)[:680], textOf(versionTwo) + "x", changedAt(versionTwo, 11), changedAt(versionTwo, 40)} {
 		path := fmt.Sprint(dir, "/", i)
 		write(t, path, data)
@@ -52,6 +60,8 @@ func TestCheckpointToolFindsDamage(t *testing.T) {
 	checkpointTool(t, "ls", dir+"/absent").exits(1).says("no such file")
 
 	// As the generations of one series, a change of each byte needs only one command.
+	newest := dir + "/newest"
+	launch(t, 1, savesRichState.with(newest)).succeeds()
 	size := len(textOf(newest))
 	for place := range size {
 		write(t, generationIn(dir, place+1), changedAt(newest, place))
@@ -81,7 +91,7 @@ func TestCheckpointToolOnAFolder(t *testing.T) {
 	checkpointTool(t, "export", dir, "bodies", out).exits(1).says("no generation .* is whole")
 }
 
-func TestFailedExportHarmsNothing(t *testing.T) {
+func TestCheckpointToolHarmsNothingWhenItFails(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	files := map[string]string{"state.npy": textOf(versionThree), "damaged": changedAt(versionTwo, -1), "old.npy": "old", "old.vti": "old"}
@@ -117,7 +127,7 @@ func TestFailedExportHarmsNothing(t *testing.T) {
 	}
 }
 
-func TestExportReplacesTheFileBehindALink(t *testing.T) {
+func TestCheckpointToolReplacesTheFileBehindALink(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/private", []byte("old"), 0o600))

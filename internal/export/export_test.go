@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -92,6 +93,18 @@ func TestMemoryDoesNotGrowWithTheItem(t *testing.T) {
 	require.NoError(t, Format(vti).Write(io.Discard, r, r.Items[0]))
 	runtime.ReadMemStats(&after)
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8<<20))
+}
+
+func TestLongHeaderTakesVersionTwo(t *testing.T) {
+	for length := 65400; length < 65600; length++ {
+		header := npyHeader(strings.Repeat("x", length))
+		start, stated := 10, int(binary.LittleEndian.Uint16(header[8:]))
+		if header[len(npyMagic)] == 2 {
+			start, stated = 12, int(binary.LittleEndian.Uint32(header[8:]))
+		}
+		require.Len(t, header, start+stated)
+		require.Zero(t, len(header)%npyAlignment)
+	}
 }
 
 func TestFileThatShrinksWhileItIsRead(t *testing.T) {
