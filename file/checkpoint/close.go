@@ -134,6 +134,9 @@ func (s *Series) release() {
 	}
 	s.released, s.last = true, nil
 	stillInUse := s.line.cutShort.Load()
+	if stillInUse {
+		s.base.SetLine(0) // Open MPI crashes if a communicator is freed under a nonblocking collective.
+	}
 	s.folder.claim.release(s.folder.newest)
 	s.room.free(stillInUse)
 	if s.hosts != nil {

@@ -73,7 +73,7 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 	if bytes > 0 {
 		steps |= native.Spin
 	}
-	for began := time.Now(); !r.Done(); l.pause(time.Since(began), bytes) {
+	for began := time.Now(); !r.Done(); {
 		if !l.giveUpAt.IsZero() && time.Now().After(l.giveUpAt) {
 			l.revoke()
 		}
@@ -81,8 +81,8 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 			return err
 		}
 		native.BetweenAgreements(func() { r.Advance(steps) })
-		if r.Done() {
-			break
+		if !r.Done() {
+			l.pause(time.Since(began), bytes)
 		}
 	}
 	// A call that a death or a revocation has cut short can claim success.
