@@ -35,7 +35,7 @@ test-short:
 	$(WITH) $(TEST) $(TESTFLAGS) -run '$(SHORT)' ./tests ./comm
 
 # The tests in which goroutines share something, under the race detector. cgo also checks every pointer that C can see.
-SHARING = Race|Request|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table
+SHARING = Race|Request|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table|SeriesSaves|SeriesOnTheHosts
 
 test-race:
 	GOEXPERIMENT=cgocheck2 $(WITH) go test -race -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) -run '$(SHARING)' ./tests ./comm ./mpi/pool ./f2c ./errhandler
@@ -60,12 +60,16 @@ bench:
 campaign:
 	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
-# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library.
+# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library. A series on three hosts then loses 500.
 FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests -seed $(SEED)
 faults:
 	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
 		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsWithRestart -kills 100 | $(QUIET)) || exit; \
+	done
+	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run FaultsOfASeriesUnderULFM -kills 260 | $(QUIET)
+	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
+		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsOfASeriesWithRestart -kills 60 | $(QUIET)) || exit; \
 	done
 
 soak:

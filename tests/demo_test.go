@@ -27,8 +27,8 @@ func TestCommandLine(t *testing.T) {
 	}{
 		"-h": {0, "Usage:"}, "HEAT --help": {0, "-checkpoint FILE"}, "fail": {0, "deadlock +all receive first"}, "params": {0, `hang_report +duration +60s`},
 		"heat -sise 3": {2, "not defined: -sise"}, "heat -size 0": {2, "from 1 to 32768"}, "heat -kill 2@1": {2, "outside the ranks"}, "cool": {2, `no command "cool"`},
-		"heat -png /no/such/folder.png": {1, "cannot write"},
-		"doctor /no/such/folder":        {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*foreign calls +seen.*quirk.*truncation +ok.*file +ok`},
+		"heat -png /no/such/folder.png": {1, "cannot write"}, "heat -series a -checkpoint b": {2, "not both"},
+		"doctor /no/such/folder": {1, "FAULT: .*\n +cure: name a folder"}, "doctor": {0, `(?s)library .*launcher .*MPI_THREAD_MULTIPLE.*binding.*ULFM.*foreign calls +seen.*quirk.*truncation +ok.*file +ok`},
 	} {
 		t.Run(args, func(t *testing.T) {
 			t.Parallel()

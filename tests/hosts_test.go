@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,15 +25,22 @@ type twoHosts struct {
 	ssh string
 }
 
-func newTwoHosts(t *testing.T) twoHosts {
-	b, dir := exec.Command("unshare", "--net", "--uts", "--mount", "sleep", "600"), t.TempDir()
-	require.NoError(t, b.Start())
-	t.Cleanup(func() { _ = b.Process.Kill(); _ = b.Wait() })
+// newNamespaces returns the process that holds them.
+func newNamespaces(t *testing.T) string {
+	holder := exec.Command("unshare", "--net", "--uts", "--mount", "sleep", "1d")
+	holder.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	j := startCommand(t, holder)
+	t.Cleanup(func() { _ = holder.Process.Kill(); <-j.ended })
 	require.Eventually(t, func() bool {
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", b.Process.Pid))
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", holder.Process.Pid))
 		return strings.HasSuffix(program, "sleep")
 	}, time.Minute, 5*time.Millisecond)
-	execute(t, ".", nil, "testdata/two-hosts", fmt.Sprint(b.Process.Pid), dir)
+	return fmt.Sprint(holder.Process.Pid)
+}
+
+func newTwoHosts(t *testing.T) twoHosts {
+	dir := t.TempDir()
+	execute(t, ".", nil, "testdata/two-hosts", newNamespaces(t), dir)
 	return twoHosts{t, dir + "/ssh"}
 }
 
@@ -41,8 +49,11 @@ func (h twoHosts) start(ranks int, p program, env ...string) *job {
 }
 
 func (h twoHosts) spread(ranks int, p program) program {
-	slots := fmt.Sprintf("a:%d,b:%d", ranks/2, ranks-ranks/2)
-	flags := []string{"-hosts", slots, "-launcher", "ssh", "-launcher-exec", h.ssh, "-localhost", "a", "-genvnone"}
+	return h.onSlots(fmt.Sprintf("a:%d,b:%d", ranks/2, ranks-ranks/2), p)
+}
+
+func (h twoHosts) onSlots(slots string, p program) program {
+	flags := []string{"-hosts", slots, "-launcher", "ssh", "-launcher-exec", h.ssh, "-localhost", get(os.Hostname()), "-genvnone"}
 	if isOpenMPI() {
 		flags = []string{"--host", slots, "--bind-to", "none"}
 	}

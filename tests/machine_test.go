@@ -7,6 +7,7 @@ package tests
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,8 +30,14 @@ func inNamespaces(t *testing.T, flags ...string) bool {
 	if os.Getenv("TEST_IN_NAMESPACES") != "" {
 		return true
 	}
-	args := append(flags, get(os.Executable()), "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
-	startCommand(t, exec.Command("unshare", args...), append(os.Environ(), "TEST_IN_NAMESPACES=1")...).wait().exits(0).says("PASS")
+	args := append(flags, get(os.Executable()), "-test.run=^"+t.Name()+"$")
+	for _, name := range []string{"test.timeout", "test.v", "kills", "seed"} {
+		args = append(args, fmt.Sprintf("-%s=%v", name, flag.Lookup(name).Value))
+	}
+	ended := startCommand(t, exec.Command("unshare", args...), append(os.Environ(), "TEST_IN_NAMESPACES=1")...).wait().exits(0).says("PASS")
+	if testing.Verbose() {
+		t.Log(ended.text)
+	}
 	return false
 }
 

@@ -61,9 +61,14 @@ func srun(t *testing.T, ranks int, p program) *job {
 // inBatch runs the words as a batch job on both nodes.
 func inBatch(t *testing.T, ranks int, words ...string) result {
 	t.Helper()
+	return inBatchOn(t, "main", 2, ranks, words...)
+}
+
+func inBatchOn(t *testing.T, partition string, nodes, ranks int, words ...string) result {
+	t.Helper()
 	dir := t.TempDir()
 	write(t, dir+"/job.sh", "#!/bin/sh\n\"$@\"\necho \"the status is $?.\"\n")
-	id := strings.TrimSpace(slurm(t, dir, program(words).flagged("sbatch", "--parsable", "--oversubscribe", "--nodes=2",
+	id := strings.TrimSpace(slurm(t, dir, program(words).flagged("sbatch", "--parsable", "--oversubscribe", "--partition="+partition, fmt.Sprint("--nodes=", nodes),
 		fmt.Sprint("--ntasks=", ranks), "--output=log", "job.sh")...).wait().exits(0).text)
 	b := batchJob{t, dir, id}
 	t.Cleanup(b.cleanUp)
@@ -145,6 +150,19 @@ func TestSlurmRecovery(t *testing.T) {
 	plain := demo(t, "heat", "-size", "50", "-steps", "40")
 	killed := tolerant(plain.with("-checkpoint", t.TempDir()+"/state", "-every", "10", "-kill", "2@25"))
 	assert.Equal(t, checksumOf(launch(t, 1, plain)), checksumOf(inBatch(t, 4, killed.flagged("mpirun")...).says("resumed at step 20")))
+}
+
+func TestSlurmSeriesOutlivesAHost(t *testing.T) {
+	t.Parallel()
+	right, _ := srunFlags()
+	want := undisturbedResult(t, "0")
+	loses := func(rank int) program {
+		return struck("0 hosts", t.TempDir(), blow{Rank: rank, Attempt: 1, Milestone: 11, Host: true})
+	}
+	inBatchOn(t, "all", 3, 6, loses(0).flagged(toolPath(t), "run", "--", "srun", "--oversubscribe", right)...).exits(0).times(1, again).says(loadedFromHosts, want)
+	if hasULFM() {
+		inBatchOn(t, "all", 3, 6, tolerant(loses(4)).flagged("mpirun")...).exits(0).says(loadedFromHosts, want)
+	}
 }
 
 func TestSlurmLeavesChildrenAlone(t *testing.T) {

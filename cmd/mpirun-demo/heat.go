@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
-	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -28,9 +26,9 @@ const (
 
 // heat is one run of the solver.
 type heat struct {
-	size, steps, every   int
-	png, out, checkpoint string
-	kills                []kill
+	size, steps, every           int
+	png, out, checkpoint, series string
+	kills                        []kill
 }
 
 type kill struct{ rank, step int }
@@ -43,13 +41,16 @@ func parseHeat(args []string) (job, error) {
 	flags.StringVar(&h.png, "png", "", "draw the final grid in `FILE`")
 	flags.StringVar(&h.out, "out", "", "write the final grid to `FILE`, as rows of float64")
 	flags.StringVar(&h.checkpoint, "checkpoint", "", "resume from `FILE` if it exists, and save to it; TERM or USR1 saves and stops")
+	flags.StringVar(&h.series, "series", "", "as -checkpoint, but save generations to `FOLDER` in the background")
 	flags.Func("every", "save every `N` steps (default 100)", number(&h.every, 1, math.MaxInt32))
 	flags.Func("kill", "make a world rank die at a step, given as `RANK@STEP`; may be repeated", h.addKill)
 	switch help, err := parseFlags(flags, args); {
 	case err != nil || help != "":
 		return printing(help), err
-	case h.checkpoint == "" && h.every != 0:
-		return job{}, mistake("-every needs -checkpoint")
+	case h.checkpoint != "" && h.series != "":
+		return job{}, mistake("give -checkpoint or -series, and not both")
+	case !h.saves() && h.every != 0:
+		return job{}, mistake("-every needs -checkpoint or -series")
 	case h.every == 0:
 		h.every = defaultEvery
 	}
@@ -80,7 +81,7 @@ func (h *heat) onEvent(e mpi.Event) mpi.Action {
 	switch {
 	case e.Kind == mpi.Died:
 		return mpi.Handled // Before ulfm.Run it will be found there, and after it the work is done.
-	case h.checkpoint != "" && (e.Signal == unix.SIGTERM || e.Signal == unix.SIGUSR1):
+	case h.saves() && (e.Signal == unix.SIGTERM || e.Signal == unix.SIGUSR1):
 		return mpi.WindDown
 	}
 	return mpi.Pass
@@ -111,7 +112,12 @@ func (h *heat) run(ctx context.Context, world *comm.Comm) error {
 }
 
 func (h *heat) solve(ctx context.Context, p *plate) error {
-	step, err := h.resume(p)
+	saved, err := h.openCheckpoints(p.comm)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = saved.Close() }() // A failure that only Close sees ends the job by itself.
+	step, err := h.resume(p, saved)
 	if err != nil {
 		return err
 	}
@@ -120,7 +126,7 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 			return err
 		}
 		step++
-		if stopped, err := h.saveIfDue(p, step); stopped || err != nil {
+		if stopped, err := h.saveIfDue(p, saved, step); stopped || err != nil {
 			return err
 		}
 		if step%max(h.steps/10, 1) == 0 {
@@ -138,43 +144,6 @@ func (h *heat) dieIfDue(step int) {
 	if slices.Contains(h.kills, kill{mpi.World().Rank(), step}) {
 		_ = waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL))
 	}
-}
-
-func state(p *plate, step *int) []checkpoint.Item {
-	return []checkpoint.Item{checkpoint.Value("step", step), checkpoint.Array("grid", p.grid())}
-}
-
-func (h *heat) resume(p *plate) (step int, err error) {
-	if h.checkpoint == "" {
-		return 0, nil
-	}
-	switch err := checkpoint.Load(p.comm, h.checkpoint, state(p, &step)...); {
-	case errors.Is(err, fs.ErrNotExist):
-		return 0, nil
-	case err != nil:
-		return 0, fmt.Errorf("cannot resume a grid of size %d: %w", h.size, err)
-	case step < 0 || step > h.steps:
-		return 0, fmt.Errorf("checkpoint %q is at step %d, outside -steps %d", h.checkpoint, step, h.steps)
-	}
-	say(p.comm, "resumed at step %d", step)
-	return step, nil
-}
-
-func (h *heat) saveIfDue(p *plate, step int) (stopped bool, err error) {
-	if h.checkpoint == "" {
-		return false, nil
-	}
-	stop, err := mpi.WindingDown(p.comm)
-	if err != nil || !stop && step%h.every != 0 {
-		return false, err
-	}
-	if err := checkpoint.Save(p.comm, h.checkpoint, state(p, &step)...); err != nil {
-		return false, err
-	}
-	if stop {
-		say(p.comm, "saved and stopped at step %d", step)
-	}
-	return stop, nil
 }
 
 func (h *heat) finish(p *plate) error {

@@ -37,7 +37,7 @@ func (s *Series) Close() error {
 		}
 		outcome <- s.close(panicking)
 		if s.failure != nil && s.base.Rank == 0 {
-			fmt.Fprint(os.Stderr, report.Format(s.unheard().Error()+"; the job will end with status 1", nil))
+			fmt.Fprint(os.Stderr, report.Format(core.Label(opSeriesClose.Name, s.name, s.failure).Error()+"; the job will end with status 1", nil))
 		}
 		return nil
 	})
@@ -144,8 +144,6 @@ func (s *Series) release() {
 	}
 }
 
-func (s *Series) unheard() error { return core.Label(opSeriesClose.Name, s.name, s.failure) }
-
 // background is a series as Finalize and another Open see it.
 type background Series
 
@@ -160,7 +158,7 @@ func (b *background) Finish() error {
 	if s.failure == nil || s.isInterrupted() {
 		return nil
 	}
-	return s.unheard()
+	return within(fmt.Sprintf("the last Save of series %q has failed", s.name), s.failure)
 }
 
 func (b *background) ReleaseIfInterrupted() {

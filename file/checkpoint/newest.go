@@ -104,7 +104,7 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 		case err == nil:
 			return finding{next, layout, damage}, nil
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
-			return finding{}, inGeneration(next, err)
+			return finding{}, within(next.String(), err)
 		case !next.onHosts:
 			s.folder.damaged[next.number] = true
 		}
@@ -119,10 +119,10 @@ func (s *session) onlyOnFirstRank(err error) error {
 	return err
 }
 
-// inGeneration puts a generation's name into an error, which stays one that all ranks share.
-func inGeneration(c candidate, err error) error {
+// within puts a subject in front of an error, which stays one that all ranks share.
+func within(subject string, err error) error {
 	failure := core.Label("", "", err)
-	failure.Err = fmt.Errorf("%v: %w", c, failure.Err)
+	failure.Err = fmt.Errorf("%s: %w", subject, failure.Err)
 	return failure
 }
 

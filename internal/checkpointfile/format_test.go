@@ -11,7 +11,7 @@ import (
 )
 
 func FuzzHeader(f *testing.F) {
-	for _, name := range []string{"version1", "version2", "version3"} {
+	for _, name := range []string{"version1", "version2", "version3", "version4"} {
 		good, err := os.ReadFile("../../tests/testdata/" + name + ".checkpoint")
 		require.NoError(f, err)
 		f.Add(good)

@@ -22,7 +22,7 @@ const scratchVariable = "BENCH_SCRATCH"
 var parts = map[string]func(*comm.Comm){
 	"calls": measureCalls, "services": measureServices, "stalls": measureStalls, "long": measureLong, "recovery": measureRecovery,
 	"requests": measureRequests, "programs": measurePrograms, "growth": measureGrowth, "recorded": func(c *comm.Comm) { short.pingPong(c, 8) },
-	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "foreign": measureForeign, "nothing": func(*comm.Comm) {},
+	"values": func(c *comm.Comm) { values(c); longValue(c) }, "restart": measureRestart, "series": measureSeries, "foreign": measureForeign, "nothing": func(*comm.Comm) {},
 	"sums": measureSums,
 }
 
@@ -134,6 +134,8 @@ func (f figures) compareJobs(scratch string) {
 	heat := []string{scratch + "/demo", "heat", "-size", "1024", "-steps", "1000"}
 	for range *jobs {
 		f.collect("", launch(2, asRank("services")...))
+		f.collect("", launch(2, asRank("series")...))
+		f.compareSaving(scratch)
 		f.collect("", launch(2, asRank("growth", "MPIGUARD_CHECK=on")...))
 		f.collect("", run(append([]string{scratch + "/mpiguard", "run", os.Getenv("MPITEST_LAUNCHER"), "-n", "2"}, asRank("restart")...)...))
 		for range 3 {

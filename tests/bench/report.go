@@ -101,6 +101,14 @@ func (f figures) table() string {
 	row("Checkpoint, 256 MiB", "KiB allocated", "", f.of("save 256: KiB"))
 	row("Checkpoint, a Field of 256 MiB", "× write and sync", "1.5", f.of("save field: %s/plain", ours))
 	row("Checkpoint, a Field of 256 MiB", "KiB allocated", "", f.of("save field: KiB"))
+	for _, kind := range []string{"array", "field"} {
+		row("Series, 128 MiB a rank in one "+kind, "the pause of Save, × a copy", "1.5", f.of("series %s: pause", kind))
+		row("Series, 128 MiB a rank in one "+kind, "the first pause, × a copy", "", f.of("series %s: first pause", kind))
+		row("Series, 128 MiB a rank in one "+kind, "until it is on two hosts, × a copy", "", f.of("series %s: completion", kind))
+		row("Series, 128 MiB a rank in one "+kind, "Load from the hosts, × a copy", "3", f.of("series %s: load", kind))
+	}
+	row("Heat, saving every 5 s", "% added by a plain Save", "", f.of("heat -checkpoint"))
+	row("Heat, saving every 5 s", "% added by a series", "", f.of("heat -series"))
 	row("tasks.Map, empty tasks", "a second", "20000", f.of("map"))
 	row("tasks.Map, empty tasks", "a second, with a journal", "20000", f.of("map with a journal"))
 	row("tasks.Map, empty tasks", "× mpi4py.futures, in time", "below 1", f.of("futures")/f.of("map"))

@@ -1,0 +1,76 @@
+package checkpoint
+
+import (
+	"encoding/hex"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
+)
+
+func TestEveryPartHasACopyOnAnotherHost(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var places []place
+		for _, n := range rapid.SliceOfN(rapid.Uint64Range(0, 9), 1, 30).Draw(t, "places") {
+			places = append(places, place{Host: n / 2, Folder: n + 1})
+		}
+		oneHost := !slices.ContainsFunc(places, func(p place) bool { return p.Host != places[0].Host })
+		for rank, at := range places {
+			p := pairUp(places, rank)
+			require.Contains(t, p.sharers, rank)
+			for _, sender := range p.senders {
+				require.Equal(t, rank, pairUp(places, sender).keeper)
+			}
+			if len(p.sharers) == len(places) {
+				require.Equal(t, noKeeper, p.keeper)
+				continue
+			}
+			require.Contains(t, pairUp(places, p.keeper).senders, rank)
+			require.NotEqual(t, at.Folder, places[p.keeper].Folder)
+			require.True(t, oneHost || at.Host != places[p.keeper].Host)
+		}
+	})
+}
+
+func TestEachOfManyRanksKeepsOneCopy(t *testing.T) {
+	places := make([]place, 100_000)
+	for rank := range places {
+		places[rank] = place{uint64(rank / 100), uint64(rank/100 + 1)}
+	}
+	p := pairUp(places, 99_950)
+	assert.Equal(t, []int{50, 99_850, 100}, slices.Concat([]int{p.keeper}, p.senders, []int{len(p.sharers)}))
+}
+
+func TestStripes(t *testing.T) {
+	assert.Equal(t, []int{0, 0, 4, 8, maxStripes, 3},
+		[]int{stripesFor(0, 300<<20, 8), stripesFor(0, 1<<40, 1), stripesFor(0, 1<<30, 8), stripesFor(0, 1<<40, 8), stripesFor(0, 1<<50, 100_000), stripesFor(3, 1, 1)})
+	// These are the 32 bytes of struct lov_user_md_v1 on a little-endian host.
+	assert.Equal(t, "d00bd10b"+"01000000"+"00000000000000000000000000000000"+"00001000"+"0500"+"ffff", hex.EncodeToString(encodeLustreLayout(5)))
+}
+
+// The file must open in every release.
+func TestPartFileOfVersionOne(t *testing.T) {
+	good, err := os.ReadFile("../../tests/testdata/version1.part")
+	require.NoError(t, err)
+	header, data, valid := parsePart(good)
+	require.True(t, valid)
+	assert.Equal(t, []piece{{Length: 1}, {Length: 6, Start: []int{0, 0}, Count: []int{2, 3}}}, header.Pieces)
+	layout, err := checkpointfile.ParseHeader(header.Generation.Header, header.Generation.FileBytes)
+	require.NoError(t, err)
+	assert.Equal(t, []Entry{{"step", "int64", 1}, {"plate", "uint8", 6}}, entriesOf(layout))
+	assert.Equal(t, "\x07\x00\x00\x00\x00\x00\x00\x00abcdef", string(data))
+
+	for i := range good {
+		changed := slices.Clone(good)
+		changed[i] ^= 1 << (i % 8)
+		for _, file := range [][]byte{good[:i], changed} {
+			header, data, valid := parsePart(file)
+			require.False(t, valid && checkpointfile.Sum(0, data) == header.Checksum, "byte %d", i)
+		}
+	}
+}
