@@ -79,6 +79,7 @@ func TestBuildWithoutCgo(t *testing.T) {
 		return startCommand(t, command(".", []string{"CGO_ENABLED=0"}, "go", "build", module+pkg)).wait()
 	}
 	build("/errhandler").exits(0)
+	execute(t, ".", []string{"CGO_ENABLED=0", "GOOS=darwin"}, "go", "build", "-o", os.DevNull, module+"/cmd/mpiguard")
 	build("/mpi").fails().says(`^(#.*\n)?.*install gcc and set CGO_ENABLED=1`)
 }
 

@@ -146,6 +146,6 @@ func unread(fd int) bool {
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFIFO {
 		return false
 	}
-	n, err := unix.IoctlGetUint32(fd, unix.TIOCINQ)
+	n, err := bytesInPipe(fd)
 	return err == nil && n > 0
 }

@@ -3,8 +3,6 @@ package ending
 import (
 	"runtime"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // Stage is one step of the teardown.
@@ -65,7 +63,7 @@ var awaited sync.Map
 func Awaited(fn func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	thread := unix.Gettid()
+	thread := threadID()
 	awaited.Store(thread, true)
 	defer awaited.Delete(thread)
 	fn()
@@ -75,6 +73,6 @@ func Awaited(fn func()) {
 func InAwaited() bool {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, inside := awaited.Load(unix.Gettid())
+	_, inside := awaited.Load(threadID())
 	return inside
 }
