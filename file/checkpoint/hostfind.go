@@ -93,7 +93,7 @@ func (p *foundPart) verify() bool {
 		var checksum uint32
 		for piece := range slices.Chunk(p.data, min(call.PieceBytes(), steadyPiece)) {
 			_ = unix.Madvise(piece, unix.MADV_POPULATE_READ) // Only a hint, which saves a fault for every few pages.
-			checksum = checkpointfile.Sum(checksum, piece)
+			checksum = sumOfPart(checksum, piece)
 			call.NoteProgress()
 		}
 		return checksum == p.Checksum

@@ -33,7 +33,7 @@ func (h *hosts) withGeneration(s *session, number int64, work func(*scattered) e
 	defer func() {
 		for _, p := range found {
 			if !core.IsLoss(err) { // Otherwise the library may still be sending from it.
-				p.unmap()
+				go p.unmap() // That takes as long as a copy.
 			}
 		}
 	}()
@@ -58,7 +58,7 @@ func (g *scattered) add(p *foundPart) {
 	for i, own := range p.Pieces {
 		element := g.layout[i].Element
 		r := region{memory: rest[:own.Length*element.Bytes], first: own.First, box: boxes.Box{Start: own.Start, Count: own.Count}}
-		rest = rest[len(r.memory):]
+		rest = rest[padded(len(r.memory)):]
 		if element.Code == checkpointfile.PerRankCode {
 			length := binary.LittleEndian.AppendUint64(nil, uint64(own.Length))
 			g.has[i] = append(g.has[i], region{memory: length, first: int64(p.Rank) * lengthBytes})

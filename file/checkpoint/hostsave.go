@@ -54,7 +54,7 @@ func (g *hostGeneration) write(s *session, layout []checkpointfile.Item) error {
 // sumInPieces lets Go give the processor to the solver in between.
 func sumInPieces(data []byte) (checksum uint32) {
 	for piece := range slices.Chunk(data, writePiece) {
-		checksum = checkpointfile.Sum(checksum, piece)
+		checksum = sumOfPart(checksum, piece)
 		call.NoteProgress()
 	}
 	return checksum

@@ -3,9 +3,9 @@ package checkpoint
 import (
 	"encoding/binary"
 	"encoding/json"
+	"hash/crc32"
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/item"
 )
 
@@ -17,13 +17,21 @@ const (
 	pageBytes    = 4 << 10
 )
 
+// sumOfPart continues a checksum. It is CRC-32, which Go computes faster than a checkpoint's CRC-32C.
+func sumOfPart(checksum uint32, data []byte) uint32 {
+	return crc32.Update(checksum, crc32.IEEETable, data)
+}
+
+// padded is the room of a piece of so many bytes. Each starts a cache line, since a copy is fastest there.
+func padded(bytes int) int { return bytes + -bytes&63 }
+
 type partHeader struct {
 	Generation generationHeader
 	Rank       int
 	// Bytes and Checksum are of all the data.
 	Bytes    int64
 	Checksum uint32
-	// Pieces has one for each item. Their data follow each other.
+	// Pieces has one for each item. Their data follow each other, each padded.
 	Pieces []piece
 }
 
@@ -61,7 +69,7 @@ func (s *session) pieces() (pieces []piece) {
 func (h partHeader) encode() []byte {
 	text, _ := json.Marshal(h) // It has nothing that could fail.
 	head := binary.LittleEndian.AppendUint32([]byte(partMagic), uint32(len(text)))
-	head = append(binary.LittleEndian.AppendUint32(head, checkpointfile.Sum(0, text)), text...)
+	head = append(binary.LittleEndian.AppendUint32(head, sumOfPart(0, text)), text...)
 	return append(head, make([]byte, -len(head)&(pageBytes-1))...)
 }
 
@@ -76,7 +84,7 @@ func parsePart(file []byte) (h partHeader, data []byte, valid bool) {
 		return h, nil, false
 	}
 	text := file[partPreamble:end]
-	valid = checkpointfile.Sum(0, text) == binary.LittleEndian.Uint32(file[partPreamble-4:]) && json.Unmarshal(text, &h) == nil &&
+	valid = sumOfPart(0, text) == binary.LittleEndian.Uint32(file[partPreamble-4:]) && json.Unmarshal(text, &h) == nil &&
 		h.Bytes == int64(len(file)-start) && h.Rank >= 0 && h.Rank < h.Generation.Ranks &&
 		!slices.ContainsFunc(file[end:start], func(b byte) bool { return b != 0 })
 	return h, file[start:], valid

@@ -63,14 +63,14 @@ func TestPartFileOfVersionOne(t *testing.T) {
 	layout, err := checkpointfile.ParseHeader(header.Generation.Header, header.Generation.FileBytes)
 	require.NoError(t, err)
 	assert.Equal(t, []Entry{{"step", "int64", 1}, {"plate", "uint8", 6}}, entriesOf(layout))
-	assert.Equal(t, "\x07\x00\x00\x00\x00\x00\x00\x00abcdef", string(data))
+	assert.Equal(t, "\x07abcdef", string(data[:1])+string(data[64:70]))
 
 	for i := range good {
 		changed := slices.Clone(good)
 		changed[i] ^= 1 << (i % 8)
 		for _, file := range [][]byte{good[:i], changed} {
 			header, data, valid := parsePart(file)
-			require.False(t, valid && checkpointfile.Sum(0, data) == header.Checksum, "byte %d", i)
+			require.False(t, valid && sumOfPart(0, data) == header.Checksum, "byte %d", i)
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (s *session) ownBytes(p *part) int {
 func (s *session) copyParts(room *arena) ([]byte, error) {
 	total := 0
 	for i := range s.parts {
-		total += s.ownBytes(&s.parts[i])
+		total += padded(s.ownBytes(&s.parts[i]))
 	}
 	memory, err := room.take(total)
 	if err != nil {
@@ -108,9 +108,10 @@ func (s *session) copyParts(room *arena) ([]byte, error) {
 		p := &s.parts[i]
 		own := rest[:s.ownBytes(p)]
 		p.copyTo(own)
+		clear(rest[len(own):padded(len(own))])
 		// The item's functions would keep the program's memory alive.
 		p.Spec = &item.Spec{Name: p.Name, Form: p.Form, Block: p.Block}
-		p.memory, p.data, rest = own, codec.Parts{own}, rest[len(own):]
+		p.memory, p.data, rest = own, codec.Parts{own}, rest[padded(len(own)):]
 		call.NoteProgress()
 	}
 	s.copied = true

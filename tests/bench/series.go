@@ -28,6 +28,7 @@ func raceSeries(world *comm.Comm, work string, item checkpoint.Item) {
 	local := get(os.MkdirTemp("/dev/shm", "bench"))
 	defer func() { must(os.Remove(local)) }()
 	series := get(checkpoint.Config{Local: local, Every: 100}.Open(world, fmt.Sprint(os.Getenv(scratchVariable), "/", work)))
+	step := checkpoint.Value("step", new(1))
 	from, to := filled(128*mib), filled(128*mib)
 	// A round's time is that of its slowest rank.
 	slowest := func(fn func()) float64 {
@@ -37,12 +38,12 @@ func raceSeries(world *comm.Comm, work string, item checkpoint.Item) {
 		return seconds[0]
 	}
 	var pauses, completions, loads []float64
-	for range 8 {
+	for range 6 {
 		plain := slowest(func() { copy(to, from) })
 		must(world.Barrier())
-		pause := timed(func() { must(series.Save(item)) })
+		pause := timed(func() { must(series.Save(step, item)) })
 		completions = append(completions, slowest(func() { must(series.Wait()) })/plain)
-		pauses, loads = append(pauses, pause/plain), append(loads, slowest(func() { must(series.Load(item)) })/plain)
+		pauses, loads = append(pauses, pause/plain), append(loads, slowest(func() { must(series.Load(step, item)) })/plain)
 	}
 	emit(world, pauses[0], "%s: first pause", work)
 	emit(world, median(slices.Delete(pauses, 0, 1)), "%s: pause", work)
