@@ -95,6 +95,11 @@ func TestEndingsOfASeries(t *testing.T) {
 	}
 }
 
+func TestFaultInjectedIntoASeries(t *testing.T) {
+	t.Parallel()
+	launch(t, 2, endsWithASeries.with("as the others save", t.TempDir()), "MPIGUARD_INJECT=rank=1 call=Series.Save nth=2").exits(1).times(1, "Series.Save on .*rank 1: .*injected")
+}
+
 func TestDeadlockBesideASeries(t *testing.T) {
 	t.Parallel()
 	launch(t, 2, endsWithASeries.with("waits in vain as the others meet", t.TempDir()), "MPIGUARD_CHECK=strict").exits(3).
@@ -196,7 +201,7 @@ var recoversWithASeries = defineRun(func(ctx context.Context, world *comm.Comm) 
 	attempt := 0
 	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {
 		attempt++
-		series, err := checkpoint.Config{Local: fmt.Sprint(arg(2), "/host", world.Rank()), Every: 9}.Open(c, arg(2)+"/series")
+		series, err := checkpoint.Config{Local: fmt.Sprint(arg(2), "/host", world.Rank())}.Open(c, arg(2)+"/series")
 		if err != nil {
 			return err
 		}

@@ -92,6 +92,7 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 func (s *Series) nextNumber(now *session) (int64, error) {
 	number := []int64{0}
 	err := s.onFirstRank(now, func() (err error) {
+		s.folder.claim.OnHosts = s.folder.claim.OnHosts || s.hosts != nil
 		number[0], err = s.folder.reserve()
 		return err
 	})

@@ -46,6 +46,8 @@ type claimRecord struct {
 	Begun int64
 	// HadGeneration says that the folder has held one.
 	HadGeneration bool
+	// OnHosts says that some host may have copies.
+	OnHosts bool
 	// Content is a checksum of the last complete generation.
 	Content uint64
 	Holder  holder
@@ -170,12 +172,12 @@ func (c *claim) renew() error {
 	return c.write()
 }
 
-// release ends the claim, which may be nil. Its record is needed only while the hosts may have a generation beyond inFolder.
-func (c *claim) release(inFolder int64) {
+// release ends the claim, which may be nil. Its record is needed only for the hosts' copies.
+func (c *claim) release() {
 	if c == nil {
 		return
 	}
-	if c.Begun <= inFolder && hasName(c.file, c.path) {
+	if c.ID != "" && !c.OnHosts && hasName(c.file, c.path) {
 		_ = os.Remove(c.path)
 	}
 	_ = c.file.Close()

@@ -111,6 +111,10 @@ func (s *Series) closeTogether(panicking bool) error {
 	// The hosts keep a generation that this job could not load, or has not tried to.
 	if s.hosts != nil && s.hosts.newest <= s.inFolder {
 		s.hosts.removeAll()
+		// Hosts that this job lacks may have a later one.
+		if c := s.folder.claim; c != nil && c.Begun <= s.inFolder {
+			c.OnHosts = false
+		}
 	}
 	s.release()
 	return s.line.shareError(nil) // Now any rank may open the series again.
@@ -137,7 +141,7 @@ func (s *Series) release() {
 	if stillInUse {
 		s.base.SetLine(0) // Open MPI crashes if a communicator is freed under a nonblocking collective.
 	}
-	s.folder.claim.release(s.folder.newest)
+	s.folder.claim.release()
 	s.room.free(stillInUse)
 	if s.hosts != nil {
 		s.hosts.close(stillInUse)

@@ -95,9 +95,9 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 		case err != nil:
 			return finding{}, err
 		case next.number == 0 && damage == nil:
-			return finding{}, now.shareError(now.onlyOnFirstRank(core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")))
+			return finding{}, s.errNoGeneration(now)
 		case next.number == 0:
-			return finding{}, now.shareError(now.onlyOnFirstRank(checkpointfile.Damaged("no generation is whole: %s", strings.Join(damage, ", "))))
+			return finding{}, s.onFirstRank(now, func() error { return checkpointfile.Damaged("no generation is whole: %s", strings.Join(damage, ", ")) })
 		}
 		layout, err := s.loadCandidate(&session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}, next)
 		switch {
@@ -112,11 +112,13 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 	}
 }
 
-func (s *session) onlyOnFirstRank(err error) error {
-	if s.Rank != 0 {
-		return nil
-	}
-	return err
+func (s *Series) errNoGeneration(now *session) error {
+	return s.onFirstRank(now, func() error {
+		if c := s.folder.claim; c.OnHosts && c.Content != 0 {
+			report.Warn(fmt.Sprintf("series %q had generations on the hosts alone, and this job finds nothing of them", s.name))
+		}
+		return core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")
+	})
 }
 
 // within puts a subject in front of an error, which stays one that all ranks share.

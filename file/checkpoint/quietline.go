@@ -28,10 +28,9 @@ type quietLine struct {
 }
 
 const (
-	shortestNap = 50 * time.Microsecond
-	longestNap  = 10 * time.Millisecond
-	// A long message moves only while both ends poll, so its wait begins with a nanosecond awake for so many bytes.
-	bytesPerNanosecond = 4
+	shortNap, longNap = 50 * time.Microsecond, 10 * time.Millisecond
+	// spanInC is how long a wait naps without coming back to Go.
+	spanInC = 50 * time.Millisecond
 	// eagerWait is how long an awaited line polls without a nap.
 	eagerWait = 5 * time.Millisecond
 )
@@ -69,10 +68,6 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 			l.cutShort.Store(true)
 		}
 	}()
-	steps := native.Test
-	if bytes > 0 {
-		steps |= native.Spin
-	}
 	for began := time.Now(); !r.Done(); {
 		if !l.giveUpAt.IsZero() && time.Now().After(l.giveUpAt) {
 			l.revoke()
@@ -80,25 +75,34 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 		if err := l.interruption(); err != nil {
 			return err
 		}
-		native.BetweenAgreements(func() { r.Advance(steps) })
-		if !r.Done() {
-			l.pause(time.Since(began), bytes)
-		}
+		l.poll(r, time.Since(began), bytes > 0)
 	}
 	// A call that a death or a revocation has cut short can claim success.
 	return cmp.Or(l.interruption(), r.Err())
 }
 
-func (l *quietLine) pause(waited time.Duration, bytes int) {
-	awake, longest := time.Duration(bytes/bytesPerNanosecond), longestNap
-	if l.awaited.Load() {
-		awake, longest = eagerWait, shortestNap
+// poll tests the request, and rests for longer the longer it has waited.
+//
+// A long message moves only while both of its ends poll. But on a rank that has one core, a goroutine that sleeps beside
+// a busy one wakes only every 10 ms or so, which would move a few megabytes a second. So short naps are taken in C.
+func (l *quietLine) poll(r *native.Request, waited time.Duration, hasData bool) {
+	awaited := l.awaited.Load()
+	polled := native.BetweenAgreements(func() {
+		switch {
+		case awaited && waited < eagerWait:
+			r.Advance(native.Test | native.Spin)
+			native.Yield()
+		case awaited, waited < spanInC:
+			r.TestBetweenNaps(shortNap, spanInC)
+		case hasData:
+			r.TestBetweenNaps(min(waited/1000, longNap), spanInC)
+		default:
+			r.Advance(native.Test)
+		}
+	})
+	if !r.Done() && (!polled || !awaited && !hasData) {
+		time.Sleep(longNap)
 	}
-	if waited < awake {
-		native.Yield()
-		return
-	}
-	time.Sleep(min(max(waited/8, shortestNap), longest))
 }
 
 // combine is MPI_Allreduce in place, on the line if the session has one.

@@ -4,7 +4,7 @@
 #include <time.h>
 
 // How long a wait stays in C before Go looks at its context.
-enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32 };
+enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32, TESTS_PER_NAP = 16 };
 
 static void take_status(mpiguard_request *r, int code, const MPI_Status *theirs) {
 	mpiguard_status status = mpiguard_status_of(code, theirs);
@@ -86,6 +86,14 @@ void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
 	int spinning = steps & MPIGUARD_SPIN;
 	for (mpiguard_request *r = requests; r < end; r++)
 		if (!r->done && !(spinning ? spin(r, &deadline) : test(r))) spinning = 0;
+}
+
+void mpiguard_test_between_naps(mpiguard_request *r, int64_t nap, int64_t span) {
+	for (int64_t deadline = now() + span; !r->done && now() < deadline;) {
+		for (int i = 0; i < TESTS_PER_NAP; i++)
+			if (test(r)) return;
+		nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+	}
 }
 
 int mpiguard_cancel(mpiguard_request *r) {

@@ -3,11 +3,14 @@ package native
 /*
 #cgo noescape mpiguard_advance
 #cgo nocallback mpiguard_advance
+#cgo noescape mpiguard_test_between_naps
+#cgo nocallback mpiguard_test_between_naps
 #include "request.h"
 */
 import "C"
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +44,11 @@ func (r *Request) Delivered(buf Buffer) bool {
 func (r *Request) Advance(steps Steps) bool {
 	C.mpiguard_advance((*C.mpiguard_request)(r), 1, C.int(steps))
 	return r.Done()
+}
+
+// TestBetweenNaps tests r until it is done or span is over. It stays in C, where it needs none of Go's processors to wake up.
+func (r *Request) TestBetweenNaps(nap, span time.Duration) {
+	C.mpiguard_test_between_naps((*C.mpiguard_request)(r), C.int64_t(nap), C.int64_t(span))
 }
 
 // Wait tests r until it is done.

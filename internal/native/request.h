@@ -18,5 +18,6 @@ static inline void mpiguard_posted(mpiguard_request *r, int code, MPI_Request re
 }
 
 void mpiguard_advance(mpiguard_request *requests, int n, int steps);
+void mpiguard_test_between_naps(mpiguard_request *r, int64_t nap, int64_t span);
 int mpiguard_cancel(mpiguard_request *request);
 int mpiguard_request_free(mpiguard_request *request);

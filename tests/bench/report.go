@@ -106,6 +106,8 @@ func (f figures) table() string {
 		row("Series, 128 MiB a rank in one "+kind, "the first pause, × a copy", "", f.of("series %s: first pause", kind))
 		row("Series, 128 MiB a rank in one "+kind, "until it is on two hosts, × a copy", "", f.of("series %s: completion", kind))
 		row("Series, 128 MiB a rank in one "+kind, "Load from the hosts, × a copy", "3", f.of("series %s: load", kind))
+		row("Series, 128 MiB a rank in one "+kind, "s that a Save takes from a busy core", "", f.of("series %s: taken", kind))
+		row("Series, 128 MiB a rank in one "+kind, "s of work left after 2 s beside it", "", f.of("series %s: left", kind))
 	}
 	row("Heat, saving every 5 s", "% added by a plain Save", "", f.of("heat -checkpoint"))
 	row("Heat, saving every 5 s", "% added by a series", "", f.of("heat -series"))

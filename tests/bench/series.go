@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
@@ -49,7 +53,22 @@ func raceSeries(world *comm.Comm, work string, item checkpoint.Item) {
 	emit(world, median(slices.Delete(pauses, 0, 1)), "%s: pause", work)
 	emit(world, median(completions), "%s: completion", work)
 	emit(world, median(loads), "%s: load", work)
+	besideASolver(world, work, series, step, item)
 	must(errors.Join(series.Close(), world.Barrier()))
+}
+
+// besideASolver finds how much of the core a Save takes from a loop that never calls MPI, and how much of it is left after two seconds.
+func besideASolver(world *comm.Comm, work string, series *checkpoint.Series, items ...checkpoint.Item) {
+	const span = 2 * time.Second
+	must(series.Save(items...))
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before := processorTime(unix.CLOCK_THREAD_CPUTIME_ID)
+	for began := time.Now(); time.Since(began) < span; {
+		runtime.KeepAlive(began)
+	}
+	emit(world, span.Seconds()-(processorTime(unix.CLOCK_THREAD_CPUTIME_ID)-before), "%s: taken", work)
+	emit(world, timed(func() { must(series.Wait()) }), "%s: left", work)
 }
 
 // compareSaving runs the demo's solver with 128 MiB a rank for about 20 s, and has it save about every 5 s.
