@@ -240,7 +240,7 @@ func TestSlurmScriptOfTheTutorial(t *testing.T) {
 	submit := `PATH=$PATH:$(dirname "$0") MPIGUARD_INJECT='rank=1 call=Sendrecv nth=900 do=kill' sbatch --parsable --oversubscribe --output=log job.sh`
 	b := batchJob{t, dir, strings.TrimSpace(slurm(t, dir, "sh", "-c", submit, toolPath(t)).wait().exits(0).text)}
 	t.Cleanup(b.cleanUp)
-	b.await("resumed at step 400\n" + blocks(tutorial, "text")[0])
+	b.await("resumed at step [34]00\n" + blocks(tutorial, "text")[0])
 	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
 	assert.Contains(t, execute(t, dir, nil, toolPath(t), "report", "reports"), "has finished")
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -77,6 +78,7 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 		}
 		l.poll(r, time.Since(began), bytes > 0)
 	}
+	call.NoteProgress()
 	// A call that a death or a revocation has cut short can claim success.
 	return cmp.Or(l.interruption(), r.Err())
 }
