@@ -38,14 +38,15 @@ var endsWithASeries = defineRun(func(_ context.Context, world *comm.Comm) error 
 		must(series.Wait())
 		onFirstRank(world, func() { must(os.Mkdir(arg(1)+"/series/"+generationName(1), 0o777)) })
 	}
+	if does("reduces differently") {
+		must(comm.Allreduce(world, []int{1}, []int{0}, []comm.Op{comm.Sum, comm.Sum, comm.Max}[world.Rank()]))
+	}
 	if world.Rank() == world.Size()-1 {
 		switch {
 		case does("returns an error"):
 			return errDiverged
 		case does("panics"):
 			panic("a bad cell")
-		case does("skips a collective"):
-			must(comm.Bcast(world, []int{1}, world.Rank()))
 		case does("waits in vain"):
 			get(comm.Recv(world, []int{0}, 0, 0)) // at: waits in vain
 		case does("makes another call"):
@@ -79,7 +80,7 @@ func TestEndingsOfASeries(t *testing.T) {
 		"returns an error as the others save":   func(r result, _ string) { r.exits(1).says("rank 2 of 3 .*" + errDiverged.Error()) },
 		"panics as the others meet":             func(r result, _ string) { r.exits(2).says("a bad cell") },
 		"makes another call as the others save": func(r result, _ string) { r.exits(1).says("the call is not the first rank's") },
-		"skips a collective as the others save": func(r result, dir string) {
+		"reduces differently as the others save": func(r result, dir string) {
 			r.exits(1).says(`ranks disagree.* "world"`)
 			assert.NoFileExists(r.t, dir+"/series/"+generationName(2))
 		},
@@ -97,7 +98,7 @@ func TestEndingsOfASeries(t *testing.T) {
 
 func TestFaultInjectedIntoASeries(t *testing.T) {
 	t.Parallel()
-	launch(t, 2, endsWithASeries.with("as the others save", t.TempDir()), "MPIGUARD_INJECT=rank=1 call=Series.Save nth=2").exits(1).times(1, "Series.Save on .*rank 1: .*injected")
+	launch(t, 2, endsWithASeries.with("as the others save", t.TempDir()), "MPIGUARD_INJECT=rank=1 call=Series.Save nth=2 do=ErrIO").exits(1).times(1, "Series.Save on .*rank 1: .*injected")
 }
 
 func TestDeadlockBesideASeries(t *testing.T) {

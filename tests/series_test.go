@@ -145,7 +145,8 @@ func TestItemsAreAligned(t *testing.T) {
 		}
 		require.NoError(t, checkpoint.Save(c, path, marked(201, 10), marked(202, 4096), marked(203, 16<<20)))
 		data := get(os.ReadFile(path))
-		for mark, alignment := range map[byte]int{201: 64, 202: 4096, 203: 1 << 20} {
+		for i, alignment := range []int{64, 4096, 1 << 20} {
+			mark := byte(201 + i)
 			start := bytes.Index(data, bytes.Repeat([]byte{mark}, 10))
 			assert.Zero(t, start%alignment)
 			onFirstRank(c, func() { flip(path, len(data)-start+1) })
