@@ -161,7 +161,7 @@ func TestSlurmSeriesOutlivesAHost(t *testing.T) {
 	}
 	inBatchOn(t, "all", 3, 6, loses(0).flagged(toolPath(t), "run", "--", "srun", "--oversubscribe", right)...).exits(0).times(1, again).says(loadedFromHosts, want)
 	if hasULFM() {
-		inBatchOn(t, "all", 3, 6, tolerant(loses(4)).flagged("mpirun")...).exits(0).says(loadedFromHosts, want)
+		inBatchOn(t, "all", 3, 6, tolerant(loses(4)).flagged("mpirun", "--map-by", "node:oversubscribe")...).exits(0).says(loadedFromHosts, want)
 	}
 }
 

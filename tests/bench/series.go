@@ -43,6 +43,7 @@ func raceSeries(world *comm.Comm, work string, item checkpoint.Item) {
 	}
 	var pauses, completions, loads []float64
 	for range 6 {
+		time.Sleep(50 * time.Millisecond) // The last Load is still unmapping its files.
 		plain := slowest(func() { copy(to, from) })
 		must(world.Barrier())
 		pause := timed(func() { must(series.Save(step, item)) })
