@@ -103,6 +103,7 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 		}
 		return nil, raise(opOpen, folder, err)
 	}
+	s.base.Owner.Store(s.parent)
 	s.base.SetBackground((*background)(s))
 	return s, nil
 }

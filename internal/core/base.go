@@ -34,7 +34,9 @@ type Base struct {
 	EndEpochs func()
 	// Forget lets go of what the object pins, once foreign code has freed it.
 	Forget func()
-	line   atomic.Uintptr
+	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
+	Owner atomic.Pointer[Base]
+	line  atomic.Uintptr
 	// background is set on the communicator of a checkpoint series.
 	background atomic.Pointer[Background]
 
