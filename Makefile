@@ -12,7 +12,7 @@ QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
 TEST = go test -count=1 -vet=off -timeout=20m -parallel=6
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
-# FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5 or mpi4py.
+# FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5, mpi4py, NumPy or VTK.
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
@@ -24,7 +24,7 @@ demo:
 	$(WITH) mpirun -n $(RANKS) build/mpirun-demo heat -png build/heat.png
 
 test:
-	$(if $(FULL),scripts/install openmpi4 mpich4 clients components)
+	$(if $(FULL),scripts/install openmpi4 mpich4 clients components readers)
 	$(WITH) $(TEST) $(TESTFLAGS) ./...
 	$(if $(and $(FULL),$(filter default openmpi4,$(MPI))),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
 
@@ -35,7 +35,7 @@ test-short:
 	$(WITH) $(TEST) $(TESTFLAGS) -run '$(SHORT)' ./tests ./comm
 
 # The tests in which goroutines share something, under the race detector. cgo also checks every pointer that C can see.
-SHARING = Race|Request|WaitSome|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|ProfileCounts|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table
+SHARING = Race|Request|WaitSome|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|ProfileCounts|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table|SeriesSaves|SeriesOnTheHosts
 
 test-race:
 	GOEXPERIMENT=cgocheck2 $(WITH) go test -race -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) -run '$(SHARING)' ./tests ./comm ./mpi/pool ./f2c ./errhandler
@@ -60,12 +60,16 @@ bench:
 campaign:
 	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
-# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library.
+# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library. A series on three hosts then loses 500.
 FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests -seed $(SEED)
 faults:
 	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
 		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsWithRestart -kills 100 | $(QUIET)) || exit; \
+	done
+	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run FaultsOfASeriesUnderULFM -kills 260 | $(QUIET)
+	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
+		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsOfASeriesWithRestart -kills 60 | $(QUIET)) || exit; \
 	done
 
 soak:

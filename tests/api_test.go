@@ -42,7 +42,8 @@ var layers = []string{
 	"internal/core",
 	"internal/audit internal/event internal/item internal/inject internal/boxes",
 	"internal/group internal/call internal/peer",
-	"internal/interpose",
+	"internal/interpose internal/export",
+	"internal/checkpointfile",
 	"internal/native internal/wire internal/codec internal/block",
 	"errhandler",
 	"internal/ending internal/flight",
@@ -78,6 +79,7 @@ func TestBuildWithoutCgo(t *testing.T) {
 		return startCommand(t, command(".", []string{"CGO_ENABLED=0"}, "go", "build", module+pkg)).wait()
 	}
 	build("/errhandler").exits(0)
+	execute(t, ".", []string{"CGO_ENABLED=0", "GOOS=darwin"}, "go", "build", "-o", os.DevNull, module+"/cmd/mpiguard")
 	build("/mpi").fails().says(`^(#.*\n)?.*install gcc and set CGO_ENABLED=1`)
 }
 

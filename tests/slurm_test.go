@@ -61,9 +61,14 @@ func srun(t *testing.T, ranks int, p program) *job {
 // inBatch runs the words as a batch job on both nodes.
 func inBatch(t *testing.T, ranks int, words ...string) result {
 	t.Helper()
+	return inBatchOn(t, "main", 2, ranks, words...)
+}
+
+func inBatchOn(t *testing.T, partition string, nodes, ranks int, words ...string) result {
+	t.Helper()
 	dir := t.TempDir()
 	write(t, dir+"/job.sh", "#!/bin/sh\n\"$@\"\necho \"the status is $?.\"\n")
-	id := strings.TrimSpace(slurm(t, dir, program(words).flagged("sbatch", "--parsable", "--oversubscribe", "--nodes=2",
+	id := strings.TrimSpace(slurm(t, dir, program(words).flagged("sbatch", "--parsable", "--oversubscribe", "--partition="+partition, fmt.Sprint("--nodes=", nodes),
 		fmt.Sprint("--ntasks=", ranks), "--output=log", "job.sh")...).wait().exits(0).text)
 	b := batchJob{t, dir, id}
 	t.Cleanup(b.cleanUp)
@@ -147,6 +152,19 @@ func TestSlurmRecovery(t *testing.T) {
 	assert.Equal(t, checksumOf(launch(t, 1, plain)), checksumOf(inBatch(t, 4, killed.flagged("mpirun")...).says("resumed at step 20")))
 }
 
+func TestSlurmSeriesOutlivesAHost(t *testing.T) {
+	t.Parallel()
+	right, _ := srunFlags()
+	want := undisturbedResult(t, "0")
+	loses := func(rank int) program {
+		return struck("0 hosts", t.TempDir(), blow{Rank: rank, Attempt: 1, Milestone: 11, Host: true})
+	}
+	inBatchOn(t, "all", 3, 6, loses(0).flagged(toolPath(t), "run", "--", "srun", "--oversubscribe", right)...).exits(0).times(1, again).says(loadedFromHosts, want)
+	if hasULFM() {
+		inBatchOn(t, "all", 3, 6, tolerant(loses(4)).flagged("mpirun", "--map-by", "node:oversubscribe")...).exits(0).says(loadedFromHosts, want)
+	}
+}
+
 func TestSlurmLeavesChildrenAlone(t *testing.T) {
 	t.Parallel()
 	const child = "(?s)the child says .*hello from 0 of 1"
@@ -222,7 +240,7 @@ func TestSlurmScriptOfTheTutorial(t *testing.T) {
 	submit := `PATH=$PATH:$(dirname "$0") MPIGUARD_INJECT='rank=1 call=Sendrecv nth=900 do=kill' sbatch --parsable --oversubscribe --output=log job.sh`
 	b := batchJob{t, dir, strings.TrimSpace(slurm(t, dir, "sh", "-c", submit, toolPath(t)).wait().exits(0).text)}
 	t.Cleanup(b.cleanUp)
-	b.await("resumed at step 400\n" + blocks(tutorial, "text")[0])
+	b.await("resumed at step [34]00\n" + blocks(tutorial, "text")[0])
 	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
 	assert.Contains(t, execute(t, dir, nil, toolPath(t), "report", "reports"), "has finished")
 }

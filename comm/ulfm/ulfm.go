@@ -38,7 +38,7 @@ func do(c *comm.Comm, op *call.Op, work func(*core.Base) error) error {
 
 // Revoke makes every call on c fail with ErrRevoked, on all ranks and in
 // progress too, except [Shrink], [Agree] and Free. That includes the exchanges of a grid whose
-// communicator c is, and the plans that were made on c. Not collective; MPIX_Comm_revoke.
+// communicator c is, and the plans and series that were made on c. Not collective; MPIX_Comm_revoke.
 func Revoke(c *comm.Comm) error {
 	return do(c, opRevoke, func(b *core.Base) error {
 		b.VisitPrivate(func(private *core.Base) { _ = revoke(private) }) // That fails only if it has been done already.

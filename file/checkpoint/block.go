@@ -7,6 +7,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/block"
 	"github.com/mpiguard/mpiguard/internal/boxes"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 )
 
@@ -14,8 +15,8 @@ import (
 const tradePiece = 2 << 20
 
 func (p *part) measureBlock() error {
-	if n := len(p.Block.Shape); n == 0 || n > maxDimensions {
-		return core.Refuse(errhandler.ErrDims, "a block has 1 to %d dimensions, not %d", maxDimensions, n)
+	if n := len(p.Block.Shape); n == 0 || n > checkpointfile.MaxDimensions {
+		return core.Refuse(errhandler.ErrDims, "a block has 1 to %d dimensions, not %d", checkpointfile.MaxDimensions, n)
 	}
 	if err := p.Block.Check(math.MaxInt); err != nil {
 		return err
@@ -37,7 +38,13 @@ func (p *part) inBytes(b boxes.Box) boxes.Box {
 	return b
 }
 
-func (s *session) line() boxes.Line { return boxes.Line{Handle: s.Line(), Rank: s.Rank, Size: s.Size} }
+func (s *session) line() boxes.Line {
+	line := boxes.Line{Handle: s.Line(), Rank: s.Rank, Size: s.Size}
+	if s.quiet != nil {
+		line.Await = s.quiet.await
+	}
+	return line
+}
 
 // planTrade also checks that the ranks' blocks cover the array once.
 func (s *session) planTrade(p *part) error {

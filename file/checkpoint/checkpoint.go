@@ -1,5 +1,6 @@
 // Package checkpoint saves arrays that are spread over the ranks, and a few
-// single values, in one file that any number of ranks can load.
+// single values, in one file that any number of ranks can load. A [Series] saves
+// in the background, keeps several generations, and can use each host's own storage.
 //
 // Every call is collective, and fails on all ranks alike. Errors go to the
 // handler of file.SetDefaultErrhandler, which by default returns them. The file
@@ -19,6 +20,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/audit"
 	"github.com/mpiguard/mpiguard/internal/boxes"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/item"
@@ -28,19 +30,23 @@ import (
 // ErrDamaged is the class of a file that is there but cannot be trusted: cut
 // short, changed, of another kind, or of a newer version. A missing file is
 // fs.ErrNotExist, and never this.
-var ErrDamaged = errhandler.NewClass("unusable checkpoint")
+var ErrDamaged = checkpointfile.ErrDamaged
 
 // session is one collective call.
 type session struct {
 	*core.Base
 	path  string
 	parts []part
+	// copied says that the parts hold a snapshot, which the program cannot change.
+	copied bool
+	// quiet is set once the session may be running beside the program.
+	quiet *quietLine
 }
 
 // part is what this rank has of an item, during one call.
 type part struct {
 	*item.Spec
-	element element
+	element checkpointfile.Element
 	// memory holds length of the item's total elements. Unless they are a block, they start at start.
 	memory               []byte
 	start, length, total int64
@@ -52,26 +58,37 @@ type part struct {
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
-	err := (*core.Object[*comm.Comm])(c).Try(op.Over(1<<30), func(b *core.Base) error {
+	return raise(op, path, objectOf(c).Try(op.Over(1<<30), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		// This comes first, since our broadcasts could take the message of a stray one.
-		if op == opSave {
-			if err := b.CompareCollectives(); err != nil {
-				return err
-			}
-		}
 		s := &session{Base: b, path: path}
-		if err := s.shareError(cmp.Or(s.takeItems(items), s.compareItems())); err != nil {
+		if err := s.begin(items, op == opSave); err != nil {
 			return err
 		}
 		return work(s)
-	})
+	}))
+}
+
+func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
+
+// raise gives a call's failure, if it has one, to the handler.
+func raise(op *call.Op, path string, err error) error {
 	if core.IsLoss(err) {
 		return core.Label(op.Name, path, err) // It is for ulfm.Run, whatever the handler.
 	}
 	return core.FamilyOf[*file.File]().Fail(op.Name, path, err)
+}
+
+// begin takes the items, and compares the ranks.
+func (s *session) begin(items []Item, saving bool) error {
+	// This comes first, since our broadcasts could take the message of a stray one.
+	if saving {
+		if err := s.CompareCollectives(); err != nil {
+			return err
+		}
+	}
+	return s.shareError(cmp.Or(s.takeItems(items), s.compareItems()))
 }
 
 // shareError gives every rank the same outcome. After a death it only passes that on.
@@ -79,19 +96,22 @@ func (s *session) shareError(local error) error {
 	if s.NoteFailure(local); core.IsLoss(local) {
 		return local
 	}
+	if s.quiet != nil {
+		return s.quiet.shareError(local)
+	}
 	return s.ShareError(s.Handle, local)
 }
 
 func (s *session) takeItems(items []Item) error {
-	if len(items) > maxItems {
-		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), maxItems)
+	if len(items) > checkpointfile.MaxItems {
+		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), checkpointfile.MaxItems)
 	}
 	names := map[string]bool{}
 	for i, given := range items {
 		p := part{Spec: given.spec}
 		switch {
-		case p.Spec == nil || p.Name == "" || len(p.Name) > maxName:
-			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, maxName)
+		case p.Spec == nil || p.Name == "" || len(p.Name) > checkpointfile.MaxName:
+			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, checkpointfile.MaxName)
 		case names[p.Name]:
 			return core.Refuse(errhandler.ErrArg, "%q is listed twice", p.Name)
 		case p.Nil:
@@ -119,8 +139,8 @@ func (p *part) measure() error {
 		return core.Refuse(errhandler.ErrType, "%v cannot be an element: use a type without pointers, or Encoded", p.GoType)
 	}
 	p.element = elementOf(p.Spec)
-	if len(p.element.text) > maxText {
-		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", maxText)
+	if len(p.element.Text) > checkpointfile.MaxText {
+		return core.Refuse(errhandler.ErrType, "the description of its type has more than %d bytes", checkpointfile.MaxText)
 	}
 	if p.Encoding != nil {
 		return p.Encoding.Check()
@@ -136,7 +156,7 @@ func (p *part) measure() error {
 func (s *session) compareItems() error {
 	digest := crc32.NewIEEE()
 	for _, p := range s.parts {
-		_, _ = fmt.Fprintf(digest, "%q %v %d %q %v\n", p.Name, p.Form, p.element.code, p.element.fields(), p.Block.Shape)
+		_, _ = fmt.Fprintf(digest, "%q %v %d %q %v\n", p.Name, p.Form, p.element.Code, p.element.Fields(), p.Block.Shape)
 	}
 	mine := [...]uint32{uint32(len(s.parts)), digest.Sum32()}
 	first := mine

@@ -11,6 +11,8 @@ import (
 type Line struct {
 	Handle     native.Handle
 	Rank, Size int
+	// Await, unless it is nil, waits for a transfer's message of so many bytes, in place of a loop that keeps the core.
+	Await func(r *native.Request, bytes int) error
 }
 
 // Place returns this rank, and the number of ranks.

@@ -49,6 +49,7 @@ type Transfer struct {
 	Room []byte
 
 	line     native.Handle
+	await    func(r *native.Request, bytes int) error
 	own      []slicedCopy
 	planned  []native.Planned
 	requests []native.Request
@@ -66,7 +67,7 @@ const (
 
 // NewTransfer prepares moves of cells that have so many bytes each. No other messages may be on the line meanwhile.
 func NewTransfer(line Line, m Moves, element int, o Options) *Transfer {
-	t := &Transfer{line: line.Handle}
+	t := &Transfer{line: line.Handle, await: line.Await}
 	for i, from := range m.Sends[line.Rank] {
 		to := m.Receives[line.Rank][i]
 		t.own = append(t.own, slicedCopy{newCopy(from.Cells.Count, element, from.place(element), to.place(element)), from.Slice, to.Slice})
@@ -243,6 +244,12 @@ func (t *Transfer) Run(from, to [][]byte) error {
 
 // Wait completes a round, for a caller that is inside a blocking collective. After a failure the transfer is abandoned.
 func (t *Transfer) Wait() error {
+	for i := 0; i < len(t.requests) && t.await != nil; i++ {
+		if err := t.await(&t.requests[i], t.Messages[i].Bytes); err != nil {
+			t.Abandon()
+			return err
+		}
+	}
 	for {
 		done := t.Advance(native.Test | native.Spin)
 		if _, err := t.Err(); err != nil {

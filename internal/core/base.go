@@ -37,6 +37,8 @@ type Base struct {
 	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
 	Owner atomic.Pointer[Base]
 	line  atomic.Uintptr
+	// background is set on the communicator of a checkpoint series.
+	background atomic.Pointer[Background]
 
 	// Recorded belongs to the observer. It is zero again after a change of name.
 	Recorded atomic.Uint32
