@@ -27,6 +27,7 @@ func (s *Series) Close() error {
 	if s == nil || s.comm == nil {
 		return raise(opSeriesClose, "", errNoSeries())
 	}
+	defer core.EndWhole(s.base.BeginWhole(opSeriesClose.Plain())) // The profile counts the Free as a part of it.
 	panicking := report.Panicking()
 	outcome := make(chan error, 1)
 	err := objectOf(s.comm).TryOrGiveUp(opSeriesClose.Plain(), panicking, func(*core.Base) error {
