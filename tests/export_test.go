@@ -87,6 +87,14 @@ func TestCheckpointToolOnAFolder(t *testing.T) {
 	write(t, generationIn(dir, 10), changedAt(versionTwo, -1))
 	checkpointTool(t, "verify", dir).exits(1).says(`09.checkpoint.*all whole`, `10.checkpoint.*"plate" is damaged`)
 	checkpointTool(t, "export", dir, "grid", out).exits(0).says("passing over .*10.checkpoint", "taking .*09.checkpoint")
+	// As for Load, a link that leads nowhere is a damaged generation, and a folder is none.
+	must(os.Symlink("nowhere", generationIn(dir, 8)))
+	must(os.Symlink("nowhere", generationIn(dir, 11)))
+	must(os.Mkdir(generationIn(dir, 12), 0o777))
+	checkpointTool(t, "export", dir, "grid", out).exits(0).says("passing over .*11.checkpoint", "taking .*09.checkpoint").times(0, "12.checkpoint")
+	for _, action := range []string{"ls", "verify"} {
+		checkpointTool(t, action, dir).exits(1).says("08.checkpoint.*no such file", "11.checkpoint.*no such file").times(0, "12.checkpoint")
+	}
 	must(os.Remove(generationIn(dir, 9)))
 	checkpointTool(t, "export", dir, "bodies", out).exits(1).says("no generation .* is whole")
 }

@@ -172,7 +172,7 @@ var holdsASeries = defineRun(func(_ context.Context, world *comm.Comm) error {
 // In the second attempt the lock is still there, as it is when NFS has not yet missed the host.
 var findsAStaleLock = defineRun(func(_ context.Context, world *comm.Comm) error {
 	if attemptNumber() == "2" {
-		stale := get(os.OpenFile(arg(0)+"/"+claimName, os.O_RDWR, 0))
+		stale := get(os.OpenFile(arg(0)+"/"+lockName, os.O_RDWR, 0))
 		must(unix.FcntlFlock(stale.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
 		defer runtime.KeepAlive(stale)
 	}
@@ -189,7 +189,7 @@ func TestClaimOnASeries(t *testing.T) {
 	resumes := demo(t, "heat", "-series", dir)
 	first := start(t, 1, holdsASeries.with(dir))
 	first.pid(0)
-	launch(t, 2, resumes).exits(1).times(1, fmt.Sprintf(`file in use.*process %d on .* has the series open`, first.pid(0)))
+	launch(t, 2, resumes).exits(1).times(1, fmt.Sprintf(`file in use.*process %d on .* has the series open.*remove ".*/lock.mpiguard"`, first.pid(0)))
 	first.signal(0, syscall.SIGKILL)
 	first.wait()
 	launch(t, 2, resumes).exits(1).says(`generation-0*1.checkpoint: .*it has no item "grid"`)

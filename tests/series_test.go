@@ -24,6 +24,7 @@ import (
 
 const (
 	claimName       = "claim.mpiguard"
+	lockName        = "lock.mpiguard"
 	loadedFromHosts = "loaded the hosts' copy of generation-"
 )
 
@@ -112,7 +113,7 @@ func TestSeriesSavesAndLoads(t *testing.T) {
 		assert.NoError(t, series.Wait())
 
 		saveSteps(t, c, series, 1, 2, 3)
-		assert.Equal(t, []string{claimName, generationName(2), generationName(3)}, namesIn(folder))
+		assert.Equal(t, []string{claimName, generationName(2), generationName(3), lockName}, namesIn(folder))
 		requireLoads(t, c, series, 3)
 		assert.Equal(t, checkpoint.Entry{Name: "bodies", Type: "tests.body", Length: 3}, get(series.List())[1])
 		require.NoError(t, checkpoint.Save(c, dir+"/plain", newSeriesState(c, 2).items()...))
@@ -175,7 +176,7 @@ func TestSeriesPassesOverDamage(t *testing.T) {
 		err := series.Load(checkpoint.Value("step", new(0)))
 		assert.ErrorIs(t, err, errhandler.ErrName, "older generations have the item")
 		assert.ErrorContains(t, err, generationName(5))
-		assert.Len(t, namesIn(dir), 1+5, "damaged generations do not count as kept")
+		assert.Len(t, namesIn(dir), 2+5, "damaged generations do not count as kept")
 		require.NoError(t, series.Close())
 
 		series = get(checkpoint.Config{Keep: 1}.Open(c, dir))
@@ -187,7 +188,7 @@ func TestSeriesPassesOverDamage(t *testing.T) {
 		assert.ErrorIs(t, err, checkpoint.ErrDamaged)
 		assert.NotErrorIs(t, err, fs.ErrNotExist)
 		assert.Equal(t, newSeriesState(c, 0), state)
-		assert.Len(t, namesIn(dir), 1+6, "only a Save removes a generation")
+		assert.Len(t, namesIn(dir), 2+6, "only a Save removes a generation")
 
 		foreign := []string{generationName(6), generationName(7), generationName(8), generationName(4) + ".bak", "generation-1.checkpoint", "notes.partial"}
 		onFirstRank(c, func() {
@@ -241,9 +242,11 @@ func TestSeriesMistakes(t *testing.T) {
 		require.NoError(t, errors.Join(series.Wait(), series.Save()))
 		assert.NotErrorIs(t, series.Load(), fs.ErrNotExist)
 		assert.ErrorIs(t, series.Save(), fs.ErrNotExist)
-		onFirstRank(c, func() { must(errors.Join(os.Rename(dir+"/away", dir+"/series"), os.Remove(dir+"/series/"+claimName))) })
+		onFirstRank(c, func() {
+			must(errors.Join(os.Rename(dir+"/away", dir+"/series"), os.Remove(dir+"/series/"+claimName), os.Remove(dir+"/series/"+lockName)))
+		})
 		saveSteps(t, c, series, 2)
-		assert.Equal(t, []string{claimName, generationName(1), generationName(2)}, namesIn(dir+"/series"))
+		assert.Equal(t, []string{claimName, generationName(1), generationName(2), lockName}, namesIn(dir+"/series"))
 
 		require.NoError(t, series.Close())
 		assert.ErrorIs(t, series.Close(), errhandler.ErrFreed)
@@ -279,7 +282,7 @@ func TestSeriesOnTheHosts(t *testing.T) {
 		saveSteps(t, c, series, 1, 2, 3)
 		require.NoError(t, series.Save(append(newSeriesState(c, 4).items(), ownItem)...))
 		require.NoError(t, series.Wait())
-		assert.Equal(t, []string{claimName, generationName(3)}, namesIn(folder))
+		assert.Equal(t, []string{claimName, generationName(3), lockName}, namesIn(folder))
 		assert.Len(t, local("*/*/*"), c.Size()*min(c.Size(), 2), "only the newest generation is there")
 		for _, path := range append(local("*/*"), local("*/*/*")...) {
 			assert.Zero(t, get(os.Stat(path)).Mode().Perm()&0o077, path)

@@ -79,7 +79,7 @@ func eachCheckpoint(path string, action func(path string, r *checkpointfile.Read
 	files, isSeries, err := checkpointsAt(path)
 	for i, file := range files {
 		r, err := checkpointfile.Open(file)
-		if isSeries && i < len(files)-1 && errors.Is(err, fs.ErrNotExist) {
+		if isSeries && i < len(files)-1 && errors.Is(err, fs.ErrNotExist) && !isLink(file) {
 			continue // A running job has removed it meanwhile.
 		}
 		faults := []error{err}
@@ -93,6 +93,11 @@ func eachCheckpoint(path string, action func(path string, r *checkpointfile.Read
 		}
 	}
 	return status, err
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
 }
 
 func summaryOf(path string, r *checkpointfile.Reader) string {
@@ -174,7 +179,8 @@ func isSameFile(a, b string) bool {
 	return os.SameFile(first, second)
 }
 
-// newestWhole picks the generation that Load would take from the folder. Like Load, it goes further back only for damage.
+// newestWhole picks the generation that Load would take from the folder. Like Load, it goes further back only for damage,
+// which includes a name without a file.
 func newestWhole(folder string, files []string) (string, error) {
 	for _, file := range slices.Backward(files) {
 		r, err := checkpointfile.Open(file)
@@ -186,7 +192,7 @@ func newestWhole(folder string, files []string) (string, error) {
 		case err == nil:
 			say("taking %q", file)
 			return file, nil
-		case !errors.Is(err, checkpointfile.ErrDamaged):
+		case !errors.Is(err, checkpointfile.ErrDamaged) && !errors.Is(err, fs.ErrNotExist):
 			return "", about(file, err)
 		}
 		say("passing over %v", about(file, err))

@@ -79,7 +79,7 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 		return s.storeInFolder(taken, number)
 	}
 	s.owed = number
-	if err := s.onFirstRank(taken.session, func() error { return s.folder.noteComplete(local.content) }); err != nil {
+	if err := s.onFirstRank(taken.session, func() error { return s.folder.noteComplete(candidate{number, true}, local.content) }); err != nil {
 		return err
 	}
 	// An interrupted Save uses its number up, which must not skip the folder's turn.
@@ -125,9 +125,8 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 		if isNews {
 			content = contentOf(taken.layout)
 		}
-		s.folder.claim.HadGeneration = true
 		delete(s.folder.damaged, number)
-		if err := s.folder.noteComplete(content); err != nil {
+		if err := s.folder.noteComplete(candidate{number, false}, content); err != nil {
 			return err
 		}
 		s.folder.prune(number, s.config.Keep)

@@ -2,10 +2,12 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,6 +26,8 @@ import (
 const (
 	// claimName has no dot in front, so that emptying the folder with a * takes it too.
 	claimName = "claim.mpiguard"
+	// lockName holds nothing but the holder, so a user who removes a stale lock loses nothing.
+	lockName = "lock.mpiguard"
 	// claimBytes is one sector, which a disk writes whole.
 	claimBytes = 512
 	// claimPatience lets the last process of a job that has just died go away.
@@ -32,25 +36,33 @@ const (
 
 // claim is the first rank's lock on a series' folder, and what that folder must remember beyond its generations.
 type claim struct {
-	path string
-	file *os.File
+	// path, file and holder are the lock's.
+	path   string
+	file   *os.File
+	holder holder
+
+	recordPath string
 	claimRecord
+	// wentBackFrom is the generation that Open has missed in the folder, or zero.
+	wentBackFrom int64
 }
 
-// claimRecord is the content of the claim's file, as JSON.
+// claimRecord is the content of the file claimName, as JSON. It is stored data.
 type claimRecord struct {
 	// ID ties the hosts' copies to this folder.
 	ID string
 	// Begun is the highest number that a generation was given. The hosts that have it may be absent
 	// from the next job, which must still not use the number again.
 	Begun int64
-	// HadGeneration says that the folder has held one.
-	HadGeneration bool
+	// InFolder is the folder's newest generation, whole or not, or zero. The hosts' copies count only while the folder has it
+	// or a later one. It is written after a commit, so a death in between leaves it too low, which discards nothing.
+	InFolder int64
+	// OnHostsAlone is the last complete generation if that has not reached the folder, or else zero.
+	OnHostsAlone int64
 	// OnHosts says that some host may have copies.
 	OnHosts bool
 	// Content is a checksum of the last complete generation.
 	Content uint64
-	Holder  holder
 }
 
 // holder is the rank that has made a claim.
@@ -63,7 +75,7 @@ type holder struct {
 }
 
 func thisHolder() holder {
-	const longest = 80 // The record must fit claimBytes.
+	const longest = 80 // The holder must fit claimBytes.
 	run, short := flight.RunOf(os.Getenv), func(text string) string { return fmt.Sprintf("%.*s", longest, text) }
 	return holder{short(report.Host()), os.Getpid(), report.Rank(), short(os.Getenv("PMIX_NAMESPACE")), short(run.ID), run.Attempt}
 }
@@ -75,10 +87,10 @@ func (h holder) isKnownToBeDead() bool {
 }
 
 func takeClaim(folder string) (*claim, error) {
-	c := &claim{path: filepath.Join(folder, claimName)}
+	c := &claim{path: filepath.Join(folder, lockName), recordPath: filepath.Join(folder, claimName)}
 	err := c.lock()
 	for began := time.Now(); errors.Is(err, errhandler.ErrFileInUse) && time.Since(began) < claimPatience; err = c.lock() {
-		if c.Holder.isKnownToBeDead() {
+		if c.holder.isKnownToBeDead() {
 			return c, c.replace()
 		}
 		time.Sleep(claimPatience / 100)
@@ -86,18 +98,14 @@ func takeClaim(folder string) (*claim, error) {
 	return c, err
 }
 
-// lock opens the file, and reads its record even if another has the lock.
+// lock opens the file, and reads its holder even if another has the lock.
 func (c *claim) lock() error {
 	file, err := os.OpenFile(c.path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
 	if err != nil {
 		return err
 	}
 	refusal := lockFile(file)
-	data := make([]byte, claimBytes)
-	_, _ = file.ReadAt(data, 0)
-	if json.Unmarshal(data, &c.claimRecord) != nil {
-		c.claimRecord = claimRecord{}
-	}
+	c.holder, _ = readSector[holder](file) // It only serves to name the holder, or to know that it is dead.
 	if isLockedByAnother(refusal) || !hasName(file, c.path) {
 		_ = file.Close()
 		return c.errInUse()
@@ -106,11 +114,11 @@ func (c *claim) lock() error {
 		report.Warn(fmt.Sprintf("%q cannot be locked, so nothing keeps a second job out of that series: %v", c.path, refusal))
 	}
 	c.file = file
-	return nil
+	return writeSector(file, thisHolder())
 }
 
 func (c *claim) errInUse() error {
-	return core.Refuse(errhandler.ErrFileInUse, "process %d on %q has the series open; if that is gone for certain, remove %q", c.Holder.Process, c.Holder.Host, c.path)
+	return core.Refuse(errhandler.ErrFileInUse, "process %d on %q has the series open; if that is gone for certain, remove %q", c.holder.Process, c.holder.Host, c.path)
 }
 
 // replace takes the claim from a dead holder, whose lock stays on the old file.
@@ -122,36 +130,69 @@ func (c *claim) replace() (err error) {
 		return err
 	}
 	_ = lockFile(c.file) // Nobody else has it open.
-	if err := c.write(); err != nil {
+	if err := writeSector(c.file, thisHolder()); err != nil {
 		return err
 	}
 	return os.Rename(next, c.path)
 }
 
-// begin brings the record up to date with the folder, whose newest generation has that number, or zero.
+// begin reads the record and brings it up to date with the folder, whose newest generation has that number, or zero.
 func (c *claim) begin(newest int64) error {
-	// A user who has removed every generation wants to start afresh.
-	if c.ID == "" || c.HadGeneration && newest == 0 {
-		c.claimRecord = claimRecord{ID: rand.Text()}
+	file, err := c.openRecord()
+	if err != nil {
+		return err
 	}
-	c.Begun, c.HadGeneration = max(c.Begun, newest), newest > 0
+	record, err := readSector[claimRecord](file)
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return err
+	}
+	// A user who has removed the newest generations wants to go back, or to start afresh.
+	if newest < record.InFolder {
+		c.wentBackFrom = record.InFolder
+	}
+	if record.ID == "" || c.wentBackFrom != 0 {
+		record = claimRecord{ID: rand.Text()}
+	}
+	c.claimRecord = record
+	c.Begun, c.InFolder = max(c.Begun, newest), newest
 	if err := c.write(); err != nil {
 		return err
 	}
 	return syncFolder(folderOf(c.path))
 }
 
+func (c *claim) openRecord() (*os.File, error) {
+	return os.OpenFile(c.recordPath, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
+}
+
 func (c *claim) write() error {
-	c.Holder = thisHolder()
-	data, err := json.Marshal(c.claimRecord)
+	file, err := c.openRecord()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(writeSector(file, c.claimRecord), file.Close())
+}
+
+// readSector returns the zero value for a file that is empty or damaged.
+func readSector[T holder | claimRecord](file *os.File) (T, error) {
+	var content, none T
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, claimBytes))
+	if json.Unmarshal(data, &content) != nil {
+		content = none
+	}
+	return content, err
+}
+
+func writeSector[T holder | claimRecord](file *os.File, content T) error {
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
 	data = append(data, bytes.Repeat([]byte{' '}, max(claimBytes-1-len(data), 0))...)
-	if _, err := c.file.WriteAt(append(data, '\n'), 0); err != nil {
+	if _, err := file.WriteAt(append(data, '\n'), 0); err != nil {
 		return err
 	}
-	return c.file.Sync()
+	return file.Sync()
 }
 
 // renew writes the record, unless another job has the folder by now.
@@ -169,15 +210,21 @@ func (c *claim) renew() error {
 	}
 	_ = c.file.Close()
 	c.file = file
+	if err := writeSector(file, thisHolder()); err != nil {
+		return err
+	}
 	return c.write()
 }
 
 // release ends the claim, which may be nil. Its record is needed only for the hosts' copies.
 func (c *claim) release() {
-	if c == nil {
+	if c == nil || c.file == nil {
 		return
 	}
-	if c.ID != "" && !c.OnHosts && hasName(c.file, c.path) {
+	if hasName(c.file, c.path) {
+		if c.ID != "" && !c.OnHosts {
+			_ = os.Remove(c.recordPath)
+		}
 		_ = os.Remove(c.path)
 	}
 	_ = c.file.Close()

@@ -34,6 +34,8 @@ type folderState struct {
 	Opening string
 	// Newest is the folder's last generation, and Begun the last number that was given out.
 	Newest, Begun int64
+	// WentBackFrom is a later generation that the folder has had, or zero.
+	WentBackFrom int64
 }
 
 func (f *folder) pathOf(number int64) string {
@@ -58,6 +60,7 @@ func (f *folder) open() (state folderState, err error) {
 	state.Newest = slices.Max(append(numbers, 0))
 	err = f.claim.begin(state.Newest)
 	state.Key, state.ID, state.Begun = digestOf(resolved), digestOf(f.claim.ID), f.claim.Begun
+	state.WentBackFrom = f.claim.wentBackFrom
 	return state, err
 }
 
@@ -68,10 +71,7 @@ func digestOf(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]b
 func (f *folder) generations() (numbers []int64, err error) {
 	all, err := checkpointfile.Generations(f.path)
 	for _, g := range slices.Backward(all) {
-		info, err := os.Stat(f.pathOf(g.Number))
-		if err != nil || info.Mode().IsRegular() {
-			numbers = append(numbers, g.Number)
-		}
+		numbers = append(numbers, g.Number)
 	}
 	return numbers, err
 }
@@ -96,6 +96,12 @@ func (f *folder) reserve() (int64, error) {
 	if f.claim.Begun >= checkpointfile.MaxGeneration {
 		return 0, core.Refuse(errhandler.ErrBadFile, "no name is left after %q", checkpointfile.GenerationName(f.claim.Begun))
 	}
+	numbers, err := f.generations()
+	if err != nil {
+		return 0, err
+	}
+	// A Save that has failed after its commit has not recorded it.
+	f.claim.InFolder = slices.Max(append(numbers, 0))
 	f.claim.Begun++
 	if err := f.claim.renew(); err != nil {
 		return 0, err
@@ -106,8 +112,16 @@ func (f *folder) reserve() (int64, error) {
 	return f.claim.Begun, nil
 }
 
-// noteComplete records a complete generation with that content.
-func (f *folder) noteComplete(content uint64) error {
+// noteComplete records a complete generation with that content, which is in the folder or else on the hosts alone.
+func (f *folder) noteComplete(c candidate, content uint64) error {
+	if c.onHosts {
+		f.claim.OnHostsAlone = c.number
+	} else {
+		f.claim.InFolder = max(f.claim.InFolder, c.number)
+		if c.number >= f.claim.OnHostsAlone {
+			f.claim.OnHostsAlone = 0
+		}
+	}
 	if content != f.claim.Content {
 		core.NoteSaved()
 	}

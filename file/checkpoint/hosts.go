@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -50,10 +51,19 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	}
 	h.pairing = pairUp(places, s.Rank)
 	h.isFirst = h.sharers[0] == s.Rank
+	var disowned, ahead int64
 	if h.isFirst && h.dir != nil {
-		removeDisowned(local, prefix, state.ID)
+		disowned = removeDisowned(local, prefix, state.ID)
 		// These have numbers that will be given out again, as after the shared folder was restored from a backup.
-		h.remove(func(f hostFile) bool { return f.number > h.begun })
+		ahead = h.remove(func(f hostFile) bool { return f.number > h.begun })
+	}
+	newest := []int64{h.newestBelow(h.begun + 1), disowned, ahead}
+	if err := native.Combine(s.Handle, newest, native.Max); err != nil {
+		return err
+	}
+	h.newest = newest[0]
+	if s.Rank == 0 {
+		warnOfDiscarded(s.path, state, newest[1], newest[2])
 	}
 	failure = s.shareError(failure)
 	nowhere := !slices.ContainsFunc(places, func(p place) bool { return p.Folder != 0 })
@@ -64,10 +74,23 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	case failure != nil:
 		h.giveUp(s, failure)
 	}
-	newest := []int64{h.newestBelow(h.begun + 1)}
-	err = native.Combine(s.Handle, newest, native.Max)
-	h.newest = newest[0]
-	return err
+	return nil
+}
+
+// warnOfDiscarded takes the newest generations that Open has removed from any host, or zero: of another ID, and of this one.
+func warnOfDiscarded(name string, state folderState, disowned, ahead int64) {
+	var reason string
+	switch {
+	case disowned == 0 && ahead == 0:
+		return
+	case state.WentBackFrom != 0:
+		reason = fmt.Sprintf("the folder no longer has %s or a later one", checkpointfile.GenerationName(state.WentBackFrom))
+	case ahead != 0:
+		reason = "the folder has been put back to a time before them"
+	default:
+		reason = fmt.Sprintf("the series has been closed or set back without them, or its %s was removed or damaged", claimName)
+	}
+	report.Warn(fmt.Sprintf("series %q: discarded the hosts' copies up to %s, since %s", name, checkpointfile.GenerationName(max(disowned, ahead)), reason))
 }
 
 func (h *hosts) openDir(path string) (mine place, err error) {
@@ -111,7 +134,8 @@ func hashOf(texts ...string) uint64 {
 }
 
 // removeDisowned frees the room of earlier series at the same shared path, which the user has removed to start afresh.
-func removeDisowned(local, prefix, id string) {
+// It returns the newest generation that it has removed, or zero.
+func removeDisowned(local, prefix, id string) (newest int64) {
 	entries, _ := os.ReadDir(local)
 	for _, entry := range entries {
 		other, hasPrefix := strings.CutPrefix(entry.Name(), prefix)
@@ -126,12 +150,13 @@ func removeDisowned(local, prefix, id string) {
 		dir, err := os.OpenRoot(path)
 		if err == nil {
 			if unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
-				(&hosts{dir: dir, isFirst: true}).removeAll()
+				newest = max(newest, (&hosts{dir: dir, isFirst: true}).removeAll())
 			}
 			_ = dir.Close()
 		}
 		_ = folder.Close()
 	}
+	return newest
 }
 
 // giveUp takes a failure that all ranks share.
@@ -193,23 +218,27 @@ func (h *hosts) newestBelow(limit int64) (newest int64) {
 }
 
 // remove does nothing but on the folder's first rank. A file that stays is tried again at the next Save.
-func (h *hosts) remove(isOld func(hostFile) bool) {
+// It returns the newest generation that it has removed a file of, or zero.
+func (h *hosts) remove(isOld func(hostFile) bool) (newest int64) {
 	if !h.isFirst {
-		return
+		return 0
 	}
 	for _, f := range h.files() {
 		if isOld(f) {
 			_ = h.dir.Remove(f.name())
+			newest = max(newest, f.number)
 		}
 	}
+	return newest
 }
 
 // removeAll leaves the folder if it holds files that are not ours.
-func (h *hosts) removeAll() {
-	h.remove(func(hostFile) bool { return true })
+func (h *hosts) removeAll() (newest int64) {
+	newest = h.remove(func(hostFile) bool { return true })
 	if h.isFirst && h.dir != nil {
 		_ = unix.Rmdir(h.dir.Name())
 	}
+	return newest
 }
 
 func (h *hosts) close(stillInUse bool) {

@@ -23,7 +23,7 @@ var (
 )
 
 // Load is the function [Load] on the newest generation that is whole, on the hosts or in the folder. One line says which,
-// and names any that it has passed over. Without a generation it is fs.ErrNotExist, and without a whole one ErrDamaged.
+// and names any that it has passed over or cannot find. Without a generation it is fs.ErrNotExist, and without a whole one ErrDamaged.
 // Items that do not fit are an error, and no reason to go further back. It first waits for the last Save. Collective; MPI has no such call.
 func (s *Series) Load(items ...Item) error {
 	return s.call(opSeriesLoad, func(now *session) error {
@@ -41,7 +41,7 @@ func (s *Series) Load(items ...Item) error {
 			s.owed, s.last = found.number, nil
 		}
 		if now.Rank == 0 {
-			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s", s.name, found.candidate, passedOver(found.damage)), nil))
+			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s%s", s.name, found.candidate, passedOver(found.damage), found.missing), nil))
 		}
 		return nil
 	})
@@ -78,6 +78,8 @@ type finding struct {
 	layout []checkpointfile.Item
 	// damage words each newer one.
 	damage []string
+	// missing words a newer one of which nothing was found. Only the first rank knows of it.
+	missing string
 }
 
 func passedOver(damage []string) string {
@@ -87,8 +89,20 @@ func passedOver(damage []string) string {
 	return ", and passed over as damaged: " + strings.Join(damage, ", ")
 }
 
+// notFound words a generation that was complete on the hosts, if it is newer than the one that was loaded.
+func notFound(missing, loaded int64) string {
+	if missing <= loaded {
+		return ""
+	}
+	return fmt.Sprintf("; the newer %s was on the hosts alone, and this job finds nothing of it", checkpointfile.GenerationName(missing))
+}
+
 func (s *Series) loadNewest(now *session) (finding, error) {
 	var damage []string
+	missing := int64(0)
+	if now.Rank == 0 {
+		missing = s.folder.claim.OnHostsAlone
+	}
 	for tried := (candidate{number: math.MaxInt64}); ; {
 		next, err := s.candidateAfter(now, tried)
 		switch {
@@ -97,12 +111,16 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 		case next.number == 0 && damage == nil:
 			return finding{}, s.errNoGeneration(now)
 		case next.number == 0:
-			return finding{}, s.onFirstRank(now, func() error { return checkpointfile.Damaged("no generation is whole: %s", strings.Join(damage, ", ")) })
+			return finding{}, s.onFirstRank(now, func() error {
+				return checkpointfile.Damaged("no generation is whole: %s%s", strings.Join(damage, ", "), notFound(missing, 0))
+			})
+		case next.number == missing:
+			missing = 0
 		}
 		layout, err := s.loadCandidate(&session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}, next)
 		switch {
 		case err == nil:
-			return finding{next, layout, damage}, nil
+			return finding{next, layout, damage, notFound(missing, next.number)}, nil
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
 			return finding{}, within(next.String(), err)
 		case !next.onHosts:
@@ -114,8 +132,8 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 
 func (s *Series) errNoGeneration(now *session) error {
 	return s.onFirstRank(now, func() error {
-		if c := s.folder.claim; c.OnHosts && c.Content != 0 {
-			report.Warn(fmt.Sprintf("series %q had generations on the hosts alone, and this job finds nothing of them", s.name))
+		if missing := s.folder.claim.OnHostsAlone; missing != 0 {
+			report.Warn(fmt.Sprintf("series %q had %s on the hosts alone, and this job finds nothing of it", s.name, checkpointfile.GenerationName(missing)))
 		}
 		return core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")
 	})

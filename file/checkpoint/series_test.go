@@ -54,6 +54,16 @@ func TestStripes(t *testing.T) {
 }
 
 // The file must open in every release.
+func TestClaimOfVersionOne(t *testing.T) {
+	file, err := os.Open("../../tests/testdata/version1.claim")
+	require.NoError(t, err)
+	record, err := readSector[claimRecord](file)
+	require.NoError(t, err)
+	assert.Equal(t, claimRecord{ID: "Q7ZK3M5XW2RB6TJD4HNC7VYAFE", Begun: 6, InFolder: 4, OnHostsAlone: 5, OnHosts: true, Content: 77}, record)
+	assert.NoError(t, file.Close())
+}
+
+// The file must open in every release.
 func TestPartFileOfVersionOne(t *testing.T) {
 	good, err := os.ReadFile("../../tests/testdata/version1.part")
 	require.NoError(t, err)

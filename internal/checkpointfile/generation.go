@@ -33,7 +33,8 @@ func GenerationNumber(name string) (number int64, isGeneration bool) {
 	return number, err == nil && number > 0 && number <= MaxGeneration && GenerationName(number) == name
 }
 
-// Generations lists a series' folder from the oldest to the newest. It goes by the names alone, and opens no file.
+// Generations lists a series' folder from the oldest to the newest. It opens no file. A folder or a device with such a name
+// is no generation, but a link that leads nowhere is a damaged one.
 func Generations(folder string) ([]Generation, error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -42,7 +43,11 @@ func Generations(folder string) ([]Generation, error) {
 	var generations []Generation
 	for _, entry := range entries {
 		number, isGeneration := GenerationNumber(entry.Name())
-		if isGeneration {
+		if !isGeneration {
+			continue
+		}
+		info, err := os.Stat(folder + "/" + entry.Name())
+		if err != nil || info.Mode().IsRegular() {
 			generations = append(generations, Generation{number, entry.Name()})
 		}
 	}
