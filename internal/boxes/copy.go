@@ -9,7 +9,7 @@ import (
 type Copy struct {
 	// from and to are the first bytes, and fromEnd and toEnd lie behind the last.
 	from, to, fromEnd, toEnd int
-	row                      int
+	row, bytes               int
 	// loops has the outermost first.
 	loops []loop
 }
@@ -39,7 +39,7 @@ func packed(cells Box, element, first int) place {
 
 // newCopy copies so many bytes of each cell. It merges the axes that follow each other without a gap on both sides.
 func newCopy(count []int, bytes int, from, to place) Copy {
-	c := Copy{from: from.first, to: to.first, fromEnd: from.first + bytes, toEnd: to.first + bytes, row: bytes}
+	c := Copy{from: from.first, to: to.first, fromEnd: from.first + bytes, toEnd: to.first + bytes, row: bytes, bytes: bytes * Whole(count).Cells()}
 	for axis, n := range slices.Backward(count) {
 		next := loop{n, from.strides[axis], to.strides[axis]}
 		c.fromEnd, c.toEnd = c.fromEnd+(n-1)*next.from, c.toEnd+(n-1)*next.to
@@ -64,21 +64,32 @@ func Fill(p Part, element, start, end int) Copy {
 	return newCopy(p.Cells.Count, end-start, place{start, make([]int, len(to.strides))}, to)
 }
 
-// Run makes the copy. It checks the bounds once, since checking each short row would cost as much as copying it.
-func (c *Copy) Run(dst, src []byte) {
-	_, _ = dst[c.toEnd-1], src[c.fromEnd-1]
-	copyLoops(unsafe.Pointer(&dst[c.to]), unsafe.Pointer(&src[c.from]), c.row, c.loops)
+// Run makes the copy.
+func (c *Copy) Run(dst, src []byte) { c.runRounds(dst, src, 0, c.rounds()) }
+
+// rounds counts those of the outermost loop.
+func (c *Copy) rounds() int {
+	if len(c.loops) == 0 {
+		return 1
+	}
+	return c.loops[0].count
 }
 
-func copyLoops(to, from unsafe.Pointer, row int, loops []loop) {
-	l := loop{count: 1}
-	if len(loops) > 0 {
-		l = loops[0]
+// runRounds makes some of those. It checks the bounds once, since checking each short row would cost as much as copying it.
+func (c *Copy) runRounds(dst, src []byte, first, count int) {
+	_, _ = dst[c.toEnd-1], src[c.fromEnd-1]
+	outer, inner := loop{count: count}, c.loops
+	if len(inner) > 0 {
+		outer.from, outer.to, inner = inner[0].from, inner[0].to, inner[1:]
 	}
+	copyLoops(unsafe.Pointer(&dst[c.to+first*outer.to]), unsafe.Pointer(&src[c.from+first*outer.from]), c.row, outer, inner)
+}
+
+func copyLoops(to, from unsafe.Pointer, row int, l loop, inner []loop) {
 	switch {
-	case len(loops) > 1:
+	case len(inner) > 0:
 		for i := range l.count {
-			copyLoops(unsafe.Add(to, i*l.to), unsafe.Add(from, i*l.from), row, loops[1:])
+			copyLoops(unsafe.Add(to, i*l.to), unsafe.Add(from, i*l.from), row, inner[0], inner[1:])
 		}
 	case row == 4:
 		copyRows[[4]byte](to, from, l)

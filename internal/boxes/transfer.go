@@ -137,7 +137,26 @@ func (t *Transfer) Start(from, to [][]byte) {
 	}
 	for i := range t.own {
 		c := &t.own[i]
-		c.Run(to[c.toSlice], from[c.fromSlice])
+		t.copyOwn(&c.Copy, to[c.toSlice], from[c.fromSlice])
+	}
+}
+
+// bytesBetweenTests lets the library move about one fragment for each such piece of a rank's own cells.
+const bytesBetweenTests = 64 << 10
+
+// copyOwn keeps the messages moving during a long copy. That fills their pauses, and in a
+// transpose the library finds its part of each row in the cache.
+func (t *Transfer) copyOwn(c *Copy, dst, src []byte) {
+	rounds, open := c.rounds(), t.requests
+	step := max(bytesBetweenTests/(c.bytes/rounds), 1)
+	for first := 0; first < rounds; first += step {
+		for len(open) > 0 && open[0].Done() {
+			open = open[1:]
+		}
+		if first > 0 && len(open) > 0 && t.await == nil { // A line that has an Await polls only there.
+			open[0].Advance(native.Test)
+		}
+		c.runRounds(dst, src, first, min(step, rounds-first))
 	}
 }
 
