@@ -209,7 +209,8 @@ var waitsForGood = defineRun(func(_ context.Context, world *comm.Comm) error {
 	for range 10 {
 		must(world.Barrier()) // at: before the wait
 	}
-	if ready(world); world.Rank() == 0 {
+	ready(world)
+	if world.Rank() == 0 {
 		return second(comm.Recv(world, []int{0}, 1, 0)) // at: open call
 	}
 	return foreign.Ring{Comm: foreign.Comm(get(world.Fortran())), From: 0}.Recv([]int{0})

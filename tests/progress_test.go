@@ -23,7 +23,8 @@ func matches(pattern, text string) bool { return regexp.MustCompile(pattern).Mat
 func awaitReport(t *testing.T, dir, pattern string) (r result) {
 	t.Helper()
 	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
-		if r = tool(t, "report", dir); matches(pattern, r.text) {
+		r = tool(t, "report", dir)
+		if matches(pattern, r.text) {
 			return r
 		}
 		require.Less(t, time.Since(began), time.Minute, "no report has matched %q; the last was:\n%s", pattern, r.text)
@@ -38,7 +39,8 @@ var stepsForLong = defineRun(func(_ context.Context, world *comm.Comm) error {
 			time.Sleep(50 * time.Millisecond)
 		}
 		must(world.Barrier())
-		if mpi.Progress(step, 100_000); step == 3 {
+		mpi.Progress(step, 100_000)
+		if step == 3 {
 			must(checkpoint.Save(world, arg(0)+"/state", checkpoint.Value("step", &step)))
 		}
 	}
@@ -128,7 +130,8 @@ func TestAChangedStepIsProgress(t *testing.T) {
 
 // Its last task never ends.
 var mapsForGood = defineRun(func(ctx context.Context, world *comm.Comm) error {
-	if ready(world); arg(0) == "own step" && world.Rank() == 1 {
+	ready(world)
+	if arg(0) == "own step" && world.Rank() == 1 {
 		mpi.Progress(12, 0)
 	}
 	return second(tasks.Map(ctx, world, []int{0, 0, 0, 0, 1}, func(_ context.Context, hours int) (int, error) {

@@ -264,7 +264,8 @@ func TestSeriesBelowThreadMultiple(t *testing.T) {
 var savesAGenerationAndDies = defineRun(func(_ context.Context, world *comm.Comm) error {
 	series := get(checkpoint.Config{Local: arg(1) + "/local", Every: 9}.Open(world, arg(1)+"/series"))
 	step := map[string]string{"new": attemptNumber()}[arg(0)]
-	if must(errors.Join(series.Save(checkpoint.Encoded("step", &step)), series.Wait())); attemptNumber() != "4" {
+	must(errors.Join(series.Save(checkpoint.Encoded("step", &step)), series.Wait()))
+	if attemptNumber() != "4" {
 		die()
 	}
 	return series.Close()

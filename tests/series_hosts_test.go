@@ -110,7 +110,8 @@ var fillsItsDisk = defineRun(func(_ context.Context, world *comm.Comm) error {
 	for step = 1; step <= 4; step++ {
 		must(series.Save(checkpoint.Value("step", &step), checkpoint.Array("cells", cells)))
 	}
-	if must(series.Wait()); world.Rank() == 0 {
+	must(series.Wait())
+	if world.Rank() == 0 {
 		fmt.Println(namesIn(arg(0) + "/series")[1:3], len(get(filepath.Glob(arg(0)+"/local*/*/*"))), "local files")
 	}
 	return series.Close()

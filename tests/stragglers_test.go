@@ -73,7 +73,8 @@ var solvers = map[string]func(solver){
 			if s.world.Rank() > 0 {
 				get(comm.Recv(s.world, []int{0}, s.world.Rank()-1, 0))
 			}
-			if s.work(step); s.world.Rank()+1 < s.world.Size() {
+			s.work(step)
+			if s.world.Rank()+1 < s.world.Size() {
 				must(comm.Send(s.world, []int{0}, s.world.Rank()+1, 0))
 			}
 		}

@@ -96,7 +96,8 @@ func (l *ledger) addLane(id uintptr) *lane {
 // advance ignores a time that is past, since foreign calls come in late, and the clock may be set back a little.
 func (l *ledger) advance(now int64) {
 	passed := max(now-l.Latest, 0)
-	switch l.Latest += passed; l.waiting {
+	l.Latest += passed
+	switch l.waiting {
 	case 0:
 		l.outside += passed
 	case 1:
