@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/mpiguard/mpiguard/internal/straggler"
 )
 
 // Delay is how long others have waited for a rank, in their recorded calls.
@@ -27,8 +29,9 @@ type turn struct {
 
 // waits is who has waited for whom in the rings. Its times are seconds.
 type waits struct {
-	ranks map[int]*waiter
-	turns map[turn]*arrivals
+	ranks      map[int]*waiter
+	turns      map[turn]*arrivals
+	attendance attendance
 	// peers belongs to the rank that is being added.
 	peers map[int]float64
 }
@@ -36,17 +39,20 @@ type waits struct {
 type waiter struct {
 	// caused is how long all others have waited for the rank, and longest how long any one has.
 	caused, longest float64
-	// own is how long it has waited for peers, and most of that for next.
-	own  float64
-	next int
+	// own is how long it has waited for others, and forNext the greatest part of that, which was for next.
+	own, forNext float64
+	next         int
 	// cause is the rank at the end of its chain, once that is known.
 	cause  *waiter
 	number int
 	onPath bool
+	// recorded says that the rank has a record.
+	recorded bool
 }
 
 func newWaits() waits {
-	return waits{ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+	present := attendance{members: map[straggler.Whom]map[int]lastTurn{}, open: map[turn]*openCollective{}}
+	return waits{attendance: present, ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
 }
 
 func (w waits) of(rank int) *waiter {
@@ -54,6 +60,13 @@ func (w waits) of(rank int) *waiter {
 		w.ranks[rank] = &waiter{number: rank}
 	}
 	return w.ranks[rank]
+}
+
+func (k *waiter) waitFor(rank int, seconds float64) {
+	k.own += seconds
+	if seconds > k.forNext {
+		k.next, k.forNext = rank, seconds
+	}
 }
 
 // add charges a message's time to its peer, and a collective's to the rank that came last.
@@ -70,16 +83,14 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 			w.peers[int(c.Peer)] += float64(end-c.Start) / 1e9
 		}
 	}
-	if region.Version < firstWithTotals { // Those name a wait's first request, which makes no chain.
+	if region.Version < firstWithTotals { // Those name a wait's first request, which makes no chain, and list no groups.
 		return
 	}
-	k, most := w.of(rank), 0.0
+	w.of(rank).recorded = true
+	w.attendance.add(region, calls)
 	for peer, seconds := range w.peers {
-		k.own += seconds
+		w.of(rank).waitFor(peer, seconds)
 		w.of(peer).longest = max(w.of(peer).longest, seconds)
-		if seconds > most {
-			k.next, most = peer, seconds
-		}
 	}
 }
 
@@ -118,9 +129,14 @@ func (w waits) causeOf(k *waiter) *waiter {
 	return cause
 }
 
-const delaysShown = 3
+const (
+	delaysShown = 3
+	// leastDelay is the part of the longest delay below which another is only noise.
+	leastDelay = 0.1
+)
 
 func (w waits) delays() (delays []Delay) {
+	w.chargeAbsent()
 	inCollectives := map[*waiter]float64{}
 	for _, a := range w.turns {
 		if a.latest <= a.firstEnd { // Otherwise the others did not need that rank.
@@ -142,5 +158,9 @@ func (w waits) delays() (delays []Delay) {
 		delays = append(delays, Delay{rank, seconds})
 	}
 	slices.SortFunc(delays, func(a, b Delay) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), a.Rank-b.Rank) })
-	return delays[:min(len(delays), delaysShown)]
+	shown := 0
+	for shown < min(len(delays), delaysShown) && delays[shown].Seconds >= leastDelay*delays[0].Seconds {
+		shown++
+	}
+	return delays[:shown]
 }

@@ -3,6 +3,7 @@ package flight
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -21,10 +22,12 @@ type Straggler struct {
 	From  float64   `json:"from_seconds"`
 	To    float64   `json:"to_seconds"`
 	Lasts bool      `json:"lasts"`
+	// InBursts says that it held them up on and off in that time.
+	InBursts bool `json:"in_bursts,omitempty"`
 	// Busy is its seconds outside MPI meanwhile, and Usual those of an ordinary rank.
 	Busy  float64 `json:"outside_seconds"`
 	Usual float64 `json:"usual_seconds"`
-	// Before is the call that follows most of its extra work.
+	// Before is the call that follows most of its extra work, if the totals tell.
 	Before *Site `json:"before,omitempty"`
 }
 
@@ -36,24 +39,41 @@ func (p *profiler) stragglers() (found []Straggler) {
 		start := time.Duration(min(k.started-origin, latest))
 		ranks = append(ranks, straggler.Rank{Number: number, Host: k.Host, Start: start, Length: time.Duration(k.length), History: &k.history})
 	}
-	for _, f := range straggler.Find(ranks) {
+	findings, costs := straggler.Find(ranks), map[int]time.Duration{}
+	for _, f := range findings {
+		costs[f.Ranks[0]] += f.Busy - f.Usual
+	}
+	for _, f := range findings {
+		cost := f.Busy - f.Usual
+		before := p.ranks[f.Ranks[0]].extraWork(cost.Seconds(), (costs[f.Ranks[0]] - cost).Seconds())
 		found = append(found, Straggler{
 			Ranks: hang.RanksOf(f.Ranks...), Host: f.Host, WholeHost: f.WholeHost, Since: time.Unix(0, origin).Add(f.Since),
-			From: f.Since.Seconds(), To: f.Until.Seconds(), Lasts: f.Lasts, Busy: f.Busy.Seconds(), Usual: f.Usual.Seconds(), Before: p.extraWork(p.ranks[f.Ranks[0]]),
+			From: f.Since.Seconds(), To: f.Until.Seconds(), Lasts: f.Lasts, Busy: f.Busy.Seconds(), Usual: f.Usual.Seconds(), InBursts: f.InBursts, Before: before,
 		})
 	}
 	return found
 }
 
-// extraWork finds the line before which the rank exceeds the mean of all ranks by most.
-func (p *profiler) extraWork(k *profiledRank) (site *Site) {
-	most := 0.0
+// extraWork finds the line before which the rank has done the extra work of a spell, given the cost of that and of its other spells.
+// The totals are of the whole run, so the line must have enough for the spell even if the others were there too, or else be the only one
+// that has as much as the spell. No line has the time after the rank's last call, in which it may have hung.
+func (k *profiledRank) extraWork(cost, otherCosts float64) (site *Site) {
+	// enough is below a half, since the mean has the extra work of other slow ranks in it.
+	const enough, tolerance = 0.4, 0.25
+	most := otherCosts + enough*cost
+	var alike []*Site
 	for _, o := range k.work {
 		// A rank at an edge may lack the line, and a pipeline's first stage has others.
-		mean := ratio(o.line.Before-o.before, float64(o.line.Ranks-1))
-		if extra := o.before - mean; extra > most {
+		extra := o.before - ratio(o.line.Before-o.before, float64(o.line.Ranks-1))
+		if extra > most {
 			most, site = extra, &o.line.Site
 		}
+		if math.Abs(extra-cost) < tolerance*cost {
+			alike = append(alike, &o.line.Site)
+		}
+	}
+	if site == nil && len(alike) == 1 && math.Abs(otherCosts-cost) > tolerance*cost {
+		return alike[0]
 	}
 	return site
 }
@@ -80,13 +100,17 @@ func (s Straggler) headline(running bool) string {
 	if s.From > 0 {
 		since = fmt.Sprintf("%s into the run (%s)", duration(s.From), s.Since.Format(time.DateTime))
 	}
+	whom := "the others up"
+	if s.InBursts {
+		whom += " on and off"
+	}
 	switch {
 	case s.Lasts && running:
-		return fmt.Sprintf("%s has been holding the others up since %s.", who, since)
+		return fmt.Sprintf("%s has been holding %s since %s.", who, whom, since)
 	case s.Lasts:
-		return fmt.Sprintf("%s held the others up from %s to the end.", who, since)
+		return fmt.Sprintf("%s held %s from %s to the end.", who, whom, since)
 	}
-	return fmt.Sprintf("%s held the others up from %s, for %s.", who, since, duration(s.To-s.From))
+	return fmt.Sprintf("%s held %s from %s, for %s.", who, whom, since, duration(s.To-s.From))
 }
 
 func (s Straggler) extent() string {

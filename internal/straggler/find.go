@@ -34,6 +34,8 @@ type Finding struct {
 	// Since and Until are counted from the job's start. Lasts says that the spell reaches the rank's last sign of life.
 	Since, Until time.Duration
 	Lasts        bool
+	// InBursts says that it was balanced for a part of that time.
+	InBursts bool
 	// Busy is the time that it spent outside MPI meanwhile, and Usual that of an ordinary rank.
 	Busy, Usual time.Duration
 }
@@ -42,6 +44,7 @@ type Finding struct {
 type spell struct {
 	rank, first, end int
 	busy, usual      float64
+	inBursts         bool
 }
 
 // Find returns the costliest spells first. It may widen the ranks' windows.
@@ -75,7 +78,7 @@ func (f Finding) isPartOf(other Finding) bool {
 
 func (t *table) describe(s spell) Finding {
 	r, period := t.ranks[s.rank], float64(t.period)
-	f := Finding{Ranks: []int{r.Number}, Host: r.Host, Busy: time.Duration(s.busy * period), Usual: time.Duration(s.usual * period)}
+	f := Finding{Ranks: []int{r.Number}, Host: r.Host, InBursts: s.inBursts, Busy: time.Duration(s.busy * period), Usual: time.Duration(s.usual * period)}
 	f.Since, f.Until = time.Duration(s.first)*t.period, time.Duration(s.end)*t.period
 	f.Lasts = r.Start+r.Length-f.Until < 2*t.period
 	return f
@@ -91,7 +94,9 @@ func (t *table) spells() (spells []spell) {
 	// Of so many cells, chance alone puts one that far out.
 	chance := math.Sqrt(2 * math.Log(float64(len(t.ranks)*len(t.usual))))
 	s := search{table: t, usual: make([]float32, len(t.usual)), bar: (chance + margin) * t.noise()}
+	surpluses := t.surpluses(shares, idle)
 	for s.rank, s.row = range t.cells {
+		s.surplus = surpluses[s.rank]
 		copy(s.usual, t.usual)
 		// In a pipeline, the ranks before a straggler run ahead and are just as busy, until they wait at the end.
 		if shares[s.rank] >= slower*ordinary {
@@ -101,7 +106,7 @@ func (t *table) spells() (spells []spell) {
 				}
 			}
 		}
-		spells = s.appendSpells(spells, 0, len(s.row))
+		spells = append(spells, s.withBursts(s.appendSpells(nil, 0, len(s.row)))...)
 	}
 	return spells
 }
@@ -114,6 +119,8 @@ type search struct {
 	usual []float32
 	// bar is the least excess of a single period that is no noise.
 	bar float64
+	// surplus is its extra work in the whole run, or 0 if that does not stand out.
+	surplus float64
 }
 
 func (c cell) isAwaited() bool { return c.there && c.busy > slowerInPeriod*c.follower }
@@ -136,6 +143,10 @@ func (s search) appendSpells(spells []spell, from, to int) []spell {
 	}
 	if best == 0 {
 		return spells
+	}
+	// The turns of ranks that are late one after another have gaps too, but leave no surplus.
+	if first, end, parted := s.gap(found); parted && s.surplus > 0 {
+		return s.appendSpells(s.appendSpells(spells, from, first), end, to)
 	}
 	if s.measure(&found) {
 		spells = append(spells, found)

@@ -26,6 +26,8 @@ type cell struct {
 	calls            float32
 	whom             Whom
 	there            bool
+	// stalls says that a rank which works at other times has done nothing but wait for this one, or for its group.
+	stalls bool
 }
 
 // table has a row of cells for each rank.
@@ -63,6 +65,18 @@ func (r Rank) step() float64 {
 	return r.History.Squares / (busy * busy * float64(r.Length))
 }
 
+// usualStep is the median, unless a third of the ranks have far shorter steps. One long burst
+// makes all of a rank's steps seem long, and two of three ranks may have one.
+func usualStep(steps []float64) float64 {
+	const farShorter = 3
+	slices.Sort(steps)
+	median, short := lowerMedian(steps), steps[(len(steps)-1)/3]
+	if short > 0 && farShorter*short < median {
+		return short
+	}
+	return median
+}
+
 func newTable(ranks []Rank) *table {
 	var span time.Duration
 	var steps []float64
@@ -70,7 +84,7 @@ func newTable(ranks []Rank) *table {
 		r.History.reach(int64(r.Length))
 		span, steps = max(span, r.Start+r.Length), append(steps, r.step())
 	}
-	period := time.Duration(min(max(stepsInPeriod*lowerMedian(steps), 0), float64(span/fewestPeriods)))
+	period := time.Duration(min(max(stepsInPeriod*usualStep(steps), 0), float64(span/fewestPeriods)))
 	periods := max(int(span/max(period, span/mostPeriods, shortestPeriod)), 1)
 	t := &table{ranks: ranks, period: span / time.Duration(periods), usual: make([]float32, periods), idle: make([]float32, periods)}
 	index, members := map[int]int{}, map[Whom][]int{}
@@ -85,6 +99,7 @@ func newTable(ranks []Rank) *table {
 	for p := range periods {
 		t.findFollowers(p, t.findUsual(p), index, members)
 	}
+	t.findStalls(index, members)
 	return t
 }
 
