@@ -40,6 +40,9 @@ func (t *table) surpluses(shares []float64, idle float64) []float64 {
 	const hidden = 2 * 10
 	// A burst goes through a halo as a wave of waits, which looks like noise. But a stretch of work hardly varies by more than its own length.
 	variance := min(hidden*lowerMedian(variances), 2*lowerMedian(bounds))
+	if len(variances) == 2 { // The less busy of two is the median throughout, and shows no noise.
+		variance = lowerMedian(bounds)
+	}
 	chance := math.Sqrt(2 * math.Log(float64(len(t.ranks))))
 	least := max(leastLoss*float64(len(t.usual)), (chance+margin)*math.Sqrt(variance))
 	ordinary := lowerMedian(sums)
