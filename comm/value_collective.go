@@ -39,6 +39,7 @@ func BcastValue[T any](c *Comm, v *T, root int) error {
 		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(bytes[0]))); err != nil {
 			return err
 		}
+		core.NoteBytesOf(opBcastValue, bytes[0])
 		data := parts.Join()
 		if b.Rank != root {
 			data = make([]byte, bytes[0])
@@ -73,6 +74,7 @@ func GatherValue[T any](c *Comm, v T, root int) ([]T, error) {
 func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T, err error) {
 	err = c.compose(&audit.Signature{Op: op, Root: root}, native.Buffer{}, func(b *core.Base) error {
 		data, local := codec.Encode(v)
+		core.NoteBytesOf(op, len(data))
 		counts, err := native.GatherAll(b.Handle, b.Size, len(data))
 		if err != nil {
 			return err
@@ -109,6 +111,7 @@ func ScatterValue[T any](c *Comm, values []T, root int) (mine T, err error) {
 			return err
 		}
 		data := make([]byte, counts[b.Rank])
+		core.NoteBytesOf(opScatterValue, len(data))
 		k := native.Collective{Send: native.ScalarsOf(whole), SendCounts: counts, Recv: native.ScalarsOf(data), Count: len(data), Root: root}
 		if err := scatterv.launch(b, &k); err != nil {
 			return err

@@ -38,15 +38,19 @@ func Await(c *comm.Comm) error {
 
 // Go's own frames are told apart in one way with -trimpath, and in another without. Both builds have all the
 // other flags, and a module whose path has no dot, since each set of flags compiles Go's own library anew.
-func TestProofsOfAStrippedBuild(t *testing.T) {
+// The profile's program is built here too, since a test of its own would compile all that a second time.
+func TestProofsAndProfileOfAStrippedBuild(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	write(t, dir+"/main.go", hangingProgram)
 	write(t, dir+"/halo/halo.go", hangingPackage)
+	write(t, dir+"/lines/main.go", programOfManyLines)
 	execute(t, dir, moduleSources(t)["zip"], "bash", "-ec", `
 		go mod init solver && go get `+module+`@v0.0.1 && go mod tidy && go mod vendor
 		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o trimmed -trimpath
-		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o untrimmed`)
+		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o untrimmed
+		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o many -trimpath ./lines`)
+	t.Run("profile", func(t *testing.T) { checkProfileOfManyLines(t, dir) })
 	const line = ` +Recv from any rank, tag 0 on "world" +halo.Await +halo.go:6 +from main.main.func1 main.go:18, main.main main.go:14 +on \S+\n`
 	for _, binary := range []string{dir + "/trimmed", dir + "/untrimmed"} {
 		launch(t, 2, program{binary, "leaves"}).exits(3).says("every other member has reached Finalize", "rank 0"+line)

@@ -30,19 +30,13 @@ func solve(_ context.Context, world *comm.Comm) error {
 func main() { mpi.Run(solve) }
 `
 
-// The flags are those of TestProofsOfAStrippedBuild, so Go's own library is compiled once for both.
-func TestProfileOfAStrippedBuildWithManyLines(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	write(t, dir+"/main.go", programOfManyLines)
-	execute(t, dir, moduleSources(t)["zip"], "bash", "-ec", `
-		go mod init solver && go get `+module+`@v0.0.1 && go mod tidy && go mod vendor
-		go build -mod=vendor -ldflags='-s -w' -buildmode=pie -o trimmed -trimpath`)
-	launch(t, 2, program{dir + "/trimmed"}, "MPIGUARD_REPORT_DIR="+dir).succeeds()
+// checkProfileOfManyLines takes the folder of the module, in which that program has been built.
+func checkProfileOfManyLines(t *testing.T, dir string) {
+	launch(t, 2, program{dir + "/many"}, "MPIGUARD_REPORT_DIR="+dir).succeeds()
 	p, calls := profileOf(t, dir), 0
 	for _, l := range p.Lines {
 		calls += l.Count
-		require.True(t, l.Overflow || l.File == "solver/main.go" && l.Count == 2, "%+v", l)
+		require.True(t, l.Overflow || l.File == "solver/lines/main.go" && l.Count == 2, "%+v", l)
 	}
 	assert.Equal(t, 2*(manyLines+1), calls, "with Finalize")
 	assert.Greater(t, len(p.Lines), 512)

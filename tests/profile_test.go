@@ -151,6 +151,33 @@ var makesEveryKindOfCall = defineRun(func(ctx context.Context, world *comm.Comm)
 	return alone.Free() // at: last
 })
 
+var movesValuesAndCheckpoints = defineRun(func(_ context.Context, world *comm.Comm) error {
+	value := make([]byte, 1000)
+	must(comm.BcastValue(world, &value, 0))
+	get(comm.AllgatherValue(world, value))
+	get(comm.GatherValue(world, value, 0))
+	get(comm.ScatterValue(world, [][]byte{value, value}, 0))
+	items := []checkpoint.Item{checkpoint.Array("array", make([]byte, 500)), checkpoint.PerRank("own", new(value[:500]))}
+	must(checkpoint.Save(world, arg(0)+"/state", items...))
+	must(checkpoint.Load(world, arg(0)+"/state", items...))
+	series := get(checkpoint.Config{}.Open(world, arg(0)+"/series"))
+	must(series.Save(items...))
+	must(series.Load(items...))
+	return series.Close()
+})
+
+func TestProfileHasTheBytesOfValuesAndCheckpoints(t *testing.T) {
+	t.Parallel()
+	dir, bytes := t.TempDir(), map[string]int{}
+	launch(t, 2, movesValuesAndCheckpoints.with(dir), "MPIGUARD_REPORT_DIR="+dir).exits(0)
+	for _, l := range profileOf(t, dir).Lines {
+		bytes[l.Call] += l.Bytes
+	}
+	for _, call := range strings.Fields("BcastValue AllgatherValue GatherValue ScatterValue checkpoint.Save checkpoint.Load Series.Save Series.Load") {
+		assert.InDelta(t, 2100, bytes[call], 100, "%s, where an encoding adds a little", call)
+	}
+}
+
 func TestProfileCountsEveryCall(t *testing.T) {
 	for _, ranks := range []int{1, 3, 6} {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
@@ -165,7 +192,7 @@ func TestProfileCountsEveryCall(t *testing.T) {
 				place("many"): {Call: "Allreduce", Count: manyCalls, Bytes: 8 * manyCalls}, place("post"): {Call: "Isend", Count: 1, Bytes: 8},
 				place("short receive"): {Call: "Recv", Count: 1, Bytes: 8}, place("test"): {Call: "TestAll", Count: 1}, place("wait"): {Call: "Wait", Count: 1},
 				place("run"): {Call: "Run", Count: 3, Bytes: 3 * 32}, place("exchange"): {Call: "Exchange", Count: 3, Bytes: min(ranks-1, 1) * 3 * 16},
-				place("save"): {Call: "checkpoint.Save", Count: 1, Bytes: unknown}, place("close"): {Call: "Close", Count: 1},
+				place("save"): {Call: "checkpoint.Save", Count: 1, Bytes: 8}, place("close"): {Call: "Close", Count: 1},
 				place("goroutines"): {Call: "RecvValue", Count: 70, Bytes: unknown}, place("nested"): {Call: "Barrier", Count: 729}, place("last"): {Call: "Free", Count: 1},
 				`foreign/arrays\.go`: {Call: "MPI_Allreduce", Library: "the program's C code", Count: manyInC, Bytes: 8 * manyInC},
 			} {

@@ -73,6 +73,39 @@ func TestReportNamesTheFirstRank(t *testing.T) {
 	}
 }
 
+// Rank 0 stays outside MPI, and each of the others waits for it in another way.
+var waitsElsewhere = defineRun(func(ctx context.Context, world *comm.Comm) error {
+	must(os.Chdir(arg(0)))
+	field := get(grid.NewField[int](get(grid.New(world, []int{16}, []bool{true})), grid.Stencil{Width: 1}))
+	must(world.Barrier())
+	switch ready(world); world.Rank() {
+	case 1:
+		return field.Exchange(ctx)
+	case 2:
+		return second(get(comm.Irecv(world, []int{0}, 0, 0)).Wait(ctx))
+	case 3:
+		return comm.WaitAll(ctx, get(comm.Irecv(world, []int{0}, 0, 0)))
+	}
+	time.Sleep(time.Hour)
+	return nil
+})
+
+// The folder is a relative one, which the ranks leave behind after Init.
+func TestAbortLeavesWaitsOpenAndReportsInTheirFolder(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	j := start(t, 4, program{"env", "-C", dir}.with(waitsElsewhere.with(t.TempDir())...), "MPIGUARD_REPORT_DIR=reports")
+	j.pid(0)
+	waits := []string{`(?s)rank 1: in Exchange `, `rank 2: in Wait `, `rank 3: in WaitAll `}
+	awaitReport(t, dir+"/reports", strings.Join(waits, ".*"))
+	for rank := range 4 {
+		j.signal(rank, syscall.SIGTERM)
+	}
+	j.wait().fails()
+	tool(t, "report", dir+"/reports").exits(0).says("stopped by a signal", "after Barrier ", "in Exchange ", "in Wait ", "in WaitAll ")
+	assert.NotEmpty(t, get(filepath.Glob(dir+"/reports/abort-*.json")))
+}
+
 func TestReportOnRunningAndFinishedJobs(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

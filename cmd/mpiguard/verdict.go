@@ -79,6 +79,9 @@ func (a *attempt) judge(recorded bool) verdict {
 // judgeJob is told whether the command's status may be this job's, as the last one's may, and whether it is that for certain.
 func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 	unrepaired := len(s.Dead) > 0 && !s.Repaired
+	if s.Outcome == flight.Succeeded && len(s.Incomplete) > 0 && hasStatus && a.status != 0 && !s.ExitedLater {
+		s.Outcome = flight.Silence // The launcher knows better: their host may have gone within Finalize.
+	}
 	switch {
 	case s.Size == 0 && isLast:
 		return a.byStatus("there is no record of the job")

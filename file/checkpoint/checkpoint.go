@@ -66,8 +66,18 @@ func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(
 		if err := s.begin(items, op == opSave); err != nil {
 			return err
 		}
+		defer s.noteBytes(op)
 		return work(s)
 	}))
+}
+
+// noteBytes gives the profile the size of this rank's items. That of an encoded one is known only once it has been taken or read.
+func (s *session) noteBytes(op *call.Op) {
+	bytes := 0
+	for _, p := range s.parts {
+		bytes += max(len(p.memory), p.data.Len())
+	}
+	core.NoteBytesOf(op, bytes)
 }
 
 func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }

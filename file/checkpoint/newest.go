@@ -34,6 +34,7 @@ func (s *Series) Load(items ...Item) error {
 		if err != nil {
 			return err
 		}
+		now.noteBytes(opSeriesLoad)
 		switch {
 		case !found.onHosts:
 			s.inFolder = max(s.inFolder, found.number)

@@ -226,6 +226,7 @@ func (s *Series) Save(items ...Item) error {
 		if err != nil {
 			return err
 		}
+		now.noteBytes(opSeriesSave)
 		s.last = taken
 		s.startBackground()
 		if !core.Serial() {

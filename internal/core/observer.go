@@ -13,8 +13,9 @@ type Observer interface {
 	// Begin returns the ticket that End gets. A call on requests has the object of the first, which request describes. Any other call is its own request.
 	Begin(b *Base, c, request call.Call, bytes int) (ticket uint64)
 	End(ticket uint64)
-	// These two are about the goroutine's call in progress.
+	// These three are about the goroutine's call in progress.
 	NoteBytes(bytes int)
+	NoteBytesOf(op *call.Op, bytes int)
 	NoteAwaited(b *Base, c call.Call, source int)
 
 	NoteTask(task int, journalled bool)
@@ -51,6 +52,13 @@ func NoteBytes(bytes int) {
 	}
 }
 
+// NoteBytesOf is NoteBytes for a collective of op. It does nothing if that is a part of another call.
+func NoteBytesOf(op *call.Op, bytes int) {
+	if Observing() {
+		config.Observer.NoteBytesOf(op, bytes)
+	}
+}
+
 // NoteAwaited tells the observer that the wait in progress is held up by this request, or by a message like c.
 func (b *Base) NoteAwaited(c call.Call) {
 	if Observing() {
@@ -67,15 +75,15 @@ func (b *Base) NoteReceived(c call.Call, source int) {
 
 // BeginWhole shows the observer a call that takes no slot, or that is made of others. Those then count as parts of it. EndWhole must follow.
 func (b *Base) BeginWhole(c call.Call) (ticket uint64) {
-	if b == nil || !Observing() {
+	if b == nil || !Observing() || Aborting() {
 		return 0
 	}
 	return config.Observer.Begin(b, c, c, 0)
 }
 
-// EndWhole ends what BeginWhole began.
+// EndWhole ends what BeginWhole began. An abort makes waits return, but the record must show where the rank was, so its calls stay open.
 func EndWhole(ticket uint64) {
-	if ticket != 0 {
+	if ticket != 0 && !Aborting() {
 		config.Observer.End(ticket)
 	}
 }
@@ -94,7 +102,7 @@ func Observed(op *call.Op, p *Pending, work func() error) error {
 	if fault != nil && (!op.Waits || op.Drives || fault.Do != "") {
 		return fault.Fire(op)
 	}
-	if config.Observer != nil {
+	if config.Observer != nil && !Aborting() {
 		bytes := 0 // A request's bytes count where it is posted or started.
 		if op.Drives && op.Waits {
 			bytes = p.Bytes()

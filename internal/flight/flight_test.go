@@ -93,6 +93,22 @@ func TestTotalsOfHostsWhoseClocksDiffer(t *testing.T) {
 	assert.Contains(t, job.Summarize().String(), "It ended at step 600 of 1200, at 10 steps a second.\nThe last checkpoint, completed at step 0, was then 30 s old.")
 }
 
+// Rank 1's writer was killed, and the folder was full after rank 2's header.
+func TestOneFinishedRankSpeaksForAll(t *testing.T) {
+	jobWith := func(flags Flags) Job {
+		ranks := []*Region{simulated(0, 3, 3, 0).addTotals(2, 0.75), simulated(1, 3, 3, 0).addTotals(2, 0.75), simulated(2, 3, 0, 0)}
+		ranks[0].State, ranks[0].Flags = Finished, flags
+		return jobOf(t, 1, func(int) []byte {
+			return slices.Concat(ranks[0].bytes(), ranks[1].bytes(), ranks[2].bytes()[:headerBytes])
+		})
+	}
+	job := jobWith(0)
+	assert.Regexp(t, `has finished\.\n(?s:.*)ranks 0-2: finished\n(?s:.*)The record of ranks 1-2 stops early`, job.Summarize().String())
+	assert.Nil(t, job.Summarize().First)
+	assert.Regexp(t, `In MPI: 25.0% of the time, from 25.0% on rank 0 to 25.0% on rank 0(?s:.*)ranks 1-2: counted only`, job.Profile().String())
+	assert.Equal(t, Silence, jobWith(Tolerant).Summarize().Outcome)
+}
+
 // Two goroutines' calls overlap, on rank 1, whose process has the number that Perfetto would give to a track 0.
 func TestTracksAreNumberedFromOne(t *testing.T) {
 	r := simulated(1, 2, 2, 0)

@@ -106,9 +106,25 @@ func (k *rank) diedBefore(reported *rank) bool {
 	return k.Time.Add(2 * Heartbeat).Before(reported.Time)
 }
 
+// inferFinished marks and returns the ranks that have finished, though their records stop before that.
+// Without ULFM, one rank gets through Finalize only if all do.
+func (r *reader) inferFinished(ranks []*rank, isAlive func(*rank) bool) (inferred []int) {
+	if !slices.ContainsFunc(ranks, func(k *rank) bool { return k.state == Finished && k.flags&Tolerant == 0 }) {
+		return nil
+	}
+	for _, k := range ranks {
+		if k.state == Running && k.flags&AwaitsForeign == 0 && !isAlive(k) {
+			k.state, inferred = Finished, append(inferred, k.Rank)
+		}
+	}
+	return inferred
+}
+
 // judge finds the first cause. Ranks that outlive it report the launcher's TERM, or are killed.
 func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	ranks := slices.Collect(maps.Values(r.ranks))
+	inferred := r.inferFinished(ranks, isAlive)
+	s.Incomplete, r.totals.incomplete = hang.RanksOf(inferred...), append(r.totals.incomplete, inferred...)
 	reported := earliest(ranks, func(k *rank) bool { return k.state == Failed || k.state == Joining && k.reason != exit.BySignal })
 	signalled := earliest(ranks, func(k *rank) bool { return k.state == Joining })
 	dead, firsts := r.deaths(ends, reported != nil || signalled != nil)

@@ -30,6 +30,7 @@ type Profile struct {
 	Ranks      []RankTotal  `json:"ranks"`
 	Dead       hang.Ranks   `json:"dead,omitempty"`
 	Missing    hang.Ranks   `json:"missing,omitempty"`
+	Incomplete hang.Ranks   `json:"incomplete,omitempty"`
 	Foreign    hang.Ranks   `json:"foreign,omitempty"`
 	Faults     []string     `json:"faults,omitempty"`
 }
@@ -131,6 +132,8 @@ type profiler struct {
 	texts texts
 	lines map[Site]*LineTotal
 	ranks map[int]*profiledRank
+	// incomplete lists the ranks whose totals stop early, or are not there.
+	incomplete []int
 }
 
 type profiledRank struct {
@@ -165,7 +168,6 @@ func (p *profiler) add(r *Region, started int64) {
 	}
 	k := &profiledRank{started: started, length: r.settle()}
 	k.history, k.Rank, k.Host, k.Seconds = r.Totals.History, int(r.Rank), report.OneLine(beforeZero(r.Host[:])), seconds(k.length)
-	p.ranks[k.Rank] = k
 
 	var own []ownLine
 	places := map[*LineTotal]int{} // A line has a row for each chain of callers.
@@ -184,6 +186,11 @@ func (p *profiler) add(r *Region, started int64) {
 		line.Count, line.Bytes, line.Listening = addUp(line.Count, s.Row.Count), addUp(line.Bytes, s.Row.Bytes), line.Listening+seconds(s.Row.Listening)
 		k.Count, k.InMPI = addUp(k.Count, s.Row.Count), k.InMPI+seconds(s.Row.Time)
 	})
+	if k.Count == 0 && r.Totals.Latest == 0 { // Its totals have never reached the file.
+		p.incomplete = append(p.incomplete, k.Rank)
+		return
+	}
+	p.ranks[k.Rank] = k
 	for _, o := range own {
 		o.line.add(k.Rank, o)
 	}
@@ -221,6 +228,7 @@ func (j Job) Profile() Profile {
 	s, totals := j.summarize(lifeTest())
 	p := Profile{
 		Version: profileVersion, Job: s.Job, Size: s.Size, Outcome: s.Outcome, Dead: s.Dead, Missing: s.Missing, Foreign: s.Foreign, Faults: s.Faults,
+		Incomplete: hang.RanksOf(totals.incomplete...),
 		Stragglers: append([]Straggler{}, s.Stragglers...), Lines: slices.AppendSeq([]*LineTotal{}, maps.Values(totals.lines)), Ranks: []RankTotal{},
 	}
 	slices.SortFunc(p.Lines, func(a, b *LineTotal) int {

@@ -137,6 +137,9 @@ func (p Profile) notes() (notes []string) {
 	if len(p.Missing) > 0 {
 		notes = append(notes, fmt.Sprintf("There is no record of %v.", p.Missing))
 	}
+	if len(p.Incomplete) > 0 {
+		notes = append(notes, fmt.Sprintf("%v: counted only as far as the record goes, if at all", p.Incomplete))
+	}
 	if len(p.Faults) > 0 {
 		notes = append(notes, "Warning: "+report.OneLine(p.Faults[0]))
 	}

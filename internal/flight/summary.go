@@ -50,6 +50,8 @@ type Summary struct {
 	Missing    hang.Ranks  `json:"missing,omitempty"`
 	Foreign    hang.Ranks  `json:"foreign,omitempty"`
 	Faults     []string    `json:"faults,omitempty"`
+	// Incomplete is the ranks whose records stop early, and which count as finished because others have.
+	Incomplete hang.Ranks `json:"incomplete,omitempty"`
 	// Repaired says that the job has got over all its deaths, and Alive that some rank still shows signs of life.
 	Repaired bool `json:"repaired"`
 	Alive    bool `json:"alive"`

@@ -80,6 +80,9 @@ func (s Summary) String() string {
 	if len(s.Missing) > 0 {
 		line("There is no record of %v.", s.Missing)
 	}
+	if len(s.Incomplete) > 0 {
+		line("The record of %v stops early, but no rank can finish unless all do.", s.Incomplete)
+	}
 	for _, fault := range s.Faults[:min(len(s.Faults), faultsShown)] {
 		line("Warning: %s", report.OneLine(fault))
 	}

@@ -49,7 +49,7 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	site := place{name: op.Name, code: op.Code}
 	hash := caller.HashDeep(site.seed())
 	r.catchUp()
-	e := entry{bytes: int64(bytes), collective: c.IsCollective(), receives: request.Op().Role == call.Receives && !op.Drives}
+	e := entry{op: op, bytes: int64(bytes), collective: c.IsCollective(), receives: request.Op().Role == call.Receives && !op.Drives}
 	if op.Waits && !op.Drives && request == c { // RecvValue waits for a message as if for a request.
 		e.receives = true
 	}
@@ -181,10 +181,23 @@ func (r *Recorder) NoteBytes(bytes int) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if k := r.current(); k != nil {
-		r.ledger.amend(k, int64(bytes))
-		if slot := r.inRing(k); slot != nil {
-			slot.Bytes = int64(bytes)
-		}
+		r.amend(k, bytes)
+	}
+}
+
+// NoteBytesOf replaces the bytes of the goroutine's call, if that is one of op.
+func (r *Recorder) NoteBytesOf(op *call.Op, bytes int) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if k := r.ledger.find(caller.Goroutine()); k != nil && k.open && k.op == op {
+		r.amend(k, bytes)
+	}
+}
+
+func (r *Recorder) amend(k *lane, bytes int) {
+	r.ledger.amend(k, int64(bytes))
+	if slot := r.inRing(k); slot != nil {
+		slot.Bytes = int64(bytes)
 	}
 }
 

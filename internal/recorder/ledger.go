@@ -3,6 +3,7 @@ package recorder
 import (
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/flight"
 	"github.com/mpiguard/mpiguard/internal/straggler"
 )
@@ -45,6 +46,8 @@ type lane struct {
 
 // entry is what the ledger needs to know of a call.
 type entry struct {
+	// op is nil for a foreign call.
+	op    *call.Op
 	bytes int64
 	// number is the call's in the ring, or 0.
 	number uint64

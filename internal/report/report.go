@@ -110,8 +110,14 @@ func OneLine(text string) string {
 	return line.String()
 }
 
-// SaveTo makes Save write to dir. With "", Save does nothing.
-func SaveTo(dir string) { reportDir.Store(&dir) }
+// SaveTo makes Save write to dir. With "", Save does nothing. A later change of the working directory does not move it.
+func SaveTo(dir string) {
+	absolute, err := filepath.Abs(dir)
+	if dir != "" && err == nil {
+		dir = absolute
+	}
+	reportDir.Store(&dir)
+}
 
 // Save writes a report as a JSON file, since a launcher can lose the last output.
 func Save[R any](kind string, report R) {
