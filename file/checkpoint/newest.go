@@ -34,7 +34,6 @@ func (s *Series) Load(items ...Item) error {
 		if err != nil {
 			return err
 		}
-		now.noteBytes(opSeriesLoad)
 		switch {
 		case !found.onHosts:
 			s.inFolder = max(s.inFolder, found.number)
@@ -118,9 +117,11 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 		case next.number == missing:
 			missing = 0
 		}
-		layout, err := s.loadCandidate(&session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}, next)
+		trial := &session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}
+		layout, err := s.loadCandidate(trial, next)
 		switch {
 		case err == nil:
+			trial.noteBytes(opSeriesLoad)
 			return finding{next, layout, damage, notFound(missing, next.number)}, nil
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
 			return finding{}, within(next.String(), err)
