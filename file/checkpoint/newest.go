@@ -89,12 +89,14 @@ func passedOver(damage []string) string {
 	return ", and passed over as damaged: " + strings.Join(damage, ", ")
 }
 
+const findsNothing = "this job finds nothing of it; that takes those hosts, the same Local, and the folder at the path that it had then"
+
 // notFound words a generation that was complete on the hosts, if it is newer than the one that was loaded.
 func notFound(missing, loaded int64) string {
 	if missing <= loaded {
 		return ""
 	}
-	return fmt.Sprintf("; the newer %s was on the hosts alone, and this job finds nothing of it", checkpointfile.GenerationName(missing))
+	return fmt.Sprintf("; the newer %s was on the hosts alone, and %s", checkpointfile.GenerationName(missing), findsNothing)
 }
 
 func (s *Series) loadNewest(now *session) (finding, error) {
@@ -135,7 +137,7 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 func (s *Series) errNoGeneration(now *session) error {
 	return s.onFirstRank(now, func() error {
 		if missing := s.folder.claim.OnHostsAlone; missing != 0 {
-			report.Warn(fmt.Sprintf("series %q had %s on the hosts alone, and this job finds nothing of it", s.name, checkpointfile.GenerationName(missing)))
+			report.Warn(fmt.Sprintf("series %q had %s on the hosts alone, and %s", s.name, checkpointfile.GenerationName(missing), findsNothing))
 		}
 		return core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")
 	})
