@@ -22,6 +22,7 @@ func WriteOrdered[T any](f *File, buf []T) (int, error) {
 		}
 		return t.check()
 	}, func(b *core.Base, _ span) error {
+		core.NoteBytesOf(opWriteOrdered, t.buf.Size())
 		// No rank writes before all have seen the size, of which a host may know only its own writes.
 		size, sizeErr := native.FileSize(b.Handle)
 		end, upTo := [...]int64{size}, [...]int64{int64(t.buf.Size())}

@@ -68,7 +68,10 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 	t := transfer{File: f, buf: buf, offset: offset, writes: op == opWriteAt || op == opWriteAtAll}
 	var err error
 	if op.Role == call.Collective {
-		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error { return t.runTogether(b, sizes.most) })
+		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error {
+			core.NoteBytesOf(op, buf.Size())
+			return t.runTogether(b, sizes.most)
+		})
 	} else {
 		err = f.object().Move(op.Plain(), buf.Size(), func(b *core.Base) error {
 			f.viewing.RLock()

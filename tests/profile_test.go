@@ -160,6 +160,11 @@ var movesValuesAndCheckpoints = defineRun(func(_ context.Context, world *comm.Co
 	items := []checkpoint.Item{checkpoint.Array("array", make([]byte, 500)), checkpoint.PerRank("own", new(value[:500]))}
 	must(checkpoint.Save(world, arg(0)+"/state", items...))
 	must(checkpoint.Load(world, arg(0)+"/state", items...))
+	f := get(file.Open(world, arg(0)+"/data", file.ReadWrite|file.Create))
+	get(file.WriteAtAll(f, value, int64(1000*world.Rank())))
+	get(file.ReadAtAll(f, value, int64(1000*world.Rank())))
+	get(file.WriteOrdered(f, value))
+	must(f.Close())
 	series := get(checkpoint.Config{}.Open(world, arg(0)+"/series"))
 	must(series.Save(items...))
 	must(series.Load(items...))
@@ -175,6 +180,9 @@ func TestProfileHasTheBytesOfValuesAndCheckpoints(t *testing.T) {
 	}
 	for _, call := range strings.Fields("BcastValue AllgatherValue GatherValue ScatterValue checkpoint.Save checkpoint.Load Series.Save Series.Load") {
 		assert.InDelta(t, 2100, bytes[call], 100, "%s, where an encoding adds a little", call)
+	}
+	for _, call := range strings.Fields("WriteAtAll ReadAtAll WriteOrdered") {
+		assert.Equal(t, 2000, bytes[call], call)
 	}
 }
 

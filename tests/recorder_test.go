@@ -62,13 +62,13 @@ var isRecorded = defineRun(func(_ context.Context, world *comm.Comm) error {
 func TestReportNamesTheFirstRank(t *testing.T) {
 	for how, says := range map[string]string{
 		"kill": `lost a rank\.\nRank 1 .* died first`, "crash": `lost a rank\.\nRank 1 `, "log": `Rank 1 .* died first`, "panic": `(?s)error\.\nRank 1 .*status 2.*a bad cell`,
-		"goroutine": `error\.\nRank 1 .*status 2`, "signal": `stopped by a signal\.\nRank 1 `, "hang": `in a hang`,
+		"goroutine": `error\.\nRank 1 .*status 2`, "signal": `stopped by a signal\.\nRank 1 `, "hang": `in a hang\.\nRank \d .* has reported it`,
 	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			dir, timeout := t.TempDir()+"/a folder", map[string]string{"hang": "2s"}[how]
 			launch(t, 3, isRecorded.with(how), "MPIGUARD_REPORT_DIR="+dir, "MPIGUARD_HANG_TIMEOUT="+timeout).fails()
-			tool(t, "report", dir).exits(0).says(says, `after Bcast on "halo .*`+place("last call"), `in Barrier .*`+place("others"), `waited most for .*rank 1 \(([2-9]|\d\d)`)
+			tool(t, "report", dir).exits(0).says(says, `after Bcast on "halo .*`+place("last call"), `in Barrier .*`+place("others"), `waited most for .*rank 1 \([1-9]`)
 		})
 	}
 }

@@ -6,29 +6,44 @@ import "github.com/mpiguard/mpiguard/internal/straggler"
 type attendance struct {
 	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
 	members map[straggler.Whom]map[int]lastTurn
-	open    map[turn]*openCollective
+	open    map[openKey]*openCollective
+	// world is the group of all ranks, once a call has shown it. They are members even before their first collective.
+	world straggler.Whom
+}
+
+func newAttendance() *attendance {
+	return &attendance{members: map[straggler.Whom]map[int]lastTurn{}, open: map[openKey]*openCollective{}}
+}
+
+// openKey has no turn for the calls that are restored.
+type openKey struct {
+	turn
+	group    straggler.Whom
+	restored bool
 }
 
 type lastTurn struct {
 	number uint32
-	known  bool
+	// start is by rank 0's clock.
+	start                 int64
+	known, open, restored bool
 }
 
 // openCollective has the seconds for which each rank has been in it.
 type openCollective struct {
 	seconds map[int]float64
-	// ofWorld says that all ranks are members, even if this is their first collective.
-	ofWorld bool
+	// start is the earliest, by rank 0's clock.
+	start int64
 }
 
-func (a attendance) note(group straggler.Whom, rank int, last lastTurn) {
+func (a *attendance) note(group straggler.Whom, rank int, last lastTurn) {
 	if a.members[group] == nil {
 		a.members[group] = map[int]lastTurn{}
 	}
 	a.members[group][rank] = last
 }
 
-func (a attendance) add(region *Region, calls []Call) {
+func (a *attendance) add(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	for _, group := range &region.Totals.History.Groups {
 		if group != straggler.Nobody {
@@ -37,30 +52,42 @@ func (a attendance) add(region *Region, calls []Call) {
 	}
 	for i := range calls {
 		c := &calls[i]
+		if a.world == straggler.Nobody && region.Text(c.Object) == "world" {
+			a.world = c.group()
+		}
 		if c.Kind != Collective {
 			continue
 		}
-		a.note(straggler.Group(c.ID), rank, lastTurn{c.Turn, true})
+		a.note(c.group(), rank, lastTurn{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
 		if c.End != 0 || c.listens() {
 			continue
 		}
-		key := turn{c.ID, c.Turn}
+		key := openKey{turn{c.ID, c.Turn}, c.group(), c.isRestored()}
 		if a.open[key] == nil {
-			a.open[key] = &openCollective{seconds: map[int]float64{}, ofWorld: region.Text(c.Object) == "world"}
+			a.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
 		}
+		a.open[key].start = min(a.open[key].start, started+c.Start)
 		a.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
 	}
 }
 
+// hasEntered goes by the turns. Where one is lost, a member has entered if it is in a collective of the group, or has begun one since.
+func (last lastTurn) hasEntered(key openKey, start int64) bool {
+	if key.restored || last.restored {
+		return last.known && (last.open || last.start >= start)
+	}
+	return last.known && int32(last.number-key.number) >= 0
+}
+
 // absentFrom returns the members that have not entered an open collective.
-func (w waits) absentFrom(key turn) (absent []*waiter) {
-	members := w.attendance.members[straggler.Group(key.id)]
+func (w waits) absentFrom(key openKey) (absent []*waiter) {
+	members := w.attendance.members[key.group]
 	for rank, last := range members {
-		if !last.known || int32(last.number-key.number) < 0 {
+		if !last.hasEntered(key, w.attendance.open[key].start) {
 			absent = append(absent, w.of(rank))
 		}
 	}
-	if w.attendance.open[key].ofWorld {
+	if key.group == w.attendance.world {
 		for rank, k := range w.ranks {
 			if _, listed := members[rank]; !listed && k.recorded {
 				absent = append(absent, k)
@@ -77,7 +104,7 @@ func (w waits) chargeAbsent() {
 		if len(absent) == 0 {
 			continue
 		}
-		delete(w.turns, key) // The last to have come so far has held nobody up.
+		delete(w.turns, key.turn) // The last to have come so far has held nobody up.
 		next := absent[0].number
 		for _, k := range absent {
 			next = min(next, k.number)

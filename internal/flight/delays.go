@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/mpiguard/mpiguard/internal/straggler"
+	"time"
 )
 
 // Delay is how long others have waited for a rank, in their recorded calls.
@@ -31,7 +30,7 @@ type turn struct {
 type waits struct {
 	ranks      map[int]*waiter
 	turns      map[turn]*arrivals
-	attendance attendance
+	attendance *attendance
 	// peers belongs to the rank that is being added.
 	peers map[int]float64
 }
@@ -51,8 +50,18 @@ type waiter struct {
 }
 
 func newWaits() waits {
-	present := attendance{members: map[straggler.Whom]map[int]lastTurn{}, open: map[turn]*openCollective{}}
-	return waits{attendance: present, ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+	return waits{attendance: newAttendance(), ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+}
+
+// waitsUntil reads the files again, and leaves out all that comes after a time by rank 0's clock.
+func (j Job) waitsUntil(end time.Time) waits {
+	w := newWaits()
+	j.each(func(region *Region, calls []Call, started int64) {
+		until := int64(end.Sub(time.Unix(0, started)))
+		region.Alive = min(region.Alive, max(until, 0))
+		w.add(region, callsUntil(calls, until), started)
+	})
+	return w
 }
 
 func (w waits) of(rank int) *waiter {
@@ -76,7 +85,7 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 	for i := range calls {
 		c := &calls[i]
 		end := cmp.Or(c.End, max(region.Alive, c.Start))
-		if c.Kind == Collective {
+		if c.Kind == Collective && !c.isRestored() {
 			w.addArrival(rank, c, started, end)
 		} else if c.Peer >= 0 && int(c.Peer) != rank && !c.listens() {
 			w.of(int(c.Peer)).caused += float64(end-c.Start) / 1e9
@@ -87,7 +96,7 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 		return
 	}
 	w.of(rank).recorded = true
-	w.attendance.add(region, calls)
+	w.attendance.add(region, calls, started)
 	for peer, seconds := range w.peers {
 		w.of(rank).waitFor(peer, seconds)
 		w.of(peer).longest = max(w.of(peer).longest, seconds)

@@ -141,6 +141,7 @@ type profiledRank struct {
 	// started is by rank 0's clock.
 	started, length int64
 	history         straggler.History
+	historyLength   int64
 	// work has the lines before which it has spent the most time.
 	work []ownLine
 }
@@ -168,6 +169,7 @@ func (p *profiler) add(r *Region, started int64) {
 	}
 	k := &profiledRank{started: started, length: r.settle()}
 	k.history, k.Rank, k.Host, k.Seconds = r.Totals.History, int(r.Rank), report.OneLine(beforeZero(r.Host[:])), seconds(k.length)
+	k.historyLength = k.length
 
 	var own []ownLine
 	places := map[*LineTotal]int{} // A line has a row for each chain of callers.

@@ -53,10 +53,10 @@ type visitor func(r *Region, calls []Call, started int64)
 
 // each reads one region at a time, and returns what was wrong with the files.
 func (j Job) each(visit visitor) (faults []string) {
-	region, calls := new(Region), make([]Call, 0, Calls)
+	region, calls := new(Region), make([]Call, 0, Calls+OpenCalls)
 	for _, stem := range j.stems {
 		err := eachOfHost(stem+CallsSuffix, region, func(skew int64) {
-			calls = region.appendCalls(calls[:0])
+			calls = region.addOpenCalls(region.appendCalls(calls[:0]))
 			visit(region, calls, region.Started+skew)
 		})
 		if err != nil {

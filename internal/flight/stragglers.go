@@ -31,13 +31,21 @@ type Straggler struct {
 	Before *Site `json:"before,omitempty"`
 }
 
+// endHistories keeps all that comes after a time by rank 0's clock out of the search for stragglers.
+func (p *profiler) endHistories(end time.Time) {
+	for _, k := range p.ranks {
+		k.historyLength = min(max(int64(end.Sub(time.Unix(0, k.started))), 0), k.length)
+		k.history.Cut(k.length, k.historyLength)
+	}
+}
+
 func (p *profiler) stragglers() (found []Straggler) {
 	origin, _ := p.span()
 	var ranks []straggler.Rank
 	for _, number := range slices.Sorted(maps.Keys(p.ranks)) {
 		k := p.ranks[number]
 		start := time.Duration(min(k.started-origin, latest))
-		ranks = append(ranks, straggler.Rank{Number: number, Host: k.Host, Start: start, Length: time.Duration(k.length), History: &k.history})
+		ranks = append(ranks, straggler.Rank{Number: number, Host: k.Host, Start: start, Length: time.Duration(k.historyLength), History: &k.history})
 	}
 	findings, costs := straggler.Find(ranks), map[int]time.Duration{}
 	for _, f := range findings {

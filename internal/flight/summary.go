@@ -2,10 +2,8 @@ package flight
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/exit"
@@ -37,7 +35,7 @@ type Summary struct {
 	Job     string  `json:"job"`
 	Size    int     `json:"size"`
 	Outcome Outcome `json:"outcome"`
-	// First is the rank that failed or fell silent first, if any has.
+	// First is the rank that failed or fell silent first, if any has, or the one that has reported a hang.
 	First *Culprit `json:"first,omitempty"`
 	// Groups is where the other ranks were.
 	Groups    []Group `json:"groups"`
@@ -132,10 +130,14 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 	r := reader{ranks: map[int]*rank{}, waits: newWaits(), totals: newProfiler()}
 	s := Summary{Version: summaryVersion, Job: j.Name}
 	s.Faults = j.each(r.add)
-	s.Size, s.WaitedFor = r.size, r.waits.delays()
+	s.Size = r.size
 	r.judge(&s, j.ends(), isAlive)
 	r.addProgress(&s)
-	s.Stragglers = r.totals.stragglers()
+	if r.hasEndedAtFirstFailure(s) {
+		r.waits = j.waitsUntil(s.First.Time)
+		r.totals.endHistories(s.First.Time)
+	}
+	s.WaitedFor, s.Stragglers = r.waits.delays(), r.totals.stragglers()
 
 	places := map[string][]int{}
 	var missing []int
@@ -161,11 +163,17 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 	return s, r.totals
 }
 
+// hasEndedAtFirstFailure tells whether the ranks that have outlived the first have only waited for the launcher to kill them.
+// A silent rank may only be suspended, and then it does hold the others up.
+func (r *reader) hasEndedAtFirstFailure(s Summary) bool {
+	return s.First != nil && s.Outcome != StillRunning && s.Outcome != Silence && r.ranks[s.First.Rank].flags&Tolerant == 0
+}
+
 func (r *reader) add(region *Region, calls []Call, started int64) {
 	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, alive: time.Unix(0, region.Started+region.Alive)}
 	k.Culprit = Culprit{
 		Rank: int(region.Rank), PID: int(region.PID), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
-		Cause: beforeZero(region.Report[:]), LastCall: "had made no call",
+		Cause: beforeZero(region.Report[:]),
 	}
 	if region.Version == 1 {
 		k.reason = region.reasonInVersion1()
@@ -173,19 +181,10 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 		k.Task, k.Journalled = new(region.Task-1), region.Journalled
 	}
 	lastSign := region.Alive
-	var last *Call
 	for i := range calls {
-		c := &calls[i]
-		if lastSign = max(lastSign, c.Start, c.End); last == nil || last.End != 0 || c.End == 0 {
-			last = c
-		}
+		lastSign = max(lastSign, calls[i].Start, calls[i].End)
 	}
-	if last != nil {
-		k.LastCall, k.InCall = "after "+region.describe(last), last.End == 0
-		if k.InCall {
-			k.LastCall = "in " + region.describe(last)
-		}
-	}
+	k.LastCall, k.InCall = region.place(calls)
 	if region.Flags&AwaitsForeign != 0 && region.State != Finished {
 		k.LastCall, k.InCall = "in Finalize, waiting for the foreign ranks", true
 	}
@@ -197,21 +196,4 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 	r.waits.add(region, calls, started)
 	r.totals.add(region, started)
 	r.ranks[k.Rank], r.size, r.forgiven = k, max(r.size, int(region.Size)), max(r.forgiven, int(region.Forgiven))
-}
-
-func (r *Region) describe(c *Call) string {
-	text := report.OneLine(r.Text(c.Name))
-	switch {
-	case c.Peer == AnyPeer:
-		text += " with any rank"
-	case c.Peer >= 0:
-		text += fmt.Sprint(" with ", c.Peer)
-	}
-	if c.Kind != Other && c.Peer != NoPeer && c.Tag != AnyTag {
-		text += fmt.Sprint(", tag ", c.Tag)
-	}
-	if object := r.Text(c.Object); object != "" {
-		text += fmt.Sprintf(" on %q", object)
-	}
-	return strings.TrimSpace(text + "  " + report.OneLine(r.Text(c.Line)))
 }

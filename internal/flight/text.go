@@ -28,16 +28,19 @@ func (s Summary) String() string {
 	}
 	line("Job %s, of %d ranks, %s.", report.OneLine(s.Job), s.Size, headline)
 	if k := s.First; k != nil {
-		what, status := "fell silent", ""
-		if k.Cause != "" {
-			what = "failed"
-		} else if s.Outcome == Death || s.Outcome == Error {
-			what = "died"
+		what, status := "fell silent first", ""
+		switch {
+		case s.Outcome == Hang:
+			what = "has reported it"
+		case k.Cause != "":
+			what = "failed first"
+		case s.Outcome == Death || s.Outcome == Error:
+			what = "died first"
 		}
 		if k.Status != 0 {
 			status = fmt.Sprint(", with status ", k.Status)
 		}
-		line("Rank %d (%s) %s first, at %s%s.", k.Rank, k.Host, what, k.Time.Format(report.TimeLayout), status)
+		line("Rank %d (%s) %s, at %s%s.", k.Rank, k.Host, what, k.Time.Format(report.TimeLayout), status)
 		if k.Task != nil {
 			line("    in task %d of tasks.Map", *k.Task)
 		}

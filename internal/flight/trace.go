@@ -60,7 +60,10 @@ func (j Job) WriteTrace(w io.Writer) (faults []string, err error) {
 			e := event{r.Text(c.Name), "X", r.Rank, track + 1, float64(started-origin+c.Start) / 1e3, new(float64(end-c.Start) / 1e3), eventArguments{}}
 			e.Args = eventArguments{Object: r.Text(c.Object), Line: r.Text(c.Line), Bytes: c.Bytes, Unfinished: c.End == 0}
 			if c.Peer != NoPeer {
-				e.Args.Peer, e.Args.Tag = &c.Peer, &c.Tag
+				e.Args.Peer = &c.Peer
+			}
+			if c.Peer != NoPeer && !c.isRestored() {
+				e.Args.Tag = &c.Tag
 			}
 			write(e)
 		}

@@ -33,14 +33,33 @@ func TestEveryVersionStillReads(t *testing.T) {
 			require.Len(t, jobs, 1)
 			s := jobs[0].SummarizeEnded()
 			assert.Equal(t, outcome, s.Outcome)
+			stored := assertSameBlame(t, filepath.Join(dir, kind, "summary.json"), s)
+			s.WaitedFor, s.Stragglers = stored.WaitedFor, stored.Stragglers
 			assertSameJSON(t, filepath.Join(dir, kind, "summary.json"), s)
 			if p := jobs[0].Profile(); version >= firstWithTotals {
+				p.Stragglers = stored.Stragglers
 				assertSameJSON(t, filepath.Join(dir, kind, "profile.json"), p)
 			} else {
 				assert.Empty(t, p.Ranks)
 			}
 		}
 	}
+}
+
+// assertSameBlame allows for the time after the first failure, which the stored summaries have counted. It returns the stored one.
+func assertSameBlame(t *testing.T, path string, now Summary) (stored Summary) {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &stored))
+	assert.InDeltaMapValues(t, charges(stored), charges(now), 0.6, path)
+	require.Len(t, now.Stragglers, len(stored.Stragglers), path)
+	for i, then := range stored.Stragglers {
+		assert.Equal(t, then.Ranks, now.Stragglers[i].Ranks, path)
+		assert.Equal(t, then.Before, now.Stragglers[i].Before, path)
+		assert.InEpsilon(t, then.From, now.Stragglers[i].From, 0.01, path)
+		assert.InEpsilon(t, then.Busy, now.Stragglers[i].Busy, 0.01, path)
+	}
+	return stored
 }
 
 // assertSameJSON allows for the order in which floats are added, and for the reader's time zone.

@@ -162,7 +162,7 @@ func (l *ledger) findListeners() {
 // soFar returns what the lane's call has come to.
 func (l *ledger) soFar(k *lane) flight.OpenCall {
 	if k.background {
-		return flight.OpenCall{Start: k.start, Time: l.Latest - k.start, Row: k.row, Listens: 1}
+		return flight.OpenCall{Start: k.start, Time: l.Latest - k.start, Whom: k.whom, Row: k.row, Listens: 1}
 	}
 	return flight.OpenCall{Start: k.start, Time: l.share - k.share, Whom: k.whom, Row: k.row}
 }

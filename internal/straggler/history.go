@@ -33,6 +33,12 @@ func Group(id uint64) Whom { return group | Whom(id*0x9e3779b97f4a7c15>>(64-kind
 func (w Whom) kind() Whom { return w &^ idMask }
 func (w Whom) rank() int  { return int(w & idMask) }
 
+// Peer returns the world rank, if w stands for one.
+func (w Whom) Peer() (rank int, isRank bool) { return w.rank(), w.kind() == named || w.kind() == first }
+
+// IsGroup tells whether w stands for the members of a collective.
+func (w Whom) IsGroup() bool { return w.kind() == group }
+
 func (w Whom) takesAny() bool { return w.kind() == first || w.kind() == AnyRank }
 
 // Window is a stretch of a rank's time.
@@ -96,6 +102,20 @@ func (h *History) Add(start, end, waited int64, whom Whom, calls uint32) {
 	w.Waited += left
 	w.Calls = max(w.Calls, w.Calls+calls)
 	w.vote(whom, left)
+}
+
+// Cut drops what comes after end from the history of a run of that length. No time may be negative.
+func (h *History) Cut(length, end int64) {
+	if end >= length {
+		return
+	}
+	h.reach(length)
+	shift := h.shift()
+	last := end >> shift
+	start, w := last<<shift, &h.Windows[last]
+	part := float64(end-start) / float64(min(length-start, 1<<shift))
+	w.Waited, w.Lead = int64(part*float64(w.Waited)), int64(part*float64(w.Lead))
+	clear(h.Windows[last+1:])
 }
 
 func (h *History) reach(end int64) {
