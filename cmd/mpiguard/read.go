@@ -72,6 +72,9 @@ func readProfile(job flight.Job, pprof *string) (flight.Profile, error) {
 	if err := checkReadable(job, p.Size, p.Faults); err != nil {
 		return p, err
 	}
+	if len(p.Ranks) == 0 && len(p.Incomplete) > 0 {
+		return p, fmt.Errorf("the record of job %s has no totals; the job may have only just begun, or its folder may be full", job.Name)
+	}
 	if len(p.Ranks) == 0 {
 		return p, fmt.Errorf("job %s was recorded by an earlier mpiguard, which kept no totals; report and trace can read it", job.Name)
 	}
