@@ -243,6 +243,37 @@ func TestSeriesUnderULFM(t *testing.T) {
 	}
 }
 
+// recoversASeriesByHand loses rank 1 while only the hosts have the last generation. No call on the world fails.
+var recoversASeriesByHand = defineRun(func(_ context.Context, world *comm.Comm) error {
+	died := make(chan struct{})
+	mpi.OnEvent(func(mpi.Event) mpi.Action { close(died); return mpi.Handled })
+	config, step := checkpoint.Config{Local: arg(1) + "/local", Every: 9}, 7
+	series := get(config.Open(world, arg(1)+"/series"))
+	err := errors.Join(series.Save(checkpoint.Value("step", &step)), series.Wait())
+	if world.Rank() == 1 {
+		must(err)
+		die()
+	}
+	<-died
+	if arg(0) == "revokes" {
+		must(ulfm.Revoke(world))
+	}
+	_ = series.Close()
+	survivors := get(ulfm.Shrink(world))
+	series, step = get(config.Open(survivors, arg(1)+"/series")), 0
+	must(series.Load(checkpoint.Value("step", &step)))
+	fmt.Println("resumed at step", step)
+	return errors.Join(series.Close(), survivors.Free())
+})
+
+func TestSeriesInARecoveryByHand(t *testing.T) {
+	needULFM(t)
+	t.Parallel()
+	for _, how := range []string{"revokes", "only shrinks"} {
+		launch(t, 3, tolerant(recoversASeriesByHand.with(how, t.TempDir()))).exits(0).times(2, "resumed at step 7").times(0, "status 1")
+	}
+}
+
 var savesBelowThreadMultiple = define(func() {
 	runtime.LockOSThread()
 	gompi.Start(false)

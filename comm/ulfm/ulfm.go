@@ -41,6 +41,7 @@ func do(c *comm.Comm, op *call.Op, work func(*core.Base) error) error {
 // communicator c is, and the plans and series that were made on c. Not collective; MPIX_Comm_revoke.
 func Revoke(c *comm.Comm) error {
 	return do(c, opRevoke, func(b *core.Base) error {
+		b.Repaired.Store(true)
 		b.VisitPrivate(func(private *core.Base) { _ = revoke(private) }) // That fails only if it has been done already.
 		return revoke(b)
 	})
@@ -81,6 +82,7 @@ func Agree(c *comm.Comm, ok bool) (all bool, err error) {
 // with the same handler. Collective; MPIX_Comm_shrink.
 func Shrink(c *comm.Comm) (survivors *comm.Comm, err error) {
 	err = do(c, opShrink, func(b *core.Base) (err error) {
+		b.Repaired.Store(true)
 		survivors, err = shrink(b, b.Scope, c.Errhandler(), "")
 		return err
 	})

@@ -37,7 +37,7 @@ func (s *Series) Close() error {
 			return errClosed()
 		}
 		outcome <- s.close(panicking)
-		if s.failure != nil && s.base.Rank == 0 {
+		if s.failure != nil && !core.IsLoss(s.failure) && s.base.Rank == 0 { // The program may yet recover from a death.
 			fmt.Fprint(os.Stderr, report.Format(core.Label(opSeriesClose.Name, s.name, s.failure).Error()+"; the job will end with status 1", nil))
 		}
 		return nil
@@ -73,11 +73,16 @@ func (s *Series) close(panicking bool) error {
 	if s.owed != 0 {
 		s.failure = err
 	}
-	// A program that recovers by itself has met the death on its own communicator.
-	if s.isInterrupted() || core.IsLoss(err) && s.parent.Broken() || errors.Is(err, core.ErrAborting) {
+	if s.isExcused(err) || errors.Is(err, core.ErrAborting) {
 		s.failure = nil
 	}
 	return err
+}
+
+// isExcused tells whether the program deals with a failure in another way. One that recovers
+// by itself has met the death on its own communicator, or has revoked or shrunk that.
+func (s *Series) isExcused(failure error) bool {
+	return s.isInterrupted() || core.IsLoss(failure) && (s.parent.Broken() || s.parent.Repaired.Load())
 }
 
 // isInterrupted tells whether ulfm.Run is known to drop the attempt that the series belongs to.
@@ -160,7 +165,7 @@ func (b *background) Finish() error {
 		defer s.base.Track(opSeriesClose.Plain())()
 		_ = s.close(false) // What matters of it is in s.failure.
 	}
-	if s.failure == nil || s.isInterrupted() {
+	if s.failure == nil || s.isExcused(s.failure) {
 		return nil
 	}
 	return within(fmt.Sprintf("the last Save of series %q has failed", s.name), s.failure)

@@ -36,7 +36,9 @@ type Base struct {
 	Forget func()
 	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
 	Owner atomic.Pointer[Base]
-	line  atomic.Uintptr
+	// Repaired says that the program has revoked or shrunk the communicator itself, and so knows of a death there.
+	Repaired atomic.Bool
+	line     atomic.Uintptr
 	// background is set on the communicator of a checkpoint series.
 	background atomic.Pointer[Background]
 

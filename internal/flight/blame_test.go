@@ -72,3 +72,14 @@ func TestEachSpellHasItsOwnLine(t *testing.T) {
 	assert.Equal(t, &Site{Line: 1}, withLines(3, 0).extraWork(1, 2))
 	assert.Nil(t, withLines(1, 1).extraWork(1, 1), "either line may have it")
 }
+
+func TestChargeDoesNotPassToARankThatWaitsFarMore(t *testing.T) {
+	const tenth = threeSeconds / 30
+	charged := charges(threeRanks(t, func(rank int, r *Region) {
+		start := r.Alive - threeSeconds + 100
+		peer, tenths := []int32{NoPeer, 0, 1}[rank], []int64{25, 6, 10}[rank]
+		r.Ring[11] = Call{Number: 11, Start: start, End: start + tenths*tenth, Peer: peer, Name: recvText, Kind: Message}
+		r.Ring[12] = Call{Number: 12, Start: r.Alive, End: r.Alive, Peer: NoPeer, Name: recvText, Kind: Message}
+	}).SummarizeEnded())
+	assert.InDeltaMapValues(t, map[int]float64{1: 1, 0: 0.6}, charged, 0.05)
+}

@@ -41,6 +41,8 @@ type waiter struct {
 	// own is how long it has waited for others, and forNext the greatest part of that, which was for next.
 	own, forNext float64
 	next         int
+	// span is the time that its calls in the ring cover, and inCalls how much of that they take, collectives included.
+	span, inCalls float64
 	// cause is the rank at the end of its chain, once that is known.
 	cause  *waiter
 	number int
@@ -82,9 +84,13 @@ func (k *waiter) waitFor(rank int, seconds float64) {
 func (w waits) add(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	clear(w.peers)
+	first, last, inCalls := int64(math.MaxInt64), int64(0), int64(0)
 	for i := range calls {
 		c := &calls[i]
 		end := cmp.Or(c.End, max(region.Alive, c.Start))
+		if !c.listens() {
+			first, last, inCalls = min(first, c.Start), max(last, end), inCalls+end-c.Start
+		}
 		if c.Kind == Collective && !c.isRestored() {
 			w.addArrival(rank, c, started, end)
 		} else if c.Peer >= 0 && int(c.Peer) != rank && !c.listens() {
@@ -95,10 +101,11 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 	if region.Version < firstWithTotals { // Those name a wait's first request, which makes no chain, and list no groups.
 		return
 	}
-	w.of(rank).recorded = true
+	k := w.of(rank)
+	k.recorded, k.span, k.inCalls = true, float64(max(last-first, 1))/1e9, float64(inCalls)/1e9
 	w.attendance.add(region, calls, started)
 	for peer, seconds := range w.peers {
-		w.of(rank).waitFor(peer, seconds)
+		k.waitFor(peer, seconds)
 		w.of(peer).longest = max(w.of(peer).longest, seconds)
 	}
 }
@@ -121,11 +128,21 @@ func (w waits) addArrival(rank int, c *Call, started, end int64) {
 	}
 }
 
-// causeOf follows the chain for as long as a rank's own waits explain at least half of its
-// lateness. Where the chain closes, the cause is the rank of that cycle that has waited least.
+// isLateForWaiting tells whether a rank's own waits explain at least half of its lateness. They
+// do not if the rank that it has waited for has itself waited that much longer, and so has worked less.
+func (w waits) isLateForWaiting(k *waiter) bool {
+	if k.own == 0 || 2*k.own < k.longest {
+		return false
+	}
+	next := w.of(k.next)
+	return !next.recorded || 2*(next.inCalls/next.span*k.span-k.inCalls) <= max(k.longest, k.inCalls/10)
+}
+
+// causeOf follows the chain for as long as a rank is late for having waited.
+// Where the chain closes, the cause is the rank of that cycle that has waited least.
 func (w waits) causeOf(k *waiter) *waiter {
 	var path []*waiter
-	for ; k.cause == nil && !k.onPath && k.own > 0 && 2*k.own >= k.longest; k = w.of(k.next) {
+	for ; k.cause == nil && !k.onPath && w.isLateForWaiting(k); k = w.of(k.next) {
 		k.onPath, path = true, append(path, k)
 	}
 	cause := cmp.Or(k.cause, k)
