@@ -5,6 +5,7 @@ RANKS ?= 4
 JOBS ?= 3
 SEED ?= 1
 PROGRAMS ?= 63
+PACKAGES ?= ./...
 SOAK_FOR ?= 20m
 WITH = scripts/with-mpi $(MPI)
 QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
@@ -25,7 +26,7 @@ demo:
 
 test:
 	$(if $(FULL),scripts/install openmpi4 mpich4 clients components readers)
-	$(WITH) $(TEST) $(TESTFLAGS) ./...
+	$(WITH) $(TEST) $(TESTFLAGS) $(PACKAGES)
 	$(if $(and $(FULL),$(filter default openmpi4,$(MPI))),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
 
 # Every quirk's test, the demo's failures, and the endings.

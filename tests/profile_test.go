@@ -261,7 +261,7 @@ func TestProfileHasCallsInProgressAndSurvivesAKill(t *testing.T) {
 		return len(ours) == 1 && len(theirs) == 1 && ours[0].Count == 1 && theirs[0].Count == 2 && min(ours[0].Least, theirs[0].Least) > 0.3
 	}
 	// A job that has only just begun has no totals.
-	require.Eventually(t, func() bool { return !matches("has no totals", tool(t, "profile", dir).text) }, time.Minute, 200*time.Millisecond)
+	require.Eventually(t, func() bool { return tool(t, "profile", dir).status == 0 }, time.Minute, 200*time.Millisecond)
 	require.Eventually(t, func() bool { p := profileOf(t, dir); return p.Outcome == "running" && hasWaited(p) }, time.Minute, 200*time.Millisecond)
 	// A rank's group holds its sentinel too.
 	for _, pid := range pids {
