@@ -78,7 +78,8 @@ var waitsElsewhere = defineRun(func(ctx context.Context, world *comm.Comm) error
 	must(os.Chdir(arg(0)))
 	field := get(grid.NewField[int](get(grid.New(world, []int{16}, []bool{true})), grid.Stencil{Width: 1}))
 	must(world.Barrier())
-	switch ready(world); world.Rank() {
+	ready(world)
+	switch world.Rank() {
 	case 1:
 		return field.Exchange(ctx)
 	case 2:

@@ -233,7 +233,8 @@ var isStruck = define(func() {
 	}
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
 		defer v.reach(atFinalize, "Finalize")
-		if v.phase.Store(new("start")); arg(0) == "map" {
+		v.phase.Store(new("start"))
+		if arg(0) == "map" {
 			return v.sweep(ctx, world)
 		}
 		return ulfm.Config{Spares: get(strconv.Atoi(spares))}.Run(ctx, world, v.solve)

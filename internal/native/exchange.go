@@ -101,16 +101,11 @@ func TransposeBytes(comm Handle, parts [][]byte) ([][]byte, error) {
 		total += count
 	}
 	whole := make([]byte, total)
-	err := TransposeRuns(comm, slices.Concat(parts...), sendCounts, whole, counts, make([]int32, ListsPerRank*len(parts)))
+	k := Collective{Pattern: alltoallv, Send: BufferOf(slices.Concat(parts...)), SendCounts: sendCounts, Recv: BufferOf(whole), RecvCounts: counts}
+	err := k.Launch(comm, Blocking, make([]int32, ListsPerRank*len(parts)), new(Request))
 	got := make([][]byte, len(parts))
 	for rank, count := range counts {
 		got[rank], whole = whole[:count], whole[count:]
 	}
 	return got, err
-}
-
-// TransposeRuns is MPI_Alltoallv of runs that follow each other. It needs ListsPerRank lists for each rank.
-func TransposeRuns(comm Handle, send []byte, sendCounts []int, recv []byte, recvCounts []int, lists []int32) error {
-	k := Collective{Pattern: alltoallv, Send: BufferOf(send), SendCounts: sendCounts, Recv: BufferOf(recv), RecvCounts: recvCounts}
-	return k.Launch(comm, Blocking, lists, new(Request))
 }
