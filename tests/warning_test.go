@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -18,13 +19,19 @@ import (
 
 // savesOnASignal winds down on any signal, and then takes as long to save as it is told. It may lose a rank first.
 var savesOnASignal = define(func() {
+	var signalled atomic.Bool
 	mpi.OnEvent(func(e mpi.Event) mpi.Action {
 		fmt.Println("attempt", attemptNumber(), "has", e.Err)
+		signalled.Store(true)
 		return mpi.WindDown
 	})
 	mpi.Run(func(_ context.Context, world *comm.Comm) error {
 		ready(world)
 		for !get(mpi.WindingDown(world)) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		// A launcher signals its hosts one by one, so a rank could otherwise end before its own signal came.
+		for !signalled.Load() {
 			time.Sleep(20 * time.Millisecond)
 		}
 		if arg(0) == "dies" && attemptNumber() == "1" {
