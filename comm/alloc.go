@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	opGatherAlloc    = call.Define("GatherAlloc", call.Collective)
+	opGatherAlloc    = call.Define("GatherAlloc", call.Collective).Agreeing()
 	opAllgatherAlloc = call.Define("AllgatherAlloc", call.Collective)
 	opAlltoallAlloc  = call.Define("AlltoallAlloc", call.Collective).Agreeing()
 )
@@ -25,7 +25,7 @@ func AllgatherAlloc[T any](c *Comm, send []T) ([][]T, error) {
 }
 
 // GatherAlloc is [AllgatherAlloc] with the result on the root alone. Other ranks
-// get nil. Collective; MPI_Allgather and MPI_Gatherv.
+// get nil. Collective; MPI_Gather and MPI_Gatherv.
 func GatherAlloc[T any](c *Comm, send []T, root int) ([][]T, error) {
 	return gatherAlloc(c, opGatherAlloc, gatherv, send, root)
 }
@@ -33,11 +33,14 @@ func GatherAlloc[T any](c *Comm, send []T, root int) ([][]T, error) {
 func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts [][]T, err error) {
 	buf := native.BufferOf(send)
 	err = c.compose(&audit.Signature{Op: op, Root: root, Type: buf.Type}, buf, func(b *core.Base) error {
-		lengths, err := native.GatherAll(b.Handle, b.Size, lengthOf(buf))
+		lengths, err := gatherAhead(b, r, lengthOf(buf), root)
 		if err != nil {
 			return err
 		}
-		counts, err := countsOf(b, lengths, lengths[0].element)
+		counts, err := countsOf(b, lengths)
+		if r.root != noRoot {
+			err = b.ShareError(b.Handle, err)
+		}
 		if err == nil {
 			parts, err = gatherCounted(b, r, send, counts, root)
 		}
@@ -63,7 +66,7 @@ func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
 		if err := native.Transpose(b.Handle, b.Size, lengths); err != nil {
 			return err
 		}
-		counts, err := countsOf(b, lengths, send.Type.Hash())
+		counts, err := countsOf(b, lengths)
 		if err = b.ShareError(b.Handle, cmp.Or(local, err)); err != nil {
 			return err
 		}
@@ -93,7 +96,21 @@ func (c *Comm) compose(s *audit.Signature, send native.Buffer, work func(*core.B
 // launch makes one step of a composed collective.
 func (r *row) launch(b *core.Base, k *native.Collective) error {
 	k.Pattern = r.pattern
-	return k.Launch(b.Handle, native.Blocking, b.Lists(), new(native.Request))
+	if !r.isCounted() {
+		return k.Run(b.Handle)
+	}
+	return k.Launch(b.Handle, native.Blocking, b.ListsFor(k), new(native.Request))
+}
+
+// gatherAhead gives the ranks that get the result of r a word from each member, and the others nil.
+func gatherAhead[T any](b *core.Base, r *row, mine T, root int) (all []T, err error) {
+	if r.root == noRoot {
+		return native.GatherAll(b.Handle, b.Size, mine)
+	}
+	if b.Rank == root {
+		all = make([]T, b.Size)
+	}
+	return all, gather.launch(b, &native.Collective{Send: native.BufferOf([]T{mine}), Recv: native.BufferOf(all), Count: 1, Root: root})
 }
 
 // length is what a rank says of a part that it is about to send.
@@ -104,9 +121,12 @@ type length struct {
 
 func lengthOf(buf native.Buffer) length { return length{buf.Len, buf.Type.Hash()} }
 
-// countsOf refuses parts of another type, or too many elements.
-func countsOf(b *core.Base, lengths []length, element uint32) ([]int, error) {
-	counts := make([]int, len(lengths))
+// countsOf refuses parts of different types, or too many elements.
+func countsOf(b *core.Base, lengths []length) ([]int, error) {
+	if lengths == nil {
+		return nil, nil
+	}
+	counts, element := make([]int, len(lengths)), lengths[0].element
 	for from, part := range lengths {
 		if counts[from] = part.count; part.element != element {
 			return nil, core.Refuse(errhandler.ErrNotSame, "the type is %s on rank %d, and %s elsewhere", native.NameOfHash(part.element), b.Members[from], native.NameOfHash(element))

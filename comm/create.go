@@ -122,9 +122,10 @@ func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error
 }
 
 // Free ends the communicator. Requests on it still complete, and persistent ones can
-// still be started; the library's communicator ends with the last of them. If the ranks have
-// disagreed on its collectives, the job ends with a report. On an adopted
-// communicator it only gives back the owner's handler. Collective; MPI_Comm_free.
+// still be started; the library's communicator ends with the last of them. It waits for no
+// other rank. If the ranks have disagreed on its collectives, the job ends with a report soon
+// after all have freed it. On an adopted communicator it only gives back the owner's handler.
+// Collective; MPI_Comm_free.
 func (c *Comm) Free() error {
 	return c.object().Free(opFree, nil, func(b *core.Base) error {
 		leak.NoteMessages(b)

@@ -66,7 +66,7 @@ func AllgatherValue[T any](c *Comm, v T) ([]T, error) {
 }
 
 // GatherValue is [AllgatherValue] with the result on the root alone. Other ranks
-// get nil. Collective; MPI_Allgather and MPI_Gatherv.
+// get nil. Collective; MPI_Gather and MPI_Gatherv.
 func GatherValue[T any](c *Comm, v T, root int) ([]T, error) {
 	return gatherValue(c, opGatherValue, gatherv, v, root)
 }
@@ -75,11 +75,11 @@ func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T
 	err = c.compose(&audit.Signature{Op: op, Root: root}, native.Buffer{}, func(b *core.Base) error {
 		data, local := codec.Encode(v)
 		core.NoteBytesOf(op, len(data))
-		counts, err := native.GatherAll(b.Handle, b.Size, len(data))
+		counts, err := gatherAhead(b, r, len(data), root)
 		if err != nil {
 			return err
 		}
-		if r.root == noRoot || b.Rank == root {
+		if counts != nil {
 			local = cmp.Or(local, core.CheckValueLimit(slices.Max(counts)), checkNarrow("the encoding of the values", sum(counts)))
 		}
 		if err := b.ShareError(b.Handle, local); err != nil {
@@ -95,22 +95,24 @@ func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T
 }
 
 // ScatterValue gives rank i a copy of the root's values[i]. Other ranks' values
-// are ignored. Collective; MPI_Bcast and MPI_Scatterv.
+// are ignored. Collective; MPI_Scatter and MPI_Scatterv.
 func ScatterValue[T any](c *Comm, values []T, root int) (mine T, err error) {
 	err = c.compose(&audit.Signature{Op: opScatterValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
 		var whole []byte
 		var local error
-		counts := make([]int, b.Size)
+		var counts []int
 		if b.Rank == root {
+			counts = make([]int, b.Size)
 			whole, local = encodeAll(values, counts)
 		}
-		if err := native.Broadcast(b.Handle, counts, root); err != nil {
+		own := []int{0}
+		if err := scatter.launch(b, &native.Collective{Send: native.BufferOf(counts), Recv: native.BufferOf(own), Count: 1, Root: root}); err != nil {
 			return err
 		}
-		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(counts[b.Rank]))); err != nil {
+		if err := b.ShareError(b.Handle, cmp.Or(local, core.CheckValueLimit(own[0]))); err != nil {
 			return err
 		}
-		data := make([]byte, counts[b.Rank])
+		data := make([]byte, own[0])
 		core.NoteBytesOf(opScatterValue, len(data))
 		k := native.Collective{Send: native.ScalarsOf(whole), SendCounts: counts, Recv: native.ScalarsOf(data), Count: len(data), Root: root}
 		if err := scatterv.launch(b, &k); err != nil {

@@ -145,7 +145,8 @@ func (w *Win) locate(b *core.Base, buf native.Buffer, target, offset int) (int, 
 	if err := w.checkType(buf.Type); err != nil {
 		return 0, err
 	}
-	return w.parts[target].displacement(offset, buf.Type), checkRange(buf.Len, offset, target, w.parts[target].length)
+	theirs := w.parts.of(target)
+	return theirs.displacement(offset, buf.Type), checkRange(buf.Len, offset, target, theirs.length)
 }
 
 // locateAdopted takes the target's unit to be this rank's.

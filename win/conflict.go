@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/boxes"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/wire"
@@ -32,26 +33,23 @@ func (f footprint) String() string {
 // findConflicts ends a fence's epoch under check=strict: every rank looks at what is
 // about to be done to its memory. It is collective, and gives all the same answer.
 func (w *Win) findConflicts(b *core.Base, accesses []heldAccess) (conflict, err error) {
-	byTarget, parts := make([][]footprint, b.Size), make([][]byte, b.Size)
+	byTarget, messages := map[int][]footprint{}, map[int][]byte{}
 	for _, a := range accesses {
 		if a.inFenceEpoch {
 			byTarget[a.target] = append(byTarget[a.target], a.footprint)
 		}
 	}
 	for target, footprints := range byTarget {
-		if footprints != nil {
-			parts[target] = wire.Encode(footprints)
-		}
+		messages[target] = wire.Encode(footprints)
 	}
-	if parts, err = native.TransposeBytes(b.Line(), parts); err != nil {
-		return nil, err
+	received, err := boxes.Line{Handle: b.Line(), Rank: b.Rank, Size: b.Size}.DeliverBytes(messages)
+	if err != nil {
+		return nil, b.RevokeLineAfter(err)
 	}
 	var incoming []footprint
-	for _, part := range parts {
-		if len(part) > 0 {
-			footprints, _ := wire.Decode[[]footprint](part)
-			incoming = append(incoming, footprints...)
-		}
+	for _, message := range received {
+		footprints, _ := wire.Decode[[]footprint](message)
+		incoming = append(incoming, footprints...)
 	}
 	return b.Agree(b.Line(), cmp.Or(conflictAmong(incoming), w.conflictWithStores(incoming)))
 }

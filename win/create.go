@@ -3,14 +3,8 @@ package win
 import (
 	"cmp"
 	"fmt"
-	"hash/crc64"
 	"math"
-	"os"
-	"slices"
-	"sync"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -68,7 +62,7 @@ func Shared[T any](w *Win, rank int) (memory []T, err error) {
 		}
 		theirs, err := native.SharedMemory(b.Handle, rank)
 		if err == nil {
-			memory = unsafe.Slice((*T)(theirs.Base), w.parts[rank].length)
+			memory = unsafe.Slice((*T)(theirs.Base), w.parts.of(rank).length)
 		}
 		return err
 	})
@@ -85,9 +79,12 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 		if err != nil {
 			return err
 		}
-		local := cmp.Or(buf.Type.Check(), w.exchangeSizes(b, buf))
+		if err := w.parts.exchange(b, buf); err != nil {
+			return err
+		}
+		local := buf.Type.Check()
 		if local == nil && flavor != native.WinCreate {
-			local = cmp.Or(checkMemory(buf), w.checkSharedMemory(b))
+			local = cmp.Or(checkMemory(buf), w.parts.checkSharedMemory(b, buf.Type))
 		}
 		if w.isShared {
 			local = cmp.Or(local, checkOneHost(b))
@@ -122,75 +119,6 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 	return w, nil
 }
 
-func (w *Win) exchangeSizes(b *core.Base, buf native.Buffer) (err error) {
-	mine := part{length: buf.Len, host: hostID(), element: int(buf.Type.Hash())}
-	if buf.Len > 0 {
-		mine.padding = int(uintptr(buf.Ptr)) % native.WindowAlignment()
-	}
-	if w.parts, err = native.GatherAll(b.Handle, b.Size, mine); err == nil && w.parts[0].element != mine.element {
-		return core.Refuse(errhandler.ErrType, "the elements are %v here, and %v on the first rank", buf.Type, native.NameOfHash(uint32(w.parts[0].element)))
-	}
-	return err
-}
-
-// checkMemory comes first because a library that cannot allocate on one rank hangs the others.
-func checkMemory(buf native.Buffer) error {
-	var machine unix.Sysinfo_t
-	if err := unix.Sysinfo(&machine); err != nil {
-		return err
-	}
-	switch room := (machine.Totalram + machine.Totalswap) * uint64(machine.Unit); {
-	case buf.Len < 0 || buf.Len > math.MaxInt/buf.Type.Size():
-		return core.Refuse(errhandler.ErrSize, "%d elements is outside 0..%d", buf.Len, math.MaxInt/buf.Type.Size())
-	case uint64(buf.Size()) > room:
-		return core.Refuse(errhandler.ErrNoMem, "%d bytes is more than this host's %d", buf.Size(), room)
-	}
-	return nil
-}
-
-var hostID = sync.OnceValue(func() int {
-	name, _ := os.Hostname()
-	return int(crc64.Checksum([]byte(name), crc64.MakeTable(crc64.ISO)))
-})
-
-// checkSharedMemory is checkMemory for the one file in which the ranks of a host get their parts.
-func (w *Win) checkSharedMemory(b *core.Base) error {
-	var ranks int
-	var bytes float64
-	for _, theirs := range w.parts {
-		if theirs.length > math.MaxInt/w.element.Size() {
-			return nil // That rank has the better complaint.
-		}
-		if theirs.host == w.parts[b.Rank].host {
-			ranks, bytes = ranks+1, bytes+float64(theirs.length)*float64(w.element.Size())
-		}
-	}
-	var disk unix.Statfs_t
-	folder := native.SharedMemoryFolder()
-	if ranks == 1 || bytes == 0 || unix.Statfs(folder, &disk) != nil || disk.Blocks == 0 {
-		return nil
-	}
-	// Open MPI insists on a twentieth more, and each rank has some pages of state.
-	const margin, state = 1.05, 64 << 10
-	if room := float64(disk.Bavail) * float64(disk.Bsize); bytes*margin+float64(ranks*state) > room {
-		return core.Refuse(errhandler.ErrNoMem, "the %d ranks of this host need %.0f bytes and a margin in %s, which has room for %.0f", ranks, bytes, folder, room)
-	}
-	return nil
-}
-
-// checkOneHost is collective.
-func checkOneHost(b *core.Base) error {
-	host, err := native.SplitShared(b.Handle)
-	if err != nil {
-		return err
-	}
-	_, size, err := native.KindComm.Place(host)
-	if err = cmp.Or(err, native.KindComm.Free(host)); err == nil && size != b.Size {
-		return core.Refuse(errhandler.ErrRMAShared, "only %d of the %d ranks are on this host; use SplitShared first", size, b.Size)
-	}
-	return err
-}
-
 func (w *Win) makeNative(b *core.Base, id uint64, flavor native.Flavor, buf native.Buffer) error {
 	done, err := native.TurnToMakeWindow(b.Handle, id)
 	if err != nil {
@@ -202,17 +130,16 @@ func (w *Win) makeNative(b *core.Base, id uint64, flavor native.Flavor, buf nati
 	} else if flavor == native.WinCreate {
 		w.memory = buf.Pin()
 	}
-	mine, alignment := w.parts[b.Rank], native.WindowAlignment()
+	mine, alignment := w.parts.own, native.WindowAlignment()
 	bytes := (mine.padding + buf.Size() + alignment - 1) / alignment * alignment
-	acrossHosts := slices.ContainsFunc(w.parts, func(theirs part) bool { return theirs.host != mine.host })
-	if !acrossHosts {
+	if !w.parts.acrossHosts {
 		flavor = native.FlavorOnOneHost(flavor)
 	}
 	w.own, err = native.MakeWin(b.Handle, flavor, buf.Ptr, mine.padding, bytes, mine.unit(buf.Type))
 	switch {
 	case err != nil && flavor == native.WinCreate:
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "the library cannot make a window over a slice (%v); %s", err, native.WindowCure())
-	case err != nil && acrossHosts:
+	case err != nil && w.parts.acrossHosts:
 		return fmt.Errorf("%w; %s", err, native.WindowAcrossHostsCure())
 	case err == nil && flavor != native.WinCreate:
 		clear(unsafe.Slice((*byte)(w.own.Base), buf.Size()))

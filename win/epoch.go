@@ -23,11 +23,14 @@ const (
 
 // target is what this rank has under way at one rank.
 type target struct {
+	rank int
 	hold hold
 	// pins holds the buffers of the incomplete accesses. While there are any, pinned is the address that the last one holds.
 	pins     []*pin.Pin
 	pinned   uintptr
 	heldBack []heldAccess
+	// place is where it is in the list of the incomplete, while it has pins.
+	place int
 }
 
 // epochs follows what this rank may access, and which accesses are incomplete.
@@ -37,8 +40,11 @@ type epochs struct {
 	// fence is held from a Fence to the next Lock, and all from LockAll to UnlockAll.
 	fence, all hold
 	locks      int
-	targets    []target
-	incomplete int // the targets that have pins
+	// targets has those that this rank has ever used, and latest is the last of them that it has looked up.
+	targets map[int]*target
+	latest  *target
+	// incomplete lists the targets that have pins.
+	incomplete []*target
 }
 
 func errSync(format string, args ...any) error {
@@ -46,10 +52,18 @@ func errSync(format string, args ...any) error {
 }
 
 func (e *epochs) at(rank int) *target {
-	if rank >= len(e.targets) {
-		e.targets = append(e.targets, make([]target, rank+1-len(e.targets))...)
+	if e.latest != nil && e.latest.rank == rank {
+		return e.latest
 	}
-	return &e.targets[rank]
+	if e.targets == nil {
+		e.targets = map[int]*target{}
+	}
+	e.latest = e.targets[rank]
+	if e.latest == nil {
+		e.latest = &target{rank: rank}
+		e.targets[rank] = e.latest
+	}
+	return e.latest
 }
 
 func (e *epochs) locked(rank int) bool {
@@ -80,7 +94,7 @@ func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, 
 		return buf, nil
 	}
 	if len(t.pins) == 0 {
-		e.incomplete++
+		t.place, e.incomplete = len(e.incomplete), append(e.incomplete, t)
 	} else if t.pinned == uintptr(buf.Ptr) { // An epoch may use one buffer a million times.
 		return buf, nil
 	}
@@ -96,16 +110,23 @@ func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, 
 
 // takePins appends the pins of rank, or of everyone, to taken.
 func (e *epochs) takePins(rank int, taken []*pin.Pin) []*pin.Pin {
-	targets := e.targets
 	if rank != everyone {
-		targets = targets[min(rank, len(targets)):min(rank+1, len(targets))]
+		return e.takePinsOf(e.at(rank), taken)
 	}
-	for i := 0; i < len(targets) && e.incomplete > 0; i++ {
-		if t := &targets[i]; len(t.pins) > 0 {
-			taken, t.pins = append(taken, t.pins...), t.pins[:0]
-			e.incomplete--
-		}
+	for len(e.incomplete) > 0 {
+		taken = e.takePinsOf(e.incomplete[0], taken)
 	}
+	return taken
+}
+
+func (e *epochs) takePinsOf(t *target, taken []*pin.Pin) []*pin.Pin {
+	if len(t.pins) == 0 {
+		return taken
+	}
+	last := e.incomplete[len(e.incomplete)-1]
+	last.place, e.incomplete[t.place] = t.place, last
+	e.incomplete = e.incomplete[:len(e.incomplete)-1]
+	taken, t.pins = append(taken, t.pins...), t.pins[:0]
 	return taken
 }
 
@@ -119,7 +140,7 @@ func (e *epochs) checkUnlocked(op string) error {
 // checkFenceClosed refuses to leave a fence's epoch that has accesses in it. Foreign
 // code may have completed them by a fence of its own.
 func (e *epochs) checkFenceClosed(b *core.Base, op string) error {
-	if e.fence == changing || e.fence == held && e.incomplete > 0 && !b.Shared() {
+	if e.fence == changing || e.fence == held && len(e.incomplete) > 0 && !b.Shared() {
 		return errSync("%s comes while an access is incomplete; call Fence first", op)
 	}
 	return nil

@@ -2,6 +2,8 @@ package win
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -58,10 +60,13 @@ func (e *epochs) holdBack(a heldAccess) error {
 
 // takeHeldBack needs the lock.
 func (e *epochs) takeHeldBack(rank int) (taken []heldAccess) {
-	for i := range e.targets {
-		if t := &e.targets[i]; rank == everyone || rank == i {
-			taken, t.heldBack = append(taken, t.heldBack...), nil
-		}
+	ranks := []int{rank}
+	if rank == everyone {
+		ranks = slices.Sorted(maps.Keys(e.targets))
+	}
+	for _, rank := range ranks {
+		t := e.at(rank)
+		taken, t.heldBack = append(taken, t.heldBack...), nil
 	}
 	return taken
 }

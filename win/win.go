@@ -23,8 +23,8 @@ type Win struct {
 	common core.Object[*Win]
 
 	element native.Type
-	// parts holds each rank's memory. An adopted window has own instead.
-	parts    []part
+	// parts describes each rank's memory. An adopted window has own instead.
+	parts    parts
 	own      native.Memory
 	isShared bool
 	// length counts the elements of this rank, and atFence is what they held at the last Fence, under check=strict.
@@ -33,24 +33,6 @@ type Win struct {
 	// memory pins the slice that the window was created over.
 	memory *pin.Pin
 	epochs epochs
-}
-
-// part is a rank's elements, after the padding that its library needs.
-type part struct{ length, padding, host, element int }
-
-// unit returns the bytes that the library's displacements count in.
-func (p part) unit(element native.Type) int {
-	if element.Divides(p.padding) {
-		return element.Size()
-	}
-	return 1
-}
-
-func (p part) displacement(offset int, element native.Type) int {
-	if element.Divides(p.padding) {
-		return element.Count(p.padding) + offset
-	}
-	return p.padding + offset*element.Size()
 }
 
 var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)

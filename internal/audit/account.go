@@ -121,11 +121,7 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 	if err := a.compareAndJoin(s); err != nil || flows == nil {
 		return err
 	}
-	difference, err := flows.compare(&a.Identity)
-	if err != nil {
-		return err
-	}
-	return a.ShareError(a.Handle, difference)
+	return flows.compare(&a.Identity)
 }
 
 // AnnounceLater is AnnounceFlows for a nonblocking collective, whose caller

@@ -35,8 +35,21 @@ func (f *Flows) imbalance(rank int, id, sequence uint64) uint64 {
 	return sum
 }
 
-// compare exchanges the counts, and returns this rank's first difference.
-func (f *Flows) compare(id *group.Identity) (difference, err error) {
+// compare gives all members the first difference. Only if there is one do they exchange a count for each pair.
+func (f *Flows) compare(id *group.Identity) error {
+	imbalance := []uint64{f.imbalance(id.Rank, 0, 0)}
+	if err := native.Combine(id.Handle, imbalance, native.Sum); err != nil || imbalance[0] == 0 {
+		return err
+	}
+	difference, err := f.findDifference(id)
+	if err != nil {
+		return err
+	}
+	return id.ShareError(id.Handle, difference)
+}
+
+// findDifference exchanges the counts, and returns this rank's first difference.
+func (f *Flows) findDifference(id *group.Identity) (difference, err error) {
 	type flow struct{ count, element uint32 }
 	flows, expected := make([]flow, id.Size), make([]int, id.Size)
 	for i, count := range f.Sends.Each {

@@ -4,13 +4,11 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/exit"
-	"github.com/mpiguard/mpiguard/internal/group"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -25,10 +23,8 @@ const (
 const (
 	// grace lets a rank that left early report why, before we report that it left.
 	grace = time.Second
-	// tallyPatience is how long Free waits for other members before it leaves the comparison for later.
-	tallyPatience = 100 * time.Millisecond
-	// fanOut is the most children of a member, in the tree along which tallies are added up.
-	fanOut = 32
+	// tallyPatience is how long Await waits for other members before it leaves the comparison for later.
+	tallyPatience = time.Second
 )
 
 var (
@@ -42,67 +38,6 @@ func Start(comm native.Handle, check bool) { private, comparing = comm, check }
 // Comparing tells whether each call is compared with the other ranks'.
 func Comparing() bool { return comparing }
 
-// Statement is what this rank has done on a communicator, up to one moment.
-type Statement struct {
-	// subject names the communicator in a report.
-	subject string
-	scope   *group.Scope
-	// rank and members leave out the foreign members, if there are any.
-	rank       int
-	members    []int32
-	hasForeign bool
-	own        tally
-}
-
-func (s *Statement) parent() int { return int(s.members[(s.rank-1)/fanOut]) }
-
-func (s *Statement) children() []int32 {
-	first := min(s.rank*fanOut+1, len(s.members))
-	return s.members[first:min(first+fanOut, len(s.members))]
-}
-
-// sum adds the children's tallies, which may be in any of the sources, to this rank's.
-func (s *Statement) sum(sources ...tallies) (total tally, complete bool) {
-	total = s.own
-	if s.scope != nil && s.scope.Abandoned.Load() {
-		total.Trust = Void
-	}
-	for _, child := range s.children() {
-		i := slices.IndexFunc(sources, func(source tallies) bool { return source[int(child)] != nil })
-		switch {
-		case i >= 0:
-			total = total.add(*sources[i][int(child)])
-		case slices.Contains(ledger.dead, int(child)):
-			total.Trust = max(total.Trust, s.trustAfterDeath())
-		default:
-			return total, false
-		}
-	}
-	return total, true
-}
-
-// inOpenAttempt tells whether the communicator belongs to an attempt of ulfm.Run that is not known to have succeeded.
-func (s *Statement) inOpenAttempt() bool { return s.scope != nil && !s.scope.Completed.Load() }
-
-func (s *Statement) trustAfterDeath() Trust {
-	if s.inOpenAttempt() {
-		return Void
-	}
-	return MemberDead
-}
-
-// leaveOutDead makes the tree one of the survivors.
-func (s *Statement) leaveOutDead() {
-	if len(ledger.dead) == 0 {
-		return
-	}
-	alive := slices.DeleteFunc(slices.Clone(s.members), func(member int32) bool { return slices.Contains(ledger.dead, int(member)) })
-	if len(alive) < len(s.members) {
-		s.members, s.rank = alive, slices.Index(alive, s.members[s.rank])
-		s.own.Trust = max(s.own.Trust, s.trustAfterDeath())
-	}
-}
-
 // tallies holds those of the children, by world rank.
 type tallies map[int]*tally
 
@@ -112,19 +47,25 @@ type entry struct {
 	statement *Statement
 	received  tallies
 	complete  time.Time
+	// wasComplete says that this rank has passed it on or decided it, so a death may only have kept the receipt away.
+	wasComplete bool
 }
 
 var ledger = struct {
 	sync.Mutex
 	entries map[uint64]*entry
+	// unconfirmed holds the entries that wait for a receipt.
+	unconfirmed map[uint64]*entry
 	// interim holds the tallies for CompareSoFar, by the IDs of the asker and of their communicator.
 	interim map[uint64]map[uint64]tallies
 	sends   []*tallySend
 	dead    []int
+	// closing says that all ranks are in Finalize, so none will explain a difference any more.
+	closing bool
 	// disagreement is the first one that this rank knows of. It keeps the job from ending well.
 	disagreement string
 	warned       [len(reasons)]bool
-}{entries: map[uint64]*entry{}, interim: map[uint64]map[uint64]tallies{}}
+}{entries: map[uint64]*entry{}, unconfirmed: map[uint64]*entry{}, interim: map[uint64]map[uint64]tallies{}}
 
 func entryOf(id uint64) *entry {
 	if ledger.entries[id] == nil {
@@ -134,13 +75,16 @@ func entryOf(id uint64) *entry {
 }
 
 func book(from int, t tally) {
-	if t.Asker != 0 {
+	switch {
+	case t.IsReceipt:
+		confirm(t.ID)
+	case t.Asker != 0:
 		bookInterim(from, t)
-		return
+	default:
+		e := entryOf(t.ID)
+		e.received[from] = &t
+		e.advance()
 	}
-	e := entryOf(t.ID)
-	e.received[from] = &t
-	e.advance()
 }
 
 // Submit begins the final comparison, for which every member submits a statement of the same ID. It does not wait.
@@ -148,14 +92,14 @@ func (s *Statement) Submit() {
 	ledger.Lock()
 	defer ledger.Unlock()
 	exchangeTallies()
-	s.leaveOutDead()
+	s.leaveOut(ledger.dead)
 	s.MarkLast()
 	e := entryOf(s.own.ID)
 	e.statement = s
 	e.advance()
 }
 
-// Await gives the children's tallies a moment to arrive. Review or CompareAll takes those that come later.
+// Await waits for the children's tallies, and is for members that have just met. Review or CompareAll takes those that come later.
 func (s *Statement) Await() {
 	for began := time.Now(); s.own.Trust != Void && time.Since(began) < tallyPatience && s.pollChildren(); {
 		peer.Pause(began)
@@ -184,21 +128,21 @@ func (e *entry) advance() {
 		return
 	}
 	if s.rank != 0 {
-		delete(ledger.entries, total.ID)
+		e.finish(total)
 		sendTally(total, s.parent())
 		return
 	}
 	if e.complete.IsZero() {
 		e.complete = time.Now()
 	}
-	if total.sameNumber() || total.Trust == Void || !s.inOpenAttempt() && time.Since(e.complete) > grace {
+	if total.sameNumber() || total.Trust == Void || ledger.closing || !s.inOpenAttempt() && time.Since(e.complete) > grace {
+		e.finish(total)
 		s.decide(total)
 	}
 }
 
-// decide closes the entry. A proven difference makes the rank Aborting.
+// decide makes the rank Aborting if the tally proves a difference.
 func (s *Statement) decide(total tally) {
-	delete(ledger.entries, total.ID)
 	difference, proven := total.finalDifference()
 	switch {
 	case difference == "":
@@ -245,7 +189,7 @@ func advanceAll() {
 func Review() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	if len(ledger.entries)+len(ledger.sends) > 0 {
+	if len(ledger.entries)+len(ledger.unconfirmed)+len(ledger.sends) > 0 {
 		native.BetweenAgreements(advanceAll)
 	}
 }
@@ -254,12 +198,13 @@ func Review() {
 func CompareAll() error {
 	ledger.Lock()
 	defer ledger.Unlock()
-	for delivered := false; !delivered; {
-		advanceAll()
-		var err error
-		if delivered, err = peer.Vote(private, len(ledger.sends) == 0); err != nil {
-			return err
-		}
+	ledger.closing = true
+	err := deliverAll()
+	if err == nil && native.ULFM() {
+		err = repeatAmongSurvivors()
+	}
+	if err != nil {
+		return err
 	}
 	if ledger.disagreement != "" {
 		endJob(ledger.disagreement)
@@ -271,16 +216,26 @@ func CompareAll() error {
 	return nil
 }
 
-// close is for an entry to which no more tallies will come.
-func (e *entry) close() {
-	s := e.statement
-	if s == nil {
-		return // A child had a communicator that this rank has failed to make, and this rank has had that error.
+// deliverAll returns once no rank has a tally on its way. It is collective.
+func deliverAll() error {
+	for {
+		advanceAll()
+		delivered, err := peer.Vote(private, len(ledger.sends) == 0)
+		if delivered || err != nil {
+			return err
+		}
 	}
-	total, complete := s.sum(e.received)
-	if complete && s.rank == 0 {
-		s.decide(total)
-	} else if total.Trust != Void && total.HasNews {
-		s.warn(total.Trust, "")
+}
+
+// close is for an entry that still lacks a tally, and to which no more will come.
+func (e *entry) close() {
+	switch s := e.statement; {
+	case s == nil: // A child had a communicator that this rank has failed to make, and this rank has had that error.
+	case e.wasComplete: // The members that have not repeated it have its receipt.
+	default:
+		total, _ := s.sum(e.received)
+		if total.Trust != Void && total.HasNews {
+			s.warn(total.Trust, "")
+		}
 	}
 }

@@ -53,6 +53,12 @@ type summary struct {
 	// and HasFlows that this includes v forms, whose comparison takes every member.
 	HasNews, HasFlows bool
 	HasForeignCalls   bool
+	// LeftOut stands for the dead members that the tree leaves out. Ranks that differ in it have different trees.
+	LeftOut uint64
+	// MayLackMembers says that a death may have kept a live member's part out of the tally.
+	MayLackMembers bool
+	// IsReceipt says that this is no tally, but the news that the comparison with the ID has been made.
+	IsReceipt bool
 }
 
 // tally is what some members have done on a communicator.
@@ -78,6 +84,7 @@ func (t tally) add(other tally) tally {
 	t.Trust = max(t.Trust, other.Trust)
 	t.HasNews, t.HasFlows = t.HasNews || other.HasNews, t.HasFlows || other.HasFlows
 	t.HasForeignCalls = t.HasForeignCalls || other.HasForeignCalls
+	t.MayLackMembers = t.MayLackMembers || other.MayLackMembers || t.LeftOut != other.LeftOut
 	t.samples = addSamples(t.samples, other.samples)
 	return t
 }

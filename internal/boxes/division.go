@@ -13,7 +13,7 @@ type Division [][]int
 func EvenCuts(length, blocks int) []int {
 	cuts := make([]int, blocks+1)
 	for i := range cuts {
-		cuts[i] = i*(length/blocks) + min(i, length%blocks)
+		cuts[i] = evenAxis{length, blocks}.cut(i)
 	}
 	return cuts
 }

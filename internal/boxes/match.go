@@ -46,11 +46,11 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 		return nil, nil, err
 	}
 	// The keepers are spread over the ranks, and so over the hosts.
-	spacing := size / countRanks(districts)
+	spacing := size / districts.count()
 
 	var letters []int
 	tell := func(o Overlap) {
-		districts.owners(o.Box, func(district int, _ Box) { letters = o.appendTo(letters, district*spacing) })
+		districts.touchedBy(o.Box, func(district int) { letters = o.appendTo(letters, district*spacing) })
 	}
 	for i, b := range haves {
 		tell(Overlap{rank, i, Nobody, Nobody, b})
@@ -65,7 +65,7 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 
 	letters = letters[:0]
 	if len(told) > 0 {
-		flaw = pair(districts.Block(rank/spacing), told, func(o Overlap) {
+		flaw = pair(districts.cells(rank/spacing), told, func(o Overlap) {
 			letters = o.appendTo(letters, o.From)
 			if o.To != o.From {
 				letters = o.appendTo(letters, o.To)
@@ -77,7 +77,7 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 }
 
 // chooseDistricts gives them the size of an average have, so that a box of a regular layout touches only a few.
-func chooseDistricts(team Team, shape []int, haves []Box) (Division, error) {
+func chooseDistricts(team Team, shape []int, haves []Box) (districts, error) {
 	// An extent is summed as its share of the axis, so that the sum cannot overflow.
 	const wholeAxis = 1 << 30
 	sums := make([]int, len(shape)+1)
@@ -94,21 +94,13 @@ func chooseDistricts(team Team, shape []int, haves []Box) (Division, error) {
 		return nil, err
 	}
 	_, left := team.Place()
-	districts := make(Division, len(shape))
+	chosen := make(districts, len(shape))
 	for axis, length := range shape {
 		fitting := (sums[len(shape)]*wholeAxis + sums[axis]/2) / max(sums[axis], 1)
 		count := max(min(fitting, length, left), 1)
-		districts[axis], left = EvenCuts(length, count), left/count
+		chosen[axis], left = evenAxis{length, count}, left/count
 	}
-	return districts, nil
-}
-
-func countRanks(d Division) int {
-	ranks := 1
-	for axis := range d {
-		ranks *= d.Ranks(axis)
-	}
-	return ranks
+	return chosen, nil
 }
 
 // letterHead is the numbers of a letter that come before its box.

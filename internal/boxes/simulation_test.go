@@ -17,6 +17,14 @@ const (
 
 var largeJob = Division{EvenCuts(50*side, 50), EvenCuts(50*side, 50), EvenCuts(40*side*cellBytes, 40)}
 
+func countRanks(d Division) int {
+	ranks := 1
+	for axis := range d {
+		ranks *= d.Ranks(axis)
+	}
+	return ranks
+}
+
 // standIn is a Team that has worked out beforehand what the other ranks would tell one rank.
 type standIn struct {
 	Line

@@ -1,6 +1,8 @@
 package boxes
 
 import (
+	"maps"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -36,6 +38,32 @@ func (l Line) Deliver(letters []int, length int) ([]int, error) {
 		}
 	}
 	return slices.Clone(letters), nil
+}
+
+// DeliverBytes takes a message to each rank that has one in the map. It returns those for this rank, in the order of their senders.
+func (l Line) DeliverBytes(messages map[int][]byte) (received [][]byte, err error) {
+	// A letter has its receiver, its sender, and the length of the piece that follows. Those between two ranks keep their order.
+	const head, words = 3, 29
+	pieceOf := func(letter []int) []byte { return native.BufferOf(letter[head:]).Bytes()[:letter[2]] }
+	var letters []int
+	for receiver, message := range messages {
+		for piece := range slices.Chunk(message, words*bits.UintSize/8) {
+			letter := [head + words]int{receiver, l.Rank, len(piece)}
+			copy(pieceOf(letter[:]), piece)
+			letters = append(letters, letter[:]...)
+		}
+	}
+	if letters, err = l.Deliver(letters, head+words); err != nil {
+		return nil, err
+	}
+	bySender := map[int][]byte{}
+	for letter := range slices.Chunk(letters, head+words) {
+		bySender[letter[1]] = append(bySender[letter[1]], pieceOf(letter)...)
+	}
+	for _, sender := range slices.Sorted(maps.Keys(bySender)) {
+		received = append(received, bySender[sender])
+	}
+	return received, nil
 }
 
 // sort separates the letters that go on by this distance from those that stay.

@@ -59,24 +59,14 @@ func (b *Base) SetScope(s *group.Scope) {
 	b.ShareScope()
 }
 
-// submitAccount returns nil if there is nothing to wait for.
-func (b *Base) submitAccount() *audit.Statement {
-	if !b.audited() {
-		return nil
-	}
-	if !b.Agreed() {
+// submitAccount begins the final comparison, which goes on in the background.
+func (b *Base) submitAccount() {
+	switch {
+	case !b.audited():
+	case !b.Agreed():
 		b.CloseAdopted()
-		return nil
-	}
-	s := b.Statement(b.Name(), b.trust)
-	s.Submit()
-	return s
-}
-
-func (b *Base) closeAccount() {
-	s := b.submitAccount()
-	if s != nil {
-		s.Await()
+	default:
+		b.Statement(b.Name(), b.trust).Submit()
 	}
 }
 
@@ -104,7 +94,7 @@ func persistentCollectives() []Request {
 }
 
 // CompareOwnSoFar has b's collectives so far compared in the background, while all members are alive
-// to give their part. A difference ends the job. It is collective, and needs no member to answer.
+// to give their part. A difference ends the job. It is collective, follows an agreement, and needs no member to answer.
 func (b *Base) CompareOwnSoFar() {
 	if b.audited() && b.Agreed() && !b.Shared() {
 		s := b.Interim(b.Name(), b.trust)

@@ -115,5 +115,16 @@ func (b *Base) Lists() []int32 {
 	return b.lists
 }
 
+// ListsFor is Lists for one call. Only a rank that has counts needs room for all ranks.
+func (b *Base) ListsFor(k *native.Collective) []int32 {
+	if k.SendCounts == nil && k.RecvCounts == nil {
+		return noLists[:]
+	}
+	return b.Lists()
+}
+
+// noLists is never written.
+var noLists [native.ListsPerRank]int32
+
 // OwnerOf returns the public object that b is a part of.
 func OwnerOf[T any](b *Base) T { return b.object.(*Object[T]).self }

@@ -39,7 +39,7 @@ func (b *Base) free(ready, release func(*Base) error) error {
 		return err
 	}
 	if b.kind == native.KindComm {
-		b.closeAccount()
+		b.submitAccount()
 	} else {
 		b.Join()
 	}

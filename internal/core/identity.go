@@ -11,21 +11,27 @@ func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity
 	case b.HasForeign():
 		return b.deriveBesideForeign(handle, sameMembers)
 	case native.ULFM() && config.Peers:
-		return b.deriveRevocably(handle)
+		return b.deriveRevocably(handle, sameMembers)
 	case handle == 0:
+		return id, nil
+	case !config.Peers && sameMembers:
+		id = b.Copy(handle, b.ID)
+		if id.Agreed() {
+			id.GuessID(native.KindComm)
+		}
 		return id, nil
 	case !config.Peers:
 		return group.Describe(native.KindComm, handle)
+	case sameMembers:
+		return b.Copy(handle, 0).Renewed()
 	}
-	id = b.Identity
-	if id.Handle = handle; !sameMembers {
-		if id.Rank, id.Size, err = native.KindComm.Place(handle); err != nil {
-			return id, err
-		}
-		// Translating the ranks locally takes quadratic time in Open MPI.
-		if id.Members, err = native.GatherAll(handle, id.Size, int32(report.Rank())); err != nil {
-			return id, err
-		}
+	id = group.Identity{Handle: handle, Scope: b.Scope}
+	if id.Rank, id.Size, err = native.KindComm.Place(handle); err != nil {
+		return id, err
+	}
+	// Asking the members takes linear time whatever their order, which translating their ranks does not.
+	if id.Members, err = native.GatherAll(handle, id.Size, int32(report.Rank())); err != nil {
+		return id, err
 	}
 	return id.Renewed()
 }
@@ -46,12 +52,9 @@ func (o *Object[T]) OpenChild(child *Object[T], self T, handle native.Handle, sa
 // deriveBesideForeign sends nothing on b, and nothing on the new communicator unless that has only peers.
 func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	if handle == 0 || sameMembers {
-		b.offspring++
-		id = b.Identity
-		id.Handle, id.ID, id.Adopted = handle, b.ChildID(b.offspring), false
-		return id, nil
+		return b.copyOffspring(handle), nil
 	}
-	if id, err = b.Offspring(handle); err != nil {
+	if id, err = b.describeOffspring(handle); err != nil {
 		return id, err
 	}
 	id.FindPeers()
@@ -65,17 +68,30 @@ func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id g
 }
 
 // deriveRevocably sends nothing on the new communicator, which some members may have failed to get.
-func (b *Base) deriveRevocably(handle native.Handle) (group.Identity, error) {
+func (b *Base) deriveRevocably(handle native.Handle, sameMembers bool) (group.Identity, error) {
 	err := native.AwaitMade(b.Handle, handle)
-	if err != nil || handle == 0 {
-		b.offspring++
-		return group.Identity{}, err
+	if err != nil || handle == 0 || sameMembers {
+		return b.copyOffspring(handle), err
 	}
-	return b.Offspring(handle)
+	return b.describeOffspring(handle)
 }
 
-// Offspring gives the identity of a communicator made from b without a message, for when any rank may die at any moment.
+// Offspring gives the identity of a communicator that has b's survivors in their order. It sends no message, since any rank may die at any moment.
 func (b *Base) Offspring(handle native.Handle) (group.Identity, error) {
+	_, size, err := native.KindComm.Place(handle)
+	if err != nil || size == b.Size {
+		return b.copyOffspring(handle), err
+	}
+	return b.describeOffspring(handle)
+}
+
+// copyOffspring and describeOffspring number the communicators made from b, so each member calls one of them for each.
+func (b *Base) copyOffspring(handle native.Handle) group.Identity {
+	b.offspring++
+	return b.Copy(handle, b.ChildID(b.offspring))
+}
+
+func (b *Base) describeOffspring(handle native.Handle) (group.Identity, error) {
 	b.offspring++
 	id, err := group.Describe(native.KindComm, handle)
 	id.ID, id.Scope = b.ChildID(group.Mix(id.ID, b.offspring)), b.Scope

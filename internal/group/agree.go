@@ -65,7 +65,7 @@ func describe(line native.Handle, local error) (data []byte) {
 }
 
 func (id *Identity) share(line native.Handle, root int, local error) (agreed, err error) {
-	failed, err := native.GatherAll(line, id.Size, local != nil)
+	failed, err := id.listRanks(line, local != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -81,10 +81,8 @@ func (id *Identity) share(line native.Handle, root int, local error) (agreed, er
 		return nil, errOutOfStep()
 	}
 	result := &errhandler.Error{Class: failure.Class(), Rank: int(id.Members[root])}
-	for rank, did := range failed {
-		if did {
-			result.Ranks = append(result.Ranks, int(id.Members[rank]))
-		}
+	for _, rank := range failed {
+		result.Ranks = append(result.Ranks, int(id.Members[rank]))
 	}
 	who := fmt.Sprint("rank ", result.Rank)
 	if others := len(result.Ranks) - 1; others > 0 {

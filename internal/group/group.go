@@ -21,7 +21,9 @@ type Identity struct {
 	// peers holds the members that are peers, if others are foreign, and peerRank is this rank's place there.
 	peers    []int32
 	peerRank int
-	Scope    *Scope
+	// sorted says that FindPeers has made those two.
+	sorted bool
+	Scope  *Scope
 	// Adopted says that foreign code made the object, and frees it.
 	Adopted bool
 	// Planted is an injected failure, which the collective in progress takes to its next agreement.
@@ -108,17 +110,29 @@ func Digest(numbers []int) uint64 {
 // Describe works out an object's identity without asking the other members.
 // Objects with the same members get the same ID.
 func Describe(kind native.Kind, handle native.Handle) (Identity, error) {
-	id := Identity{Handle: handle, ID: uint64(kind)}
+	id := Identity{Handle: handle}
 	var err error
 	if id.Rank, id.Size, err = kind.Place(handle); err != nil {
 		return id, err
 	}
-	if id.Members, err = kind.WorldRanks(handle, id.Size); err != nil {
+	if id.Members, err = kind.Members(handle, id.Size); err != nil {
 		return id, err
 	}
+	id.GuessID(kind)
+	return id, nil
+}
+
+// GuessID gives an object the ID that Describe would.
+func (id *Identity) GuessID(kind native.Kind) {
+	id.ID = uint64(kind)
 	for _, member := range id.Members {
 		id.ID = Mix(id.ID, uint64(member)+1)
 	}
 	id.ID |= guessed
-	return id, nil
+}
+
+// Copy returns the identity of a new object of the same members in the same order, which shares their lists.
+func (id Identity) Copy(handle native.Handle, newID uint64) Identity {
+	id.Handle, id.ID, id.Adopted, id.Planted = handle, newID, false, nil
+	return id
 }

@@ -6,9 +6,12 @@ import (
 	"github.com/mpiguard/mpiguard/internal/peerlist"
 )
 
-// FindPeers sorts the members into peers and foreign ranks. It must follow any change of Members.
+// FindPeers sorts the members into peers and foreign ranks, unless that has been done. Members must not change afterwards.
 func (id *Identity) FindPeers() {
-	id.peers = nil
+	if id.sorted {
+		return
+	}
+	id.sorted = true
 	isForeign := func(member int32) bool { return !peerlist.Peers().Has(int(member)) }
 	if peerlist.Foreign() != nil && slices.ContainsFunc(id.Members, isForeign) {
 		id.peers = slices.DeleteFunc(slices.Clone(id.Members), isForeign)

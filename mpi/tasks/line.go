@@ -17,7 +17,7 @@ func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*com
 // line is Map's own communicator, of the ranks that were alive at its start. It returns its errors.
 type line struct {
 	*comm.Comm
-	// ranks holds each rank's number in the user's communicator.
+	// ranks holds each rank's number in the user's communicator. Only the dealer has it.
 	ranks       []int
 	members     []int32
 	endRecovery func()
@@ -41,18 +41,27 @@ func openLine(c *comm.Comm, check func() error) (l *line, err error) {
 	}
 	objectOf(l.Comm).Base().Deals = true
 	alive := objectOf(l.Comm).Base().Members
-	for rank, member := range l.members {
-		if len(l.ranks) < len(alive) && alive[len(l.ranks)] == member {
-			l.ranks = append(l.ranks, rank)
-		}
-	}
-	if l.ranks[0] != 0 {
+	if alive[0] != l.members[0] {
 		return nil, cmp.Or(l.Free(), objectOf(c).Fail(opMap.Name, errDealerDead()))
+	}
+	if l.Rank() == 0 {
+		l.ranks = placesOf(alive, l.members)
 	}
 	if l.endRecovery = func() {}; ulfm.Available() {
 		l.endRecovery = event.BeginRecovery(l.members, func(event.Event) { l.wake() }).End
 	}
 	return l, nil
+}
+
+// placesOf returns where each of the survivors is among the members.
+func placesOf(alive, members []int32) []int {
+	places := make([]int, 0, len(alive))
+	for place, member := range members {
+		if len(places) < len(alive) && alive[len(places)] == member {
+			places = append(places, place)
+		}
+	}
+	return places
 }
 
 // wake ends the context that listen has given.
@@ -90,12 +99,19 @@ func (l *line) close(failed bool) error {
 	if alive[0] != l.members[0] {
 		err = errDealerDead()
 	}
-	for _, member := range l.members {
-		if len(alive) > 0 && alive[0] == member {
-			alive = alive[1:]
-		} else if err == nil {
-			event.Forgive(int(member))
-		}
+	if err == nil {
+		forgiveDead(alive, l.members)
 	}
 	return cmp.Or(err, survivors.Free(), l.Free())
+}
+
+// forgiveDead stops at the last of the members that are not alive.
+func forgiveDead(alive, members []int32) {
+	for ; len(members) > len(alive); members = members[1:] {
+		if len(alive) > 0 && alive[0] == members[0] {
+			alive = alive[1:]
+		} else {
+			event.Forgive(int(members[0]))
+		}
+	}
 }

@@ -88,7 +88,7 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 	w := worker[In, Out]{ctx, fn, l}
 	var results []Result[Out]
 	var end *ending
-	if l.ranks[l.Rank()] == 0 {
+	if l.Rank() == 0 {
 		d := newDealer(w, inputs, o)
 		end, err = d.run()
 		results = d.results
