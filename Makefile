@@ -17,7 +17,7 @@ LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
 
-.PHONY: demo test test-short test-race test-intel test-slurm bench campaign faults soak lint api
+.PHONY: demo test test-short test-race test-intel test-slurm bench bench-features campaign faults soak lint api
 
 demo:
 	$(WITH) go build -o build/mpirun-demo ./cmd/mpirun-demo
@@ -50,7 +50,12 @@ test-slurm:
 	go mod download
 	TAGS=slurm scripts/with-slurm $(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) -run Slurm ./tests
 
+# Whole jobs against a C program. The tables have a column for each library that has been run.
 bench:
+	$(WITH) go build -o build/bench ./tests/bench
+	$(WITH) build/bench -twin $(BENCHFLAGS)
+
+bench-features:
 	scripts/install mpi4py
 	$(WITH) go build -o build/bench ./tests/bench
 	$(WITH) build/bench -jobs $(JOBS) -plot build/latency.svg

@@ -31,6 +31,7 @@ var (
 	jobs    = flag.Int("jobs", 3, "the number of jobs whose median counts")
 	plot    = flag.String("plot", "latency.svg", "the file for the plot of latency against size")
 	profile = flag.String("profile", "", "with -part, the file for the first rank's profile")
+	twin    = flag.Bool("twin", false, "compare whole jobs with those of the C twin")
 	only    = flag.Bool("calls", false, "measure the calls only")
 )
 
@@ -46,6 +47,10 @@ func main() {
 	defer func() { must(os.RemoveAll(scratch)) }()
 	must(os.Setenv(scratchVariable, scratch))
 
+	if *twin {
+		compareWithTwin(scratch)
+		return
+	}
 	f := figures{}
 	for range callJobs() {
 		f.collect("", launch(2, asRank("calls")...))
@@ -67,12 +72,16 @@ func main() {
 	must(os.WriteFile(*plot, []byte(f.plot(library.Vendor+" "+library.Version)), 0o666))
 }
 
-func runPart(_ context.Context, world *comm.Comm) error {
+func runPart(ctx context.Context, world *comm.Comm) error {
 	if *profile != "" && world.Rank() == 0 {
 		must(pprof.StartCPUProfile(get(os.Create(*profile))))
 		defer pprof.StopCPUProfile()
 	}
-	parts[*part](world)
+	if *part == "twin" {
+		measureTwin(ctx, world)
+	} else {
+		parts[*part](world)
+	}
 	return nil
 }
 
@@ -83,8 +92,15 @@ func asRank(part string, env ...string) []string {
 	return slices.Concat([]string{"env"}, env, []string{get(os.Executable()), "-part", part})
 }
 
+// startingEnvironment lacks the cures that mpiguard has set as this program loaded, which a C program must not inherit.
+func startingEnvironment() []string {
+	return strings.FieldsFunc(string(get(os.ReadFile("/proc/self/environ"))), func(r rune) bool { return r == 0 })
+}
+
 func run(command ...string) string {
-	output, err := exec.Command("timeout", append([]string{"-k", "5", "300"}, command...)...).CombinedOutput()
+	job := exec.Command("timeout", append([]string{"-k", "5", "300"}, command...)...)
+	job.Env = append(startingEnvironment(), scratchVariable+"="+os.Getenv(scratchVariable))
+	output, err := job.CombinedOutput()
 	if err != nil {
 		panic(fmt.Sprintf("%q: %v\n%s", command, err, output))
 	}
