@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -28,11 +29,8 @@ type twinRank struct {
 
 // measureTwin takes the arguments FILE SAMPLES [WORK BYTES TIMES]...
 func measureTwin(ctx context.Context, world *comm.Comm) {
-	const side = 64
-	samples, rows, longest := get(strconv.Atoi(flag.Arg(1))), flag.Args()[2:], 0
-	for row := range slices.Chunk(rows, 3) {
-		longest = max(longest, get(strconv.Atoi(row[1])))
-	}
+	const side, longest = 64, 16 * mib
+	samples, rows := get(strconv.Atoi(flag.Arg(1))), flag.Args()[2:]
 	shared := get(os.OpenFile(flag.Arg(0), os.O_RDWR, 0))
 	page := get(unix.Mmap(int(shared.Fd()), 0, 8, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))
 	must(shared.Close())
@@ -41,6 +39,7 @@ func measureTwin(ctx context.Context, world *comm.Comm) {
 		ctx: ctx, world: world, cube: ones(g, grid.Stencil{Width: 1}), line: (*atomic.Uint64)(unsafe.Pointer(&page[0])),
 		out: slices.Repeat([]float64{1}, 2*longest/8), in: slices.Repeat([]float64{1}, 2*longest/8),
 	}
+	touchHeap()
 	works := map[string]func(count, times int){
 		"pingpong": t.pingPong, "exchange": t.exchange, "allreduce": t.allreduce, "alltoall": t.alltoall, "solver": t.solver,
 	}
@@ -59,6 +58,13 @@ func measureTwin(ctx context.Context, world *comm.Comm) {
 		}
 	}
 	must(g.Free())
+}
+
+// touchHeap has the system provide the pages that requests will take, as it has in a program that has run for a second.
+func touchHeap() {
+	runtime.GC()
+	runtime.KeepAlive(filled(48 * mib))
+	runtime.GC()
 }
 
 // roundTrip is the least time in which the two ranks pass a cache line there and back. No setting of MPI's can change it.

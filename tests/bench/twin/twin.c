@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { BURSTS = 5, TRIPS = 100, SPINS_PER_YIELD = 1 << 14, SIDE = 64, FACES = 6 };
+enum { BURSTS = 5, TRIPS = 100, SPINS_PER_YIELD = 1 << 14, SIDE = 64, FACES = 6, LONGEST = 16 << 20 };
 
 static int rank, other;
 static char *out, *in;
@@ -108,17 +108,15 @@ static void (*work_named(const char *name))(int, int) {
 }
 
 int main(int argc, char **argv) {
-	int provided, samples = atoi(argv[3]), longest = 0;
+	int provided, samples = atoi(argv[3]);
 	if (strcmp(argv[1], "multiple")) MPI_Init(&argc, &argv);
 	else MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	other = 1 - rank;
 	_Atomic uint64_t *line = mmap(NULL, sizeof *line, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[2], O_RDWR), 0);
 	if (line == MAP_FAILED) abort();
-	for (int i = 4; i < argc; i += 3)
-		if (atoi(argv[i + 1]) > longest) longest = atoi(argv[i + 1]);
-	out = ones(2 * longest / sizeof(double));
-	in = ones(2 * longest / sizeof(double));
+	out = ones(2 * LONGEST / sizeof(double));
+	in = ones(2 * LONGEST / sizeof(double));
 	make_faces();
 
 	for (int i = 4; i < argc; i += 3) {
