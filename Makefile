@@ -55,10 +55,11 @@ bench:
 	$(WITH) go build -o build/bench ./tests/bench
 	$(WITH) build/bench -twin $(BENCHFLAGS)
 
+# The figures of the other features, and the loops within one job, for tuning. That takes several minutes.
 bench-features:
 	scripts/install mpi4py
 	$(WITH) go build -o build/bench ./tests/bench
-	$(WITH) build/bench -jobs $(JOBS) -plot build/latency.svg
+	$(WITH) build/bench -jobs $(JOBS) $(BENCHFLAGS)
 	go test -run '^$$' -bench . -benchtime 1x ./internal/hang ./internal/flight ./internal/boxes
 	go test -run '^$$' -bench . -benchtime 25x ./internal/launcher
 

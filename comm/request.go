@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/leak"
 	"github.com/mpiguard/mpiguard/internal/native"
 	"github.com/mpiguard/mpiguard/internal/pin"
+	"github.com/mpiguard/mpiguard/internal/release"
 )
 
 // Request is a message or collective in progress. Its buffers belong to the
@@ -161,7 +162,7 @@ func (r *Request) activate() {
 	if audit.Lending {
 		r.loan.Begin(r.use())
 	}
-	r.state.Store(active)
+	release.Store32(&r.state, active)
 }
 
 // deactivate moves an active request on.
@@ -169,7 +170,7 @@ func (r *Request) deactivate(next uint32) {
 	if r.loan.End(); core.Checking() {
 		r.use().Release()
 	}
-	r.state.Store(next)
+	release.Store32(&r.state, next)
 }
 
 // unpin lets go of the buffers, which the list of requests would otherwise keep alive.
@@ -219,6 +220,10 @@ func (r *Request) advance(steps native.Steps) bool {
 // finish takes the outcome of a request that the library is done with. A success gives the state next.
 func (r *Request) finish(next uint32) {
 	r.loan.End()
+	if r.extras == nil && !r.holdsComm && !core.Checking() && r.state.Load() == active && r.own.Delivered(r.buffer()) && !r.own.Cancelled() {
+		r.finishPlainly(next)
+		return
+	}
 	var err error
 	if r.state.Load() == active {
 		r.copyBack()
@@ -249,6 +254,17 @@ func (r *Request) finish(next uint32) {
 	if !r.native().Cancelled() {
 		call.NoteProgress()
 	}
+}
+
+// finishPlainly is what is left of finish for the commonest request.
+func (r *Request) finishPlainly(next uint32) {
+	if r.own.Receives() {
+		r.pin.CopyBack(r.memory, r.own.Status().Bytes)
+	}
+	r.pin.Release()
+	r.pin, r.memory = nil, nil
+	release.Store32(&r.state, next)
+	call.NoteProgress()
 }
 
 // copyBack gives the program what the library has written, if that went to a copy of a short buffer.

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"sync/atomic"
 	"time"
+
+	"github.com/mpiguard/mpiguard/internal/release"
 )
 
 const ringSize = 8
@@ -25,10 +27,10 @@ type Record struct {
 	more  atomic.Pointer[Record] // for more goroutines than slots
 }
 
-// TryBegin records c, and returns the slot to pass to End. It is short enough to
-// inline. If it fails, BeginSlowly must follow.
+// TryBegin records c, and returns the slot to pass to End. If it fails, BeginSlowly must follow.
 func (r *Record) TryBegin(c Call) (slot *Slot, begun bool) {
-	next := r.last.Add(1)
+	next := r.last.Load() + 1
+	release.Store32(&r.last, next) // Of two goroutines that pick one slot, the swap below lets only one have it.
 	slot = &r.slots[next%ringSize]
 	return slot, next%PaceEvery != 0 && moved.Load() && slot.CompareAndSwap(slot.Load()&^uint64(activeBit), uint64(c|activeBit))
 }
@@ -54,7 +56,7 @@ func (r *Record) BeginSlowly(c Call) *Slot {
 
 // End records that c has returned.
 func (c Call) End(slot *Slot) {
-	slot.Store(uint64(c))
+	release.Store64(&slot.Uint64, uint64(c))
 	c.noteProgress()
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/release"
 )
 
 // Do runs the work of a public call, and raises its failure.
@@ -112,7 +113,7 @@ func (b *Base) takeTurn() bool {
 // Leave ends a call that has succeeded.
 func (b *Base) Leave(c call.Call, slot *call.Slot) {
 	if c.IsCollective() {
-		b.turn.Store(b.FromGo() << 1)
+		release.Store64(&b.turn, b.FromGo()<<1)
 	}
 	if gate.Load() != 0 {
 		leaveObserved(slot.Ticket)

@@ -9,13 +9,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/release"
 )
 
 // Pin holds one buffer in place, or a copy of one. Nil holds none.
 type Pin struct {
 	pinner runtime.Pinner
-	// copied is set while the pin is one of copyPins, and is in use. The copy is at room.
-	copied atomic.Bool
+	// copied is 1 while the pin is one of copyPins, and is in use. The copy is at room.
+	copied atomic.Uint32
 	room   unsafe.Pointer
 }
 
@@ -56,7 +58,7 @@ func HoldOrCopy(ptr unsafe.Pointer, bytes int) (*Pin, unsafe.Pointer) {
 		first := uint64(uintptr(ptr)) * 0x9e3779b97f4a7c15 >> (64 - copyBits)
 		for _, i := range [...]uint64{first, first ^ 1} {
 			p := &copyPins[i]
-			if p.copied.CompareAndSwap(false, true) {
+			if p.copied.CompareAndSwap(0, 1) {
 				copy(unsafe.Slice((*byte)(p.room), bytes), unsafe.Slice((*byte)(ptr), bytes))
 				return p, p.room
 			}
@@ -77,7 +79,7 @@ func (p *Pin) Release() {
 	switch {
 	case p == nil:
 	case p.room != nil:
-		p.copied.Store(false)
+		release.Store32(&p.copied, 0)
 	default:
 		p.pinner.Unpin()
 		spares.Put(p)

@@ -84,7 +84,7 @@ func TestPinsOnceTheCopiesAreTaken(t *testing.T) {
 	}
 	assert.True(t, isCollected(array))
 	for i := range copyPins {
-		assert.False(t, copyPins[i].copied.Load(), "copy %d is still taken", i)
+		assert.Zero(t, copyPins[i].copied.Load(), "copy %d is still taken", i)
 	}
 }
 

@@ -18,34 +18,19 @@ import (
 
 const kib, mib = 1 << 10, 1 << 20
 
-var plottedSizes = []int{8, 64, kib, 8 * kib, 64 * kib, mib}
-
 func chars(buf []byte) *C.char { return (*C.char)(unsafe.Pointer(&buf[0])) }
 
-// schedule says how many rounds a race has, and about how many milliseconds each lasts.
-type schedule struct {
-	prefix               string
-	rounds, milliseconds int
-}
+// shortRounds is the number of rounds in a race of short calls. Each lasts about a millisecond.
+const shortRounds = 101
 
-// Short rounds give the cost of a call. Only long ones, like a program's own
-// loop, last until Go's monitor thread steps in.
-var short, sustained = schedule{"", 101, 1}, schedule{"sustained ", 5, 30}
+func timesFor(bytes int) int { return max(4*mib/(bytes+4*kib), 2) }
 
-func (s schedule) timesFor(bytes int) int { return s.milliseconds * max(4*mib/(bytes+4*kib), 2) }
-
+// measureCalls is a tool for tuning. Its C loops run in our process and under our settings, so they show only what the Go side adds.
 func measureCalls(world *comm.Comm) {
-	for _, bytes := range plottedSizes {
-		short.pingPong(world, bytes)
-	}
-	for _, bytes := range []int{8, kib, mib} {
-		sustained.pingPong(world, bytes)
-	}
-	for _, s := range []schedule{short, sustained} {
-		s.allreduce(world, 8)
-		s.allreduce(world, mib)
-		s.halo(world)
-	}
+	pingPong(world, 8)
+	pingPong(world, kib)
+	allreduce(world, 8)
+	persistentBatch(world)
 	extremes(world, 8)
 	extremes(world, mib)
 	put(world)
@@ -68,9 +53,9 @@ func ourPingPong[T any](world *comm.Comm, buf []T, times int) {
 }
 
 // Each loop is written out, since a closure around a call would be measured too.
-func (s schedule) pingPong(world *comm.Comm, bytes int) {
-	buf, rank, times := make([]byte, bytes), world.Rank(), s.timesFor(bytes)
-	race(world, fmt.Sprint(s.prefix, "pingpong ", bytes), s.rounds, 2*times, contenders{
+func pingPong(world *comm.Comm, bytes int) {
+	buf, rank, times := make([]byte, bytes), world.Rank(), timesFor(bytes)
+	race(world, fmt.Sprint("pingpong ", bytes), shortRounds, 2*times, contenders{
 		"C": func() { cPingPong(world, buf, times) },
 		"cgo": func() {
 			for range times {
@@ -86,10 +71,10 @@ func (s schedule) pingPong(world *comm.Comm, bytes int) {
 	})
 }
 
-func (s schedule) allreduce(world *comm.Comm, bytes int) {
-	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), s.timesFor(bytes)
+func allreduce(world *comm.Comm, bytes int) {
+	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), timesFor(bytes)
 	cIn, cOut, count := (*C.double)(&in[0]), (*C.double)(&out[0]), C.int(len(in))
-	race(world, fmt.Sprint(s.prefix, "allreduce ", bytes), s.rounds, times, contenders{
+	race(world, fmt.Sprint("allreduce ", bytes), shortRounds, times, contenders{
 		"C": func() { C.allreduce_loop(cIn, cOut, count, C.int(times)) },
 		"cgo": func() {
 			for range times {
@@ -104,8 +89,8 @@ func (s schedule) allreduce(world *comm.Comm, bytes int) {
 	})
 }
 
-func (s schedule) halo(world *comm.Comm) {
-	times := 400 * s.milliseconds
+func persistentBatch(world *comm.Comm) {
+	const times = 400
 	cells, other := make([]byte, 8*kib), 1-world.Rank()
 	requests := make([]*comm.Request, 8)
 	for i := range 4 {
@@ -114,7 +99,7 @@ func (s schedule) halo(world *comm.Comm) {
 	}
 	batch := get(comm.NewBatch(requests...))
 	C.halo_init(chars(cells), kib, C.int(world.Rank())) // The batch keeps cells pinned.
-	race(world, s.prefix+"halo", s.rounds, times, contenders{
+	race(world, "halo", shortRounds, times, contenders{
 		"C": func() { C.halo_loop(C.int(times)) },
 		"cgo": func() {
 			for range times {
@@ -138,7 +123,7 @@ func put(world *comm.Comm) {
 	buf, other, handle := make([]byte, 8), 1-world.Rank(), C.int(get(w.Fortran()))
 	must(w.LockAll())
 	var pinner runtime.Pinner
-	race(world, "put", short.rounds, times, contenders{
+	race(world, "put", shortRounds, times, contenders{
 		"cgo": func() {
 			for range times {
 				pinner.Pin(&buf[0])

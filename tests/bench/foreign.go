@@ -15,7 +15,7 @@ var foreignWork = []struct {
 func measureForeign(world *comm.Comm) {
 	const times = 1000
 	for i, work := range foreignWork {
-		race(world, "foreign "+work.name, short.rounds, times*work.calls, contenders{
+		race(world, "foreign "+work.name, shortRounds, times*work.calls, contenders{
 			"C":  func() { C.direct_loop(C.int(i), times) },
 			ours: func() { C.wrapped_loop(C.int(i), times) },
 		})

@@ -1,4 +1,4 @@
-"""Races mpi4py's ping-pong against the C loop, in alternating rounds of one job."""
+"""Races mpi4py's ping-pong of a small value against the C loop, in alternating rounds of one job."""
 
 import ctypes
 import statistics
@@ -9,22 +9,6 @@ from mpi4py import MPI
 
 world = MPI.COMM_WORLD
 loops = ctypes.CDLL(sys.argv[1])
-
-
-def ratio(size: int) -> float:
-    buf, rank, times = ctypes.create_string_buffer(size), world.rank, max(2**22 // (size + 4096), 2)
-    message = [buf, MPI.BYTE]
-    world.Barrier()
-    began = time.perf_counter()
-    loops.pingpong_loop(buf, size, rank, times)
-    middle = time.perf_counter()
-    for _ in range(times):
-        if rank == 0:
-            world.Send(message, 1)
-        world.Recv(message, 1 - rank)
-        if rank == 1:
-            world.Send(message, 0)
-    return (time.perf_counter() - middle) / (middle - began)
 
 
 def value_ratio() -> float:
@@ -45,8 +29,3 @@ def value_ratio() -> float:
 median = statistics.median(value_ratio() for _ in range(101))
 if world.rank == 0:
     print(f"value: mpi4py/C = {median}")
-
-for size in map(int, sys.argv[2].split()):
-    median = statistics.median(ratio(size) for _ in range(51))
-    if world.rank == 0:
-        print(f"pingpong {size}: mpi4py/C = {median}")

@@ -22,7 +22,7 @@ func structs(world *comm.Comm) {
 		position, velocity [3]float64
 	}
 	particles, bytes := make([]particle, 1000), make([]byte, 56_000)
-	race(world, "structs", short.rounds, 2*times, contenders{
+	race(world, "structs", shortRounds, 2*times, contenders{
 		"bytes": func() { ourPingPong(world, bytes, times) },
 		ours:    func() { ourPingPong(world, particles, times) },
 	})
@@ -30,7 +30,7 @@ func structs(world *comm.Comm) {
 
 func minLoc(world *comm.Comm) {
 	const times = 1000
-	race(world, "minloc", short.rounds, times, contenders{
+	race(world, "minloc", shortRounds, times, contenders{
 		"C": func() { C.minloc_loop(C.int(world.Rank()), times) },
 		ours: func() {
 			for range times {
@@ -50,7 +50,7 @@ func values(world *comm.Comm) {
 		Weight float64
 	}
 	buf, rank := make([]byte, 8), world.Rank()
-	race(world, "value", short.rounds, 2*times, contenders{
+	race(world, "value", shortRounds, 2*times, contenders{
 		"C": func() { cPingPong(world, buf, times) },
 		ours: func() {
 			for range times {

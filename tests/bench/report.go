@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 )
 
@@ -36,14 +35,10 @@ func (f figures) table() string {
 	allocations := 0.0
 	for _, r := range []struct{ work, key, toCgo, toC string }{
 		{"Ping-pong, 8 B", "pingpong 8", "1.15", ""}, {"Ping-pong, 1 KiB", "pingpong 1024", "1.15", ""}, {"Allreduce, 8 B", "allreduce 8", "1.15", ""},
-		{"Ping-pong, 1 MiB", "pingpong 1048576", "1.05", "1.05"}, {"Allreduce, 1 MiB", "allreduce 1048576", "1.05", "1.05"},
 		{"Halo, 8 of 1 KiB", "halo", "", "1.10"}, {"Put and Flush, 8 B", "put", "1.15", ""},
 	} {
 		row(r.work, "× bare cgo", r.toCgo, f.of("%s: %s/cgo", r.key, ours))
 		row(r.work, "× C", r.toC, f.of("%s: %s/C", r.key, ours))
-		row(r.work, "× bare cgo, sustained", r.toCgo, f.of("sustained %s: %s/cgo", r.key, ours))
-		row(r.work, "× C, sustained", r.toC, f.of("sustained %s: %s/C", r.key, ours))
-		row(r.work, "mpi4py × C", "", f.of("%s: mpi4py/C", r.key))
 		allocations += f.of("%s: allocations", r.key)
 	}
 	row("All of the above", "allocations", "0", allocations)
@@ -124,40 +119,5 @@ func (f figures) table() string {
 	row("From a kill to the next step, shrinking", "s", "1", f.of("recovery with 0 spares"))
 	row("From a kill to the next step, with a spare", "s", "1", f.of("recovery with 1 spares"))
 	row("From a kill to the next step, under mpiguard run", "s", "3 and a start", f.of("restart"))
-	for _, bytes := range longSizes {
-		// Where its two cores lie decides a job's speed, so like is compared with like.
-		if key := fmt.Sprint("long ", bytes); f[key] != nil {
-			with := f["single copy "+key]
-			row("Single copy off, "+sizeName(bytes), "× on, fastest jobs", "", slices.Min(f[key])/slices.Min(with))
-			row("Single copy off, "+sizeName(bytes), "× on, slowest jobs", "", slices.Max(f[key])/slices.Max(with))
-			row("Single copy off, "+sizeName(bytes), "the same, large fragments", "", slices.Max(f["tuned "+key])/slices.Max(with))
-			row("The cure for TCP, "+sizeName(bytes), "× without", "", f.of("TCP %s", key)/f.of("TCP uncured %s", key))
-		}
-	}
 	return text.String()
-}
-
-// plot draws latency against size, both on logarithmic scales.
-func (f figures) plot(library string) string {
-	x := func(bytes int) float64 { return 70 + 30*math.Log2(float64(bytes)/8) }
-	y := func(seconds float64) float64 { return 330 - 90*math.Log10(seconds/1e-7) }
-	var svg strings.Builder
-	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 620 370" font-family="sans-serif" font-size="12">` + "\n")
-	fmt.Fprintf(&svg, `<rect width="620" height="370" fill="white"/><text x="70" y="24">One-way latency of a ping-pong, %s</text>`+"\n", library)
-	for _, microseconds := range []float64{0.1, 1, 10, 100} {
-		fmt.Fprintf(&svg, `<path d="M70 %.0fH580" stroke="#ddd"/><text x="62" y="%.0[1]f" text-anchor="end">%g µs</text>`+"\n", y(microseconds/1e6), microseconds)
-	}
-	for _, bytes := range plottedSizes {
-		fmt.Fprintf(&svg, `<text x="%.0f" y="350" text-anchor="middle">%s</text>`+"\n", x(bytes), sizeName(bytes))
-	}
-	for i, name := range []string{"C", "cgo", ours, "mpi4py"} {
-		var points string
-		for _, bytes := range plottedSizes {
-			points += fmt.Sprintf("%.0f,%.1f ", x(bytes), y(f.of("pingpong %d: C", bytes)*f.of("pingpong %d: %s/C", bytes, name)))
-		}
-		if colour := []string{"#555", "#e69f00", "#0072b2", "#cc79a7"}[i]; !strings.Contains(points, "NaN") {
-			fmt.Fprintf(&svg, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/><text x="90" y="%d" fill="%[2]s">%[4]s</text>`+"\n", points, colour, 80+16*i, name)
-		}
-	}
-	return svg.String() + "</svg>\n"
 }

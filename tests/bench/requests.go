@@ -22,7 +22,7 @@ func measureRequests(world *comm.Comm) {
 func exchange(world *comm.Comm, pairs, bytes int) {
 	times, other, ctx := 1200/pairs, 1-world.Rank(), context.Background()
 	cells, requests := make([]byte, 2*pairs*bytes), make([]*comm.Request, 2*pairs)
-	race(world, fmt.Sprint("exchange ", pairs), short.rounds, times, contenders{
+	race(world, fmt.Sprint("exchange ", pairs), shortRounds, times, contenders{
 		"C": func() { C.exchange_loop(chars(cells), C.int(pairs), C.int(bytes), C.int(other), C.int(times)) },
 		ours: func() {
 			for range times {
@@ -61,7 +61,7 @@ func waitAny(world *comm.Comm) {
 func iallreduce(world *comm.Comm) {
 	const times = 500
 	in, out, ctx := make([]float64, 1), make([]float64, 1), context.Background()
-	race(world, "iallreduce", short.rounds, times, contenders{
+	race(world, "iallreduce", shortRounds, times, contenders{
 		"C": func() { C.iallreduce_loop((*C.double)(&in[0]), (*C.double)(&out[0]), times) },
 		ours: func() {
 			for range times {
@@ -74,7 +74,7 @@ func iallreduce(world *comm.Comm) {
 func smallCollectives(world *comm.Comm) {
 	const times = 1000
 	out, in, counts, other := make([]byte, kib), make([]byte, kib), []int{128, 128}, 1-world.Rank()
-	race(world, "alltoallv", short.rounds, times, contenders{
+	race(world, "alltoallv", shortRounds, times, contenders{
 		"C": func() { C.alltoallv_loop(chars(out), chars(in), 128, times) },
 		"cgo": func() {
 			for range times {
@@ -87,7 +87,7 @@ func smallCollectives(world *comm.Comm) {
 			}
 		},
 	})
-	race(world, "sendrecv", short.rounds, times, contenders{
+	race(world, "sendrecv", shortRounds, times, contenders{
 		"C": func() { C.sendrecv_loop(chars(out), chars(in), kib, C.int(other), times) },
 		"cgo": func() {
 			for range times {
@@ -100,7 +100,7 @@ func smallCollectives(world *comm.Comm) {
 			}
 		},
 	})
-	race(world, "allgather", short.rounds, times, contenders{
+	race(world, "allgather", shortRounds, times, contenders{
 		"C": func() { C.allgather_loop(chars(out), chars(in), 8, times) },
 		"cgo": func() {
 			for range times {
@@ -117,7 +117,7 @@ func smallCollectives(world *comm.Comm) {
 
 // extremes compares our operation for Max of floats with Sum, and with the library's own.
 func extremes(world *comm.Comm, bytes int) {
-	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), short.timesFor(bytes)
+	in, out, times := make([]float64, bytes/8), make([]float64, bytes/8), timesFor(bytes)
 	with := func(op comm.Op) func() {
 		return func() {
 			for range times {
@@ -125,7 +125,7 @@ func extremes(world *comm.Comm, bytes int) {
 			}
 		}
 	}
-	race(world, fmt.Sprint("max ", bytes), short.rounds, times, contenders{
+	race(world, fmt.Sprint("max ", bytes), shortRounds, times, contenders{
 		"C":   func() { C.max_loop((*C.double)(&in[0]), (*C.double)(&out[0]), C.int(len(in)), C.int(times)) },
 		"Sum": with(comm.Sum),
 		ours:  with(comm.Max),

@@ -74,10 +74,11 @@ func besideASolver(world *comm.Comm, work string, series *checkpoint.Series, ite
 
 // compareSaving runs the demo's solver with 128 MiB a rank for about 20 s, and has it save about every 5 s.
 func (f figures) compareSaving(scratch string) {
+	demo := command(scratch, "mpirun-demo")
 	heat := func(steps int, flags ...string) float64 {
 		defer func() { must(os.RemoveAll(scratch + "/heat")) }()
 		return timed(func() {
-			launch(2, append([]string{scratch + "/demo", "heat", "-size", "5792", "-steps", fmt.Sprint(steps)}, flags...)...)
+			launch(2, append([]string{demo, "heat", "-size", "5792", "-steps", fmt.Sprint(steps)}, flags...)...)
 		})
 	}
 	every := int(5 * 40 / (heat(50) - heat(10)))

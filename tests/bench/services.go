@@ -142,16 +142,3 @@ func mapTasks(world *comm.Comm) {
 		must(os.Remove(path))
 	}
 }
-
-// measureLong gives plain times, for jobs with and without single copy.
-func measureLong(world *comm.Comm) {
-	for _, bytes := range longSizes {
-		buf, seconds := filled(bytes), make([]float64, min(max(64*mib/bytes, 5), 101))
-		for i := range seconds {
-			seconds[i] = timed(func() { cPingPong(world, buf, 1) })
-		}
-		emit(world, median(seconds), "long %d", bytes)
-	}
-}
-
-var longSizes = []int{64 * kib, mib, 8 * mib, 64 * mib}

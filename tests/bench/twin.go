@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +17,7 @@ import (
 var (
 	chosenRows = flag.String("rows", "", "with -twin, a regular expression for the rows to measure; such a run is not kept")
 	duration   = flag.Duration("for", 30*time.Second, "with -twin, how long jobs go on alternating")
+	sampleTime = flag.Duration("sample", usualSample, "with -twin, about how long a sample lasts; on a busy machine, fewer short ones are disturbed")
 	variant    = flag.String("variant", "", "with -twin, a further command to race, such as \"env NAME=VALUE build/bench\" or another build")
 	farFrom    = flag.Duration("far", 250*time.Nanosecond, "with -twin, the round trip of a cache line from which two cores count as far apart")
 )
@@ -47,12 +46,16 @@ func twinRows() (rows []twinRow) {
 	return append(rows, twinRow{"A solver's step", "solver", 8})
 }
 
-// times makes a sample last for about 10 ms, so that it has its share of garbage collection and of Go's monitor thread.
+// usualSample is long enough to have its share of the wake-ups of Go's monitor thread and of our poller.
+const usualSample = 10 * time.Millisecond
+
+// times is how often a sample repeats the work. It goes by a guess of the time, which is the same for all programs.
 func (r twinRow) times() int {
+	guess := time.Duration(600 + r.bytes/8)
 	if r.work == "solver" {
-		return 100
+		guess = 50 * time.Microsecond
 	}
-	return max(80*mib/(r.bytes+5*kib), 4)
+	return max(int(*sampleTime/guess), 4)
 }
 
 // twinTimes holds one library's samples, in seconds, by twinKey.
@@ -75,16 +78,14 @@ func modeOf(roundTrip float64) string {
 
 // compareWithTwin lets whole jobs of each program take turns. All have the same launcher and environment.
 func compareWithTwin(scratch string) {
-	pattern, err := regexp.Compile("(?i)" + *chosenRows)
-	if err != nil {
-		log.Panicf("-rows: %v", err)
-	}
+	pattern := matching("rows", *chosenRows)
 	rows := slices.DeleteFunc(twinRows(), func(r twinRow) bool { return !pattern.MatchString(r.name) })
 	if len(rows) == 0 {
-		log.Panicf("-rows %q matches none of the rows, which have names like %q", *chosenRows, twinRows()[0].name)
+		panic(fmt.Sprintf("-rows %q matches none of the rows, which have names like %q", *chosenRows, twinRows()[0].name))
 	}
 	line := scratch + "/line"
-	args := []string{line, strconv.Itoa(max(40/len(rows), 3))}
+	samples := max(int(400*time.Millisecond/max(*sampleTime, 2*time.Millisecond))/len(rows), 3)
+	args := []string{line, strconv.Itoa(samples)}
 	for _, r := range rows {
 		args = append(args, r.work, strconv.Itoa(r.bytes), strconv.Itoa(r.times()))
 	}
@@ -96,18 +97,23 @@ func compareWithTwin(scratch string) {
 	if *variant != "" {
 		programs, commands[variantOfOurs] = append(programs, variantOfOurs), append(strings.Fields(*variant), "-part", "twin")
 	}
+	// What scripts/with-mpi sets for crowded tests would keep Open MPI from binding ranks to cores, and make MPICH yield them.
+	launcher := []string{
+		"env", "-u", "LD_PRELOAD", "-u", "OMPI_MCA_rmaps_base_oversubscribe", "-u", "PRTE_MCA_rmaps_default_mapping_policy",
+		os.Getenv("MPITEST_LAUNCHER"), "-n", "2",
+	}
 	times := twinTimes{Samples: figures{}}
-	for began := time.Now(); len(times.Samples) == 0 || time.Since(began) < *duration; {
-		for _, program := range programs {
-			must(os.WriteFile(line, make([]byte, 8), 0o600))
-			times.collect(rows, program, launch(2, slices.Concat(commands[program], args)...))
-		}
+	began := time.Now()
+	for job := 0; job == 0 || job%len(programs) != 0 || time.Since(began) < *duration; job++ {
+		program := programs[job%len(programs)]
+		must(os.WriteFile(line, make([]byte, 8), 0o600))
+		times.collect(rows, program, run(slices.Concat(launcher, commands[program], args)...))
 	}
 	library := mpi.Library()
 	major, _, _ := strings.Cut(library.Version, ".")
 	times.Library = library.Vendor + " " + major
 	fmt.Printf("%s %s\n\n%s\n", library.Vendor, library.Version, times.details(rows, programs))
-	if *chosenRows == "" {
+	if *chosenRows == "" && *sampleTime == usualSample {
 		fmt.Print(ratioTables(times.keep()))
 	}
 }
