@@ -22,14 +22,34 @@ func (j *job) dropNeedlessGuard() error {
 	return native.DropNeedlessGuard(cmp.Or(j.private, native.Self()))
 }
 
+// warnOfSlowNetwork speaks once for the job. The first rank's host may be the only one that has the setting, or no card.
+func (j *job) warnOfSlowNetwork() error {
+	worst := []int32{int32(native.CostlyHazard())}
+	if j.Peers {
+		if err := native.Combine(j.private, worst, native.Max); err != nil {
+			return err
+		}
+	}
+	if hazard := native.PageHazard(worst[0]); hazard != native.NoHazard && j.isFirst() {
+		report.Warn("the RDMA network's registration caches are off, which can make long messages up to 6 times slower; " + hazard.Advice())
+	}
+	return nil
+}
+
 func warnOfLapsedCures() {
 	var lapsed []string
+	advice := ""
 	for _, quirk := range native.Quirks() {
-		if why := quirk.Lapse(); why != "" {
-			lapsed = append(lapsed, fmt.Sprintf("%s=%s (%s), so %s", quirk.Variable, quirk.Value, why, quirk.Fault))
+		why := quirk.Lapse()
+		if why == "" {
+			continue
+		}
+		lapsed = append(lapsed, fmt.Sprintf("%s=%s (%s), so %s", quirk.Variable, quirk.Value, why, quirk.Fault))
+		if quirk.IsOfCache() {
+			advice = "; the registration caches are not safe as they are: " + native.CacheAdvice()
 		}
 	}
 	if lapsed != nil {
-		report.Warn("a cure is not in force, and must be set for all ranks before MPI starts: " + strings.Join(lapsed, "; "))
+		report.Warn("a cure is not in force, and must be set for all ranks before MPI starts: " + strings.Join(lapsed, "; ") + advice)
 	}
 }

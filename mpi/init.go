@@ -109,7 +109,7 @@ func (j *job) start(opts []Option) (err error) {
 	defer j.watchStart()()
 	for _, step := range []func() error{
 		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.greetPeers,
-		j.dropNeedlessGuard, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
+		j.dropNeedlessGuard, j.warnOfSlowNetwork, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err

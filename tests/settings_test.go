@@ -71,7 +71,7 @@ func uncured(p program, settings ...string) program {
 func TestCuresMeetTheSitesSettings(t *testing.T) {
 	t.Parallel()
 	const warning = "warning: a cure is not in force"
-	launch(t, 2, uncured(showsCures)).succeeds().says("UCX_RCACHE_ENABLE=n cured true", "FI_MR_CACHE_MONITOR=userfaultfd").times(0, "cured false")
+	launch(t, 2, uncured(showsCures)).succeeds().says("UCX_RCACHE_ENABLE=n cured true").times(0, "cured false")
 	launch(t, 2, uncured(showsCures, "UCX_RCACHE_ENABLE=try")).exits(0).times(1, warning+".*UCX_RCACHE_ENABLE").says("=try cured false")
 	if !isOpenMPI() {
 		return

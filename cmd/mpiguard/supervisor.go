@@ -88,7 +88,7 @@ func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 	run.Post(s.posted)
 	run.PostDeaths(s.deaths)
 	cmd := exec.Command(s.command[0], s.command[1:]...)
-	cmd.Env = append(os.Environ(), run.Environment()...)
+	cmd.Env = slices.Concat(os.Environ(), run.Environment(), launcher.KeepPagesEnvironment(os.Getenv, s.command[0]))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, commandAttributes()
 	stdin, release, err := s.input.fromTheStart()
 	if err != nil {

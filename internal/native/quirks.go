@@ -4,7 +4,6 @@ package native
 import "C"
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +22,8 @@ type Quirk struct {
 	alike []string
 	// mustMatch says that ranks with and without the value can crash or hang each other.
 	mustMatch bool
+	// obstacle, if there is one, says why the value would make the library fail here, or returns "".
+	obstacle func() string
 }
 
 // fault is one of the flags of quirks.h.
@@ -58,13 +59,7 @@ func withOwnSharedMemory(l Library) bool {
 
 func withULFM(Library) bool { return ULFM() }
 
-// withVerbs keeps UCX from warning of a variable that none of its modules reads.
-func withVerbs(Library) bool {
-	devices, _ := filepath.Glob("/sys/class/infiniband/*")
-	return devices != nil
-}
-
-// A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it.
+// A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it. The registration caches are in caches.go.
 var quirks = []Quirk{
 	{applies: openMPI, flag: C.MPIGUARD_OVERRUNS,
 		Fault: "a long message is written past the buffer of a truncated receive: the receive guards itself, unless all ranks have the next cure"},
@@ -74,16 +69,8 @@ var quirks = []Quirk{
 		Fault: "with single copy, MPI_Win_create can fail when the parts of a split communicator call it at once"},
 	{applies: openMPI4, flag: C.MPIGUARD_SHARES_WINDOW_FILES,
 		Fault: "with single copy, MPI_Win_allocate can fail in the same way: on one host, a shared window stands in"},
-	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2",
+	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2,shmem3",
 		Fault: "MPI_Init fails now and then, if the address that PMIx wants for its shared memory is taken"},
-	{applies: openMPI, Variable: "OMPI_MCA_mpi_leave_pinned", Value: "0", alike: []string{"false", "no", "disabled"},
-		Fault: "Open MPI's registration cache is not told when Go releases memory"},
-	{applies: every, Variable: "UCX_RCACHE_ENABLE", Value: "n", alike: []string{"no", "off", "0"},
-		Fault: "UCX's registration cache is not told when Go releases memory"},
-	{applies: withVerbs, Variable: "UCX_IB_REG_METHODS", Value: "direct", alike: []string{"odp"},
-		Fault: "older versions of UCX have a second such cache for InfiniBand"},
-	{applies: every, Variable: "FI_MR_CACHE_MONITOR", Value: "userfaultfd", alike: []string{"kdreg2", "disabled"},
-		Fault: "libfabric's registration cache may not be told when Go releases memory"},
 	{applies: every, Fault: "Min and Max lose a NaN, or give each rank another result: reductions of floats use our own operation"},
 	{applies: every, Fault: "a collective transfer that fails on one rank can hang the others: it is used for blocks only, with room reserved"},
 	{applies: openMPI, flag: C.MPIGUARD_LOSES_WRITE_ERRORS,
@@ -147,7 +134,8 @@ var quirks = []Quirk{
 // Quirks returns those of the linked library.
 func Quirks() []Quirk {
 	library := Linked()
-	return slices.DeleteFunc(slices.Clone(quirks), func(q Quirk) bool { return !q.applies(library) })
+	own := slices.DeleteFunc(slices.Clone(quirks), func(q Quirk) bool { return !q.applies(library) })
+	return append(own, quirksOfCaches(library)...)
 }
 
 var faults = sync.OnceValue(func() (all fault) {

@@ -10,3 +10,14 @@ const void *mpiguard_open_mpi_parameter(const char *name) {
 	const void *value = NULL;
 	return find && get && find(name, &index) == 0 && get(index, &value, NULL, NULL) == 0 ? value : NULL;
 }
+
+// Gives 100 times the major version of UCX plus the minor, or 0. It loads nothing, since UCX installs hooks as it loads.
+int mpiguard_ucx_version(void) {
+	void *library = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
+	if (!library) return 0;
+	void (*get)(unsigned *, unsigned *, unsigned *) = dlsym(library, "ucp_get_version");
+	unsigned major = 0, minor = 0, release;
+	if (get) get(&major, &minor, &release);
+	dlclose(library);
+	return (int)(100 * major + minor);
+}

@@ -64,7 +64,7 @@ func ChooseCures(foreignRanks bool) {
 	// Even an mpiguard program may start MPI before its Go code is loaded.
 	mayDiffer := foreignRanks || launcher.StartsSeveralPrograms()
 	for _, q := range Quirks() {
-		if q.Variable == "" || q.mustMatch && mayDiffer {
+		if q.Variable == "" || q.mustMatch && mayDiffer || q.obstruction() != "" {
 			continue
 		}
 		theirs := configured(q.Variable)
@@ -73,6 +73,13 @@ func ChooseCures(foreignRanks bool) {
 			_ = os.Setenv(q.Variable, value)
 		}
 	}
+}
+
+func (q Quirk) obstruction() string {
+	if q.obstacle == nil {
+		return ""
+	}
+	return q.obstacle()
 }
 
 func withdrawCures() {
@@ -164,7 +171,7 @@ func (q Quirk) Lapse() string {
 	case q.Variable == "", q.Variable == rdmaVariable && avoidsOB1(), q.mustMatch && isUnused(q.Variable):
 		return ""
 	case !q.isCuredBy(q.inForce()):
-		return fmt.Sprintf("it is %q", q.inForce())
+		return cmp.Or(q.obstruction(), fmt.Sprintf("it is %q", q.inForce()))
 	case q.Variable == rdmaVariable && someRankOffers.Load():
 		return "another rank lacks it"
 	case (q.Variable == rdmaVariable || q.mustMatch) && missesForeignRanks(q.Variable):
