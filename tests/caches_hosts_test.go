@@ -21,6 +21,7 @@ func TestCachesOnHostsWithACard(t *testing.T) {
 		return
 	}
 	require.NoError(t, syscall.Mount("mock", "/sys/class", "tmpfs", 0, ""))
+	require.NoError(t, os.Mkdir("/sys/class/net", 0o777))
 	plugIn := func(device, driver string) {
 		require.NoError(t, os.RemoveAll("/sys/class/infiniband"))
 		require.NoError(t, os.MkdirAll("/sys/class/"+device+"/device", 0o777))

@@ -24,7 +24,7 @@ var cacheQuirks = []Quirk{
 		Fault: "UCX's registration cache is not told when Go releases memory"},
 	{applies: withUCXVerbsCache, Variable: "UCX_IB_REG_METHODS", Value: "direct", alike: []string{"odp"},
 		Fault: "older versions of UCX have a second such cache for InfiniBand"},
-	{applies: withUCXVerbsCache, Variable: "UCX_WARN_UNUSED_ENV_VARS", Value: "n", alike: []string{"no", "off", "0", "y", "yes", "on", "1"},
+	{applies: withUCXVerbsCache, Variable: ucxWarningsVariable, Value: "n", alike: []string{"no", "off", "0", "y", "yes", "on", "1"},
 		Fault: "UCX warns on every rank of a variable that its version or build does not read"},
 	{applies: withFabricCache(verbsDevice, "cxi"), Variable: "FI_MR_CACHE_MAX_COUNT", Value: "0", obstacle: fabricNeedsItsCache,
 		Fault: "libfabric's registration cache is not told when Go releases memory"},
@@ -99,6 +99,10 @@ func anyFileMatches(patterns ...string) bool {
 
 // ucxVersion is 100 times the major number plus the minor. It is 0 while UCX is not loaded, as before Init if a plugin brings it.
 func ucxVersion() int { return int(C.mpiguard_ucx_version()) }
+
+const ucxWarningsVariable = "UCX_WARN_UNUSED_ENV_VARS"
+
+func quietLoadedUCX() { C.mpiguard_quiet_ucx() }
 
 func withUCXFrom113(Library) bool {
 	version := ucxVersion()

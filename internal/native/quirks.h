@@ -59,6 +59,7 @@ static inline int mpiguard_has(uint32_t fault) { return (mpiguard_quirks & fault
 
 const void *mpiguard_open_mpi_parameter(const char *name);
 int mpiguard_ucx_version(void);
+void mpiguard_quiet_ucx(void);
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
 extern int mpiguard_needs_no_farewell;

@@ -21,3 +21,9 @@ int mpiguard_ucx_version(void) {
 	dlclose(library);
 	return (int)(100 * major + minor);
 }
+
+// A UCX that has been loaded already has read its variable for this.
+void mpiguard_quiet_ucx(void) {
+	int (*set)(const char *, const char *) = dlsym(RTLD_DEFAULT, "ucs_global_opts_set_value");
+	if (set) set("WARN_UNUSED_ENV_VARS", "n");
+}

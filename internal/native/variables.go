@@ -73,6 +73,9 @@ func ChooseCures(foreignRanks bool) {
 			_ = os.Setenv(q.Variable, value)
 		}
 	}
+	if _, ours := cures.changes[ucxWarningsVariable]; ours {
+		quietLoadedUCX()
+	}
 }
 
 func (q Quirk) obstruction() string {
