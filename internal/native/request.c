@@ -84,9 +84,6 @@ void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
 
 	int64_t deadline = 0;
 	int spinning = steps & MPIGUARD_SPIN;
-	// A short send is usually complete, and is best collected while the other rank's message is still on its way.
-	for (mpiguard_request *r = requests + 1; spinning && r < end; r++)
-		if (!r->done && !r->receives && !test(r)) break;
 	for (mpiguard_request *r = requests; r < end; r++)
 		if (!r->done && !(spinning ? spin(r, &deadline) : test(r))) spinning = 0;
 }

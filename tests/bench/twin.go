@@ -2,8 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -61,6 +63,8 @@ func (r twinRow) times() int {
 // twinTimes holds one library's samples, in seconds, by twinKey.
 type twinTimes struct {
 	Library string
+	// Build is the checksum of the executable that was measured.
+	Build   uint32
 	Samples figures
 }
 
@@ -136,14 +140,28 @@ func (t twinTimes) collect(rows []twinRow, program, output string) {
 	}
 }
 
-// keep stores these times beside the executable, and returns the last of every library.
+// keep stores these times beside the executable, and returns those of every library. Runs of one build add up, since each may see only one mode.
 func (t twinTimes) keep() (all []twinTimes) {
 	prefix := filepath.Dir(get(os.Executable())) + "/twin "
-	must(os.WriteFile(prefix+t.Library+".json", get(json.Marshal(t)), 0o666))
+	own := prefix + t.Library + ".json"
+	t.Build = crc32.ChecksumIEEE(get(os.ReadFile(get(os.Executable()))))
+	if earlier := readTimes(own); earlier.Build == t.Build {
+		for key, samples := range earlier.Samples {
+			t.Samples[key] = append(t.Samples[key], samples...)
+		}
+	}
+	must(os.WriteFile(own, get(json.Marshal(t)), 0o666))
 	for _, path := range get(filepath.Glob(prefix + "*.json")) {
-		var kept twinTimes
-		must(json.Unmarshal(get(os.ReadFile(path)), &kept))
-		all = append(all, kept)
+		all = append(all, readTimes(path))
 	}
 	return all
+}
+
+// readTimes gives no samples if there is no such file.
+func readTimes(path string) (t twinTimes) {
+	data, err := os.ReadFile(path)
+	if !errors.Is(err, os.ErrNotExist) {
+		must(errors.Join(err, json.Unmarshal(data, &t)))
+	}
+	return t
 }
