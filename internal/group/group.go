@@ -90,7 +90,11 @@ func (id Identity) Renewed() (Identity, error) {
 }
 
 // ChildID returns, without a message, an ID for the nth thing made from the object.
-func (id *Identity) ChildID(n uint64) uint64 { return Mix(id.ID, n)&^guessed | id.ID&guessed }
+func (id *Identity) ChildID(n uint64) uint64 {
+	// IDs may be as close to each other as the numbers are, so the ID is mixed by itself first.
+	const salt = 1 << 62
+	return Mix(Mix(id.ID, salt), n)&^guessed | id.ID&guessed
+}
 
 // Mix adds a word to a digest.
 func Mix(digest, word uint64) uint64 {
