@@ -115,8 +115,8 @@ func sweepMessages(c *comm.Comm) error {
 	return errors.Join(faults...)
 }
 
-// withSingleCopy undoes the cures for Open MPI's long messages, as a user may.
-var withSingleCopy = []string{"OMPI_MCA_pml_ob1_max_rdma_per_request=4", "OMPI_MCA_btl_vader_single_copy_mechanism=cma"}
+// withSingleCopy undoes both cures for Open MPI's long messages, as a user may.
+var withSingleCopy = []string{"OMPI_MCA_pml_ob1_max_rdma_per_request=4", "OMPI_MCA_btl_self_flags=send,put,get,inplace"}
 
 func TestTruncationStaysInsideTheBuffer(t *testing.T) {
 	all := transports()
@@ -161,7 +161,7 @@ func TestTruncationWhereOneRankLacksTheCure(t *testing.T) {
 		t.Skip("this library lacks Open MPI's parameters")
 	}
 	t.Parallel()
-	both := uncured(sweepsAndRefusesAValue).with(":", "-n", "1").with(uncured(sweepsAndRefusesAValue, withSingleCopy[0])...)
+	both := uncured(sweepsAndRefusesAValue).with(":", "-n", "1").with(uncured(sweepsAndRefusesAValue, withSingleCopy...)...)
 	launch(t, 1, both).exits(0).says("refused: true").times(1, `warning: .*max_rdma_per_request=0 \(another rank lacks it\)`)
 }
 
@@ -199,7 +199,7 @@ var unequal = map[string]func(c *comm.Comm, in, out []byte) error{
 
 // After such a call the library is in no state for another, so each has a job of its own.
 var makesUnequalCall = defineRun(func(_ context.Context, world *comm.Comm) error {
-	length := []int{get(strconv.Atoi(arg(1))), 8}[world.Rank()]
+	length := get(strconv.Atoi(arg(1 + world.Rank())))
 	out, untouched := guarded(length)
 	check := func() { fmt.Println("memory is untouched:", untouched()) }
 	defer time.AfterFunc(time.Second, check).Stop() // The call may hang.
@@ -213,13 +213,13 @@ func TestTruncatedCollectives(t *testing.T) {
 	names := slices.Sorted(maps.Keys(transports()))
 	for i, call := range slices.Sorted(maps.Keys(unequal)) {
 		for j, transport := range names {
-			for k, length := range []int{1 << 20, 64, 4<<10 + 2, 64<<10 + 2} {
+			for k, pair := range [][2]int{{1 << 20, 8}, {64, 8}, {4<<10 + 2, 8}, {64<<10 + 2, 8}, {1 << 20, 768 << 10}} {
 				if !*sweep && (k > 0 || i%len(names) != j) {
 					continue
 				}
-				t.Run(fmt.Sprint(call, " ", transport, " ", length), func(t *testing.T) {
+				t.Run(fmt.Sprint(call, " ", transport, " ", pair), func(t *testing.T) {
 					t.Parallel()
-					launch(t, 2, makesUnequalCall.with(call, fmt.Sprint(length)), transports()[transport]...).fails().
+					launch(t, 2, makesUnequalCall.with(call, fmt.Sprint(pair[0]), fmt.Sprint(pair[1])), transports()[transport]...).fails().
 						times(0, "untouched: false|SIGSEGV").says(call + `.*(\n.*)*truncation_test.go:\d+|ranks disagree`)
 				})
 			}
@@ -231,7 +231,7 @@ func TestTruncatedCollectives(t *testing.T) {
 func TestTruncatedCollectivesOfTwoPrograms(t *testing.T) {
 	t.Parallel()
 	for _, call := range []string{"Bcast", "Iallreduce"} {
-		p := uncured(makesUnequalCall.with(call, fmt.Sprint(1<<20)))
+		p := uncured(makesUnequalCall.with(call, fmt.Sprint(1<<20), "8"))
 		launch(t, 1, p.with(":", "-n", "1").with(p...)).fails().times(0, "untouched: false|SIGSEGV").
 			says(call + `.*(\n.*)*truncation_test.go:\d+|ranks disagree`)
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -54,11 +53,6 @@ func TestWindowOverASlice(t *testing.T) {
 			whole := make([]int16, 32)
 			mine := whole[8+skip:][:world.Rank()]
 			w, err := win.Create(world, mine)
-			if isOpenMPI() && mpi.Library().Version < "5" {
-				assert.ErrorIs(t, err, errors.ErrUnsupported)
-				assert.ErrorContains(t, err, "use Allocate")
-				return
-			}
 			require.NoError(t, err)
 			checkAccess(t, world, w, mine, -1)
 			clear(mine)

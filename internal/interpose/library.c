@@ -9,6 +9,8 @@
 #include "next.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #if MPIGUARD_ULFM
 __attribute__((weak)) int opal_progress(void) {
@@ -27,7 +29,18 @@ __attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
 }
 #endif
 
-#if MPIGUARD_ABI != MPIGUARD_ABI_OPEN_MPI
+#if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI
+// Open MPI 4 names a window's file after the number of its communicator, which the parts of a split one have in common.
+// Open MPI 5 adds the process ID, and so do we. The other ranks are told the name, so they need not do the same.
+__attribute__((weak)) int opal_shmem_segment_create(void *segment, const char *path, size_t size) {
+	static void *found;
+	__typeof__(opal_shmem_segment_create) *next = function_of(&found, "opal_shmem_segment_create", NULL);
+	if (!mpiguard_has(MPIGUARD_SHARES_WINDOW_FILES) || !strstr(path, "/osc_rdma.")) return next(segment, path, size);
+	char own[strlen(path) + sizeof ".2147483647"];
+	snprintf(own, sizeof own, "%s.%d", path, getpid());
+	return next(segment, own, size);
+}
+#else
 // MPI_Finalize closes each connection through this, and waits for the peer's
 // answer. UCX also closes them, without waiting, when its worker is destroyed.
 __attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {

@@ -1,6 +1,38 @@
 // Where the sender offers it, Open MPI's ob1 layer fetches a whole message into a contiguous buffer
 // of any length. Into any other it copies, and stops at the end. That is up to the receiver alone.
+#define _GNU_SOURCE
+#include "overrun.h"
 #include "message.h"
+
+#include <dlfcn.h>
+
+int mpiguard_checks_reads, mpiguard_has_checked_read;
+
+// It tells whether the library's calls from one of its files to another come to package interpose first.
+int mpiguard_overrides_open_mpi(void) {
+	const char *name = "opal_convertor_prepare_for_recv";
+	void *first = dlsym(dlopen(NULL, RTLD_LAZY), name), *next = dlsym(RTLD_NEXT, name);
+	Dl_info theirs, ours;
+	return next && dladdr(first, &theirs) && dladdr(&mpiguard_checks_reads, &ours) && theirs.dli_fbase == ours.dli_fbase;
+}
+
+int mpiguard_open_mpi_parameter_count(void) {
+	int (*count)(void) = dlsym(RTLD_DEFAULT, "mca_base_var_get_count");
+	return count ? count() : 0;
+}
+
+// It gives a text that begins with "name=", which the caller frees, or null for a parameter whose component is not in use.
+char *mpiguard_describe_open_mpi_parameter(int index) {
+	enum { ON_ONE_LINE = 2 };
+	static int (*get)(int, const void *, void *, const char **), (*dump)(int, char ***, int);
+	if (!get) get = dlsym(RTLD_DEFAULT, "mca_base_var_get_value");
+	if (!dump) dump = dlsym(RTLD_DEFAULT, "mca_base_var_dump");
+	char **lines;
+	if (!get || !dump || get(index, NULL, NULL, NULL) != 0 || dump(index, &lines, ON_ONE_LINE) != 0) return NULL;
+	char *line = lines[0];
+	free(lines);
+	return line;
+}
 
 // The room is the buffer and one spare byte elsewhere. A message that reaches that byte shows by its length.
 mpiguard_span mpiguard_guarded_room_of(char **buf, int64_t count, int type) {

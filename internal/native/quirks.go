@@ -56,6 +56,12 @@ func withOwnSharedMemory(l Library) bool {
 	return mpich(l) && !onlyUCX && !strings.Contains(l.Details, "ch3:")
 }
 
+func openMPI4Overridden(l Library) bool { return openMPI4(l) && overridesOpenMPI() }
+func openMPI4Unaided(l Library) bool    { return openMPI4(l) && !overridesOpenMPI() }
+
+func withCheckedReads(Library) bool     { return checksReads() }
+func withUncheckedReads(l Library) bool { return openMPI(l) && !checksReads() }
+
 func withULFM(Library) bool { return ULFM() }
 
 // withVerbs keeps UCX from warning of a variable that none of its modules reads.
@@ -67,11 +73,15 @@ func withVerbs(Library) bool {
 // A cure that takes code is in quirks_cure.go or quirks*.c, unless every library gets it.
 var quirks = []Quirk{
 	{applies: openMPI, flag: C.MPIGUARD_OVERRUNS,
-		Fault: "a long message is written past the buffer of a truncated receive: the receive guards itself, unless all ranks have the next cure"},
-	{applies: openMPI, Variable: rdmaVariable, Value: "0",
+		Fault: "a long message is written past the buffer of a truncated receive: the receive guards itself, unless all ranks have one of the next cures"},
+	{applies: withCheckedReads, Fault: "single copy ignores the length of a buffer, also in a collective: a message that is not known to fit is copied twice"},
+	{applies: withCheckedReads, Variable: selfFlagsVariable, Value: "send,put,inplace",
+		Fault: "single copy from a rank to itself cannot be checked"},
+	{applies: withUncheckedReads, Variable: rdmaVariable, Value: "0",
 		Fault: "a collective in which the ranks give unequal lengths can write past its buffers"},
-	{applies: openMPI4, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none", mustMatch: true,
+	{applies: openMPI4Unaided, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none", mustMatch: true,
 		Fault: "with single copy, MPI_Win_create can fail when the parts of a split communicator call it at once"},
+	{applies: openMPI4Overridden, Fault: "the parts of a split communicator can give their windows the same file: its name gets the process ID"},
 	{applies: openMPI4, flag: C.MPIGUARD_SHARES_WINDOW_FILES,
 		Fault: "with single copy, MPI_Win_allocate can fail in the same way: on one host, a shared window stands in"},
 	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2",

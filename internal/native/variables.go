@@ -61,6 +61,7 @@ func ChooseCures(foreignRanks bool) {
 		return
 	}
 	withdrawCures()
+	setChecksReads(!foreignRanks && canCheckReads())
 	// Even an mpiguard program may start MPI before its Go code is loaded.
 	mayDiffer := foreignRanks || launcher.StartsSeveralPrograms()
 	for _, q := range Quirks() {
