@@ -62,7 +62,7 @@ var showsCures = defineRun(func(_ context.Context, world *comm.Comm) error {
 // uncured starts p without the cures that this process has put into its environment.
 func uncured(p program, settings ...string) program {
 	words := []string{"env"}
-	for _, variable := range []string{"OMPI_MCA_pml_ob1_max_rdma_per_request", "OMPI_MCA_btl_vader_single_copy_mechanism", "UCX_RCACHE_ENABLE"} {
+	for _, variable := range []string{"OMPI_MCA_pml_ob1_max_rdma_per_request", "OMPI_MCA_btl_self_flags", "OMPI_MCA_osc_rdma_priority", "UCX_RCACHE_ENABLE"} {
 		words = append(words, "-u", variable)
 	}
 	return p.flagged(append(words, settings...)...)
@@ -81,7 +81,7 @@ func TestCuresMeetTheSitesSettings(t *testing.T) {
 		require.NoError(t, errors.Join(os.Mkdir(dir+"/.openmpi", 0o777), os.WriteFile(dir+"/.openmpi/mca-params.conf", []byte(text), 0o666)))
 		return "HOME=" + dir
 	}
-	launch(t, 2, uncured(showsCures, home("pml_ob1_max_rdma_per_request = 2 # fast\n"))).exits(0).times(1, warning+".*max_rdma_per_request")
+	launch(t, 2, uncured(showsCures, home("pml_ob1_max_rdma_per_request = 2 # fast\n"), withSingleCopy[1])).exits(0).times(1, warning+".*max_rdma_per_request")
 	if !hasULFM() {
 		return
 	}

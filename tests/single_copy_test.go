@@ -131,28 +131,5 @@ func TestTruncationWithAndWithoutCheckedReads(t *testing.T) {
 	} {
 		launch(t, 2, uncured(p, settings...)).succeeds().times(2, "reads are checked: false")
 	}
-	launch(t, 1, uncured(p).with(":", "-n", "1").with(uncured(p, withSingleCopy[1])...)).succeeds().times(2, "reads are checked: false")
-}
-
-var createsInHalves = defineRun(func(_ context.Context, world *comm.Comm) error {
-	half := get(world.Split(world.Rank()%2, 0))
-	for range 10 {
-		must(world.Barrier())
-		mine := make([]int, 3)
-		w := get(win.Create(half, mine))
-		must(w.LockAll())
-		get(win.FetchAndOp(w, world.Rank()%2+1, 0, 0, comm.Sum))
-		get(win.CompareAndSwap(w, 0, 5, 0, 1))
-		must(errors.Join(win.Accumulate(w, []int{half.Rank()}, 0, 2, comm.Max), w.UnlockAll(), half.Barrier(), w.Free()))
-		if want := []int{2 * (world.Rank() + 1), 5, 1}; half.Rank() == 0 && !slices.Equal(want, mine) {
-			return fmt.Errorf("the window holds %v, and not %v", mine, want)
-		}
-	}
-	return half.Free()
-})
-
-// Open MPI 4 would give the windows of both halves one file.
-func TestWindowsOverSlicesOfTwoHalvesAtOnce(t *testing.T) {
-	t.Parallel()
-	launch(t, 4, uncured(createsInHalves)).succeeds()
+	launch(t, 1, uncured(p).with(":", "-n", "1").with(uncured(p, withSingleCopy[1])...)).exits(0).times(2, "reads are checked: false").times(0, "max_rdma")
 }

@@ -4,6 +4,7 @@ package native
 import "C"
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -60,6 +61,17 @@ func withOwnSharedMemory(l Library) bool {
 func openMPI4Overridden(l Library) bool { return openMPI4(l) && overridesOpenMPI() }
 func openMPI4Unaided(l Library) bool    { return openMPI4(l) && !overridesOpenMPI() }
 
+const mechanismVariable = mcaPrefix + "btl_vader_single_copy_mechanism"
+
+// withEmulatedAtomics tells whether windows on one host can get the component rdma, which needs single copy.
+func withEmulatedAtomics(l Library) bool {
+	return openMPI4Overridden(l) && configured(mechanismVariable) != "none"
+}
+
+func openMPIUntil415(l Library) bool {
+	return l.before(OpenMPI, 4, 1) || openMPI4(l) && regexp.MustCompile(`^4\.1\.[0-4](\D|$)`).MatchString(l.Version)
+}
+
 func withCheckedReads(Library) bool     { return checksReads() }
 func withUncheckedReads(l Library) bool { return openMPI(l) && !checksReads() }
 
@@ -74,11 +86,17 @@ var quirks = []Quirk{
 		Fault: "single copy from a rank to itself cannot be checked"},
 	{applies: withUncheckedReads, Variable: rdmaVariable, Value: "0",
 		Fault: "a collective in which the ranks give unequal lengths can write past its buffers"},
-	{applies: openMPI4Unaided, Variable: "OMPI_MCA_btl_vader_single_copy_mechanism", Value: "none", mustMatch: true,
+	{applies: openMPI4Unaided, Variable: mechanismVariable, Value: "none", mustMatch: true,
 		Fault: "with single copy, MPI_Win_create can fail when the parts of a split communicator call it at once"},
 	{applies: openMPI4Overridden, Fault: "the parts of a split communicator can give their windows the same file: its name gets the process ID"},
 	{applies: openMPI4, flag: C.MPIGUARD_SHARES_WINDOW_FILES,
 		Fault: "with single copy, MPI_Win_allocate can fail in the same way: on one host, a shared window stands in"},
+	{applies: withEmulatedAtomics, Variable: mcaPrefix + "osc_rdma_priority", Value: "20", mustMatch: true,
+		Fault: "foreign code's MPI_Win_allocate gets the component rdma even on one host, where that has the next two faults"},
+	{applies: openMPI4, Variable: mcaPrefix + "osc_rdma_acc_use_amo", Value: "0", alike: []string{"false", "no", "disabled"},
+		Fault: "in a window of the component rdma, logical operations can do nothing, and Min and Max take unsigned integers for signed"},
+	{applies: openMPIUntil415, flag: C.MPIGUARD_CRASHES_IN_OWN_SWAP,
+		Fault: "in such a window, a compare-and-swap on the caller's own part crashes: the processor's instruction stands in"},
 	{applies: openMPI5, Variable: "PMIX_MCA_gds", Value: "^shmem2,shmem3",
 		Fault: "MPI_Init fails now and then, if the address that PMIx wants for its shared memory is taken"},
 	{applies: every, Fault: "Min and Max lose a NaN, or give each rank another result: reductions of floats use our own operation"},

@@ -74,33 +74,31 @@ func exchangeLongMessages(everyone Handle) error {
 // readsOnlySharedMemory tells whether no other transport in use can read a message, and that one reads only long ones, in one piece.
 func readsOnlySharedMemory() bool {
 	const canGet = 4 // This is the flag "get" of a transport.
-	for _, name := range transportsInUse() {
-		switch name {
-		case "sm", "vader": // Open MPI 5 knows the transport of shared memory by both names.
-		case "self", "tcp":
-			flags := (*uint32)(parameter(mcaPrefix + "btl_" + name + "_flags"))
-			if flags == nil || *flags&canGet != 0 {
-				return false
-			}
-		default:
+	if usesCard() {
+		return false
+	}
+	for _, name := range []string{"self", "tcp"} {
+		flags := (*uint32)(parameter(mcaPrefix + "btl_" + name + "_flags"))
+		if flags != nil && *flags&canGet != 0 {
 			return false
 		}
 	}
+	// Open MPI 5 still knows the transport of shared memory by this name too.
 	eager := (*uint)(parameter(mcaPrefix + "btl_vader_eager_limit"))
 	piece := (*uint)(parameter(mcaPrefix + "btl_vader_get_limit")) // Open MPI 5 has no such limit.
 	return eager != nil && *eager >= 2*C.MPIGUARD_SHORTEST_READ && (piece == nil || *piece == math.MaxUint)
 }
 
-// transportsInUse names the components of the framework btl that the running library has kept, by their parameters.
-func transportsInUse() (names []string) {
+// usesCard tells whether the running library has kept any transport but those of shared memory and TCP. Each shows by its parameters.
+var usesCard = sync.OnceValue(func() bool {
 	for index := range C.mpiguard_open_mpi_parameter_count() {
 		text := C.mpiguard_describe_open_mpi_parameter(index)
-		variable, _, _ := strings.Cut(C.GoString(text), "=")
+		rest, isOfTransport := strings.CutPrefix(C.GoString(text), "btl_")
 		C.free(unsafe.Pointer(text))
-		parts := strings.Split(variable, "_")
-		if len(parts) > 2 && parts[0] == "btl" && parts[1] != "base" && !slices.Contains(names, parts[1]) {
-			names = append(names, parts[1])
+		component, _, _ := strings.Cut(rest, "_")
+		if isOfTransport && !slices.Contains([]string{"base", "self", "sm", "vader", "tcp"}, component) {
+			return true
 		}
 	}
-	return names
-}
+	return false
+})

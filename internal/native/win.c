@@ -37,7 +37,7 @@ void mpiguard_access(mpiguard_handle handle, int access, char *buf, int64_t coun
 	case MPIGUARD_GET: code = OURS(MPI_Get(buf, s.count, s.type, target, at, s.count, s.type, win)); break;
 	case MPIGUARD_ACCUMULATE: code = mpiguard_accumulate(buf, count, type, target, at, op, win); break;
 	case MPIGUARD_FETCH_AND_OP: code = OURS(MPI_Fetch_and_op(buf + size, buf, s.type, target, at, mpiguard_op(op), win)); break;
-	case MPIGUARD_COMPARE_AND_SWAP: code = OURS(MPI_Compare_and_swap(buf + size, buf + 2 * size, buf, s.type, target, at, win)); break;
+	case MPIGUARD_COMPARE_AND_SWAP: code = mpiguard_compare_and_swap(buf, size, s.type, target, at, win); break;
 	}
 	mpiguard_span_free(s);
 	*result = code;

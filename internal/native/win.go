@@ -35,7 +35,16 @@ func memoryOf(m C.mpiguard_memory) (Memory, error) {
 // MakeWin is MPI_Win_create from padding bytes before base on,
 // MPI_Win_allocate or MPI_Win_allocate_shared.
 func MakeWin(comm Handle, flavor Flavor, base unsafe.Pointer, padding, bytes, unit int) (Memory, error) {
-	return memoryOf(C.mpiguard_win_make(comm.c(), C.int(flavor), (*C.char)(base), C.int(padding), C.int64_t(bytes), C.int(unit)))
+	made, err := memoryOf(C.mpiguard_win_make(comm.c(), C.int(flavor), (*C.char)(base), C.int(padding), C.int64_t(bytes), C.int(unit)))
+	// A network's card would carry out the other ranks' swaps, and those are not atomic with the processor's.
+	if err != nil || !has(C.MPIGUARD_CRASHES_IN_OWN_SWAP) || usesCard() {
+		return made, err
+	}
+	rank, _, err := KindComm.Place(comm)
+	if err != nil {
+		return made, err
+	}
+	return made, check(C.mpiguard_note_own_swaps(made.Win.c(), C.int(rank)))
 }
 
 // OwnMemory returns the size and unit of this rank's part.

@@ -19,4 +19,6 @@ mpiguard_memory mpiguard_win_make(mpiguard_handle comm, int flavor, char *base, 
 mpiguard_memory mpiguard_win_own(mpiguard_handle win);
 mpiguard_memory mpiguard_win_query(mpiguard_handle win, int rank);
 void mpiguard_access(mpiguard_handle win, int access, char *buf, int64_t count, int type, int target, int64_t displacement, int op, int *code);
+int mpiguard_note_own_swaps(mpiguard_handle win, int rank);
+int mpiguard_compare_and_swap(char *buf, int size, MPI_Datatype type, int target, int64_t displacement, MPI_Win win);
 void mpiguard_win_sync(mpiguard_handle win, int sync, int target, int *code);
