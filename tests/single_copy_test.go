@@ -81,9 +81,26 @@ func getWhereAMessageWas(c *comm.Comm) error {
 	return nil
 }
 
+// receiveInOtherWays has the library match a message before it knows the buffer, and use one request several times.
+func receiveInOtherWays(c *comm.Comm) error {
+	previous, next := neighbours(c)
+	want, got := bytes.Repeat([]byte{9}, 1<<17), make([]byte, 1<<17)
+	sending := get(comm.IsendValue(c, want, next, 0))
+	value, _, err := comm.RecvValue[[]byte](background, c, previous, 0)
+	must(errors.Join(err, second(sending.Wait(background))))
+	batch := get(comm.NewBatch(get(comm.RecvInit(c, got, previous, 1)), get(comm.SendInit(c, want, next, 1))))
+	must(batch.Run(background))
+	get(comm.Sendrecv(c, make([]byte, 1500), next, 2, got[:1500], previous, 2))
+	must(errors.Join(batch.Run(background), batch.Free()))
+	if !bytes.Equal(want, value) || !bytes.Equal(want, got) {
+		return errors.New("a value or a persistent message has not arrived whole")
+	}
+	return nil
+}
+
 var movesLongMessages = defineRun(func(_ context.Context, world *comm.Comm) error {
 	fmt.Println("reads are checked:", hasQuirk(checkedReads))
-	return errors.Join(receiveSideBySide(world), collectWithEmptyBlocks(world), getWhereAMessageWas(world))
+	return errors.Join(receiveSideBySide(world), receiveInOtherWays(world), collectWithEmptyBlocks(world), getWhereAMessageWas(world))
 })
 
 func TestCorrectJobsKeepSingleCopy(t *testing.T) {

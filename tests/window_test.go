@@ -77,7 +77,7 @@ var allocatesInHalves = defineRun(func(_ context.Context, world *comm.Comm) erro
 	return half.Free()
 })
 
-// With peers=off, Open MPI 4 keeps its single copy, and would give both halves one file.
+// With peers=off, Open MPI 4 prefers the component that would give both halves one file.
 func TestWindowsOfTwoHalvesAtOnce(t *testing.T) {
 	t.Parallel()
 	launch(t, 4, uncured(allocatesInHalves, "MPIGUARD_PEERS=off")).exits(0)
