@@ -85,17 +85,21 @@ func TestWindowOverASliceCombinesLikeAnyOther(t *testing.T) {
 		compareFlavors[uint64](t, world, 3, 1<<63+4)
 		compareFlavors[float32](t, world, 0.5, -8)
 		compareFlavors[complex128](t, world, 1i, 2+3i)
-
-		// The owner and the other rank count in one element, each by its own means.
-		const rounds = 100
-		mine := make([]int32, 1)
-		w := get(win.Create(world, mine))
-		require.NoError(t, w.LockAll())
-		for done, seen := 0, int32(0); done < rounds; {
-			old := get(win.CompareAndSwap(w, seen, seen+1, 0, 0))
-			done, seen = done+truth[int](old == seen), old
-		}
-		require.NoError(t, errors.Join(w.UnlockAll(), world.Barrier(), w.Free()))
-		assert.Equal(t, []int32{2 * rounds * truth[int32](world.Rank() == 0)}, mine)
+		countBySwaps[int32](t, world)
+		countBySwaps[int64](t, world)
 	})
+}
+
+// countBySwaps has an element's own rank and another one count in it at once.
+func countBySwaps[T int32 | int64](t *testing.T, c *comm.Comm) {
+	const rounds = 100
+	mine := make([]T, 1)
+	w := get(win.Create(c, mine))
+	require.NoError(t, errors.Join(w.LockAll(), c.Barrier()))
+	for done, seen := 0, T(0); done < rounds; {
+		old := get(win.CompareAndSwap(w, seen, seen+1, 0, 0))
+		done, seen = done+truth[int](old == seen), old
+	}
+	require.NoError(t, errors.Join(w.UnlockAll(), c.Barrier(), w.Free()))
+	assert.Equal(t, []T{2 * rounds * truth[T](c.Rank() == 0)}, mine)
 }

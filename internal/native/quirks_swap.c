@@ -1,4 +1,4 @@
-// Over shared memory, the component rdma of Open MPI 4 has the target's processor carry out a compare-and-swap, and
+// Over shared memory, the component rdma of Open MPI 4 has the target's processor carry out a compare-and-swap of 8 bytes, and
 // crashes if the target is the caller. We then give the processor that same instruction ourselves.
 #include "win.h"
 
@@ -29,15 +29,13 @@ static int is_own(MPI_Win win, int target) {
 // buf holds the result, the replacement and the expected value.
 int mpiguard_compare_and_swap(char *buf, int size, MPI_Datatype type, int target, int64_t at, MPI_Win win) {
 	// The library swaps narrower elements under a lock, which works.
-	if (size < 4 || !is_own(win, target)) return OURS(MPI_Compare_and_swap(buf + size, buf + 2 * size, buf, type, target, at, win));
+	if (size != sizeof(uint64_t) || !is_own(win, target)) return OURS(MPI_Compare_and_swap(buf + size, buf + 2 * size, buf, type, target, at, win));
 	char *base;
 	int *unit, found;
 	TRY(MPI_Win_flush(target, win));
 	TRY(MPI_Win_get_attr(win, MPI_WIN_BASE, &base, &found));
 	TRY(MPI_Win_get_attr(win, MPI_WIN_DISP_UNIT, &unit, &found));
-	void *cell = base + at * *unit, *replacement = buf + size;
-	memcpy(buf, buf + 2 * size, size);
-	if (size == 4) __atomic_compare_exchange((uint32_t *)cell, (uint32_t *)buf, (uint32_t *)replacement, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-	else __atomic_compare_exchange((uint64_t *)cell, (uint64_t *)buf, (uint64_t *)replacement, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	uint64_t *words = (uint64_t *)buf;
+	words[0] = __sync_val_compare_and_swap((uint64_t *)(base + at * *unit), words[2], words[1]);
 	return MPI_SUCCESS;
 }

@@ -29,6 +29,8 @@ var quirks = slices.Concat(
 			manual: "They take turns, in an order on which the ranks agree."},
 		{Fault: "freeing a communicator under a nonblocking or persistent collective crashes: the native free waits for its requests",
 			manual: "The native free waits for its requests. If foreign code may free the communicator, each such collective has an idle persistent receive, for which the library keeps the communicator."},
+		{Variable: mcaPrefix + "osc_rdma_acc_use_amo", Value: "0", alike: []string{"false", "no", "disabled"}, corrupts: true,
+			Fault: "in a window of the component rdma, logical operations can do nothing, and Min and Max ignore that a type is unsigned"},
 	}),
 	on("Open MPI, with checked reads", withCheckedReads, []Quirk{
 		{corrupts: true,
@@ -44,8 +46,6 @@ var quirks = slices.Concat(
 	on("Open MPI 4", openMPI4, []Quirk{
 		{flag: C.MPIGUARD_SHARES_WINDOW_FILES,
 			Fault: "with single copy, MPI_Win_allocate can fail when the parts of a split communicator call it at once: on one host, a shared window stands in"},
-		{Variable: mcaPrefix + "osc_rdma_acc_use_amo", Value: "0", alike: []string{"false", "no", "disabled"}, corrupts: true,
-			Fault: "in a window of the component rdma, logical operations can do nothing, and Min and Max take unsigned integers for signed"},
 		{flag: C.MPIGUARD_SHARES_SESSION_FOLDER,
 			Fault:  "jobs that start or end together can remove each other's temporary folder, and MPI_Init fails: a process without a launcher gets its own",
 			manual: "A process without a launcher, such as a [rank's child](events.md#children), gets its own, and so does each job of `mpitest`. If you start several `mpirun` at once, give each its own `TMPDIR`."},
@@ -69,7 +69,7 @@ var quirks = slices.Concat(
 	}),
 	on("Open MPI before 4.1.5", openMPIUntil415, []Quirk{
 		{flag: C.MPIGUARD_CRASHES_IN_OWN_SWAP,
-			Fault:  "in a window of the component rdma, a compare-and-swap on the caller's own part crashes: the processor's instruction stands in",
+			Fault:  "in a window of the component rdma, a compare-and-swap of 8 bytes on the caller's own part crashes: the processor's instruction stands in",
 			manual: "The processor's instruction stands in, for a window that mpiguard has made."},
 	}),
 	on("Open MPI 5", openMPI5, []Quirk{
