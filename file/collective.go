@@ -30,7 +30,7 @@ func (f *File) Close() error {
 		return err
 	}, func(b *core.Base) error {
 		err := b.FreeHandle()
-		_ = f.system.Close()
+		f.system.close()
 		if f.mode&DeleteOnClose != 0 && b.Rank == 0 {
 			err = cmp.Or(err, os.Remove(f.path))
 		}
@@ -53,13 +53,20 @@ func (f *File) Sync() error {
 	})
 }
 
-// flush makes the progress of a long Sync visible.
+// flush makes the progress of a long Sync visible. A short one is not worth a descriptor.
 func (f *File) flush() error {
+	const short = 1 << 20
 	f.unsynced.Lock()
-	written := f.unsynced.Unsynced
-	f.unsynced.Unsynced = call.Unsynced{}
+	written, bytes := f.unsynced.Unsynced, f.unsynced.bytes
+	f.unsynced.Unsynced, f.unsynced.bytes = call.Unsynced{}, 0
 	f.unsynced.Unlock()
-	return written.Flush(f.system)
+	if bytes < int64(min(short, call.PieceBytes())) {
+		return nil
+	}
+	if system := f.system.open(); system != nil {
+		return written.Flush(system)
+	}
+	return nil
 }
 
 // Truncate cuts or extends the file to size bytes. Collective; MPI_File_set_size.
@@ -70,6 +77,7 @@ func (f *File) Truncate(size int64) error {
 		if values.least != values.most {
 			return core.Refuse(errhandler.ErrNotSame, "the ranks' sizes range from %d to %d", values.least, values.most)
 		}
+		defer f.known.Store(0)
 		return f.explain(native.TruncateFile(b.Handle, size))
 	})
 }

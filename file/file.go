@@ -6,8 +6,8 @@
 package file
 
 import (
-	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
@@ -24,7 +24,9 @@ type File struct {
 	// path is absolute, or "" for an adopted file.
 	path string
 	// system is the same file through the system, or nil for an adopted one.
-	system *os.File
+	system *descriptor
+	// known is a length that the file has been seen to have. A read within it need not ask for the size.
+	known atomic.Int64
 	// viewing keeps transfers and a change of view apart.
 	viewing sync.RWMutex
 	view    view
@@ -32,6 +34,7 @@ type File struct {
 	unsynced struct {
 		sync.Mutex
 		call.Unsynced
+		bytes int64
 	}
 }
 

@@ -3,6 +3,8 @@ package file
 import (
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/core"
 	"github.com/mpiguard/mpiguard/internal/native"
@@ -24,10 +26,13 @@ const (
 
 const access = ReadOnly | WriteOnly | ReadWrite
 
-var accesses = map[Mode]struct{ native, os int }{
-	ReadOnly:  {native.ModeReadOnly, os.O_RDONLY},
-	WriteOnly: {native.ModeWriteOnly, os.O_WRONLY},
-	ReadWrite: {native.ModeReadWrite, os.O_RDWR},
+var accesses = map[Mode]struct {
+	native, os int
+	permission uint32
+}{
+	ReadOnly:  {native.ModeReadOnly, os.O_RDONLY, unix.R_OK},
+	WriteOnly: {native.ModeWriteOnly, os.O_WRONLY, unix.W_OK},
+	ReadWrite: {native.ModeReadWrite, os.O_RDWR, unix.R_OK | unix.W_OK},
 }
 
 func modeOf(theirs int) Mode {

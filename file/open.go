@@ -49,9 +49,11 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 			return err
 		}
 		f.path, f.system = o.absolute, o.system
+		f.known.Store(o.size)
 		f.common.Base().SetLine(line)
 		if err = f.common.Open(f, id, opOpen.Name, name, family.Default()); err != nil {
-			_, _ = f.system.Close(), f.common.Base().FreeLine() // Closing the library's file would take all ranks.
+			f.system.close()
+			_ = f.common.Base().FreeLine() // Closing the library's file would take all ranks.
 		}
 		return err
 	})
@@ -73,15 +75,20 @@ type opening struct {
 	hints Hints
 
 	absolute, spelled string
-	folder, system    *os.File
-	created           bool
+	// folder is open only if the library must reach the file through it.
+	folder *os.File
+	system *descriptor
+	// size is the file's, as the first rank sees it.
+	size int64
+	// created says that this rank has made the file, and remade that the library is to make it once more.
+	created, remade bool
 }
 
 func (o *opening) open() (handle native.Handle, err error) {
 	defer func() {
 		_ = o.folder.Close()
 		if err != nil {
-			_ = o.system.Close()
+			o.system.close()
 		}
 		if err != nil && o.created {
 			_ = os.Remove(o.name)
@@ -93,19 +100,20 @@ func (o *opening) open() (handle native.Handle, err error) {
 		}
 	}
 	if o.mode&Trunc != 0 {
+		o.size = 0
 		if err := o.ShareError(o.Handle, o.empty()); err != nil {
 			return 0, err
 		}
 	}
 	mode := accesses[o.mode&access].native
-	byDescriptor := native.MisreadsPath(o.spelled)
-	if byDescriptor {
-		o.spelled = native.DescriptorPath(o.system.Fd())
+	if native.MisreadsPath(o.spelled) {
+		o.spelled = o.system.path()
 	}
 	if o.mode&Create != 0 {
 		mode |= native.ModeCreate
-		// Hints such as striping work only on a file that the library creates.
-		if o.created && len(o.hints) > 0 && !byDescriptor {
+	}
+	if o.remade {
+		if o.created {
 			err = os.Remove(o.name)
 		}
 		if err = o.ShareError(o.Handle, err); err != nil {
@@ -113,25 +121,35 @@ func (o *opening) open() (handle native.Handle, err error) {
 		}
 	}
 	handle, err = native.OpenFile(o.Handle, o.spelled, mode, o.hints)
-	if err = o.ShareError(o.Handle, err); err == nil && o.mode&Create != 0 && !byDescriptor {
-		_ = o.system.Close() // The library may have made the file anew.
-		o.system, _ = os.OpenFile(o.name, accesses[o.mode&access].os, 0)
+	if err = o.ShareError(o.Handle, err); err == nil && o.remade {
+		o.system.close()
+		o.system, _ = o.hold()
 	}
 	return handle, err
+}
+
+// needsRemaking is for hints such as striping, which work only on a file that the library creates.
+func (o *opening) needsRemaking() bool {
+	return o.created && len(o.hints) > 0 && !native.MisreadsPath(o.spelled)
 }
 
 func (o *opening) checkArguments() (err error) {
 	if err := cmp.Or(o.mode.check(), checkName(o.name), o.hints.check()); err != nil {
 		return err
 	}
-	folder, _ := filepath.Split(o.name)
-	// Without its folder the file is missing too, and a later step says so.
-	o.folder, _ = os.OpenFile(folder+".", unix.O_PATH, 0)
 	var fits bool
-	if o.spelled, fits = native.LibraryPath(o.name, o.folder.Fd()); !fits {
+	o.spelled, fits = native.LibraryPath(o.name, 0)
+	if strings.HasPrefix(o.spelled, native.DescriptorPath(0)+"/") {
+		folder, _ := filepath.Split(o.name)
+		// Without its folder the file is missing too, and a later step says so.
+		o.folder, _ = os.OpenFile(folder+".", unix.O_PATH, 0)
+		o.spelled, fits = native.LibraryPath(o.name, o.folder.Fd())
+	}
+	if !fits {
 		return core.Refuse(errhandler.ErrBadFile, "the name is too long for %s, whose limit is about 200 bytes after the last slash", native.Linked().Vendor)
 	}
 	if o.absolute = o.name; !filepath.IsAbs(o.name) {
+		var folder string
 		folder, err = os.Getwd()
 		o.absolute = folder + "/" + o.name
 	}
@@ -165,19 +183,45 @@ func (o *opening) create() error {
 
 // empty leaves a device alone, as the system's own flag does.
 func (o *opening) empty() error {
-	info, err := o.system.Stat()
-	if err != nil || o.Rank != 0 || !info.Mode().IsRegular() {
+	if o.Rank != 0 {
+		return nil
+	}
+	info, err := o.system.opened.Stat()
+	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	return o.system.Truncate(0)
+	return o.system.opened.Truncate(0)
 }
 
+// hold finds the file without opening it. A host answers that from its cache, for all but the first of its ranks.
+func (o *opening) hold() (*descriptor, error) {
+	held, err := os.OpenFile(o.name, unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &descriptor{held: held, flags: accesses[o.mode&access].os}, nil
+}
+
+// glance returns what hold can tell of the file, and whether it is a regular one that this rank may open.
+func (o *opening) glance() (id fileID, usable bool) {
+	var err error
+	if o.system, err = o.hold(); err != nil {
+		return id, false
+	}
+	id, err = identify(o.system.held, o.absolute, unix.AT_STATX_DONT_SYNC)
+	return id, err == nil && id.Regular && unix.Access(o.system.path(), accesses[o.mode&access].permission) == nil
+}
+
+// probe opens the file, as the library will.
 func (o *opening) probe() (id fileID, err error) {
-	flags := accesses[o.mode&access].os | unix.O_NONBLOCK
-	if o.system, err = os.OpenFile(o.name, flags, 0o666); err != nil {
+	o.system.close()
+	o.system = nil
+	opened, err := os.OpenFile(o.name, accesses[o.mode&access].os|unix.O_NONBLOCK, 0o666)
+	if err != nil {
 		return id, err
 	}
-	info, err := o.system.Stat()
+	o.system = &descriptor{held: opened, opened: opened}
+	info, err := opened.Stat()
 	switch {
 	case err != nil:
 		return id, err
@@ -186,7 +230,7 @@ func (o *opening) probe() (id fileID, err error) {
 	case info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0:
 		return id, core.Refuse(errhandler.ErrBadFile, "%q is a pipe or a socket, which has no offsets", o.name)
 	}
-	return identify(o.system, o.absolute)
+	return identify(opened, o.absolute, unix.AT_STATX_SYNC_AS_STAT)
 }
 
 // Delete removes a file, and not a folder. Errors go to the handler of

@@ -16,12 +16,12 @@ var opWriteOrdered = call.Define("WriteOrdered", call.Collective).Agreeing()
 // ErrUnsupportedOperation. Collective; stands for MPI_File_write_ordered.
 func WriteOrdered[T any](f *File, buf []T) (int, error) {
 	t := transfer{File: f, buf: native.BufferOf(buf), writes: true}
-	err := f.collective(opWriteOrdered, 0, func() error {
+	err := f.collective(opWriteOrdered, int64(t.buf.Size()), func() error {
 		if f.view.offset != 0 || len(f.view.Shape) > 0 {
 			return core.Refuse(errhandler.ErrUnsupportedOperation, "the file has a view; SetView with offset 0 and the zero Block removes it")
 		}
 		return t.check()
-	}, func(b *core.Base, _ span) error {
+	}, func(b *core.Base, sizes span) error {
 		core.NoteBytesOf(opWriteOrdered, t.buf.Size())
 		// No rank writes before all have seen the size, of which a host may know only its own writes.
 		size, sizeErr := native.FileSize(b.Handle)
@@ -33,6 +33,9 @@ func WriteOrdered[T any](f *File, buf []T) (int, error) {
 			return err
 		}
 		t.offset = end[0] + upTo[0] - int64(t.buf.Size())
+		if sizes.most <= smallPart && b.Size > 1 {
+			return t.writeGathered(b, sizes.most)
+		}
 		return t.run(b, int64(t.buf.Size()), false)
 	})
 	return t.buf.Type.Count(t.done), err

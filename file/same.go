@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -46,14 +45,15 @@ func hashOf(text string) uint64 {
 	return hash.Sum64()
 }
 
-func identify(file *os.File, absolute string) (fileID, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+// identify takes the flags of statx. A size that need not be current saves a parallel file system a request to its servers.
+func identify(file *os.File, absolute string, sync int) (fileID, error) {
+	stat, err := statOf(int(file.Fd()), sync)
+	if err != nil {
 		return fileID{}, err
 	}
-	path, err := filepath.EvalSymlinks(absolute)
+	path, err := os.Readlink(native.DescriptorPath(file.Fd()))
 	if err != nil {
-		path = absolute // A file can be open without a name that leads to it.
+		path = absolute
 	}
 	var system unix.Statfs_t
 	_ = unix.Fstatfs(int(file.Fd()), &system) // An unknown system may be shared.
@@ -61,6 +61,16 @@ func identify(file *os.File, absolute string) (fileID, error) {
 		Kernel: kernelID(), Device: stat.Dev, Inode: stat.Ino, Path: hashOf(path), Size: stat.Size,
 		Regular: stat.Mode&unix.S_IFMT == unix.S_IFREG, HostOnly: slices.Contains(hostOnlySystems, uint32(system.Type)),
 	}, nil
+}
+
+// statOf falls back on fstat, for a kernel or a container without statx.
+func statOf(fd, sync int) (stat unix.Stat_t, err error) {
+	var x unix.Statx_t
+	if sync == unix.AT_STATX_SYNC_AS_STAT || unix.Statx(fd, "", unix.AT_EMPTY_PATH|sync, unix.STATX_TYPE|unix.STATX_INO, &x) != nil {
+		err = unix.Fstat(fd, &stat)
+		return stat, err
+	}
+	return unix.Stat_t{Dev: unix.Mkdev(x.Dev_major, x.Dev_minor), Ino: x.Ino, Mode: uint32(x.Mode), Size: int64(x.Size)}, nil
 }
 
 type sameness int
@@ -93,22 +103,35 @@ func (id fileID) compare(first fileID, readOnly bool) sameness {
 	return otherFile
 }
 
-// compare checks that this rank can open the file, and that it is the first rank's.
+// compare checks that this rank can open the file, and that it is the first rank's. That one
+// opens it. Another does so only if a glance leaves a doubt, which may come from a stale cache.
 func (o *opening) compare() error {
 	type opened struct {
 		File           fileID
 		Mode           Mode
 		Name, Absolute uint64
-		Found          bool
+		Found, Remade  bool
 	}
-	id, failure := o.probe()
-	mine := opened{id, o.mode, hashOf(o.name), hashOf(o.absolute), failure == nil}
+	var id fileID
+	var usable bool
+	var failure error
+	if o.Rank == 0 {
+		id, failure = o.probe()
+	} else {
+		id, usable = o.glance()
+	}
+	mine := opened{id, o.mode, hashOf(o.name), hashOf(o.absolute), failure == nil, o.needsRemaking()}
 	shared := []opened{mine}
 	if err := native.Broadcast(o.Handle, shared, 0); err != nil {
 		return err
 	}
-	first := shared[0]
-	verdict := id.compare(first.File, o.mode&access == ReadOnly)
+	first, readOnly := shared[0], o.mode&access == ReadOnly
+	o.size, o.remade = first.File.Size, first.Remade
+	if o.Rank != 0 && (!usable || id.compare(first.File, readOnly) != sameFile) {
+		id, failure = o.probe()
+		mine.Found = failure == nil
+	}
+	verdict := id.compare(first.File, readOnly)
 	if err := o.warnIfUnknown(mine.Found && first.Found && verdict == unknownFile); err != nil {
 		return err
 	}

@@ -16,30 +16,30 @@ import (
 // blocks of an array, and for a write only if it cannot run out of room.
 
 // runTogether is this rank's part of a collective transfer, of which the longest has so many bytes.
-func (t *transfer) runTogether(b *core.Base, longest int64) error {
-	const hasBlock, lacksRoom, end, negatedLimit = 0, 1, 2, 3
-	highest := [...]int64{hasBlock: 0, lacksRoom: 0, end: 0, negatedLimit: -fileSizeLimit()}
-	if t.view.interleaves() {
-		highest[hasBlock] = 1
+func (t *transfer) runTogether(b *core.Base, longest int64) (err error) {
+	const interleaves, hasBlock, viewOffset, negatedViewOffset, size = 0, 1, 2, 3, 4
+	highest := [...]int64{interleaves: truth(t.view.interleaves()), hasBlock: truth(len(t.view.Shape) > 0), viewOffset: t.view.offset, negatedViewOffset: -t.view.offset, size: 0}
+	if !t.writes && b.Rank == 0 && len(t.view.Shape) > 0 {
+		highest[size], _ = native.FileSize(b.Handle) // After a failure each rank asks for itself.
 	}
 	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
 		return err
 	}
-	together := highest[hasBlock] != 0
+	t.size = highest[size]
+	oneView := highest[hasBlock] == 0 && highest[viewOffset] == -highest[negatedViewOffset]
+	if t.writes && oneView && longest <= smallPart && b.Size > 1 {
+		return t.writeGathered(b, longest)
+	}
+	together := highest[interleaves] != 0
 	if together && t.writes {
-		var reserved bool
-		if highest[end], reserved = t.reserve(); !reserved {
-			highest[lacksRoom] = 1
-		}
-		if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+		if together, err = t.reserve(b); err != nil {
 			return err
 		}
-		together = highest[lacksRoom] == 0 && highest[end] <= -highest[negatedLimit]
 	}
 	if !together {
 		return t.run(b, int64(t.buf.Size()), false)
 	}
-	err := t.run(b, longest, true)
+	err = t.run(b, longest, true)
 	if err != nil {
 		b.NoteStranding(err)
 	}
@@ -54,16 +54,40 @@ func fileSizeLimit() int64 {
 	return int64(min(limit.Cur, math.MaxInt64))
 }
 
-// reserve gets the disk's promise of room for the span of a write, which ends at end.
-func (t *transfer) reserve() (end int64, safe bool) {
-	if t.buf.Len == 0 {
-		return 0, true
+func truth(yes bool) int64 {
+	if yes {
+		return 1
 	}
-	start := t.view.place(t.offset)
-	end = t.view.place(t.offset+int64(t.buf.Size())-1) + 1
+	return 0
+}
+
+// reserve gets the disk's promise of room for the spans of all ranks' writes. It is collective.
+func (t *transfer) reserve(b *core.Base) (safe bool, err error) {
+	start, end := int64(math.MaxInt64), int64(0)
+	if t.buf.Len > 0 {
+		start, end = t.view.place(t.offset), t.view.place(t.offset+int64(t.buf.Size())-1)+1
+	}
+	highest, spans := [...]int64{-start, end, -fileSizeLimit()}, []float64{float64(max(end-start, 0))}
+	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+		return false, err
+	}
+	if err := native.Combine(b.Line(), spans, native.Sum); err != nil {
+		return false, err
+	}
+	first, last, limit := -highest[0], highest[1], -highest[2]
+	// The spans mostly overlap, and then one request for all takes no more room than one from each rank could.
+	if float64(last-first) <= spans[0] {
+		start, end = first, last*truth(b.Rank == 0)
+	}
+	reserved := []bool{end <= start || t.allocate(start, end)}
+	err = native.Combine(b.Line(), reserved, native.LogicalAnd)
+	return reserved[0] && last <= limit, err
+}
+
+func (f *File) allocate(start, end int64) (safe bool) {
 	err := errors.ErrUnsupported
-	if t.system != nil {
-		err = unix.Fallocate(int(t.system.Fd()), unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+	if system := f.system.open(); system != nil {
+		err = unix.Fallocate(int(system.Fd()), unix.FALLOC_FL_KEEP_SIZE, start, end-start)
 	}
-	return end, err == nil || errors.Is(err, errors.ErrUnsupported) && !native.LosesWriteErrors()
+	return err == nil || errors.Is(err, errors.ErrUnsupported) && !native.LosesWriteErrors()
 }

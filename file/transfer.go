@@ -62,6 +62,8 @@ type transfer struct {
 	offset int64
 	writes bool
 	done   int // bytes
+	// size is a length that another rank has just seen the file to have, or zero.
+	size int64
 }
 
 func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, error) {
@@ -104,10 +106,9 @@ func (t *transfer) check() error {
 func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure error) {
 	data := t.buf.Bytes()
 	if !t.writes {
-		// Libraries differ on the count of a read past the end, so none goes there.
-		size, err := native.FileSize(b.Handle)
-		there := min(max(t.view.visible(size)-t.offset, 0), int64(len(data)))
-		data, failure = data[:there-there%int64(t.buf.Type.Size())], err
+		var there int64
+		there, failure = t.readable(b)
+		data = data[:there-there%int64(t.buf.Type.Size())]
 	}
 	most := call.PieceBytes()
 	for left := longest; left > 0; left -= int64(most) {
@@ -120,7 +121,9 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		n, err := native.TransferFile(b.Handle, t.writes, collective, piece, at)
 		t.noteMoved(at, int64(n))
 		if t.done, data = t.done+n, data[n:]; err == nil && n < len(piece) {
-			if data = nil; t.writes {
+			data = nil
+			t.known.Store(0) // The file may have been cut by other means.
+			if t.writes {
 				err = core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
 			}
 		}
@@ -138,23 +141,45 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 	return failure
 }
 
+// readable returns the bytes of a read that the file has. Libraries differ on the count of a read past the end, so none goes there.
+// If the file has since been cut by other means, they still count right, but not through a Block.
+func (t *transfer) readable(b *core.Base) (bytes int64, err error) {
+	wanted := min(int64(t.buf.Size()), max(t.view.capacity()-t.offset, 0))
+	size := t.size
+	if len(t.view.Shape) == 0 {
+		size = t.known.Load()
+	}
+	if wanted > 0 && t.view.visible(size)-t.offset < wanted {
+		size, err = native.FileSize(b.Handle)
+		t.known.Store(size)
+	}
+	return min(max(t.view.visible(size)-t.offset, 0), wanted), err
+}
+
 // noteMoved records a piece that was read or written at an offset in the view.
 func (t *transfer) noteMoved(at, bytes int64) {
 	if bytes == 0 {
 		return
 	}
 	call.NoteProgress()
-	if t.writes && t.system != nil {
-		t.unsynced.Lock()
-		defer t.unsynced.Unlock()
-		t.unsynced.Add(t.view.place(at), t.view.place(at+bytes-1)+1, bytes)
+	if !t.writes {
+		return
 	}
+	start, end := t.view.place(at), t.view.place(at+bytes-1)+1
+	t.unsynced.Lock()
+	defer t.unsynced.Unlock()
+	t.unsynced.Add(start, end, bytes)
+	t.unsynced.bytes += bytes
+	t.known.Store(max(t.known.Load(), end))
 }
 
 // dropLocks frees the other ranks from the lock that MPICH keeps when a write through a view fails.
 func (f *File) dropLocks() {
-	if f.system != nil && f.view.interleaves() {
-		_ = unix.FcntlFlock(f.system.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+	if !f.view.interleaves() {
+		return
+	}
+	if system := f.system.open(); system != nil {
+		_ = unix.FcntlFlock(system.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 	}
 }
 

@@ -24,7 +24,9 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	if peerlist.Foreign() == nil {
 		ending.At(ending.CloseRecorder, r.Close)
 	} else {
-		flight.ListPeers(j.ReportDir, j.name, peerlist.Peers())
+		if j.isFirst() {
+			flight.ListPeers(j.ReportDir, j.name, peerlist.Peers())
+		}
 		ending.At(ending.CloseRecorderLate, r.Close)
 	}
 	ending.Summon(func(v ending.Verdict, alone bool) {

@@ -21,14 +21,14 @@ import (
 )
 
 func checkpoint(args []string) (status int, err error) {
-	if len(args) == 0 {
-		return 0, usageError{errors.New("checkpoint needs ls, verify or export")}
-	}
-	flags := newFlags()
-	if err := parse(flags, args[1:]); err != nil {
+	words, err := parseAround(newFlags(), args)
+	if err != nil {
 		return 0, err
 	}
-	command, operands := strings.ToLower(strings.TrimSpace(args[0])), flags.Args()
+	if len(words) == 0 {
+		return 0, usageError{errors.New("checkpoint needs ls, verify or export")}
+	}
+	command, operands := commandOf(words[0]), words[1:]
 	switch {
 	case command == "ls" && len(operands) == 1:
 		return eachCheckpoint(operands[0], listCheckpoint)
@@ -40,10 +40,10 @@ func checkpoint(args []string) (status int, err error) {
 		return 0, usageError{fmt.Errorf("checkpoint %s takes one file or folder", command)}
 	case command == "export":
 		return 0, usageError{errors.New("checkpoint export takes a file or folder, an item's name and the output's name")}
-	case strings.TrimLeft(command, "-") == "help" || command == "-h":
+	case command == "help":
 		return 0, flag.ErrHelp
 	}
-	return 0, usageError{fmt.Errorf("checkpoint has ls, verify and export, and no %q", args[0])}
+	return 0, usageError{fmt.Errorf("checkpoint has ls, verify and export, and no %q", words[0])}
 }
 
 // checkpointsAt returns a series' generations from the oldest on, or else the path itself.

@@ -23,6 +23,7 @@ type jobSight struct {
 	doomed, finished bool
 	// launcher is the id of its launcher, as a rank on this host knows it, or 0.
 	launcher int
+	size     int
 }
 
 func lookAtRecords(run flight.Run, sights chan<- sight, over <-chan struct{}) {
@@ -30,7 +31,7 @@ func lookAtRecords(run flight.Run, sights chan<- sight, over <-chan struct{}) {
 		began := time.Now()
 		seen := sight{diedInInit: run.DiedInInit()}
 		for _, job := range run.Jobs() {
-			seen.jobs = append(seen.jobs, jobSight{job.Name, job.Doomed(), job.Finished(), job.LauncherOn(report.Host())})
+			seen.jobs = append(seen.jobs, jobSight{job.Name, job.Doomed(), job.Finished(), job.LauncherOn(report.Host()), job.Size()})
 		}
 		// With many hosts a look takes long, and must not keep the file system busy.
 		pause := min(max(deadline.Look, 20*time.Since(began)), time.Minute)
@@ -69,13 +70,21 @@ func (a *attempt) endDoomed(seen sight) {
 			a.owners[job.name] = a.process
 		}
 		a.finished[a.owners[job.name]] = job.finished
+		a.ranks = max(a.ranks, job.size)
 		if job.doomed {
-			a.end(a.owners[job.name], deadline.Linger, why)
+			a.end(a.owners[job.name], forRanks(deadline.Linger, a.ranks), why)
 		}
 	}
 	if seen.diedInInit && alone {
 		a.end(a.process, deadline.Linger, why)
 	}
+}
+
+// forRanks lengthens a wait for a launcher, which needs longer to end more ranks. One that is killed
+// too soon leaves ranks on other hosts, which would run beside the next attempt.
+func forRanks(wait time.Duration, ranks int) time.Duration {
+	const perRank = 500 * time.Microsecond
+	return wait + time.Duration(ranks)*perRank
 }
 
 // ending is a launcher that gets TERM when it is due, and then KILL with all that it has started.
@@ -99,7 +108,7 @@ func (a *attempt) advanceEndings() {
 		case e.killed || time.Now().Before(e.due) && !e.termed:
 		case !e.termed && l.Alive():
 			say("the launcher, process %d, %s, and is being ended", l.PID, e.why)
-			e.termed, e.due, e.started = true, time.Now().Add(deadline.Kill), l.Descendants()
+			e.termed, e.due, e.started = true, time.Now().Add(forRanks(deadline.Kill, a.ranks)), l.Descendants()
 			l.Signal(unix.SIGTERM)
 			l.Signal(unix.SIGCONT)
 		case e.termed && (!l.Alive() || time.Now().After(e.due)):

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/mpiguard/mpiguard/internal/report"
@@ -23,6 +25,7 @@ const usage = `Usage:
   mpiguard profile [-json] [-pprof OUT] [-job NAME] DIR
                                             where its time went, and which rank holds the others up; OUT is for go tool pprof
   mpiguard trace [-job NAME] DIR            its last calls as Chrome trace JSON, for Perfetto
+  mpiguard version                          which mpiguard this is
 If several jobs have used DIR, the latest counts.
 `
 
@@ -36,6 +39,8 @@ func main() {
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
+	case errors.Is(err, errVersion):
+		fmt.Println(version())
 	case errors.As(err, new(usageError)):
 		say("%v", err)
 		fmt.Fprint(os.Stderr, usage)
@@ -55,29 +60,70 @@ func dispatch(args []string) (status int, err error) {
 	if len(args) == 0 {
 		return 0, usageError{errors.New("name a command")}
 	}
-	switch command := strings.ToLower(strings.TrimSpace(args[0])); command {
+	switch command := commandOf(args[0]); command {
 	case "checkpoint":
 		return checkpoint(args[1:])
 	case "run":
 		return run(args[1:])
 	case "report", "profile", "trace":
 		return 0, read(command, args[1:])
-	case "help", "-h", "-help", "--help":
+	case "version", "v":
+		if err := parse(newFlags(), args[1:]); err != nil {
+			return 0, err
+		}
+		return 0, errVersion
+	case "help", "h", "?":
 		return 0, flag.ErrHelp
 	}
 	return 0, usageError{fmt.Errorf("there is no command %q", args[0])}
 }
 
+// commandOf takes a word in any case, and with dashes in front, as in --version.
+func commandOf(word string) string {
+	return strings.TrimLeft(strings.ToLower(strings.TrimSpace(word)), "-")
+}
+
+// errVersion asks for the version, as flag.ErrHelp does for the usage.
+var errVersion = errors.New("the version is asked for")
+
+// version is the module's, which Go derives from the commit in a checkout.
+func version() string {
+	module := "(devel)"
+	if info, known := debug.ReadBuildInfo(); known && info.Main.Version != "" {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("mpiguard %s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func newFlags() *flag.FlagSet {
 	flags := flag.NewFlagSet("mpiguard", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
+	flags.Bool("version", false, "")
 	return flags
 }
 
 func parse(flags *flag.FlagSet, args []string) error {
 	err := flags.Parse(args)
-	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		return usageError{err}
+	switch {
+	case err == nil && flags.Lookup("version").Value.String() == "true":
+		return errVersion
+	case err == nil, errors.Is(err, flag.ErrHelp):
+		return err
 	}
-	return err
+	return usageError{err}
+}
+
+// parseAround lets flags stand between and after the operands, which it returns. After --, all words are operands.
+func parseAround(flags *flag.FlagSet, args []string) (operands []string, err error) {
+	for len(args) > 0 {
+		if err := parse(flags, args); err != nil {
+			return nil, err
+		}
+		rest := flags.Args()
+		if taken := len(args) - len(rest); len(rest) == 0 || taken > 0 && args[taken-1] == "--" {
+			return append(operands, rest...), nil
+		}
+		operands, args = append(operands, rest[0]), rest[1:]
+	}
+	return operands, nil
 }

@@ -18,17 +18,14 @@ func read(command string, args []string) error {
 	if command == "profile" {
 		flags.Func("pprof", "", func(path string) error { pprof = &path; return nil })
 	}
-	if err := parse(flags, args); err != nil {
+	dirs, err := parseAround(flags, args)
+	if err != nil {
 		return err
 	}
-	dir := flags.Arg(0)
-	if err := parse(flags, flags.Args()[min(flags.NArg(), 1):]); err != nil { // Flags may follow the folder.
-		return err
-	}
-	if dir == "" || flags.NArg() > 0 {
+	if len(dirs) != 1 || dirs[0] == "" {
 		return usageError{fmt.Errorf("%s takes one folder", command)}
 	}
-	job, others, err := pick(dir, *name)
+	job, others, err := pick(dirs[0], *name)
 	if err != nil {
 		return err
 	}

@@ -75,6 +75,8 @@ type attempt struct {
 	direct, isRank bool
 	// owners holds the launcher of each job that has been seen. It is the zero Process where that is in doubt.
 	owners map[string]launcher.Process
+	// ranks is the size of the largest job that has been seen.
+	ranks int
 	// endings holds the launchers that are to end.
 	endings map[launcher.Process]*ending
 

@@ -183,7 +183,7 @@ func (s *session) locate() error {
 		totals[i] = p.length
 	}
 	ends := slices.Clone(totals)
-	if err := native.CombineSoFar(s.Handle, ends, native.Sum); err != nil {
+	if err := s.sumSoFar(ends); err != nil {
 		return err
 	}
 	if err := native.Combine(s.Handle, totals, native.Sum); err != nil {

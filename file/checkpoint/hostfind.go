@@ -26,19 +26,12 @@ type foundPart struct {
 	verified, chosen bool
 }
 
-// mapParts shares the generation's files out among the folder's ranks. A rank gets the
+// mapParts deals the generation's files out to the folder's ranks. A rank also takes the
 // part of its own number if that is there, since it most likely wants the same data.
 func (h *hosts) mapParts(s *session, number int64) (found []*foundPart) {
-	dealt := 0
-	for _, f := range h.files() {
-		if f.number != number {
-			continue
-		}
-		taker := f.part
-		if !slices.Contains(h.sharers, taker) {
-			taker, dealt = h.sharers[dealt%len(h.sharers)], dealt+1
-		}
-		if taker != s.Rank {
+	files := slices.DeleteFunc(h.files(), func(f hostFile) bool { return f.number != number })
+	for i, f := range files {
+		if i%h.sharers != h.seat && f.part != s.Rank {
 			continue
 		}
 		if part := h.mapPart(f); part != nil {

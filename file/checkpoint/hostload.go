@@ -188,7 +188,7 @@ func (g *scattered) fillOwnValue(i int, p *part) error {
 	}
 	length := int64(binary.LittleEndian.Uint64(word))
 	end := []int64{length}
-	if err := native.CombineSoFar(g.Handle, end, native.Sum); err != nil {
+	if err := g.sumSoFar(end); err != nil {
 		return err
 	}
 	if err := g.shareError(about(p.Name, core.CheckValueLimit(int(length)))); err != nil {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -45,12 +44,16 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	// Local may be open to all users, as /tmp is, and may serve any number of series.
 	prefix := fmt.Sprintf("mpiguard-%d-%s-", os.Geteuid(), state.Key)
 	mine, failure := h.openDir(filepath.Join(local, prefix+state.ID))
-	places, err := native.GatherAll(s.Handle, s.Size, mine)
-	if err != nil {
-		return err
+	const highestHost, lowestHost, anyFolder = 0, 1, 2
+	all := [...]int64{highestHost: int64(mine.Host), lowestHost: ^int64(mine.Host), anyFolder: int64(min(mine.Folder, 1))}
+	err := native.Combine(s.Handle, all[:], native.Max)
+	if err == nil {
+		h.pairing, err = pairUp(lineTeam{s.line(), s}, mine, all[highestHost] == ^all[lowestHost])
 	}
-	h.pairing = pairUp(places, s.Rank)
-	h.isFirst = h.sharers[0] == s.Rank
+	if err != nil {
+		return s.RevokeLineAfter(err)
+	}
+	h.isFirst = h.seat == 0
 	var disowned, ahead int64
 	if h.isFirst && h.dir != nil {
 		disowned = removeDisowned(local, prefix, state.ID)
@@ -66,7 +69,7 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 		warnOfDiscarded(s.path, state, newest[1], newest[2])
 	}
 	failure = s.shareError(failure)
-	nowhere := !slices.ContainsFunc(places, func(p place) bool { return p.Folder != 0 })
+	nowhere := all[anyFolder] == 0
 	isFull := errors.Is(failure, errhandler.ErrNoSpace) || errors.Is(failure, errhandler.ErrQuota)
 	switch {
 	case core.IsLoss(failure), nowhere && !isFull: // Most likely Local is misspelled.

@@ -1,14 +1,18 @@
 package checkpoint
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/internal/boxes"
+)
 
 // place is where a rank's local files lie. Both are hashes, and Folder is zero if it has none.
 type place struct{ Host, Folder uint64 }
 
 // pairing is whom a rank shares its local folder with, and trades copies with.
 type pairing struct {
-	// sharers has the ranks of this rank's folder, in order.
-	sharers []int
+	// This rank has the seat, from 0, among the sharers of its folder.
+	seat, sharers int
 	// keeper gets the copy of this rank's part, unless it is noKeeper, and this rank gets those of the senders.
 	keeper  int
 	senders []int
@@ -16,38 +20,120 @@ type pairing struct {
 
 const noKeeper = -1
 
+// team is the ranks that pair up.
+type team interface {
+	boxes.Team
+	// SumSoFar adds the numbers of the lower ranks to this one's, in place.
+	SumSoFar(numbers []int64) error
+}
+
+// A letter of pairUp has a receiver, a subject and two numbers.
+const letterLength = 4
+
+// These are the subjects of the last round.
+const (
+	isSeat = iota
+	isKeeper
+	isSender
+)
+
 // pairUp puts the hosts in a ring, in which each keeps the copies of the one before, dealt out to its ranks.
 // In a job of one host, the folders take the hosts' role, since they may be on several disks.
-func pairUp(places []place, rank int) pairing {
-	p := pairing{keeper: noKeeper}
-	oneHost := !slices.ContainsFunc(places, func(other place) bool { return other.Host != places[0].Host })
-	var ring [][]int
-	inRing, mine := map[uint64]int{}, 0
-	for other, at := range places {
-		if at == places[rank] {
-			p.sharers = append(p.sharers, other)
+//
+// No rank sees more than the ranks of a few hosts. Those of one host write to the rank that its hash names, which
+// numbers the host. Rank i then gets the lists of hosts i and i+1, and tells their ranks of each other.
+func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
+	rank, size := t.Place()
+	key := mine.Host
+	if oneHost {
+		key = mine.Folder
+	}
+	letters, err := t.Deliver([]int{int(key % uint64(size)), int(key), rank, int(mine.Folder)}, letterLength)
+	if err != nil {
+		return p, err
+	}
+	members := bySubject(letters)
+	upTo, total := []int64{int64(len(members))}, []int{len(members)}
+	if err := t.SumSoFar(upTo); err != nil {
+		return p, err
+	}
+	if err := t.Sum(total); err != nil {
+		return p, err
+	}
+	var answers []int
+	if total[0] > 1 {
+		if letters, err = t.Deliver(listsOf(members, int(upTo[0])-len(members), total[0]), letterLength); err != nil {
+			return p, err
 		}
-		key := at.Host
-		if oneHost {
-			key = at.Folder
-		}
-		i, known := inRing[key]
-		if !known {
-			i, inRing[key], ring = len(ring), len(ring), append(ring, nil)
-		}
-		ring[i] = append(ring[i], other)
-		if other == rank {
-			mine = i
+		answers = pairsOf(bySubject(letters))
+	}
+	if letters, err = t.Deliver(append(answers, seatsOf(members)...), letterLength); err != nil {
+		return p, err
+	}
+	p.keeper = noKeeper
+	for letter := range slices.Chunk(letters, letterLength) {
+		switch letter[1] {
+		case isSeat:
+			p.seat, p.sharers = letter[2], letter[3]
+		case isKeeper:
+			p.keeper = letter[2]
+		case isSender:
+			p.senders = append(p.senders, letter[2])
 		}
 	}
-	if len(ring) == 1 {
-		return p
+	slices.Sort(p.senders)
+	return p, nil
+}
+
+// member is a rank of a host.
+type member struct{ rank, folder int }
+
+// bySubject returns a list for each subject. The lists are in the order of their subjects, and each in that of the ranks.
+func bySubject(letters []int) (lists [][]member) {
+	sorted := slices.SortedFunc(slices.Chunk(letters, letterLength), slices.Compare)
+	for i, letter := range sorted {
+		if i == 0 || letter[1] != sorted[i-1][1] {
+			lists = append(lists, nil)
+		}
+		last := len(lists) - 1
+		lists[last] = append(lists[last], member{letter[2], letter[3]})
 	}
-	previous, next := ring[(mine+len(ring)-1)%len(ring)], ring[(mine+1)%len(ring)]
-	seat := slices.Index(ring[mine], rank)
-	p.keeper = next[seat%len(next)]
-	for i := seat; i < len(previous); i += len(ring[mine]) {
-		p.senders = append(p.senders, previous[i])
+	return lists
+}
+
+// listsOf addresses the ranks of hosts, which have the numbers from first on in a ring of so many, to those that pair them.
+func listsOf(hosts [][]member, first, ring int) (letters []int) {
+	const sends, keeps = 0, 1
+	for i, members := range hosts {
+		for _, m := range members {
+			letters = append(letters, first+i, sends, m.rank, 0, (first+i+ring-1)%ring, keeps, m.rank, 0)
+		}
 	}
-	return p
+	return letters
+}
+
+// pairsOf takes the ranks that send and those that keep, or nothing.
+func pairsOf(lists [][]member) (letters []int) {
+	if lists == nil {
+		return nil
+	}
+	for i, sender := range lists[0] {
+		keeper := lists[1][i%len(lists[1])]
+		letters = append(letters, sender.rank, isKeeper, keeper.rank, 0, keeper.rank, isSender, sender.rank, 0)
+	}
+	return letters
+}
+
+func seatsOf(hosts [][]member) (letters []int) {
+	for _, members := range hosts {
+		sharers, seated := map[int]int{}, map[int]int{}
+		for _, m := range members {
+			sharers[m.folder]++
+		}
+		for _, m := range members {
+			letters = append(letters, m.rank, isSeat, seated[m.folder], sharers[m.folder])
+			seated[m.folder]++
+		}
+	}
+	return letters
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 	"github.com/mpiguard/mpiguard/internal/codec"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
 )
 
 // A PerRank item is stored as the length of each rank's encoded value, and then those values.
@@ -28,7 +27,7 @@ func (s *session) readOwnValue(file *os.File, entry checkpointfile.Item, p *part
 	checksum := []uint32{checkpointfile.Contribution(r.sum, entry.Bytes()-place-lengthBytes)}
 	length := int64(min(binary.LittleEndian.Uint64(word[:]), uint64(entry.Bytes())))
 	end := []int64{length}
-	if err := native.CombineSoFar(s.Handle, end, native.Sum); err != nil {
+	if err := s.sumSoFar(end); err != nil {
 		return err
 	}
 	if table+end[0] > entry.Bytes() {

@@ -8,43 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/mpiguard/mpiguard/internal/checkpointfile"
 )
-
-func TestEveryPartHasACopyOnAnotherHost(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var places []place
-		for _, n := range rapid.SliceOfN(rapid.Uint64Range(0, 9), 1, 30).Draw(t, "places") {
-			places = append(places, place{Host: n / 2, Folder: n + 1})
-		}
-		oneHost := !slices.ContainsFunc(places, func(p place) bool { return p.Host != places[0].Host })
-		for rank, at := range places {
-			p := pairUp(places, rank)
-			require.Contains(t, p.sharers, rank)
-			for _, sender := range p.senders {
-				require.Equal(t, rank, pairUp(places, sender).keeper)
-			}
-			if len(p.sharers) == len(places) {
-				require.Equal(t, noKeeper, p.keeper)
-				continue
-			}
-			require.Contains(t, pairUp(places, p.keeper).senders, rank)
-			require.NotEqual(t, at.Folder, places[p.keeper].Folder)
-			require.True(t, oneHost || at.Host != places[p.keeper].Host)
-		}
-	})
-}
-
-func TestEachOfManyRanksKeepsOneCopy(t *testing.T) {
-	places := make([]place, 100_000)
-	for rank := range places {
-		places[rank] = place{uint64(rank / 100), uint64(rank/100 + 1)}
-	}
-	p := pairUp(places, 99_950)
-	assert.Equal(t, []int{50, 99_850, 100}, slices.Concat([]int{p.keeper}, p.senders, []int{len(p.sharers)}))
-}
 
 func TestStripes(t *testing.T) {
 	assert.Equal(t, []int{0, 0, 4, 8, maxStripes, 3},

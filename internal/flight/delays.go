@@ -55,15 +55,20 @@ func newWaits() waits {
 	return waits{attendance: newAttendance(), ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
 }
 
-// waitsUntil reads the files again, and leaves out all that comes after a time by rank 0's clock.
+// waitsUntil reads the files again, for a job whose first failure was not the one that the headers had let expect.
 func (j Job) waitsUntil(end time.Time) waits {
 	w := newWaits()
-	j.each(func(region *Region, calls []Call, started int64) {
-		until := int64(end.Sub(time.Unix(0, started)))
-		region.Alive = min(region.Alive, max(until, 0))
-		w.add(region, callsUntil(calls, until), started)
-	})
+	j.each(func(region *Region, calls []Call, started int64) { w.addUntil(end, region, calls, started) })
 	return w
+}
+
+// addUntil leaves out all that comes after a time by rank 0's clock, unless that is zero. It changes the region and the calls.
+func (w waits) addUntil(end time.Time, region *Region, calls []Call, started int64) {
+	if !end.IsZero() {
+		until := int64(end.Sub(time.Unix(0, started)))
+		region.Alive, calls = min(region.Alive, max(until, 0)), callsUntil(calls, until)
+	}
+	w.add(region, calls, started)
 }
 
 func (w waits) of(rank int) *waiter {

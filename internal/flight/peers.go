@@ -12,10 +12,10 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// peersSuffix ends the name of a host's list of the ranks that keep records. Only a job with foreign ranks has one.
+// peersSuffix ends the name of the list of the ranks that keep records. Only a job with foreign ranks has one.
 const peersSuffix = ".peers"
 
-// ListPeers writes this host's list, unless another rank has. Without it, the foreign ranks only count as missing.
+// ListPeers writes that list, which one rank does for the job. Without it, the foreign ranks only count as missing.
 func ListPeers(dir, job string, peers peerlist.List) {
 	_ = launcher.CreateFile(filepath.Join(dir, Stem(job, report.Host())+peersSuffix), []byte(peers.String()+"\n"))
 }

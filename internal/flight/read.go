@@ -53,9 +53,14 @@ type visitor func(r *Region, calls []Call, started int64)
 
 // each reads one region at a time, and returns what was wrong with the files.
 func (j Job) each(visit visitor) (faults []string) {
+	return j.skim(func(int) bool { return true }, visit)
+}
+
+// skim is each, but reads only the header of a rank that is not wanted whole. The rest of its region is then zero.
+func (j Job) skim(whole func(rank int) bool, visit visitor) (faults []string) {
 	region, calls := new(Region), make([]Call, 0, Calls+OpenCalls)
 	for _, stem := range j.stems {
-		err := eachOfHost(stem+CallsSuffix, region, func(skew int64) {
+		err := eachOfHost(stem+CallsSuffix, region, whole, func(skew int64) {
 			calls = region.addOpenCalls(region.appendCalls(calls[:0]))
 			visit(region, calls, region.Started+skew)
 		})
@@ -66,7 +71,7 @@ func (j Job) each(visit visitor) (faults []string) {
 	return faults
 }
 
-func eachOfHost(path string, region *Region, visit func(skew int64)) (fault error) {
+func eachOfHost(path string, region *Region, whole func(rank int) bool, visit func(skew int64)) (fault error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -97,7 +102,11 @@ func eachOfHost(path string, region *Region, visit func(skew int64)) (fault erro
 			at += totalsBytes // Every version's length is a multiple of it.
 			continue
 		}
-		skew, starts, lengths = max(skew, region.Skew), append(starts, at), append(lengths, region.length())
+		length := headerBytes
+		if whole(int(region.Rank)) {
+			length = region.length()
+		}
+		skew, starts, lengths = max(skew, region.Skew), append(starts, at), append(lengths, length)
 		at += int64(region.length())
 	}
 	for i, at := range starts {
@@ -154,6 +163,15 @@ func firstHeader(stem string) (h Header, valid bool) {
 func (j Job) Finished() bool {
 	h, valid := firstHeader(j.stems[0])
 	return valid && (h.State == Finished || h.Flags&AwaitsForeign != 0)
+}
+
+// Size returns the number of the job's ranks, or 0 if its first file does not tell yet.
+func (j Job) Size() int {
+	h, valid := firstHeader(j.stems[0])
+	if !valid {
+		return 0
+	}
+	return int(h.Size)
 }
 
 // LauncherOn returns the id of the job's launcher on a host, or 0 if no rank there knows of it.

@@ -127,15 +127,23 @@ func (j Job) SummarizeEnded() Summary {
 }
 
 func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
-	r := reader{ranks: map[int]*rank{}, waits: newWaits(), totals: newProfiler()}
+	r, ends := newReader(), j.ends()
 	s := Summary{Version: summaryVersion, Job: j.Name}
-	s.Faults = j.each(r.add)
+	expected := j.expectedEnd(ends, isAlive)
+	s.Faults = j.each(func(region *Region, calls []Call, started int64) {
+		r.add(region, calls, started)
+		r.totals.add(region, started)
+		r.waits.addUntil(expected, region, calls, started)
+	})
 	s.Size = r.size
-	r.judge(&s, j.ends(), isAlive)
+	r.judge(&s, ends, isAlive)
 	r.addProgress(&s)
-	if r.hasEndedAtFirstFailure(s) {
-		r.waits = j.waitsUntil(s.First.Time)
-		r.totals.endHistories(s.First.Time)
+	end := r.endOfWaits(s)
+	if !end.Equal(expected) {
+		r.waits = j.waitsUntil(end)
+	}
+	if !end.IsZero() {
+		r.totals.endHistories(end)
 	}
 	s.WaitedFor, s.Stragglers = r.waits.delays(), r.totals.stragglers()
 
@@ -163,10 +171,32 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 	return s, r.totals
 }
 
-// hasEndedAtFirstFailure tells whether the ranks that have outlived the first have only waited for the launcher to kill them.
-// A silent rank may only be suspended, and then it does hold the others up.
-func (r *reader) hasEndedAtFirstFailure(s Summary) bool {
-	return s.First != nil && s.Outcome != StillRunning && s.Outcome != Silence && r.ranks[s.First.Rank].flags&Tolerant == 0
+// endOfWaits is the time of the first failure, if the ranks that have outlived it have only waited for the launcher to kill them.
+// Otherwise it is zero. A silent rank may only be suspended, and then it does hold the others up.
+func (r *reader) endOfWaits(s Summary) time.Time {
+	if s.First == nil || s.Outcome == StillRunning || s.Outcome == Silence || r.ranks[s.First.Rank].flags&Tolerant != 0 {
+		return time.Time{}
+	}
+	return s.First.Time
+}
+
+// expectedEnd finds endOfWaits from the headers, and the calls of the first rank to end on each host. So the rest is read only once.
+func (j Job) expectedEnd(ends [][]end, isAlive func(*rank) bool) time.Time {
+	suspects := map[int]bool{}
+	for _, list := range ends {
+		if len(list) > 0 {
+			suspects[list[0].rank] = true
+		}
+	}
+	r := newReader()
+	j.skim(func(rank int) bool { return suspects[rank] }, r.add)
+	var s Summary
+	r.judge(&s, ends, isAlive)
+	return r.endOfWaits(s)
+}
+
+func newReader() *reader {
+	return &reader{ranks: map[int]*rank{}, waits: newWaits(), totals: newProfiler()}
 }
 
 func (r *reader) add(region *Region, calls []Call, started int64) {
@@ -193,7 +223,5 @@ func (r *reader) add(region *Region, calls []Call, started int64) {
 	}
 	k.Time = time.Unix(0, started+lastSign)
 	k.noteProgress(&region.Totals.Totals, started, lastSign)
-	r.waits.add(region, calls, started)
-	r.totals.add(region, started)
 	r.ranks[k.Rank], r.size, r.forgiven = k, max(r.size, int(region.Size)), max(r.forgiven, int(region.Forgiven))
 }

@@ -35,7 +35,7 @@ type eventArguments struct {
 // WriteTrace writes the calls as Chrome trace JSON, with a process for each rank. It returns what was wrong with the files.
 func (j Job) WriteTrace(w io.Writer) (faults []string, err error) {
 	origin := int64(math.MaxInt64)
-	j.each(func(_ *Region, _ []Call, started int64) { origin = min(origin, started) })
+	j.skim(func(int) bool { return false }, func(_ *Region, _ []Call, started int64) { origin = min(origin, started) })
 
 	out, separator := bufio.NewWriter(w), ""
 	write := func(e event) {

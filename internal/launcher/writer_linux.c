@@ -53,6 +53,12 @@ static uint64_t checksum(const uint64_t *page) {
 	return ((sums[0] * odd + sums[1]) * odd + sums[2]) * odd + sums[3];
 }
 
+// The host's writers look at different moments whether a flush is due, and the first one before all others.
+static int64_t next_flush(writer *w, int64_t last) {
+	mpiguard_deadlines *deadlines = &w->plan->deadlines;
+	return last + deadlines->flush + (w->start ? 2 + w->start / MPIGUARD_RECORD % 32 : 0) * deadlines->copy;
+}
+
 // Appends the whole record in one write. That needs no lock, and takes the room on the disk now.
 static int open_record(writer *w, char *path) {
 	int file = open_in_new_folders(path, O_WRONLY | O_APPEND);
@@ -64,6 +70,8 @@ static int open_record(writer *w, char *path) {
 	// The copies need a descriptor of their own, since a server may go on appending when the flag has been cleared.
 	if (!failure && (w->file = open_at(AT_FDCWD, path, O_RDWR)) < 0) failure = errno;
 	close_fd(file);
+	// All ranks open the file at once, and would all find that it has never been flushed.
+	w->flush_due = w->start ? next_flush(w, now_in_milliseconds()) : 0;
 	return failure;
 }
 
@@ -83,7 +91,7 @@ static int copy_changed_pages(writer *w) {
 	return 0;
 }
 
-// Whichever writer first finds a flush due makes it for the whole host, so no rank's death ends them. They look at different moments.
+// Whichever writer first finds a flush due makes it for the whole host, so no rank's death ends them.
 static void flush_if_due(writer *w) {
 	mpiguard_deadlines *deadlines = &w->plan->deadlines;
 	int64_t now = now_in_milliseconds(), flushed = 0;
@@ -94,7 +102,7 @@ static void flush_if_due(writer *w) {
 		syscall(SYS_pwrite64, w->file, &flushed, sizeof flushed, (int64_t)FLUSHED_AT);
 		syscall(SYS_sync_file_range, w->file, 0L, 0L, SYNC_FILE_RANGE_WRITE); // A sync that waits would hold up the copies.
 	}
-	w->flush_due = flushed + deadlines->flush + (w->start ? 2 + w->start / MPIGUARD_RECORD % 32 : 0) * deadlines->copy;
+	w->flush_due = next_flush(w, flushed);
 }
 
 static int close_file(int file) { return syscall(SYS_close, file) < 0 ? errno : 0; }
