@@ -48,12 +48,6 @@ type diskCall struct {
 	arguments [6]uint64
 }
 
-// path returns the file that the call is on.
-func (c *diskCall) path() string {
-	path, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", c.thread, int32(c.arguments[0])))
-	return path
-}
-
 // moves returns the bytes of a read or write, and 0 for any other call.
 func (c *diskCall) moves() (bytes int) {
 	switch c.number {
@@ -90,7 +84,8 @@ func runOnSlowDisk(t *testing.T, ranks int, p program, delay func(*diskCall) tim
 		if events[0].Revents&unix.POLLIN == 0 || control(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, &c) != 0 {
 			continue // A signal has come between.
 		}
-		if strings.HasPrefix(c.path(), folder) {
+		path, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", c.thread, int32(c.arguments[0])))
+		if strings.HasPrefix(path, folder) {
 			pause := delay(&c)
 			time.Sleep(pause)
 			total += pause
