@@ -4,7 +4,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -51,8 +50,6 @@ type job struct {
 	hasOthers bool
 	// unknownLevels lists the ranks that may have another thread level, if the library minds that.
 	unknownLevels peerlist.List
-	// awaitsNeighbour says that Init waits for one of the two peers next to this one.
-	awaitsNeighbour atomic.Bool
 	// name is the job's in the flight recorder, and skew the first peer's clock less this rank's.
 	name            string
 	skew            time.Duration

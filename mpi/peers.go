@@ -72,8 +72,6 @@ func (j *job) findPeers() error {
 // compareWithNeighbours finds lists that differ, from which the library would make a broken communicator, or none.
 // A pair of ranks is a group on which both agree whatever their lists. All pairs meet in two rounds.
 func (j *job) compareWithNeighbours(peers peerlist.List, rank int) error {
-	j.awaitsNeighbour.Store(true)
-	defer j.awaitsNeighbour.Store(false)
 	own := peers.Index(rank)
 	step := 1 - 2*(own%2)
 	for _, index := range []int{own + step, own - step} {
@@ -81,7 +79,12 @@ func (j *job) compareWithNeighbours(peers peerlist.List, rank int) error {
 			continue
 		}
 		neighbour := peers.Rank(index)
+		stopWarning := func() {}
+		if neighbour < rank { // The lowest ranks may all be foreign, and then nobody else would speak.
+			stopWarning = j.warnOfStall(0)
+		}
 		theirs, err := swapText(rank, neighbour, peers.String())
+		stopWarning()
 		if err != nil {
 			return err
 		}
@@ -157,6 +160,6 @@ func (j *job) startPoller(log *slog.Logger) error {
 	}
 	peer.Start(peer.Config{Comm: j.private, Peers: peerlist.Peers(), Rank: world.Rank(), Interval: j.PollInterval, Log: log, Died: event.Death})
 	ending.At(ending.StopPoller, peer.Stop)
-	ending.At(ending.StopWatchdog, watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict}))
+	ending.At(ending.StopWatchdog, watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict, Log: log}))
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpiguard/mpiguard/internal/deadline"
 	"github.com/mpiguard/mpiguard/internal/ending"
 	"github.com/mpiguard/mpiguard/internal/event"
 	"github.com/mpiguard/mpiguard/internal/exit"
@@ -17,23 +18,36 @@ import (
 
 // The functions of this file stand in for the watchdog, before it starts and after it has stopped.
 
-// stallWarning is how long Init may take before it says so.
-const stallWarning = 10 * time.Second
+const (
+	// stallWarning is how long the Init of a small job may take before it says so.
+	stallWarning = 10 * time.Second
+	// nextSpeaker is the time after which the next of the lowest ranks says so too, since the first may be the missing one.
+	nextSpeaker = 5 * time.Minute
+)
+
+// startAllowance is how much longer than a small job this one may take to start, by its size and its ranks on each core.
+func startAllowance() time.Duration {
+	const fewOnACore = 8
+	l := launcher.Current()
+	return deadline.ForSize(l.Size) + time.Duration(max(l.RanksOnHost/coresOnHost()-fewOnACore, 0))*time.Second
+}
+
+// warnOfStall gives Init's one line after the delay, unless stop is called.
+func (j *job) warnOfStall(delay time.Duration) (stop func()) {
+	peers := j.PeerList
+	return ending.AfterRunning(stallWarning+startAllowance()+delay, func() { report.Warn(stallOfInit(peers)) })
+}
 
 func (j *job) watchStart() (stop func()) {
-	const speakers = 8
-	peers := j.PeerList
-	stopWarning := ending.AfterRunning(stallWarning, func() {
-		// The lowest ranks may all be foreign, so those next to a missing one speak too.
-		if report.Rank() < peers.First()+speakers || j.awaitsNeighbour.Load() {
-			report.Warn(stallOfInit(peers))
-		}
-	})
+	peers, stopWarning := j.PeerList, func() {}
+	if place := report.Rank() - peers.First(); place >= 0 && place < ending.MostReports {
+		stopWarning = j.warnOfStall(time.Duration(place) * nextSpeaker)
+	}
 	if j.HangTimeout == 0 {
 		return stopWarning
 	}
 	// A short timeout is meant for the program's calls, and starting MPI takes its time.
-	stopTimeout := ending.AfterRunning(max(j.HangTimeout, stallWarning/2), func() {
+	stopTimeout := ending.AfterRunning(max(j.HangTimeout, stallWarning/2+startAllowance()), func() {
 		ending.Abort(exit.Hang, report.Format(stallOfInit(peers), nil), "hang_timeout")
 	})
 	return func() { stopWarning(); stopTimeout() }
@@ -45,7 +59,7 @@ func stallOfInit(peers peerlist.List) string {
 	if peers != nil {
 		text += fmt.Sprintf(" of the list %v", peers)
 	}
-	text += ": one may have ended before it, have another value of the setting peers, or not be an mpiguard program; "
+	text += ", which may just be slow to start; if it never ends, one may have ended before it, have another value of the setting peers, or not be an mpiguard program; "
 	switch own, complete := launcher.RanksOfProgram(); {
 	case !complete:
 		text += fmt.Sprintf("list the ranks of the mpiguard programs in MPIGUARD_PEERS (on this host, this program has %v)", hang.RanksIn(own))

@@ -19,6 +19,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/interpose"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -27,6 +28,8 @@ type recovery struct {
 	parent  *comm.Comm
 	handler *errhandler.Handler
 	current atomic.Pointer[attempt]
+	// alive counts the latest attempt's ranks.
+	alive int
 	// seats are the latest attempt's, and toldSeats those at the last announcement.
 	seats, toldSeats []int32
 	// announced counts the deaths that a line has told of.
@@ -69,7 +72,9 @@ func (r *recovery) regroup(ctx context.Context) error {
 		return err
 	}
 	next.base = objectOf(next.all).Base()
-	r.seats = reseat(r.seats, next.base.Members)
+	if next.base.Size < r.alive {
+		r.alive, r.seats = next.base.Size, reseat(r.seats, next.base.Members)
+	}
 	next.seats = r.seats
 	next.ctx, next.cancel = context.WithCancelCause(ctx)
 	r.close()
@@ -90,6 +95,9 @@ func (r *recovery) close() {
 
 // dead lists the world ranks that the recovery has left behind.
 func (r *recovery) dead() []int {
+	if r.alive == objectOf(r.parent).Base().Size {
+		return nil
+	}
 	a := r.current.Load()
 	var dead []int
 	alive := a.base.Members
@@ -142,26 +150,23 @@ func (a *attempt) interrupt(cause error) {
 	revokeAll(a.base.Scope)
 }
 
+// revocationPoll is how often an attempt looks for a revocation in its first second.
 const revocationPoll = 20 * time.Millisecond
 
 // spreadRevocation passes a revocation of the attempt's communicator on to all that
 // was made from it. The rank that revoked it may have freed its own handles on those.
 func (a *attempt) spreadRevocation() (stop func()) {
-	done := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for tick := time.Tick(revocationPoll); ; {
-			select {
-			case <-done:
-				return
-			case <-tick:
-			}
+		peer.Repeat(ctx, revocationPoll, peer.SlowBeat, func() bool {
 			if work := a.work.Load(); isRevoked(a.base) || work != nil && isRevoked(objectOf(work).Base()) {
 				a.interrupt(errhandler.ErrRevoked)
 			}
-		}
+			return false
+		})
 	})
-	return func() { close(done); watching.Wait() }
+	return func() { cancel(); watching.Wait() }
 }
 
 // interrupted tells whether err follows from a death or a revocation, even if
@@ -202,7 +207,7 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !slices.Equal(r.seats, a.seats) {
+	if !sameRanks(r.seats, a.seats) {
 		flags &^= complete
 	}
 	a.base.Scope.Completed.Store(flags&complete != 0)

@@ -61,7 +61,7 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 	if !Available() {
 		return runOnce(ctx, c, seats, fn)
 	}
-	r := &recovery{parent: c, handler: c.Errhandler(), seats: seats, toldSeats: seats}
+	r := &recovery{parent: c, handler: c.Errhandler(), alive: len(members), seats: seats, toldSeats: seats}
 	defer event.BeginRecovery(members, r.died).End()
 	defer r.close()
 
@@ -134,8 +134,11 @@ func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.C
 	}
 	failure := t.run(func(work *comm.Comm) error { return fn(ctx, work) })
 	core.Conclude(failure, report.Stack(), opRun.Name)
-	agreed := agreeOrAbort(c, failure)
+	allHaveCome, agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
+		if allHaveCome {
+			_ = t.awaitTellers(opCollect) // A rank that has failed has left their messages, which must not outlive the communicator.
+		}
 		abandon(t.base.Scope)
 	} else {
 		t.base.Scope.Completed.Store(true)
@@ -146,7 +149,7 @@ func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.C
 	return agreed
 }
 
-func agreeOrAbort(c *comm.Comm, failure error) error {
+func agreeOrAbort(c *comm.Comm, failure error) (allHaveCome bool, _ error) {
 	var agreed error
 	agree := func(b *core.Base) (err error) {
 		if err = b.Announce(&audit.Signature{Op: opRun}); err == nil {
@@ -162,9 +165,9 @@ func agreeOrAbort(c *comm.Comm, failure error) error {
 	}
 	switch {
 	case err != nil:
-		return objectOf(c).Fail(opRun.Name, err)
+		return false, objectOf(c).Fail(opRun.Name, err)
 	case agreed != nil:
-		return core.Label(opRun.Name, c.Name(), agreed)
+		return true, core.Label(opRun.Name, c.Name(), agreed)
 	}
-	return nil
+	return true, nil
 }

@@ -1,22 +1,13 @@
 package ulfm
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
 )
-
-var opStandBy = call.Define("the spare of ulfm.Run", call.Receives).WithoutProgress()
-
-// spareNap is how long a spare sleeps between two looks.
-const spareNap = 10 * time.Millisecond
 
 // team is the live ranks of one attempt: those that work, and the spares.
 type team struct {
@@ -26,6 +17,8 @@ type team struct {
 	seats []int32
 	// work is that communicator, where it is not all.
 	work atomic.Pointer[comm.Comm]
+	// nextTeller and endOfTellers bound the ranks that have yet to tell this one that the function has returned.
+	nextTeller, endOfTellers int
 }
 
 // reseat gives the seats of the dead to the first spares, and drops those that are left over.
@@ -42,6 +35,11 @@ func reseat(seats, alive []int32) (next []int32) {
 	return next
 }
 
+// sameRanks takes no time for a list that is shared, as they are until a rank dies.
+func sameRanks(a, b []int32) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
+}
+
 func setOf(ranks []int32) map[int32]bool {
 	set := make(map[int32]bool, len(ranks))
 	for _, rank := range ranks {
@@ -53,10 +51,10 @@ func setOf(ranks []int32) map[int32]bool {
 // run calls fn on a rank that has a seat. A spare returns once fn has on all of those, or one has died.
 func (t *team) run(fn func(work *comm.Comm) error) error {
 	return errhandler.Try(func() error {
-		if slices.Equal(t.seats, t.base.Members) {
+		if sameRanks(t.seats, t.base.Members) {
 			return fn(t.all)
 		}
-		color, seat := 0, slices.Index(t.seats, t.base.Members[t.base.Rank])
+		color, seat := 0, t.seat()
 		if seat < 0 {
 			color = comm.Undefined
 		}
@@ -64,54 +62,36 @@ func (t *team) run(fn func(work *comm.Comm) error) error {
 		if err != nil {
 			return err
 		}
+		if len(t.seats) < t.base.Size {
+			t.nextTeller, t.endOfTellers = tellers(t.base.Rank, len(t.seats))
+		}
 		if seat < 0 {
-			return t.standBy()
+			return t.awaitTellers(opStandBy)
 		}
 		t.work.Store(work)
-		defer t.releaseSpares()
+		if len(t.seats) < t.base.Size {
+			defer t.tellListeners()
+		}
 		if err := work.SetName(t.all.Name()); err != nil {
 			return err
 		}
-		return fn(work)
+		if err := fn(work); err != nil {
+			return err // Its tellers may be waiting for this rank.
+		}
+		return t.awaitTellers(opCollect)
 	})
 }
 
-func (t *team) releaseSpares() {
-	isSeated := setOf(t.seats)
-	_ = core.UseMPI(func() error {
-		for rank, member := range t.base.Members {
-			if !isSeated[member] {
-				_ = native.Send(t.base.Handle, native.ScalarsOf([]byte{}), rank, 0, native.Standard) // It may be dead.
-			}
-		}
-		return nil
-	})
-}
-
-func (t *team) standBy() error {
-	isSeated := setOf(t.seats)
-	for rank, member := range t.base.Members {
-		if isSeated[member] {
-			if err := core.UseMPI(func() error { return t.awaitRelease(rank) }); err != nil {
-				return err
-			}
-		}
+// seat returns this rank's, or -1 on a spare.
+func (t *team) seat() int {
+	switch rank := t.base.Rank; {
+	case rank >= len(t.seats):
+		return -1
+	case t.seats[rank] == t.base.Members[rank]:
+		return rank
+	default:
+		return slices.Index(t.seats, t.base.Members[rank])
 	}
-	return nil
-}
-
-// awaitRelease polls, since the libraries' own waits spin.
-func (t *team) awaitRelease(rank int) (err error) {
-	core.KeepPolling(t.base, opStandBy.With(rank, 0), spareNap, func() (done bool) {
-		message, _, failure := native.Improbe(t.base.Handle, rank, 0)
-		if message != 0 {
-			err = native.Mrecv(message, native.ScalarsOf([]byte{}))
-			return true
-		}
-		err = cmp.Or(failure, t.base.CheckNotRevoked())
-		return err != nil
-	})
-	return err
 }
 
 // unfreed lists the team's communicators, unless the user has freed them.

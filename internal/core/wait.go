@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/call"
 	"github.com/mpiguard/mpiguard/internal/hang"
 	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/peer"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -112,13 +113,13 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 	}
 }
 
-// KeepPolling is a wait for the message of receive that uses no core: it sleeps for nap
-// after each step, until one is done. Hang reports know it by its name.
+// KeepPolling is a wait for the message of receive that uses no core: it sleeps for nap after each
+// step, and for longer after a second, until one is done. Hang reports know it by its name.
 func KeepPolling(b *Base, receive call.Call, nap time.Duration, step func() (done bool)) {
 	defer showWait(&wait{requests: []Awaitable{&polled{Pending{Base: b, Call: receive}}}, began: time.Now(), needsAll: true})()
 	defer EndWhole(b.BeginWhole(receive.Op().Plain()))
-	for !step() {
-		time.Sleep(nap)
+	if !step() {
+		peer.Repeat(context.Background(), nap, peer.SlowBeat, step)
 	}
 }
 

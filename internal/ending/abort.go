@@ -1,6 +1,7 @@
 package ending
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"sync"
@@ -27,7 +28,7 @@ type Verdict struct {
 type Means struct {
 	// EndJob ends every rank, and never returns.
 	EndJob func(status int)
-	// Relay passes a shared verdict on to the rank that reports, and tells whether there is one.
+	// Relay passes a verdict on to the rank that reports, and tells whether there is one.
 	Relay func(Verdict) bool
 }
 
@@ -68,10 +69,18 @@ func AbortTogether(cause exit.Cause, text, actor string) {
 func (v Verdict) CarryOut() {
 	becomeAborting()
 	v.show(false)
-	if relay := means.Load().Relay; v.Shared && relay != nil && relay(v) {
-		time.Sleep(deadline.Relay)
+	isHeld := v.mayBeOneOfMany()
+	if isHeld && held.CompareAndSwap(nil, &v) {
+		v.leaveWithSentinel()
 	}
-	v.Pronounce()
+	if isHeld || v.Shared {
+		wait := turnOf(report.Rank())
+		if relay := means.Load().Relay; relay != nil && relay(v) {
+			wait += deadline.Relay
+		}
+		time.Sleep(wait)
+	}
+	cmp.Or(Held(), &v).Pronounce()
 }
 
 // Pronounce is CarryOut by the rank that gives the report.

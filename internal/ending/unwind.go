@@ -43,7 +43,7 @@ func printedEarly() string {
 
 // Postpone makes the rank Aborting, and returns. Unless a first cause comes
 // before, the verdict is carried out by Conclude or after deadline.Unwind. One that is not
-// Shared is printed now, in case the program exits.
+// Shared is printed now or left with the sentinel, in case the program exits.
 func (v Verdict) Postpone() {
 	rank.Lock()
 	first := rank.postponed == nil && !rank.speaking
@@ -53,7 +53,9 @@ func (v Verdict) Postpone() {
 		time.AfterFunc(deadline.Unwind, Conclude)
 	}
 	rank.Unlock()
-	if first && !v.Shared {
+	if first && v.mayBeOneOfMany() {
+		v.leaveWithSentinel()
+	} else if first && !v.Shared {
 		PrintPostponed()
 	}
 }
@@ -111,7 +113,7 @@ func NoteUnwinding(unwinding bool) {
 func HasMoreToSay() bool {
 	rank.Lock()
 	defer rank.Unlock()
-	return rank.speaking || time.Now().Before(rank.unwindingUntil)
+	return rank.speaking || Held() != nil || time.Now().Before(rank.unwindingUntil)
 }
 
 var (

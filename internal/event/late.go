@@ -35,8 +35,8 @@ func WatchForeignEnds() (judge func()) {
 	go func() {
 		defer close(stopped)
 		for !returnsWithin(deadline.News) {
-			// A rank that has exited after its own MPI_Finalize has let ours return too.
-			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind) {
+			// A rank that has exited after its own MPI_Finalize has let ours return too, though in a large job not at once.
+			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(report.Size())) {
 				abortForLateEnd(ends)
 			}
 		}

@@ -18,15 +18,20 @@ import (
 // rank's handlers before senders hold back.
 const backlog = 1024
 
-// batch is the notices that one rank sends at a time. Without any, it only asks
-// how long the queues are.
+// batch is the notices that one rank sends at a time.
 type batch struct {
+	Origin   int
 	Serial   uint64
 	Prefix   string
 	Failures []wire.Failure
 }
 
-var batches = peer.NewSurvey("events", true, accept, slices.Max[[]int])
+// A survey for each batch would take 2P² messages if all P ranks called Notify, so batches are first brought together.
+var (
+	outgoing = peer.NewFunnel("events", deliver)
+	// Without any batch, the survey only asks how long the queues are.
+	batches = peer.NewSurvey("events", true, accept, slices.Max[[]int])
+)
 
 var outbox struct {
 	sync.Mutex
@@ -61,7 +66,7 @@ func takeBatch() (b batch, more bool) {
 	if outbox.sending = len(outbox.failures) > 0; !outbox.sending {
 		return b, false
 	}
-	b = batch{outbox.serial, report.Prefix(), outbox.failures}
+	b = batch{report.Rank(), outbox.serial, report.Prefix(), outbox.failures}
 	outbox.failures = nil
 	outbox.serial++
 	outboxRoom.Broadcast()
@@ -70,10 +75,15 @@ func takeBatch() (b batch, more bool) {
 
 func send() {
 	for b, more := takeBatch(); more; b, more = takeBatch() {
-		began := time.Now()
-		for longest, _ := batches.Ask(b); longest > backlog; longest, _ = batches.Ask(batch{}) {
-			peer.Pause(began)
-		}
+		outgoing.Pass(b)
+	}
+}
+
+// deliver returns once every rank has the batches, and no rank's handlers are far behind.
+func deliver(all []batch) {
+	began := time.Now()
+	for longest, _ := batches.Ask(all); longest > backlog; longest, _ = batches.Ask(nil) {
+		peer.Pause(began)
 	}
 }
 
@@ -119,19 +129,26 @@ func isNew(origin int, serial uint64) bool {
 	return true
 }
 
-func accept(origin int, b batch) int {
-	if len(b.Failures) == 0 || !isNew(origin, b.Serial) {
-		return raise()
+func accept(_ int, all []batch) int {
+	var events []Event
+	for _, b := range all {
+		if isNew(b.Origin, b.Serial) {
+			events = append(events, b.events()...)
+		}
 	}
+	return raise(events...)
+}
+
+func (b batch) events() []Event {
 	events := make([]Event, len(b.Failures))
 	for i, failure := range b.Failures {
-		err := &errhandler.Error{Class: failure.Class(), Rank: origin, Err: failure}
-		events[i] = Event{Kind: Notified, Source: origin, Err: err, unhandled: func() {
+		err := &errhandler.Error{Class: failure.Class(), Rank: b.Origin, Err: failure}
+		events[i] = Event{Kind: Notified, Source: b.Origin, Err: err, unhandled: func() {
 			text := fmt.Sprintf("%s: unhandled event from Notify: %s\n", b.Prefix, report.OneLine(failure.Text))
 			ending.AbortTogether(exit.Error, text, defaultHandler())
 		}}
 	}
-	return raise(events...)
+	return events
 }
 
 func defaultHandler() string {

@@ -63,20 +63,22 @@ func TakeSignals(box Postbox, cutOff bool) (stop func()) {
 			postings.Ask(posted)
 		}
 	}
+	taken := 0
+	look := func() (isLast bool) {
+		if posted := box.Posted(); len(posted) > taken {
+			taken = len(posted)
+			box.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
+			spread(posted)
+		}
+		return cutOff
+	}
 	go func() {
-		for taken := 0; ctx.Err() == nil; {
-			time.Sleep(deadline.Look)
-			if ctx.Err() != nil || !cutOff && !IsLowestAlive() {
-				continue
-			}
-			if posted := box.Posted(); len(posted) > taken {
-				taken = len(posted)
-				box.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
-				spread(posted)
-			}
-			if cutOff {
-				return
-			}
+		time.Sleep(deadline.Look)
+		if !cutOff && !IsLowestAlive() {
+			peer.Repeat(ctx, peer.SlowBeat, peer.SlowBeat, IsLowestAlive)
+		}
+		if ctx.Err() == nil && !look() {
+			peer.Repeat(ctx, deadline.Look, deadline.Look, look)
 		}
 	}()
 	return func() {

@@ -54,23 +54,9 @@ func warnOfTakers(takers []taker) {
 func ReviewHandlers() (stop func()) {
 	known := map[string]taker{}
 	review(known)
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		ticker := time.NewTicker(reviewInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				review(known)
-			case <-stopping:
-				return
-			}
-		}
-	}()
+	stopReviews := peer.Every(reviewInterval, func() { review(known) })
 	return func() {
-		close(stopping)
-		<-stopped
+		stopReviews()
 		review(known)
 	}
 }

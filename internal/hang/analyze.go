@@ -24,6 +24,18 @@ type message struct {
 // turn is one collective of one object.
 type turn struct{ id, sequence uint64 }
 
+func (t turn) compare(other turn) int {
+	return cmp.Or(cmp.Compare(t.id, other.id), cmp.Compare(t.sequence, other.sequence))
+}
+
+// meeting is the ranks that are in one collective.
+type meeting struct {
+	turn
+	groups []*Group
+	// incomplete says that a member is known to be behind, or in another call.
+	incomplete bool
+}
+
 type analysis struct {
 	Snapshot
 	size      int
@@ -32,11 +44,10 @@ type analysis struct {
 	standings map[uint64][]Standing
 	// sent and received hold the ends that have a counterpart.
 	sent, received map[message]bool
-	turns          map[turn][]*Group
+	// meetings is in the order of the turns, which keeps the memory that one pass needs close together.
+	meetings []meeting
 	// shared holds the objects that foreign code has on any rank, so that their counts of collectives say nothing.
 	shared map[uint64]bool
-	// incomplete holds the collectives for which a member is known to be behind, or in another call.
-	incomplete map[turn]bool
 	// standstill says that every live rank has finished or waits for another, and that nothing moves.
 	standstill bool
 }
@@ -62,7 +73,7 @@ func Analyze(s Snapshot, size int) Finding {
 }
 
 func (a *analysis) index() {
-	a.standings, a.turns, a.shared = map[uint64][]Standing{}, map[turn][]*Group{}, map[uint64]bool{}
+	a.standings, a.shared = map[uint64][]Standing{}, map[uint64]bool{}
 	for _, standing := range a.Standings {
 		if standing.Shared {
 			a.shared[standing.ID] = true
@@ -72,10 +83,11 @@ func (a *analysis) index() {
 	for _, standings := range a.standings {
 		slices.SortFunc(standings, func(x, y Standing) int { return cmp.Compare(x.Entered, y.Entered) })
 	}
+	a.meetings = make([]meeting, 0, len(a.Groups))
 	for i := range a.Groups {
 		switch g := &a.Groups[i]; {
-		case g.Kind == Collective && !g.Background:
-			a.turns[turn{g.ID, g.Sequence}] = append(a.turns[turn{g.ID, g.Sequence}], g)
+		case g.Kind == Collective && !g.Background && !g.Cut:
+			a.meetings = append(a.meetings, meeting{turn: turn{g.ID, g.Sequence}, groups: []*Group{g}})
 		case g.Kind == Finished:
 			for rank := range g.members() {
 				a.finished[rank] = true
@@ -113,9 +125,13 @@ func (a *analysis) matchMessages() {
 			}
 		}
 	})
+	a.matchCutSends(posted)
 }
 
 func (a *analysis) inTransit(g *Group, rank, peer int) bool {
+	if g.Kind == Send && g.Cut {
+		return a.sent[cutSends(g.ID)]
+	}
 	if g.Kind == Send {
 		return a.sent[message{g.ID, rank, peer, g.Tag}]
 	}
@@ -124,28 +140,41 @@ func (a *analysis) inTransit(g *Group, rank, peer int) bool {
 
 // matchCollectives finds the collectives that wait for a member. Any other may just be a long one.
 func (a *analysis) matchCollectives() {
-	a.incomplete = map[turn]bool{}
-	for t, groups := range a.turns {
-		standings := a.standings[t.id]
-		behind := len(standings) > 0 && standings[0].Entered < t.sequence
-		a.incomplete[t] = behind || slices.ContainsFunc(groups, func(g *Group) bool { return g.Op != groups[0].Op })
+	slices.SortFunc(a.meetings, func(x, y meeting) int { return x.compare(y.turn) })
+	joined := a.meetings[:0]
+	for _, m := range a.meetings {
+		if last := len(joined) - 1; last >= 0 && joined[last].turn == m.turn {
+			joined[last].groups = append(joined[last].groups, m.groups...)
+		} else {
+			joined = append(joined, m)
+		}
 	}
+	a.meetings = joined
+	for i, m := range a.meetings {
+		standings := a.standings[m.id]
+		behind := len(standings) > 0 && standings[0].Entered < m.sequence
+		a.meetings[i].incomplete = behind || differInCalls(m.groups)
+	}
+}
+
+func differInCalls(groups []*Group) bool {
+	return slices.ContainsFunc(groups[1:], func(g *Group) bool { return g.Op != groups[0].Op })
 }
 
 func (a *analysis) slow() bool {
 	if len(a.sent) > 0 || slices.ContainsFunc(a.Groups, func(g Group) bool { return g.Kind == Busy }) {
 		return true
 	}
-	for t, groups := range a.turns {
-		if a.incomplete[t] {
+	for _, m := range a.meetings {
+		if m.incomplete {
 			continue
 		}
 		// A member that has not answered is the likelier cause. An object of one rank has no standings.
 		members := 0
-		for _, standing := range a.standings[t.id] {
+		for _, standing := range a.standings[m.id] {
 			members += standing.Ranks.count()
 		}
-		if size := groups[0].Size; members == size || size == 1 {
+		if size := m.groups[0].Size; members == size || size == 1 {
 			return true
 		}
 	}
@@ -163,7 +192,8 @@ func (a *analysis) needsAnotherRank(g *Group) bool {
 	case Send, Receive:
 		return !g.Long
 	case Collective:
-		return a.incomplete[turn{g.ID, g.Sequence}]
+		i, found := slices.BinarySearchFunc(a.meetings, turn{g.ID, g.Sequence}, meeting.compare)
+		return found && a.meetings[i].incomplete
 	default:
 		return false
 	}

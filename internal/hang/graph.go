@@ -20,7 +20,7 @@ func (g *graph) node() int {
 func (g *graph) link(from, to int) { g.edges[from] = append(g.edges[from], int32(to)) }
 
 func (a *analysis) waits() *graph {
-	g := &graph{a.size, make([][]int32, a.size)}
+	g := &graph{a.size, make([][]int32, a.size, a.size+len(a.Standings))}
 	for _, kind := range []Kind{Send, Receive} {
 		a.each(kind, func(group *Group, rank, peer int) {
 			if peer != Any && !group.Background && (!group.Maybe || a.standstill && a.done == 0) && !a.inTransit(group, rank, peer) {
@@ -31,13 +31,13 @@ func (a *analysis) waits() *graph {
 
 	// Node upTo[id]+i stands for the ranks of an object's first i+1 standings.
 	upTo := map[uint64]int{}
-	for t, groups := range a.turns {
+	for _, t := range a.meetings {
 		standings := a.standings[t.id]
 		if _, built := upTo[t.id]; !built {
 			upTo[t.id] = g.chain(standings)
 		}
 		behind := sort.Search(len(standings), func(i int) bool { return standings[i].Entered >= t.sequence })
-		g.linkTurn(groups, upTo[t.id]+behind-1, behind > 0)
+		g.linkTurn(t.groups, upTo[t.id]+behind-1, behind > 0)
 	}
 	for _, edges := range g.edges {
 		slices.Sort(edges)
@@ -63,8 +63,9 @@ func (g *graph) chain(standings []Standing) (first int) {
 // for those that are in another call.
 func (g *graph) linkTurn(groups []*Group, behind int, anyBehind bool) {
 	callers := map[string]int{}
+	differ := differInCalls(groups)
 	for _, group := range groups {
-		if _, known := callers[group.Op]; !known {
+		if _, known := callers[group.Op]; differ && !known {
 			callers[group.Op] = g.node()
 		}
 	}

@@ -172,6 +172,10 @@ func TestReportFitsOneScreen(t *testing.T) {
 
 // BenchmarkAnalysis covers what the top rank does: the last merge, the analysis and the report.
 func BenchmarkAnalysis(b *testing.B) {
+	// In these no two ranks are alike, and they come in no order.
+	patterns := maps.Clone(patterns)
+	patterns["tags"] = func(size, i int) rank { return doing(hang.Receive, "Recv", size, (i*7919+1)%size, i, 3) }
+	patterns["scattered"] = func(size, i int) rank { return doing(hang.Collective, "Bcast", size, 0, 0, uint64(i*7919%size+1)) }
 	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
 		for _, size := range []int{100_000, 1_000_000} {
 			b.Run(fmt.Sprint(pattern, "/", size), func(b *testing.B) {

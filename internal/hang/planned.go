@@ -22,7 +22,7 @@ func plannedWaits(groups []Group) (waits []*plannedWait) {
 	known := map[key]*plannedWait{}
 	for i := range groups {
 		g := &groups[i]
-		if !g.Planned || g.Background {
+		if !g.Planned || g.Background || g.Cut {
 			continue
 		}
 		for rank, peer := range g.members() {

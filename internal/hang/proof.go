@@ -69,21 +69,23 @@ func (a *analysis) proveByFinish() string {
 		return ""
 	}
 	left := a.leaversByObject()
-	dropped := map[turn]bool{}
+	dropped := map[turn]bool{} // A Cut entry has the sequence 0, and may stand for any.
 	a.each(Collective, func(g *Group, rank, _ int) {
-		dropped[turn{g.ID, g.Sequence}] = dropped[turn{g.ID, g.Sequence}] || g.Background && a.finished[rank]
+		if g.Background && a.finished[rank] {
+			dropped[turn{g.ID, g.Sequence}] = true
+		}
 	})
 
 	waiter, proof := a.size, ""
 	for i := range a.Groups {
 		g := &a.Groups[i]
-		if g.Background || g.Maybe || !a.firm(g) {
+		if g.Background || g.Maybe || g.Cut || !a.firm(g) {
 			continue
 		}
 		l := left[g.ID]
 		othersLeft := g.Size > 1 && (l.count == g.Size-1 || a.done == a.size-1)
 		// Once the others are done with a short collective, nothing of it is left that could take time.
-		short := g.Kind == Collective && !g.Closing && !g.Long && !dropped[turn{g.ID, g.Sequence}]
+		short := g.Kind == Collective && !g.Closing && !g.Long && !dropped[turn{g.ID, g.Sequence}] && !dropped[turn{g.ID, 0}]
 		for rank, peer := range g.members() {
 			if rank >= waiter || a.finished[rank] {
 				continue
@@ -119,7 +121,7 @@ func (a *analysis) proveByFinishAndStandstill() string {
 			if l := left[g.ID]; peer == Any && l.count > 0 {
 				gone = l.hindmost
 			}
-			if g.Maybe && rank < waiter && gone != Any && a.finished[gone] {
+			if g.Maybe && !g.Cut && rank < waiter && gone != Any && a.finished[gone] {
 				waiter, proof = rank, fmt.Sprintf("rank %d has reached Finalize while rank %d waits in %s on %q, and no rank can go on", gone, rank, g.name(), g.Object)
 			}
 		}

@@ -48,12 +48,15 @@ type Report struct {
 // NewReport groups the ranks of s by what a reader would see.
 func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Report {
 	type text struct{ doing, function, place, callers, note, program string }
-	lines, index := make([]Line, 0, len(s.Groups)), make(map[text]int, len(s.Groups))
+	lines := make([]Line, 0, len(s.Groups))
+	texts := newIndex(len(s.Groups), func(i int) text {
+		l := &lines[i]
+		return text{l.Doing, l.Function, l.Place, l.Callers, l.Note, l.Program}
+	})
 	add := func(g *Group, run Run, doing string) {
 		key := text{doing, g.Function, g.Place, g.Callers, g.Note, g.Program}
-		i, known := index[key]
+		i, known := texts.number(key)
 		if !known {
-			i, index[key] = len(lines), len(lines)
 			lines = append(lines, Line{nil, key.doing, g.Function, g.Place, g.Recent, g.Callers, g.Note, nil, g.Program, g.Kind >= Send})
 		}
 		lines[i].Hosts = joinHosts(lines[i].Hosts, g.Hosts)
@@ -63,7 +66,7 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 		g := &s.Groups[i]
 		for _, span := range g.Spans {
 			switch {
-			case g.Background, g.Planned:
+			case g.Background, g.Planned && !g.Cut:
 			case span.Step == 0:
 				add(g, span.Run, g.Describe(PeerName(span.Peer)))
 			case span.Last-span.First+1 >= longSpan:
@@ -86,7 +89,10 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 }
 
 func byRank(a, b Line) int {
-	return cmp.Or(cmp.Compare(a.Ranks[0].First, b.Ranks[0].First), cmp.Compare(a.Doing, b.Doing))
+	if order := cmp.Compare(a.Ranks[0].First, b.Ranks[0].First); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.Doing, b.Doing)
 }
 
 // PeerName words a peer's rank.
@@ -105,6 +111,8 @@ func (a *Activity) Describe(peer string) string {
 	}
 	doing := a.name()
 	switch {
+	case a.Cut:
+		doing = "more of " + doing
 	case a.Planned && a.Kind == Send:
 		doing += " to " + peer
 	case a.Planned:
@@ -119,7 +127,7 @@ func (a *Activity) Describe(peer string) string {
 	if a.Object != "" || a.Kind == Collective {
 		doing += fmt.Sprintf(" on %q", a.Object)
 	}
-	if a.Kind == Collective {
+	if a.Kind == Collective && !a.Cut {
 		doing += fmt.Sprintf(" (collective %d)", a.Sequence)
 	}
 	if a.Maybe {

@@ -54,6 +54,7 @@ type Activity struct {
 	Brief      bool // the message is too short to be in transit for long
 	Planned    bool // it is one of the messages of a halo or a plan, which a report shows on one line
 	Failing    bool // the rank has a failure in hand, such as a panic that a deferred call holds up
+	Cut        bool // it stands for further waits of the rank, with any peers; see Bound
 
 	// Interruptible says that a goroutine which still runs somewhere could end the wait
 	// without a message, by ending Run's context or by revoking the communicator.
@@ -117,7 +118,9 @@ type Standing struct {
 // Snapshot is what some ranks are doing. All ranks are world ranks.
 type Snapshot struct {
 	// Quiet is the time since any of them made progress.
-	Quiet     time.Duration
+	Quiet time.Duration
+	// Cost is the most processor time that any of them has spent on its answer.
+	Cost      time.Duration
 	Groups    []Group
 	Standings []Standing
 	// Dead is the number of ranks that are known to have died. Merge leaves it out.
@@ -141,22 +144,21 @@ func Merge(parts []Snapshot) Snapshot {
 		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Standings)
 	}
 	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Standings: make([]Standing, 0, mostStandings)}
-	groups, standings := make(map[Activity]int, mostGroups), make(map[Position]int, mostStandings)
+	groups := newIndex(mostGroups, func(i int) Activity { return whole.Groups[i].Activity })
+	standings := newIndex(mostStandings, func(i int) Position { return whole.Standings[i].Position })
 	for _, part := range parts {
-		whole.Quiet = min(whole.Quiet, part.Quiet)
+		whole.Quiet, whole.Cost = min(whole.Quiet, part.Quiet), max(whole.Cost, part.Cost)
 		for _, group := range part.Groups {
-			i, known := groups[group.Activity]
+			i, known := groups.number(group.Activity)
 			if !known {
-				i, groups[group.Activity] = len(whole.Groups), len(whole.Groups)
 				whole.Groups = append(whole.Groups, Group{Activity: group.Activity, Recent: group.Recent})
 			}
 			whole.Groups[i].Spans = append(whole.Groups[i].Spans, group.Spans...)
 			whole.Groups[i].Hosts = joinHosts(whole.Groups[i].Hosts, group.Hosts)
 		}
 		for _, standing := range part.Standings {
-			i, known := standings[standing.Position]
+			i, known := standings.number(standing.Position)
 			if !known {
-				i, standings[standing.Position] = len(whole.Standings), len(whole.Standings)
 				whole.Standings = append(whole.Standings, Standing{Position: standing.Position})
 			}
 			whole.Standings[i].Ranks = append(whole.Standings[i].Ranks, standing.Ranks...)
@@ -171,15 +173,24 @@ func Merge(parts []Snapshot) Snapshot {
 	return whole
 }
 
-// join makes one span of neighbours that have the same peer, or the same distance to theirs.
+// join makes one span of neighbours that have the same peer, or else the same distance to theirs. A rank may be in many.
 func join(spans []Span) []Span {
+	if len(spans) == 1 {
+		return spans
+	}
+	spans = joinAtStep(joinAtStep(spans, 0), 1)
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Peer, b.Peer)) })
+	return spans
+}
+
+func joinAtStep(spans []Span, step int) []Span {
+	// Spans that can be joined would give rank 0 the same peer.
+	line := func(s Span) int { return s.Peer - step*s.First }
+	fits := func(s Span) bool { return (s.First == s.Last || s.Step == step) && (step == 0 || s.Peer != Any) }
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Or(cmp.Compare(line(a), line(b)), cmp.Compare(a.First, b.First)) })
 	joined := spans[:1]
 	for _, next := range spans[1:] {
-		last := &joined[len(joined)-1]
-		step := next.Peer - last.peerOf(last.Last)
-		fits := func(s Span) bool { return s.First == s.Last || s.Step == step }
-		if next.First == last.Last+1 && (step == 0 || step == 1 && last.Peer != Any) && fits(*last) && fits(next) {
+		if last := &joined[len(joined)-1]; next.First == last.Last+1 && line(next) == line(*last) && fits(*last) && fits(next) {
 			last.Last, last.Step = next.Last, step
 		} else {
 			joined = append(joined, next)

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 
@@ -47,6 +48,8 @@ type climb struct {
 	notice message
 	route  []int
 	letter *letter
+	// pinged says that the whole route has been tried at once.
+	pinged bool
 }
 
 func (p *poller) pass(m message) {
@@ -59,8 +62,8 @@ func (p *poller) pass(m message) {
 	}
 }
 
-// route lists the rank's ancestors, and then the root's stand-ins. All are
-// lower than rank, so a notice never goes round.
+// route lists the rank's ancestors, and then the root's stand-ins. In case a whole host is silent, it
+// ends with ranks at shrinking distances. All are lower than rank, so a notice never goes round.
 func route(rank int) []int {
 	var ranks []int
 	for above := rank; above > 0; {
@@ -70,15 +73,30 @@ func route(rank int) []int {
 	for standIn := 1; standIn < min(rank, fanOut+1); standIn++ {
 		ranks = append(ranks, standIn)
 	}
+	for unit := 1 << bits.Len(uint(rank)); unit > 0; unit /= 2 {
+		if near := (rank - 1) / unit * unit; near > fanOut && !slices.Contains(ranks, near) {
+			ranks = append(ranks, near)
+		}
+	}
 	return ranks
 }
 
 // step sends the notice to the next rank on its route, and tells whether there was one.
 func (p *poller) step(c *climb) bool {
+	if c.letter != nil {
+		p.Log.Debug("notice goes around a rank", "topic", c.notice.Topic, "silent", c.letter.to)
+	}
 	c.route = slices.DeleteFunc(c.route, p.unreachable)
 	if len(c.route) == 0 {
 		notices[c.notice.Topic].arrive(c.notice.Body)
 		return false
+	}
+	// One silent rank suggests more, and each would take its own time to find.
+	if c.letter != nil && !c.pinged {
+		c.pinged = true
+		for _, rank := range c.route[1:] {
+			p.send(rank, message{Kind: ping})
+		}
 	}
 	c.letter, c.route = p.send(c.route[0], c.notice), c.route[1:]
 	return true

@@ -44,6 +44,7 @@ const (
 	question
 	answer
 	notice
+	bundle
 )
 
 type message struct {
@@ -77,6 +78,8 @@ type poller struct {
 	commands chan func()
 	stop     chan struct{}
 	stopped  chan struct{}
+	// lookEvery is Interval as it was at the start, which the lookout keeps.
+	lookEvery time.Duration
 
 	active   time.Time
 	letters  []*letter
@@ -95,7 +98,7 @@ var running atomic.Pointer[poller]
 // Start starts the poller.
 func Start(config Config) {
 	p := &poller{
-		Config: config, own: config.Peers.Index(config.Rank), patience: time.Second + 3*config.Interval,
+		Config: config, own: config.Peers.Index(config.Rank), patience: time.Second + 3*config.Interval, lookEvery: config.Interval,
 		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
 		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{}, told: map[int]bool{},
 	}
@@ -106,13 +109,17 @@ func Start(config Config) {
 // Running tells whether there is a poller.
 func Running() bool { return running.Load() != nil }
 
-// Nudge makes the poller look for messages now.
+// Nudge makes a poller with a long interval look for messages now.
 func Nudge() {
-	if p := running.Load(); p != nil {
-		select {
-		case p.commands <- func() {}:
-		default:
-		}
+	if p := running.Load(); p != nil && p.lookEvery > hurriedInterval {
+		p.wake()
+	}
+}
+
+func (p *poller) wake() {
+	select {
+	case p.commands <- func() {}:
+	default:
 	}
 }
 
@@ -158,6 +165,13 @@ func (p *poller) run() {
 	defer close(p.stopped)
 	p.Log.Debug("poller started", "interval", p.Interval)
 	defer p.Log.Debug("poller stopped")
+	stopLookout, err := native.LookOut(p.Comm, Tag, p.lookEvery, p.wake)
+	hasLookout := err == nil
+	if hasLookout {
+		defer stopLookout()
+	} else {
+		p.Log.Debug("poller has no lookout", "error", err)
+	}
 	timer := time.NewTimer(p.Interval)
 	defer timer.Stop()
 	for {
@@ -175,6 +189,8 @@ func (p *poller) run() {
 			timer.Reset(min(eagerInterval, p.Interval))
 		} else if len(p.letters)+len(p.branches) > 0 {
 			timer.Reset(min(hurriedInterval, p.Interval))
+		} else if hasLookout && p.Interval == p.lookEvery {
+			timer.Stop()
 		} else {
 			timer.Reset(p.Interval)
 		}
@@ -211,6 +227,10 @@ func (p *poller) receive(from int, data []byte) {
 		p.collect(m)
 	case notice:
 		p.pass(m)
+	case bundle:
+		funnels[m.Topic](m.Body, func() {
+			p.do(func() { p.send(from, message{Kind: answer, Branch: m.Branch}) })
+		})
 	case ping:
 	}
 }

@@ -38,6 +38,15 @@ func arrival(rank int, silent func(int) bool) int {
 	return rank
 }
 
+func TestNoticesMeetBeyondSilentHosts(t *testing.T) {
+	for _, lowest := range []int{fanOut + 1, 36, 48, 128, 192, 1000} {
+		for rank := lowest; rank < 100_000; rank += 1 + rank/500 {
+			require.Equal(t, lowest, arrival(rank, func(other int) bool { return other < lowest }), "from rank %d", rank)
+			require.Less(t, len(route(rank)), 2*fanOut)
+		}
+	}
+}
+
 func TestNoticesMeetAtTheLowestRankThatAnswers(t *testing.T) {
 	for _, lowest := range []int{0, 1, 5, fanOut} {
 		silent := func(rank int) bool { return rank < lowest || rank > lowest && rank%7 == 3 }

@@ -69,7 +69,8 @@ type wave struct {
 	answers  [][]byte
 	silent   []int
 	open     int
-	reply    func(body []byte, silent []int)
+	// finish is called once no branch is open.
+	finish func(*wave)
 }
 
 // branch is a child, and the distances that it answers for.
@@ -80,7 +81,7 @@ type branch struct {
 }
 
 func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
-	w := &wave{question: m, reply: reply, open: 1}
+	w := &wave{question: m, open: 1, finish: func(w *wave) { reply(surveys[m.Topic].merge(w.answers), w.silent) }}
 	p.cover(w, m.First+1, m.Last)
 	w.answers = append(w.answers, surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
 	w.closeOne()
@@ -88,7 +89,7 @@ func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
 
 func (w *wave) closeOne() {
 	if w.open--; w.open == 0 {
-		w.reply(surveys[w.question.Topic].merge(w.answers), w.silent)
+		w.finish(w)
 	}
 }
 
@@ -110,11 +111,16 @@ func (p *poller) cover(w *wave, first, last int) {
 			p.bypass(w, child, m.First, m.Last)
 			continue
 		}
-		p.branched++
-		m.Branch = p.branched
-		p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(child, m)}
-		w.open++
+		p.open(w, child, m)
 	}
+}
+
+// open sends a message to which the wave awaits an answer.
+func (p *poller) open(w *wave, to int, m message) {
+	p.branched++
+	m.Branch = p.branched
+	p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(to, m)}
+	w.open++
 }
 
 func (p *poller) bypass(w *wave, child, first, last int) {

@@ -44,12 +44,16 @@ func attend(_ int, v ending.Verdict) attendance {
 	return attendance{ending.HasMoreToSay(), ending.InDeferredFinalize() && v.Cause.Reason() != exit.ByDeath}
 }
 
-// Relay sends a shared verdict to the rank that reports, and tells whether there is one.
+// Relay sends a verdict to the rank that reports, and tells whether there is one.
 func Relay(v ending.Verdict) bool {
 	if !Running() {
 		return false
 	}
-	go verdicts.Tell(v) // A stuck poller must not hold up the abort.
+	notice := failureNotice
+	if v.Shared {
+		notice = verdicts
+	}
+	go notice.Tell(v) // A stuck poller must not hold up the abort.
 	return true
 }
 
@@ -76,5 +80,7 @@ func carryOut(v ending.Verdict) {
 		}
 	case <-time.After(deadline.RollCall):
 	}
-	v.Pronounce()
+	if !hasFailure.Load() {
+		v.Pronounce()
+	}
 }

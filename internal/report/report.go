@@ -37,6 +37,9 @@ func Identify(rank, size int) { self.Store(&identity{rank, size}) }
 // Rank returns this process's world rank.
 func Rank() int { return self.Load().rank }
 
+// Size returns the number of ranks in the world.
+func Size() int { return self.Load().size }
+
 // Prefix starts every report of this rank.
 func Prefix() string {
 	id, where := self.Load(), Host()

@@ -36,6 +36,8 @@ type judge struct {
 	// stalledCycle is the last that was reported in a job that goes on.
 	stalledCycle   []int
 	stallsSurveyed time.Time
+	// A survey that has found nothing is not repeated until its cost has been made up for.
+	waitsRest, stacksRest, stallsRest rest
 }
 
 type evidence struct {
@@ -44,10 +46,17 @@ type evidence struct {
 	silent hang.Ranks
 }
 
-func (j *judge) gather(stacks bool) evidence {
-	s, silent := survey.Ask(question{stacks})
-	s = hang.Merge([]hang.Snapshot{s})
+func (j *judge) gather(d detail) evidence {
+	s, silent := survey.Ask(d)
 	s.Dead = len(event.Dead())
+	var finding hang.Finding
+	if d != quietOnly {
+		s.Cost += costOf(func() { finding = j.analyze(s) })
+	}
+	return evidence{s, finding, hang.RanksOf(silent...)}
+}
+
+func (j *judge) analyze(s hang.Snapshot) hang.Finding {
 	finding := hang.Analyze(s, j.Size)
 	if j.Strict && finding.Proof == "" {
 		finding.Proof = hang.Deadlock(s, j.Size, finding)
@@ -55,7 +64,7 @@ func (j *judge) gather(stacks bool) evidence {
 	if j.Strict && finding.Proof != "" && hang.HasStandardSend(s) {
 		finding.Proof += "; if it ends without check=strict, the program relies on buffering"
 	}
-	return evidence{s, finding, hang.RanksOf(silent...)}
+	return finding
 }
 
 func (e evidence) report(headline string) string {
@@ -81,17 +90,30 @@ func (j *judge) confirm(proof string) bool {
 	return stood
 }
 
-func (j *judge) examine() {
-	e := j.gather(false)
+// look makes the survey without stacks, and tells whether a proof has stood for long enough to ask for them.
+func (j *judge) look() (e evidence, proofDue bool) {
+	mayConfirm := time.Since(j.refuted) >= refutedFor && j.stacksRest.isOver()
+	if !j.waitsRest.isOver() && (j.proof == "" || !mayConfirm) {
+		return j.gather(quietOnly), false
+	}
+	e = j.gather(withWaits)
+	j.Log.Debug("watchdog surveys the waits", "cost", e.Cost)
+	j.waitsRest.take(e.Cost)
 	if e.Proof != j.proof {
 		j.proof, j.proven = e.Proof, time.Now()
 	}
-	proofDue := j.proof != "" && time.Since(j.proven) >= proofStands && time.Since(j.refuted) >= refutedFor
-	if !proofDue && !j.timedOut(e) && !j.reportDue(e) {
+	return e, j.proof != "" && time.Since(j.proven) >= proofStands && mayConfirm
+}
+
+func (j *judge) examine() {
+	e, proofDue := j.look()
+	reportDue := j.reportDue(e) && (j.stacksRest.isOver() || e.Quiet >= slowFactor*j.Report)
+	if !proofDue && !j.timedOut(e) && !reportDue {
 		return
 	}
 
-	e = j.gather(true)
+	e = j.gather(withStacks)
+	j.stacksRest.take(e.Cost)
 	confirmed := proofDue && j.confirm(e.Proof)
 	headline := fmt.Sprint("no rank has made progress for ", rounded(e.Quiet))
 	switch {
@@ -113,7 +135,7 @@ func (j *judge) reportOnDemand() {
 	if time.Since(j.demanded) < demandEcho {
 		return
 	}
-	e := j.gather(true)
+	e := j.gather(withStacks)
 	e.Proof, e.Slow, j.demanded = "", false, time.Now()
 	fmt.Fprint(os.Stderr, e.report(fmt.Sprintf("status of the job, on SIGUSR1; the last progress was %v ago", rounded(e.Quiet))))
 }

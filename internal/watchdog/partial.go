@@ -22,7 +22,7 @@ type stallQuestion struct {
 }
 
 var (
-	stallSurvey = peer.NewSurvey("stalls", false, describeStalls, hang.Merge)
+	stallSurvey = peer.NewSurvey("stalls", false, answerOnStalls, hang.Merge)
 	stallNotice = peer.NewNotice("stall", false, func(bool) { offer(stalled) })
 	stalled     = make(chan struct{}, 1)
 )
@@ -47,8 +47,14 @@ func (w *stallWatch) tick() {
 	}
 }
 
+func answerOnStalls(_ int, q stallQuestion) (s hang.Snapshot) {
+	cost := costOf(func() { s = describeStalls(q); seal(&s) })
+	s.Cost = cost
+	return s
+}
+
 // describeStalls leaves out the waits that may be a listener's, or that the rank may yet end by itself.
-func describeStalls(_ int, q stallQuestion) hang.Snapshot {
+func describeStalls(q stallQuestion) hang.Snapshot {
 	s, rank, waits := hang.Snapshot{Quiet: quiet()}, report.Rank(), stalledWaits(q.Limit)
 	for _, position := range core.Positions() {
 		s.Stand(rank, position)
@@ -80,24 +86,23 @@ func describeStalls(_ int, q stallQuestion) hang.Snapshot {
 		}
 		// Beside goroutines that work, only main's wait counts, and only after a longer time.
 		if !q.Stacks || idle || inMain && o.Age >= slowFactor*q.Limit {
-			o.Program = report.Program()
 			s.Add(rank, o.Activity, o.Peer, o.Recent)
-			s.Groups[len(s.Groups)-1].Hosts = []string{report.Host()}
 		}
 	}
 	return s
 }
 
 func (j *judge) examineStalls() {
-	if time.Since(j.stallsSurveyed) < j.Report/2 {
+	if time.Since(j.stallsSurveyed) < j.Report/2 || !j.stallsRest.isOver() {
 		return
 	}
 	j.stallsSurveyed = time.Now()
 	var e evidence
 	for _, stacks := range []bool{false, true} {
 		s, _ := stallSurvey.Ask(stallQuestion{stacks, j.Report})
-		e.Snapshot = hang.Merge([]hang.Snapshot{s})
-		if e.Cycle = hang.Analyze(e.Snapshot, j.Size).Cycle; e.Cycle == nil && !stacks {
+		e.Snapshot = s
+		j.stallsRest.take(s.Cost + costOf(func() { e.Cycle = hang.Analyze(s, j.Size).Cycle }))
+		if e.Cycle == nil && !stacks {
 			j.stalledCycle = nil
 		}
 		// Once all ranks are quiet, the report on the whole job is due.

@@ -16,11 +16,7 @@ import (
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
 func describeRank(stacks bool) (s hang.Snapshot) {
-	defer func() {
-		for i := range s.Groups {
-			s.Groups[i].Hosts, s.Groups[i].Program = []string{report.Host()}, report.Program()
-		}
-	}()
+	defer seal(&s)
 	rank := report.Rank()
 	for _, position := range core.Positions() {
 		s.Stand(rank, position)
@@ -48,6 +44,15 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 	}
 	describeGoroutines(&s, rank, seen, goroutines, core.HasOverdue() || core.MayActInC())
 	return s
+}
+
+// seal bounds this rank's answer, and says where the rank runs.
+func seal(s *hang.Snapshot) {
+	s.Bound()
+	hosts := []string{report.Host()}
+	for i := range s.Groups {
+		s.Groups[i].Hosts, s.Groups[i].Program = hosts, report.Program()
+	}
 }
 
 // describeGoroutines adds a rank's waits, and what its other goroutines do. Accompanied says that more
@@ -119,9 +124,12 @@ func countWaiters(seen []core.Observation) int {
 
 // bestMatch finds the goroutine that is in a blocking call.
 func bestMatch(goroutines []*goroutine, o core.Observation) int {
+	if o.Clues == nil {
+		return -1
+	}
 	best, bestScore := -1, 0
 	for i, g := range goroutines {
-		if g.awaiting || o.Clues == nil {
+		if g.awaiting {
 			continue
 		}
 		score := 0

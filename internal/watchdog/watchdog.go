@@ -7,6 +7,7 @@ package watchdog
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -26,7 +27,9 @@ const (
 	// stuckAfter is how long a rank must be quiet before its waits count towards a proof.
 	stuckAfter   = time.Second
 	proofCadence = 600 * time.Millisecond
-	longestTick  = 200 * time.Millisecond
+	// backOff is how many times as long as the pause between two surveys a rank has waited, once that pause grows.
+	backOff     = 8
+	longestTick = peer.SlowBeat
 	// suspension is a gap between two ticks that only a stopped process has.
 	suspension = 3 * longestTick
 )
@@ -37,6 +40,7 @@ type Config struct {
 	Report, Timeout time.Duration
 	// Strict makes any deadlock a proof.
 	Strict bool
+	Log    *slog.Logger
 }
 
 // limit returns the shortest time without progress that calls for anything.
@@ -45,7 +49,14 @@ func (c Config) limit() time.Duration {
 	return slices.Min(limits)
 }
 
-type question struct{ Stacks bool }
+// detail is how much a survey asks for.
+type detail int
+
+const (
+	quietOnly detail = iota
+	withWaits
+	withStacks
+)
 
 var (
 	survey     = peer.NewSurvey("survey", false, answer, hang.Merge)
@@ -95,17 +106,22 @@ func awake() time.Duration {
 	return time.Since(clock.resumed)
 }
 
-func answer(origin int, q question) hang.Snapshot {
+func answer(origin int, d detail) hang.Snapshot {
 	clock.Lock()
 	clock.asked, clock.asker = time.Now(), origin
 	clock.Unlock()
-	if elapsed := quiet(); !q.Stacks && elapsed < stuckAfter {
+	if elapsed := quiet(); d == quietOnly || d == withWaits && elapsed < stuckAfter {
 		return hang.Snapshot{Quiet: elapsed}
 	}
-	s := describeRank(q.Stacks)
-	s.Quiet = quiet() // A call may have ended meanwhile.
+	var s hang.Snapshot
+	cost := costOf(func() { s = describeRank(d == withStacks) })
+	s.Cost, s.Quiet = cost, quiet() // A call may have ended meanwhile.
+	firmAfter := stuckAfter
+	if d == withStacks {
+		firmAfter += proofStands // The surveys may be far apart, so they cannot tell that a wait has lasted from one to the next.
+	}
 	for i := range s.Groups {
-		s.Groups[i].Firm = s.Groups[i].Firm && s.Quiet >= stuckAfter
+		s.Groups[i].Firm = s.Groups[i].Firm && s.Quiet >= firmAfter
 	}
 	return s
 }
@@ -117,22 +133,13 @@ func Start(config Config) (stop func()) {
 	j := &judge{Config: config}
 	done := make(chan struct{})
 	var running sync.WaitGroup
-	var told time.Time
+	own := suspicion{Config: config}
 	stalls := stallWatch{limit: config.Report}
 	// The judge can be long at a survey, and the clock must be read meanwhile.
-	running.Go(func() {
-		ticker := time.NewTicker(min(max(config.limit()/10, 10*time.Millisecond), longestTick))
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				audit.Review()
-				config.suspect(&told)
-				stalls.tick()
-			case <-done:
-				return
-			}
-		}
+	stopTicks := peer.Every(min(max(config.limit()/10, 10*time.Millisecond), longestTick), func() {
+		audit.Review()
+		own.tick()
+		stalls.tick()
 	})
 	running.Go(func() {
 		for {
@@ -148,7 +155,7 @@ func Start(config Config) (stop func()) {
 			}
 		}
 	})
-	return func() { close(done); running.Wait() }
+	return func() { close(done); stopTicks(); running.Wait() }
 }
 
 // Finish records that this rank has reached Finalize. ByOwner says that foreign code has called MPI_Finalize.
@@ -158,20 +165,35 @@ func Finish(byOwner bool) {
 	finishing.Store(true)
 }
 
-// suspect asks for a survey if this rank has reason to, and nobody has just made one.
-func (c Config) suspect(told *time.Time) {
+// suspicion is what a rank knows of its own reasons for a survey.
+type suspicion struct {
+	Config
+	told time.Time
+	// waits and closes say what the rank did at the last look.
+	waits, closes bool
+	lookRest      rest
+}
+
+func (c *suspicion) look() {
+	waits := core.Observe()
+	c.waits, c.closes = len(waits) > 0, slices.ContainsFunc(waits, func(o core.Observation) bool { return o.Closing })
+}
+
+// tick asks for a survey if this rank has reason to, and nobody has just made one.
+func (c *suspicion) tick() {
 	elapsed := quiet()
-	var waits []core.Observation
-	if elapsed >= stuckAfter {
-		waits = core.Observe()
+	if elapsed < stuckAfter {
+		c.waits, c.closes = false, false
+	} else if c.lookRest.isOver() {
+		c.lookRest.take(costOf(c.look))
 	}
-	if len(waits) > 0 || elapsed >= c.limit() {
+	if c.waits || elapsed >= c.limit() {
 		peer.Nudge() // A long poll_interval must not delay the verdict.
 	}
 	cadence := min(max(c.limit()/4, 250*time.Millisecond), 5*time.Second)
-	switch closing := func(o core.Observation) bool { return o.Closing }; {
-	case elapsed >= stuckAfter && (finishing.Load() || slices.ContainsFunc(waits, closing) || c.Strict && len(waits) > 0):
-		cadence = min(cadence, proofCadence)
+	switch {
+	case elapsed >= stuckAfter && (finishing.Load() || c.closes || c.Strict && c.waits):
+		cadence = min(cadence, max(proofCadence, elapsed/backOff))
 	case elapsed < c.limit():
 		return
 	}
@@ -182,8 +204,8 @@ func (c Config) suspect(told *time.Time) {
 	if asker != report.Rank() && !finishing.Load() {
 		cadence += 2 * longestTick
 	}
-	if since >= cadence && time.Since(*told) >= cadence {
-		*told = time.Now()
+	if since >= cadence && time.Since(c.told) >= cadence {
+		c.told = time.Now()
 		suspicions.Tell(true)
 	}
 }
