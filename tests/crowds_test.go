@@ -116,7 +116,6 @@ var isCostlyToSurvey = defineRun(func(ctx context.Context, world *comm.Comm) err
 		requests[i] = get(comm.Irecv(world, make([]byte, 1), 1, i))
 	}
 	time.Sleep(6 * time.Second)
-	fmt.Fprintln(os.Stderr, "slept")
 	for i := range requests {
 		must(comm.Send(world, []byte{1}, 1, i))
 	}
@@ -125,8 +124,31 @@ var isCostlyToSurvey = defineRun(func(ctx context.Context, world *comm.Comm) err
 
 func TestCostlySurveysAreRare(t *testing.T) {
 	t.Parallel()
-	asleep, _, _ := strings.Cut(launch(t, 2, isCostlyToSurvey, "MPIGUARD_DEBUG=on").exits(0).text, "slept")
-	assert.LessOrEqual(t, strings.Count(asleep, "watchdog surveys the waits"), 4)
+	began := time.Now()
+	ended := launch(t, 2, isCostlyToSurvey, "MPIGUARD_DEBUG=on").exits(0)
+	// Each survey but the last has been made up for.
+	var spent, last time.Duration
+	for _, match := range regexp.MustCompile(`watchdog surveys the waits.* cost=(\S+)`).FindAllStringSubmatch(ended.text, -1) {
+		spent, last = spent+last, get(time.ParseDuration(match[1]))
+	}
+	assert.Less(t, spent, time.Since(began)/100)
+}
+
+var startsLate = define(func() {
+	for _, err := os.Stat(arg(0)); err != nil; _, err = os.Stat(arg(0)) {
+		time.Sleep(50 * time.Millisecond)
+	}
+	mpi.Run(func(context.Context, *comm.Comm) error { return nil })
+})
+
+func TestASlowInitGivesOneLine(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	j := start(t, 3, startsLate.with(folder, ":", "-n", "1").with(startsLate.with(folder+"/go")...))
+	j.await("Init is still waiting for the other ranks, which may just be slow")
+	time.Sleep(time.Second)
+	write(t, folder+"/go", "")
+	j.wait().exits(0).times(1, "mpiguard:")
 }
 
 // With more ranks than a spare listens to, some tell it through others.

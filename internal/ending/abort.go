@@ -30,6 +30,8 @@ type Means struct {
 	EndJob func(status int)
 	// Relay passes a verdict on to the rank that reports, and tells whether there is one.
 	Relay func(Verdict) bool
+	// SayAtExit gives the sentinel the line to say if the rank ends by itself.
+	SayAtExit func(line string)
 }
 
 var (

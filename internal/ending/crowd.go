@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/launcher"
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
@@ -27,7 +26,9 @@ func (v Verdict) mayBeOneOfMany() bool {
 func (v Verdict) leaveWithSentinel() {
 	const room = 900
 	line, _, _ := strings.Cut(v.Report, "\n")
-	launcher.Reword(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
+	if sayAtExit := means.Load().SayAtExit; sayAtExit != nil {
+		sayAtExit(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
+	}
 }
 
 // turnOf is how much longer than the lowest ranks a rank waits before it gives a report that

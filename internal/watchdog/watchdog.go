@@ -185,7 +185,9 @@ func (c *suspicion) tick() {
 	if elapsed < stuckAfter {
 		c.waits, c.closes = false, false
 	} else if c.lookRest.isOver() {
-		c.lookRest.take(costOf(c.look))
+		// The waits of a quiet rank seldom change, and even a cheap look wakes Go's monitor thread.
+		const leastCost = 2 * time.Millisecond
+		c.lookRest.take(max(costOf(c.look), leastCost))
 	}
 	if c.waits || elapsed >= c.limit() {
 		peer.Nudge() // A long poll_interval must not delay the verdict.
