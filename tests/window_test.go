@@ -15,7 +15,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -54,11 +53,6 @@ func TestWindowOverASlice(t *testing.T) {
 			whole := make([]int16, 32)
 			mine := whole[8+skip:][:world.Rank()]
 			w, err := win.Create(world, mine)
-			if isOpenMPI() && mpi.Library().Version < "5" {
-				assert.ErrorIs(t, err, errors.ErrUnsupported)
-				assert.ErrorContains(t, err, "use Allocate")
-				return
-			}
 			require.NoError(t, err)
 			checkAccess(t, world, w, mine, -1)
 			clear(mine)
@@ -83,7 +77,7 @@ var allocatesInHalves = defineRun(func(_ context.Context, world *comm.Comm) erro
 	return half.Free()
 })
 
-// With peers=off, Open MPI 4 keeps its single copy, and would give both halves one file.
+// With peers=off, Open MPI 4 prefers the component that would give both halves one file.
 func TestWindowsOfTwoHalvesAtOnce(t *testing.T) {
 	t.Parallel()
 	launch(t, 4, uncured(allocatesInHalves, "MPIGUARD_PEERS=off")).exits(0)
