@@ -49,7 +49,7 @@ var layers = []string{
 	"internal/ending internal/flight",
 	"f2c internal/report internal/param internal/hang internal/pin internal/caller internal/straggler internal/exact",
 	"internal/launcher",
-	"internal/deadline internal/exit internal/peerlist",
+	"internal/deadline internal/exit internal/peerlist internal/release",
 }
 
 func layerOf(pkg string) int {

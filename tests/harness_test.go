@@ -121,6 +121,10 @@ func start(t *testing.T, ranks int, p program, env ...string) *job {
 func startCommand(t *testing.T, cmd *exec.Cmd, env ...string) *job {
 	t.Helper()
 	j := &job{t: t, cmd: cmd, ended: make(chan struct{})}
+	// A job that may have foreign ranks gets the variable that the manual asks for. The helper uncured takes it away.
+	if words := strings.Join(slices.Concat(cmd.Args, env), " "); strings.Contains(words, "MPIGUARD_PEERS=") {
+		cmd.Env = append(cmd.Env, "OMPI_MCA_pml_ob1_max_rdma_per_request=0")
+	}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, env...), j, j
 	if cmd.SysProcAttr == nil {
 		// In a session of its own the command misses a Ctrl-C, so it is told of the tests' end.
