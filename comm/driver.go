@@ -73,7 +73,7 @@ func (r *row) run(c *Comm, k *native.Collective) error {
 	return r.drive(c, k, native.Blocking, func(b *core.Base, _ *audit.Comparison) error {
 		var lists []int32
 		if r.isCounted() {
-			lists = b.Lists()
+			lists = b.ListsFor(k)
 		}
 		op := k.Op
 		k.Op = b.Operation(op, k.Recv.Type)
@@ -100,7 +100,7 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 		}
 		var lists []int32
 		if r.isCounted() {
-			lists = make([]int32, native.ListsPerRank*b.Size)
+			lists = make([]int32, native.ListsPerRank*max(len(k.SendCounts), len(k.RecvCounts), 1))
 		}
 		if core.Strict() {
 			var standIn native.Buffer

@@ -98,20 +98,14 @@ int mpiguard_get_name(int kind, mpiguard_handle object, char *name) {
 	return OURS(BY_KIND(MPI_Comm_get_name(COMM, name, &length), MPI_Win_get_name(WIN, name, &length), 0));
 }
 
-// Gives the rank and size, and fills world_ranks if that is not null.
-int mpiguard_members(int kind, mpiguard_handle object, int *rank, int *size, int *world_ranks) {
-	MPI_Group group, world;
+int mpiguard_place(int kind, mpiguard_handle object, int *rank, int *size) {
+	MPI_Group group;
 	int inter = 0;
 	if (kind == MPIGUARD_COMM) TRY(MPI_Comm_test_inter(COMM, &inter));
 	if (inter) return MPI_ERR_UNSUPPORTED_OPERATION;
 	TRY(BY_KIND(MPI_Comm_group(COMM, &group), MPI_Win_get_group(WIN, &group), MPI_File_get_group(FH, &group)));
 	MPI_Group_rank(group, rank);
 	MPI_Group_size(group, size);
-	if (world_ranks) {
-		MPI_Comm_group(MPI_COMM_WORLD, &world);
-		for (int i = 0; i < *size; i++) MPI_Group_translate_ranks(group, 1, &i, world, &world_ranks[i]);
-		MPI_Group_free(&world);
-	}
 	return OURS(MPI_Group_free(&group));
 }
 

@@ -56,15 +56,8 @@ func (k Kind) Name(h Handle) string {
 // Place returns this process's rank among the object's members, and their number.
 func (k Kind) Place(h Handle) (rank, size int, err error) {
 	var r, n C.int
-	err = check(C.mpiguard_members(C.int(k), h.c(), &r, &n, nil))
+	err = check(C.mpiguard_place(C.int(k), h.c(), &r, &n))
 	return int(r), int(n), err
-}
-
-// WorldRanks returns the world rank of each of the object's size members.
-func (k Kind) WorldRanks(h Handle, size int) ([]int32, error) {
-	var r, n C.int
-	ranks := make([]int32, size)
-	return ranks, check(C.mpiguard_members(C.int(k), h.c(), &r, &n, (*C.int)(&ranks[0])))
 }
 
 // Free is MPI_Comm_free, MPI_Win_free or MPI_File_close.

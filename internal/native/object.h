@@ -9,7 +9,7 @@ void mpiguard_announce_finalize(void);
 int mpiguard_in_handler(void);
 int mpiguard_set_name(int kind, mpiguard_handle object, const char *name);
 int mpiguard_get_name(int kind, mpiguard_handle object, char *name);
-int mpiguard_members(int kind, mpiguard_handle object, int *rank, int *size, int *world_ranks);
+int mpiguard_place(int kind, mpiguard_handle object, int *rank, int *size);
 int mpiguard_free(int kind, mpiguard_handle object);
 int mpiguard_c2f(int kind, mpiguard_handle object);
 mpiguard_handle mpiguard_f2c(int kind, int fint);

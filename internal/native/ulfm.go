@@ -75,7 +75,7 @@ func AgreeOnDead(comm Handle) ([]int, error) {
 	if err != nil || left == size {
 		return nil, err
 	}
-	alive, err := KindComm.WorldRanks(survivors, left)
+	alive, err := KindComm.Members(survivors, left)
 	var dead []int
 	for index := range size {
 		rank := peerlist.Peers().Rank(index)
