@@ -57,6 +57,21 @@ func TestACrowdGivesFewReports(t *testing.T) {
 	}
 }
 
+var exitsAfterFailedCleanup = defineRun(func(_ context.Context, world *comm.Comm) error {
+	must(world.Barrier())
+	if world.Rank() == crowd-1 {
+		_ = world.Free() // It fails, and the abort waits for the function to return.
+		os.Exit(0)
+	}
+	time.Sleep(time.Hour)
+	return nil
+})
+
+func TestAnExitDoesNotLoseAReportThatWasHeldBack(t *testing.T) {
+	t.Parallel()
+	launch(t, crowd, exitsAfterFailedCleanup).fails().says(`mpiguard: rank 9 .*Free on "world"`)
+}
+
 var notifiesInACrowd = define(func() {
 	const each = 3
 	var heard [crowd]atomic.Int32
