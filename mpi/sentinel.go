@@ -36,7 +36,7 @@ func (j *job) startSentinel() error {
 		where += " (" + srunAdvice() + ")"
 	}
 	launcher.Begin(sentinelLine(where), j.run.EarlyList())
-	ending.Use(ending.Means{EndJob: launcher.EndJob, Relay: peer.Relay})
+	ending.Use(ending.Means{EndJob: launcher.EndJob, Relay: peer.Relay, SayAtExit: launcher.Reword})
 	ending.At(ending.DismissSentinel, func() {
 		launcher.Finish()
 		ending.Use(ending.Means{})

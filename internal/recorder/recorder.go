@@ -107,12 +107,7 @@ func newRecorder(c Config, region *flight.Region) *Recorder {
 func (r *Recorder) keepBeating(ctx context.Context) {
 	var rounds uint32
 	stuck, complain := time.Duration(0), true
-	for ticks := time.Tick(flight.Heartbeat); ; r.beat() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	peer.Repeat(ctx, flight.Heartbeat, flight.Heartbeat, func() bool {
 		latest, failure := launcher.WriterState()
 		stuck += flight.Heartbeat
 		if latest != rounds {
@@ -125,7 +120,9 @@ func (r *Recorder) keepBeating(ctx context.Context) {
 			complain = false
 			go Complain(r.Dir, failure)
 		}
-	}
+		r.beat()
+		return false
+	})
 }
 
 func (r *Recorder) beat() {
