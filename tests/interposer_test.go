@@ -38,7 +38,9 @@ func TestBuildWithoutOverrides(t *testing.T) {
 	startCommand(t, command(".", nil, "nm", "--defined-only", binary)).wait().exits(0).
 		says(" mpiguard_init\n").times(0, ` [TW] (P?MPI_|ucp_|opal_|ompi_|fflush|sigaction|signal\n)`)
 	launch(t, 2, program{binary, "doctor"}).succeeds().says("foreign calls +NOT seen")
-	launch(t, 1, demo(t, "doctor", ":", "-n", "1", binary, "doctor")).exits(0).times(1, "warning: some ranks cannot see")
+	// On Open MPI 4 that build needs a cure which must be equal on all ranks, so a job of two programs is given it.
+	launch(t, 1, demo(t, "doctor", ":", "-n", "1", binary, "doctor"), "OMPI_MCA_btl_vader_single_copy_mechanism=none").
+		exits(0).times(1, "warning: some ranks cannot see")
 }
 
 func TestBuildWithAStaticLibrary(t *testing.T) {
