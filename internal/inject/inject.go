@@ -19,13 +19,13 @@ import (
 
 // Package mpitest sets these before Init.
 var (
-	// Extra is asked about each call that communicates.
-	Extra func(*call.Op) *Fault
-	// Witness hears of each fault before it acts.
-	Witness func(*Fault)
+	// ExtraFault is asked about each call that communicates, and returns a fault to fire in it, or nil.
+	ExtraFault func(*call.Op) *Fault
+	// OnFire is called with each fault just before that fires.
+	OnFire func(*Fault)
 )
 
-var plan struct {
+var armed struct {
 	// faults are those of this rank and attempt. They are set before the gate opens.
 	faults []*Fault
 	sync.Mutex
@@ -33,35 +33,35 @@ var plan struct {
 	fired map[*Fault]bool
 }
 
-// Arm takes on the faults that concern this rank in this attempt.
+// Arm keeps the faults that concern this rank in this attempt, so that Due counts the calls for them.
 func Arm(faults []*Fault, attempt int) {
-	plan.calls, plan.fired = map[*Fault]int{}, map[*Fault]bool{}
-	plan.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
+	armed.calls, armed.fired = map[*Fault]int{}, map[*Fault]bool{}
+	armed.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
 		return !f.Aims(report.Rank()) || f.Attempt != Every && f.Attempt != attempt
 	})
 }
 
 // Armed tells whether Due can ever give a fault.
-func Armed() bool { return len(plan.faults) > 0 || Extra != nil }
+func Armed() bool { return len(armed.faults) > 0 || ExtraFault != nil }
 
 // Aims tells whether the fault is for a world rank.
 func (f *Fault) Aims(rank int) bool { return f.Rank == Every || f.Rank == rank }
 
-// Deadly tells whether the fault can end a rank.
-func (f *Fault) Deadly() bool { return f.Do == Kill || f.Do == Panic }
+// CanEndRank tells whether the fault kills its rank or panics.
+func (f *Fault) CanEndRank() bool { return f.Do == Kill || f.Do == Panic }
 
 // Due counts a call on a kind of object, and returns the fault that must fire in it, or nil.
 func Due(op *call.Op, kind native.Kind) (due *Fault) {
-	if Extra != nil && op.Communicates() {
-		due = Extra(op)
+	if ExtraFault != nil && op.Communicates() {
+		due = ExtraFault(op)
 	}
-	plan.Lock()
-	defer plan.Unlock()
-	for _, f := range plan.faults {
+	armed.Lock()
+	defer armed.Unlock()
+	for _, f := range armed.faults {
 		if (f.ops == nil && op.Communicates() || slices.Contains(f.ops, op)) && (f.kind == nil || *f.kind == kind) {
-			plan.calls[f]++
-			if plan.calls[f] == f.Nth && due == nil {
-				due, plan.fired[f] = f, true
+			armed.calls[f]++
+			if armed.calls[f] == f.Nth && due == nil {
+				due, armed.fired[f] = f, true
 			}
 		}
 	}
@@ -70,18 +70,18 @@ func Due(op *call.Op, kind native.Kind) (due *Fault) {
 
 // Fired tells whether Due has given the fault on this rank. Of several that fall on one call, it gives only the first.
 func (f *Fault) Fired() bool {
-	plan.Lock()
-	defer plan.Unlock()
-	return plan.fired[f]
+	armed.Lock()
+	defer armed.Unlock()
+	return armed.fired[f]
 }
 
-// Fire does what the fault says, in a call of op. It returns only with a failure. A nil fault does nothing.
+// Fire does what the fault says in a call of op: it returns the injected error, panics, hangs, or kills the rank. A nil fault returns nil.
 func (f *Fault) Fire(op *call.Op) error {
 	if f == nil {
 		return nil
 	}
-	if Witness != nil {
-		Witness(f)
+	if OnFire != nil {
+		OnFire(f)
 	}
 	cause := fmt.Errorf("injected by %q", f.Text)
 	switch f.Do {

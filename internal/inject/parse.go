@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,7 +19,7 @@ import (
 // Every stands for all ranks, or all attempts.
 const Every = -1
 
-// The actions beside a class.
+// These are what a fault can do other than fail with a class.
 const (
 	Kill  = "kill"
 	Hang  = "hang"
@@ -35,7 +36,7 @@ var (
 type Fault struct {
 	// Text is as the user gave it.
 	Text string
-	// Rank is a world rank.
+	// The fault fires in the Nth matching call of the world rank Rank, in that Attempt of mpiguard run. Rank and Attempt may be Every.
 	Rank, Attempt, Nth int
 	// Do is an action, or else empty for a failure with Class.
 	Do    string
@@ -53,7 +54,7 @@ const (
 
 var equals = regexp.MustCompile(`\s*[=:]\s*["']?`)
 
-// Parse reads the setting.
+// Parse reads the setting inject, which lists faults as key=value pairs. It accepts the spellings that people are likely to type.
 func Parse(setting string) (faults []*Fault, err error) {
 	if len(setting) > longestSetting {
 		return nil, fmt.Errorf("it has more than %d bytes", longestSetting)
@@ -76,7 +77,8 @@ func (f *Fault) setAll(pairs []string) error {
 	given := map[string]bool{}
 	for _, pair := range pairs {
 		key, value, _ := strings.Cut(pair, "=")
-		switch key = plain(key); {
+		key = normalize(key)
+		switch {
 		case value == "":
 			return fmt.Errorf("%q has no value; write key=value, %s", pair, example)
 		case given[key]:
@@ -94,7 +96,7 @@ func (f *Fault) setAll(pairs []string) error {
 }
 
 func (f *Fault) set(key, value string) (err error) {
-	every := slices.Contains([]string{"all", "any", "every", "*"}, plain(value))
+	every := slices.Contains([]string{"all", "any", "every", "*"}, normalize(value))
 	number := func(least int) (int, error) {
 		if every && key != "nth" {
 			return Every, nil
@@ -124,36 +126,52 @@ func (f *Fault) set(key, value string) (err error) {
 	return err
 }
 
-// plain drops what differs between the spellings of Go, C and Fortran.
-func plain(name string) string {
+// normalize drops what differs between Go's, C's and Fortran's spellings of a name.
+func normalize(name string) string {
 	name = strings.NewReplacer("_", "", "-", "", ".", "", "()", "").Replace(strings.ToLower(name))
 	return strings.TrimPrefix(strings.TrimPrefix(name, "mpix"), "mpi")
 }
 
 func (f *Fault) setAction(value string) error {
-	action := plain(strings.TrimPrefix(strings.ToLower(value), "errhandler."))
+	action := normalize(strings.TrimPrefix(strings.ToLower(value), "errhandler."))
 	if action == Kill || action == Hang || action == Panic {
 		f.Do = action
 		return nil
 	}
-	if f.Class = max(classes[action], classes[strings.TrimPrefix(action, "err")]); f.Class == 0 {
+	f.Class = cmp.Or(classNamed(action), classNamed(strings.TrimPrefix(action, "err")))
+	if f.Class == 0 {
 		return fmt.Errorf("do is %q; use kill, hang, panic, or a class such as ErrIO", value)
 	}
 	return nil
 }
 
-var packages = map[string]native.Kind{"comm": native.KindComm, "win": native.KindWin, "file": native.KindFile}
+// ownClasses are the classes for which MPI has no name.
+var ownClasses = map[string]errhandler.Class{"freed": errhandler.ErrFreed, "notrunning": errhandler.ErrNotRunning, "busy": errhandler.ErrBusy}
 
-// setCall takes a name with or without its package. That matters only where several have the name.
+// classNamed takes a normalized name without "err" in front, and returns 0 if no class has it.
+func classNamed(name string) errhandler.Class {
+	for class := errhandler.ErrBuffer; native.ClassName(class) != ""; class++ {
+		if normalize(native.ClassName(class)) == name {
+			return class
+		}
+	}
+	return ownClasses[name]
+}
+
+var objectKinds = map[string]native.Kind{"comm": native.KindComm, "win": native.KindWin, "file": native.KindFile}
+
+// setCall takes a call's name with or without its package. The package matters only where several have a call of that name.
 func (f *Fault) setCall(value string) error {
-	name := plain(value)
-	if f.ops = opsNamed(name); f.ops != nil {
+	name := normalize(value)
+	f.ops = opsNamed(name)
+	if f.ops != nil {
 		return nil
 	}
-	for _, prefix := range append(slices.Collect(maps.Keys(packages)), "grid", "field", "plan", "ulfm", "request", "batch") {
-		if rest, has := strings.CutPrefix(name, prefix); has && opsNamed(rest) != nil {
+	for _, prefix := range append(slices.Collect(maps.Keys(objectKinds)), "grid", "field", "plan", "ulfm", "request", "batch") {
+		rest, has := strings.CutPrefix(name, prefix)
+		if has && opsNamed(rest) != nil {
 			f.ops = opsNamed(rest)
-			if kind, isObject := packages[prefix]; isObject && len(f.ops) > 1 {
+			if kind, isObject := objectKinds[prefix]; isObject && len(f.ops) > 1 {
 				f.kind = &kind
 			}
 			return nil
@@ -162,16 +180,17 @@ func (f *Fault) setCall(value string) error {
 	return fmt.Errorf("this program has no call %q; use a name such as Allreduce, WriteAt, checkpoint.Save or Finalize, or any", value)
 }
 
-// opsNamed prefers a full name to the part behind a package's.
+// opsNamed returns the calls that have this whole name, or else those that have it behind their package's, as checkpoint.Save has "save".
 func opsNamed(name string) (ops []*call.Op) {
 	var inPackages []*call.Op
 	for _, op := range append(call.Defined(), Init, Finalize) {
 		if op.Unlisted { // It is only a name in the profile.
 			continue
 		}
-		if _, short, _ := strings.Cut(op.Name, "."); plain(op.Name) == name {
+		_, short, _ := strings.Cut(op.Name, ".")
+		if normalize(op.Name) == name {
 			ops = append(ops, op)
-		} else if short != "" && plain(short) == name {
+		} else if short != "" && normalize(short) == name {
 			inPackages = append(inPackages, op)
 		}
 	}

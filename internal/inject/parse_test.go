@@ -59,5 +59,10 @@ func TestEveryClassCanBeNamed(t *testing.T) {
 		found[only(t, "do="+name[1]).Class] = true
 	}
 	assert.Len(t, found, len(names))
-	assert.Len(t, found, len(classes))
+	// The table in native/errors.c must follow the order of the constants.
+	standard := names[:len(names)-len(ownClasses)]
+	for i, name := range standard {
+		assert.EqualValues(t, i+1, only(t, "do="+name[1]).Class, name[1])
+	}
+	assert.Empty(t, native.ClassName(errhandler.Class(len(standard)+1)))
 }

@@ -1,4 +1,4 @@
-// Classes that some libraries lack. No error has a negative class.
+// Some libraries lack these classes. They get negative numbers there, which no error has.
 #pragma once
 #include "shim.h"
 
@@ -27,4 +27,6 @@
 #define MPI_ERR_REVOKED (-8)
 #endif
 
-void mpiguard_describe(int code, int *class, char *text);
+// Stores the library's text for an error code, and returns its errhandler.Class, or 0 if we know no such class.
+int mpiguard_describe(int code, char *text);
+const char *mpiguard_class_name(size_t class);
