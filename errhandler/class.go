@@ -91,7 +91,7 @@ const (
 
 const firstUserClass Class = 1000
 
-var classNames = map[Class]string{
+var classTexts = map[Class]string{
 	ErrBuffer: "invalid buffer", ErrCount: "invalid count", ErrType: "invalid element type",
 	ErrTag: "invalid tag", ErrComm: "invalid communicator", ErrRank: "invalid rank",
 	ErrRequest: "invalid request", ErrRoot: "invalid root", ErrGroup: "invalid group",
@@ -154,10 +154,11 @@ func (c Class) userName() (string, bool) {
 
 // Error describes the class in a few words, or gives a user class's name.
 func (c Class) Error() string {
-	if name, ok := classNames[c]; ok {
+	if name, ok := classTexts[c]; ok {
 		return name
 	}
-	if name, ok := c.userName(); ok {
+	name, isUsers := c.userName()
+	if isUsers {
 		return name
 	}
 	return fmt.Sprintf("error class %d", int(c))
@@ -184,7 +185,8 @@ func (c Class) Is(target error) bool {
 // MarshalText gives a form that means the same class in any process: a number
 // for ours, and "user:" with the name for a user's.
 func (c Class) MarshalText() ([]byte, error) {
-	if name, ok := c.userName(); ok {
+	name, isUsers := c.userName()
+	if isUsers {
 		return []byte("user:" + name), nil
 	}
 	return strconv.AppendInt(nil, int64(c), 10), nil
@@ -192,7 +194,8 @@ func (c Class) MarshalText() ([]byte, error) {
 
 // UnmarshalText reads what [Class.MarshalText] wrote.
 func (c *Class) UnmarshalText(text []byte) error {
-	if name, ok := strings.CutPrefix(string(text), "user:"); ok {
+	name, isUsers := strings.CutPrefix(string(text), "user:")
+	if isUsers {
 		*c = NewClass(name)
 		return nil
 	}

@@ -42,14 +42,14 @@ func (e *Error) Error() string {
 	if e.Err != nil {
 		parts = append(parts, e.Err.Error())
 	}
-	line := strings.Join(parts, ": ")
-	if place := e.place(); place != "" {
-		line += " (" + place + ")"
+	text, place := strings.Join(parts, ": "), e.goLine()
+	if place != "" {
+		text += " (" + place + ")"
 	}
-	return report.OneLine(line)
+	return report.OneLine(text)
 }
 
-func (e *Error) place() string { return report.Caller(e.Stack).Place }
+func (e *Error) goLine() string { return report.Caller(e.Stack).Place }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
@@ -83,14 +83,15 @@ func (e *Error) LogValue() slog.Value {
 	if e.Ranks != nil {
 		attrs = append(attrs, slog.Any("ranks", e.Ranks))
 	}
-	if place := e.place(); place != "" {
+	place := e.goLine()
+	if place != "" {
 		attrs = append(attrs, slog.String("at", place))
 	}
 	return slog.GroupValue(attrs...)
 }
 
-// located returns err as an Error of its own, with a rank and a stack.
-func located(err error) *Error {
+// withRankAndStack returns err as a new Error. If that has no stack yet, it gets the caller's, and this rank unless ranks have agreed on it.
+func withRankAndStack(err error) *Error {
 	failure := Error{Class: ErrOther, Err: err}
 	if given, ok := err.(*Error); ok { //nolint:errorlint // A wrapper's text must be kept.
 		failure = *given
@@ -106,6 +107,7 @@ func located(err error) *Error {
 	return &failure
 }
 
+// refusal makes the error of one of this package's own calls, which goes to no handler.
 func refusal(op string, class Class, cause error) error {
-	return located(&Error{Class: class, Op: op, Err: cause})
+	return withRankAndStack(&Error{Class: class, Op: op, Err: cause})
 }

@@ -99,7 +99,8 @@ func (h *Handler) Free() error {
 func (h *Handler) retain() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.refs++; h.refs == 1 {
+	h.refs++
+	if h.refs == 1 {
 		h.index = handlers.Add(h)
 	}
 }
@@ -107,7 +108,8 @@ func (h *Handler) retain() {
 func (h *Handler) release() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.refs--; h.refs == 0 {
+	h.refs--
+	if h.refs == 0 {
 		_, _ = handlers.Remove(h.index)
 	}
 }

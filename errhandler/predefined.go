@@ -37,16 +37,17 @@ func Try(fn func() error) (err error) {
 	return fn()
 }
 
+// abortJob is the handler Fatal. After a failed cleanup it returns, so that the function which deferred that can report its own error first.
 func abortJob(failure Error) {
 	if failure.Code != 0 && failure.Class == ErrOther {
 		time.Sleep(deadline.News) // A rank whose exit has caused the library's failure is then named first.
 	}
 	stack := failure.Stack
 	failure.Stack = nil // The frames follow on lines of their own.
-	verdict := ending.Verdict{Cause: exit.Error, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
-	if aftermath, ok := failure.Err.(*ending.Aftermath); ok && aftermath.InCleanup { //nolint:errorlint // Only the failed call itself counts.
-		verdict.Postpone()
+	abort := ending.Verdict{Cause: exit.Error, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
+	if secondary, ok := failure.Err.(*ending.Aftermath); ok && secondary.InCleanup { //nolint:errorlint // Only the failed call itself counts.
+		abort.Postpone()
 	} else {
-		verdict.CarryOut()
+		abort.CarryOut()
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// maxNesting bounds handlers that fail on ever new objects.
+// maxNesting ends the recursion of a handler that makes a new object, fails on it, and so is called again.
 const maxNesting = 8
 
 // Slot holds the handler of one object of type T, and raises errors on it.
@@ -37,7 +37,7 @@ func (s *Slot[T]) Get() *Handler {
 // Set attaches h. Nil, [Null] or a handler for another type is [ErrArg], which
 // Set returns without raising it. Local; no MPI call.
 func (s *Slot[T]) Set(h *Handler) error {
-	if err := fits[T](h); err != nil {
+	if err := checkAttachable[T](h); err != nil {
 		return refusal("SetErrhandler", ErrArg, err)
 	}
 	h.retain()
@@ -72,15 +72,15 @@ func (s *Slot[T]) Raise(object T, err error) error {
 	if err == nil {
 		return nil
 	}
-	failure := located(err)
-	switch h := s.Get(); h {
+	failure, h := withRankAndStack(err), s.Get()
+	switch h {
 	case Return:
 	case Fatal:
 		abortJob(*failure)
 	case Throw:
 		panic(ending.Thrown{Err: failure})
 	default:
-		if !s.recursing(h) {
+		if !s.isNested(h) {
 			s.raising.Add(1)
 			defer s.raising.Add(-1)
 			shown := *failure // The handler cannot change what the call returns.
@@ -90,9 +90,9 @@ func (s *Slot[T]) Raise(object T, err error) error {
 	return failure
 }
 
-// recursing reads the stack, since only that tells a nested failure from one on
-// another goroutine.
-func (s *Slot[T]) recursing(h *Handler) bool {
+// isNested tells whether the failure comes from inside a handler, which must then not run again.
+// It reads the stack, since only that tells a nested failure from one on another goroutine.
+func (s *Slot[T]) isNested(h *Handler) bool {
 	if h.running.Load() == 0 {
 		return false
 	}
@@ -100,13 +100,14 @@ func (s *Slot[T]) recursing(h *Handler) bool {
 	return depth >= maxNesting || depth > 0 && s.raising.Load() > 0
 }
 
+// invoke runs a user's function. Its name must stay, since isNested counts its frames.
 func (h *Handler) invoke(call func()) {
 	h.running.Add(1)
 	defer h.running.Add(-1)
 	call()
 }
 
-func fits[T any](h *Handler) error {
+func checkAttachable[T any](h *Handler) error {
 	if h == Fatal || h == Return || h == Throw {
 		return nil
 	}

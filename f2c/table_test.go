@@ -36,7 +36,8 @@ func TestTableAgainstAMap(t *testing.T) {
 		}
 		index := f2c.Index(random.IntN(int(next)+4) - 2)
 		want, live := model[index]
-		switch got, err := table.Remove(index); {
+		got, err := table.Remove(index)
+		switch {
 		case live:
 			require.True(t, err == nil && got == want)
 		case index < 0 || index >= next:
@@ -65,7 +66,8 @@ func TestMemoryFollowsLiveEntries(t *testing.T) {
 			burst := make([]f2c.Index, 100_000)
 			for round := range 50 {
 				for i := range burst {
-					if burst[i] = table.Add(i); round > 0 {
+					burst[i] = table.Add(i)
+					if round > 0 {
 						_, _ = table.Remove(burst[i])
 					}
 				}

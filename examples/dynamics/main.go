@@ -22,7 +22,8 @@ func main() {
 			err = s.resume(*path)
 		}
 		for err == nil && s.steps < *steps {
-			if err = s.step(); err == nil && (s.steps%50 == 0 || s.steps == *steps) {
+			err = s.step()
+			if err == nil && (s.steps%50 == 0 || s.steps == *steps) {
 				err = report(s, *path)
 			}
 		}

@@ -16,10 +16,11 @@ func (s *system) save(path string) error {
 	return checkpoint.Save(s.grid.Comm(), path, s.state(&s.length)...)
 }
 
-// resume leaves the system as it is if there is no file.
+// resume loads the checkpoint. If there is no such file, it leaves the system as it is.
 func (s *system) resume(path string) error {
 	var length float64
-	switch err := checkpoint.Load(s.grid.Comm(), path, s.state(&length)...); {
+	err := checkpoint.Load(s.grid.Comm(), path, s.state(&length)...)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
@@ -27,5 +28,5 @@ func (s *system) resume(path string) error {
 	case length != s.length:
 		return fmt.Errorf("%q is of a box with %.0f atoms along each side", path, length/spacing)
 	}
-	return s.migrate() // Load has dealt them out evenly, wherever they are.
+	return s.migrate() // Load has shared the atoms out evenly, wherever in the box they are.
 }

@@ -31,10 +31,12 @@ type system struct {
 // newSystem puts the atoms on a lattice, with velocities that do not depend on the ranks.
 func newSystem(c *comm.Comm, side int) (s *system, err error) {
 	s = &system{length: spacing * float64(side)}
-	if s.cells = int(s.length / cutoff); s.cells < 2 {
+	s.cells = int(s.length / cutoff)
+	if s.cells < 2 {
 		return nil, fmt.Errorf("a side of %d atoms is shorter than twice the cutoff", side)
 	}
-	if s.grid, err = grid.New(c, []int{s.cells, s.cells, s.cells}, []bool{true, true, true}); err != nil {
+	s.grid, err = grid.New(c, []int{s.cells, s.cells, s.cells}, []bool{true, true, true})
+	if err != nil {
 		return nil, err
 	}
 	for id := range side * side * side {
@@ -57,7 +59,7 @@ func (s *system) owner(p vector, steps [3]int) int {
 	return s.grid.Owner(steps[:]...)
 }
 
-// step is velocity Verlet.
+// step moves the atoms on by one time step, by the velocity Verlet method.
 func (s *system) step() error {
 	s.kick()
 	for i := range s.atoms {
@@ -71,7 +73,7 @@ func (s *system) step() error {
 	return err
 }
 
-// migrate gives each atom to its owner, and the force at its place to each atom.
+// migrate sends each atom to the rank that owns its cell, and then computes the forces.
 func (s *system) migrate() error {
 	leaving := make([][]atom, s.grid.Comm().Size())
 	for _, a := range s.atoms {
@@ -100,7 +102,8 @@ func (s *system) nearby() ([]atom, error) {
 	for _, a := range s.atoms {
 		for n := range 27 {
 			to := s.owner(a.position, [3]int{n/9 - 1, n/3%3 - 1, n%3 - 1})
-			if sent := copies[to]; len(sent) == 0 || sent[len(sent)-1].id != a.id {
+			sent := copies[to]
+			if len(sent) == 0 || sent[len(sent)-1].id != a.id {
 				copies[to] = append(sent, a)
 			}
 		}

@@ -31,7 +31,8 @@ func laplacian(side int) func(row int) []entry {
 	return func(row int) []entry {
 		entries := []entry{{row, 4}}
 		for _, step := range [][2]int{{-1, 0}, {1, 0}, {0, -1}, {0, 1}} {
-			if i, j := row/side+step[0], row%side+step[1]; min(i, j) >= 0 && max(i, j) < side {
+			i, j := row/side+step[0], row%side+step[1]
+			if min(i, j) >= 0 && max(i, j) < side {
 				entries = append(entries, entry{i*side + j, -1})
 			}
 		}

@@ -13,11 +13,11 @@ type entry struct {
 	value  float64
 }
 
-// matrix is this rank's rows of a square one.
+// matrix is this rank's rows of a square matrix.
 type matrix struct {
 	comm        *comm.Comm
 	size, first int
-	// The columns of rows index vector, which holds this rank's elements and then those that arrive.
+	// A column in rows is an index into vector, which holds this rank's elements and then those that arrive.
 	rows   [][]entry
 	vector []float64
 	// The border rows need elements of other ranks, and the inner ones do not.
@@ -47,13 +47,14 @@ func newMatrix(c *comm.Comm, size int, row func(int) []entry) (*matrix, error) {
 	a.outgoing, a.vector = make([]float64, len(a.wanted)), make([]float64, len(a.rows)+len(columns))
 	receives, receiveErr := planParts(c, comm.RecvInit, a.vector[len(a.rows):], needs)
 	sends, sendErr := planParts(c, comm.SendInit, a.outgoing, wants)
-	if a.exchange, err = comm.NewBatch(append(receives, sends...)...); err != nil {
+	a.exchange, err = comm.NewBatch(append(receives, sends...)...)
+	if err != nil {
 		return nil, err
 	}
 	return a, errors.Join(receiveErr, sendErr)
 }
 
-// renumber makes the columns index vector, and returns those of other ranks in rising order.
+// renumber turns the columns into indices into vector, and returns the columns that other ranks own, in rising order.
 func (a *matrix) renumber() (foreign []int) {
 	isOwn := func(e entry) bool { return e.column >= a.first && e.column < a.first+len(a.rows) }
 	for i, row := range a.rows {

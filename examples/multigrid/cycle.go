@@ -4,7 +4,8 @@ import "context"
 
 // cycle improves u by one V-cycle. A rank whose block is empty makes the same calls, and its loops do nothing.
 func (l *level) cycle(ctx context.Context) error {
-	if err := l.smooth(ctx); err != nil || l.coarser == nil { // Smoothing solves for a single point.
+	err := l.smooth(ctx)
+	if err != nil || l.coarser == nil { // Smoothing solves for a single point.
 		return err
 	}
 	if err := l.findResidual(ctx); err != nil {

@@ -32,13 +32,16 @@ func newLevel(c *comm.Comm, side int, layout grid.Config) (*level, error) {
 	block := g.Block()
 	l := &level{grid: g, h: 1 / float64(side+1)}
 	l.top, l.bottom, l.left, l.columns = block.Start[0], block.Start[0]+block.Count[0], block.Start[1], block.Count[1]
-	if l.u, err = newField(g, "solution"); err != nil {
+	l.u, err = newField(g, "solution")
+	if err != nil {
 		return nil, err
 	}
-	if l.b, err = newField(g, "right-hand side"); err != nil {
+	l.b, err = newField(g, "right-hand side")
+	if err != nil {
 		return nil, err
 	}
-	if l.r, err = newField(g, "residual"); err != nil {
+	l.r, err = newField(g, "residual")
+	if err != nil {
 		return nil, err
 	}
 	if side > 1 {
@@ -83,7 +86,8 @@ func (l *level) norm(f *grid.Field[float64]) (float64, error) {
 
 // free ends this level and the coarser ones.
 func (l *level) free() error {
-	if err := l.grid.Free(); err != nil || l.coarser == nil {
+	err := l.grid.Free()
+	if err != nil || l.coarser == nil {
 		return err
 	}
 	return l.coarser.free()

@@ -77,7 +77,8 @@ func solve(ctx context.Context, l *level, cycles int, path string, report func(c
 	// Each cycle makes the coarser levels' values anew, so they need no saving.
 	state := []checkpoint.Item{checkpoint.Value("cycles", &done), l.u.Item("u")}
 	if path != "" {
-		if err := checkpoint.Load(l.grid.Comm(), path, state...); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := checkpoint.Load(l.grid.Comm(), path, state...)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -31,7 +31,8 @@ func sortFile(c *comm.Comm, input, output string) error {
 	if err != nil {
 		return err
 	}
-	if lines, err = redistribute(c, lines); err != nil {
+	lines, err = redistribute(c, lines)
+	if err != nil {
 		return err
 	}
 	f, err := file.Open(c, output, file.WriteOnly|file.Create|file.Trunc)
@@ -50,12 +51,13 @@ func readShare(c *comm.Comm, path string) (lines []string, err error) {
 	}
 	size, err := f.Size()
 	start, end := size*int64(c.Rank())/int64(c.Size()), size*int64(c.Rank()+1)/int64(c.Size())
-	// From one byte earlier, the first line read is the end of another rank's.
+	// Reading starts one byte early, so that the first line read is always the end of another rank's, and can be dropped.
 	at := max(start-1, 0)
 	text := bufio.NewReader(io.NewSectionReader(f.ReaderAt(), at, size-at))
 	for at < end && err == nil {
 		var line string
-		if line, err = text.ReadString('\n'); at >= start {
+		line, err = text.ReadString('\n')
+		if at >= start {
 			lines = append(lines, strings.TrimSuffix(line, "\n"))
 		}
 		at += int64(len(line))
@@ -88,7 +90,8 @@ func redistribute(c *comm.Comm, lines []string) ([]string, error) {
 		}
 		parts[rank], lines = joinLines(lines[:count]), lines[count:]
 	}
-	if parts, err = comm.AlltoallAlloc(c, parts); err != nil {
+	parts, err = comm.AlltoallAlloc(c, parts)
+	if err != nil {
 		return nil, err
 	}
 	for line := range strings.Lines(string(slices.Concat(parts...))) {

@@ -26,10 +26,12 @@ var errEscaped = errors.New("the population has left 0..1")
 func exponent(ctx context.Context, s setting) (float64, error) {
 	x, sum := 0.3, 0.0
 	for step := range s.Steps {
-		if x = s.Rate * x * (1 - x); x < 0 || x > 1 {
+		x = s.Rate * x * (1 - x)
+		if x < 0 || x > 1 {
 			return 0, errEscaped
 		}
-		if sum += math.Log(math.Abs(s.Rate * (1 - 2*x))); step%4096 == 0 && ctx.Err() != nil {
+		sum += math.Log(math.Abs(s.Rate * (1 - 2*x)))
+		if step%4096 == 0 && ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
 
-// Sum continues a checksum, which starts at zero.
+// Sum adds data to a CRC-32C checksum, which starts at zero.
 func Sum(checksum uint32, data []byte) uint32 { return crc32.Update(checksum, castagnoli(), data) }
 
 // Contribution turns the checksum of a part into its share of the whole's, given

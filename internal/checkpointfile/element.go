@@ -54,7 +54,7 @@ func (e Element) Fields() []string {
 	return append(strings.Split(e.Text, "\n")[1:], fmt.Sprintf("the end at %d", e.Bytes))
 }
 
-// Check compares a stored type with the program's. A type may have changed its name.
+// Check fails with ErrType unless the named item's stored type has the layout that the program wants. The type's own name may differ.
 func (e Element) Check(name string, wanted Element) error {
 	if e.Code != wanted.Code {
 		return refuse(errhandler.ErrType, "%q holds %v, not %v", name, e, wanted)

@@ -72,7 +72,7 @@ const (
 	maxHeader     = PreambleBytes + MaxItems*(entryBytes+detailsBytes+MaxName+8*MaxDimensions+MaxText) + checksumBytes
 )
 
-// EncodeHeader writes the newest version.
+// EncodeHeader returns the header of a file with these items, in the newest version of the format.
 func EncodeHeader(items []Item) []byte {
 	header := make([]byte, PreambleBytes)
 	for _, item := range items {
@@ -95,10 +95,11 @@ func EncodeHeader(items []Item) []byte {
 // VersionOf returns the format's version, given what ReadHeader has returned.
 func VersionOf(header []byte) uint32 { return binary.LittleEndian.Uint32(header[len(Magic):]) }
 
-// ReadHeader allocates no more than the file holds.
+// ReadHeader reads the header of a file of that size. It allocates no more than the file holds, whatever a damaged length says.
 func ReadHeader(file io.ReaderAt, size int64) ([]byte, error) {
 	start := make([]byte, min(size, PreambleBytes))
-	if _, err := file.ReadAt(start, 0); err != nil && size > 0 {
+	_, err := file.ReadAt(start, 0)
+	if err != nil && size > 0 {
 		return nil, err
 	}
 	var p preamble
@@ -114,13 +115,13 @@ func ReadHeader(file io.ReaderAt, size int64) ([]byte, error) {
 		return nil, Damaged("it is cut short within its header, at %d bytes", size)
 	}
 	header := make([]byte, p.HeaderBytes)
-	_, err := file.ReadAt(header, 0)
+	_, err = file.ReadAt(header, 0)
 	return header, err
 }
 
 func errDamagedHeader() error { return Damaged("its header is damaged") }
 
-// ParseHeader checks what ReadHeader returned against the file's size.
+// ParseHeader returns the items that a header from ReadHeader lists, with their places. They must fill a file of that size exactly.
 func ParseHeader(header []byte, size int64) ([]Item, error) {
 	body, sum := header[:len(header)-checksumBytes], header[len(header)-checksumBytes:]
 	if Sum(0, body) != binary.LittleEndian.Uint32(sum) {
@@ -184,7 +185,7 @@ func parseItem(data []byte, version uint32) (item Item, rest []byte, valid bool)
 	return item, data[d.TextBytes:], valid
 }
 
-func (s Item) fitsShape() bool {
-	whole := block.Block{Element: s.Element.Bytes, Shape: s.Shape, Start: make([]int, len(s.Shape)), Count: s.Shape}
-	return s.Shape == nil || whole.Check(math.MaxInt) == nil && block.Cells(s.Shape) == s.Length
+func (item Item) fitsShape() bool {
+	whole := block.Block{Element: item.Element.Bytes, Shape: item.Shape, Start: make([]int, len(item.Shape)), Count: item.Shape}
+	return item.Shape == nil || whole.Check(math.MaxInt) == nil && block.Cells(item.Shape) == item.Length
 }

@@ -12,6 +12,7 @@ type Item struct {
 	Element Element
 	// Length counts elements, which for an Encoded and a PerRank are bytes.
 	Length int64
+	// Single says that the item is one value, which every rank loads whole.
 	Single bool
 	// Shape is a Block's, or holds the number of ranks of a PerRank.
 	Shape    []int
@@ -21,34 +22,38 @@ type Item struct {
 }
 
 // Bytes returns the size of the data.
-func (s Item) Bytes() int64 { return s.Length * s.Element.Bytes }
+func (item Item) Bytes() int64 { return item.Length * item.Element.Bytes }
 
 // Count returns the length that users see, which is 1 for a single value and the number of ranks for a PerRank.
-func (s Item) Count() int64 {
+func (item Item) Count() int64 {
 	switch {
-	case s.Single:
+	case item.Single:
 		return 1
-	case s.Element.Code == PerRankCode:
-		return int64(s.Shape[0])
+	case item.Element.Code == PerRankCode:
+		return int64(item.Shape[0])
 	}
-	return s.Length
+	return item.Length
 }
 
+func errShrunk() error { return Damaged("it was cut short while it was being read") }
+
 // WrongChecksum is the error for data whose Sum is not the item's Checksum.
-func (s Item) WrongChecksum() error { return Damaged("%q is damaged: the checksum is wrong", s.Name) }
+func (item Item) WrongChecksum() error {
+	return Damaged("%q is damaged: the checksum is wrong", item.Name)
+}
 
 // VerifyPadding checks the bytes before the item, which no checksum covers.
-func (s Item) VerifyPadding(file io.ReaderAt) error {
-	if s.Padding == 0 {
+func (item Item) VerifyPadding(file io.ReaderAt) error {
+	if item.Padding == 0 {
 		return nil
 	}
-	padding := make([]byte, s.Padding)
-	_, err := file.ReadAt(padding, s.Offset-s.Padding)
+	padding := make([]byte, item.Padding)
+	_, err := file.ReadAt(padding, item.Offset-item.Padding)
 	switch {
 	case errors.Is(err, io.EOF):
-		return Damaged("it was cut short while it was being read")
+		return errShrunk()
 	case err == nil && slices.Max(padding) != 0:
-		return Damaged("the padding before %q is damaged", s.Name)
+		return Damaged("the padding before %q is damaged", item.Name)
 	}
 	return err
 }

@@ -16,7 +16,7 @@ type Reader struct {
 	file    *os.File
 }
 
-// Open verifies the header and the file's size, and none of the data.
+// Open opens a checkpoint and lists its items. It verifies the header and the file's size, and none of the data.
 func Open(path string) (*Reader, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // A named pipe would otherwise wait for a writer.
 	if err != nil {
@@ -47,7 +47,7 @@ func (r *Reader) readItems() error {
 	return err
 }
 
-// Close has no error to report, since nothing was written.
+// Close closes the file. It has no error to report, since nothing was written.
 func (r *Reader) Close() { _ = r.file.Close() }
 
 // Copy writes an item's data to w, a piece at a time. The checksum covers the very bytes that w got,
@@ -60,7 +60,7 @@ func (r *Reader) Copy(w io.Writer, item Item) error {
 		piece := buffer[:min(item.Bytes()-done, pieceBytes)]
 		_, err := r.file.ReadAt(piece, item.Offset+done)
 		if errors.Is(err, io.EOF) {
-			return Damaged("it was cut short while it was being read")
+			return errShrunk()
 		}
 		if err != nil {
 			return err

@@ -100,8 +100,9 @@ func Prepare[T any](data []byte, variable *T) (keep func(), err error) {
 	value := new(T)
 	pointsToItself, err := decodeInto(data, value)
 	return func() {
-		switch old, loaded := reflect.ValueOf(variable).Elem(), reflect.ValueOf(value).Elem(); {
-		case pointsToItself: // A copy would point to the original.
+		old, loaded := reflect.ValueOf(variable).Elem(), reflect.ValueOf(value).Elem()
+		switch {
+		case pointsToItself: // A copy would still point into value, so the data are decoded again in place.
 			old.SetZero()
 			_, _ = decodeInto(data, variable)
 		case pointsToGenerator(old) && !loaded.IsNil():
@@ -112,7 +113,8 @@ func Prepare[T any](data []byte, variable *T) (keep func(), err error) {
 	}, err
 }
 
-// pointsToGenerator finds a variable that must keep its pointer: a rand.Rand that has the same source would otherwise start anew.
+// pointsToGenerator tells whether v points to a random generator or source. Such a variable keeps its pointer and gets
+// the state behind it, since a rand.Rand that shares the source would otherwise go on with the old one.
 func pointsToGenerator(v reflect.Value) bool {
 	return v.Kind() == reflect.Pointer && !v.IsNil() && strings.HasPrefix(v.Type().Elem().PkgPath(), "math/rand")
 }

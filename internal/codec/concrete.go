@@ -106,11 +106,15 @@ func sampleOf(v reflect.Value) (sample []byte) {
 	return nil
 }
 
-// typeOfSample returns the type behind its pointers, or nil.
+// typeOfSample decodes a sample, and returns the result's type without its pointers, or nil if gob fails or panics.
 func typeOfSample(sample []byte) (base reflect.Type) {
 	defer func() { _ = recover() }()
 	var value any
-	if _, err := scanGob(sample); err != nil || gob.NewDecoder(bytes.NewReader(sample)).Decode(&value) != nil || value == nil {
+	_, err := scanGob(sample)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(sample)).Decode(&value)
+	}
+	if err != nil || value == nil {
 		return nil
 	}
 	base, _ = behindPointers(reflect.TypeOf(value))
@@ -164,7 +168,7 @@ func typeNamed(name string, sample []byte) reflect.Type {
 	return goType
 }
 
-// HoldsChangedType tells whether a type in an interface of an encoded value is now another than it was, even if it would load.
+// HoldsChangedType tells whether an interface in an encoded value holds a type that has changed since, even in a way that would load.
 func HoldsChangedType(data []byte) bool {
 	in := input{rest: data[min(len(header), len(data)):]}
 	in.text() // the value's own description

@@ -14,9 +14,10 @@ import (
 type decoder struct {
 	input
 	totalBytes int
-	// unclaimed is the bytes that no allocation has counted on yet. It keeps the memory in proportion to the data.
-	unclaimed int
-	// objects holds the pointers, slices and maps by their numbers. This reading has met so many, and finds the rest there if it is the second.
+	// unreserved is the bytes that no allocation has counted on yet. It keeps the memory in proportion to the data.
+	unreserved int
+	// objects holds the pointers, slices and maps by their numbers, and met counts those that this reading has come to.
+	// A second reading, which follows the links, uses the objects of the first again.
 	objects        []readObject
 	met            int
 	root           unsafe.Pointer
@@ -63,14 +64,16 @@ func decodeRoot(data []byte, pointer reflect.Value) (pointsToItself bool, err er
 	return d.pointsToItself, err
 }
 
+// valueAndLinks reads the value. If links follow it, it moves those objects into their places, and reads the value again to fill them.
 func (d *decoder) valueAndLinks(r *reader, pointer reflect.Value) error {
 	start := d.rest
-	if err := d.outermost(r, pointer); err != nil || len(d.rest) == 0 {
+	err := d.outermost(r, pointer)
+	if err != nil || len(d.rest) == 0 {
 		return err
 	}
 	links, err := d.readLinks()
 	for i := 0; i < len(links) && err == nil; i++ {
-		err = d.follow(links[i])
+		err = d.applyLink(links[i])
 	}
 	if err != nil {
 		return err
@@ -80,25 +83,25 @@ func (d *decoder) valueAndLinks(r *reader, pointer reflect.Value) error {
 }
 
 func (d *decoder) outermost(r *reader, pointer reflect.Value) error {
-	d.met, d.unclaimed = 0, d.totalBytes
+	d.met, d.unreserved = 0, d.totalBytes
 	given := func() reflect.Value { return pointer }
 	switch {
 	case r.stored.kind == r.local.kind:
-		d.next(r, given)
+		d.nextObject(r, given)
 		return d.decode(r, d.root)
 	case r.local.kind == kindPointer:
-		pointer.Elem().Set(d.next(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
+		pointer.Elem().Set(d.nextObject(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
 		return d.decode(r.elem, pointer.Elem().UnsafePointer())
 	case d.number() == markNil:
 		return errors.New("it is a nil pointer")
 	}
-	d.next(nil, given) // This stands for the variable that held the stored pointer.
-	d.next(r.elem, given)
+	d.nextObject(nil, given) // This stands for the variable that held the stored pointer.
+	d.nextObject(r.elem, given)
 	return d.decode(r.elem, d.root)
 }
 
-// next returns the next object, which allocate makes on the first reading. It is filled afterwards, since it may refer to itself.
-func (d *decoder) next(elem *reader, allocate func() reflect.Value) reflect.Value {
+// nextObject returns the next object, which allocate makes on the first reading. It is filled afterwards, since it may refer to itself.
+func (d *decoder) nextObject(elem *reader, allocate func() reflect.Value) reflect.Value {
 	if d.met == len(d.objects) {
 		o := readObject{value: allocate(), elem: elem}
 		o.room = o.length()
@@ -110,18 +113,19 @@ func (d *decoder) next(elem *reader, allocate func() reflect.Value) reflect.Valu
 
 func (d *decoder) isRoot(o readObject) bool { return o.value.UnsafePointer() == d.root }
 
-// claim tells whether the data can hold so many things of so many bytes each.
-func (d *decoder) claim(count, bytes int) bool {
-	if count > d.unclaimed/bytes {
+// reserve counts so many things of so many bytes each against the data, and tells whether the data can hold them.
+func (d *decoder) reserve(count, bytes int) bool {
+	if count > d.unreserved/bytes {
 		d.fail()
 		return false
 	}
-	d.unclaimed -= count * bytes
+	d.unreserved -= count * bytes
 	return true
 }
 
 func (d *decoder) decode(r *reader, at unsafe.Pointer) (err error) {
-	switch s := r.stored; {
+	s := r.stored
+	switch {
 	case len(d.rest) < s.leastBytes:
 		d.fail()
 		return errDamaged
@@ -152,6 +156,7 @@ func (d *decoder) decode(r *reader, at unsafe.Pointer) (err error) {
 	return err
 }
 
+// widen stores a number in v, whose type has the same kind and more bytes.
 func widen(v reflect.Value, stored []byte) {
 	var word [8]byte
 	copy(word[:], stored)
@@ -192,25 +197,26 @@ func (d *decoder) elements(r *reader, first unsafe.Pointer, length int) error {
 }
 
 func (d *decoder) reference(r *reader, v reflect.Value) error {
-	switch mark := d.number(); {
+	mark := d.number()
+	switch {
 	case mark == markNil:
 		return nil
 	case r.stored.kind == kindInterface:
 		return d.inInterface(mark-1, v)
 	case mark >= markObject:
-		return d.share(mark-markObject, v)
+		return d.earlierObject(mark-markObject, v)
 	case r.stored.kind == kindSlice:
 		return d.slice(r.elem, v)
 	case r.stored.kind == kindMap:
 		return d.entries(r, v)
-	case !d.claim(1, r.elem.stored.leastBytes):
+	case !d.reserve(1, r.elem.stored.leastBytes):
 		return errDamaged
 	}
-	v.Set(d.next(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
+	v.Set(d.nextObject(r.elem, func() reflect.Value { return reflect.New(r.elem.local.goType) }))
 	return d.decode(r.elem, v.UnsafePointer())
 }
 
-func (d *decoder) share(number int, v reflect.Value) error {
+func (d *decoder) earlierObject(number int, v reflect.Value) error {
 	if number >= d.met {
 		return errDamaged
 	}
@@ -231,13 +237,13 @@ func (d *decoder) slice(elem *reader, v reflect.Value) error {
 	if length >= alignedFrom {
 		d.text() // the padding
 	}
-	if !d.claim(length, elem.stored.leastBytes) {
+	if !d.reserve(length, elem.stored.leastBytes) {
 		return errDamaged
 	}
 	bytes, first := length*elem.stored.leastBytes, unsafe.Pointer(unsafe.SliceData(d.rest))
-	v.Set(d.next(elem, func() reflect.Value {
+	v.Set(d.nextObject(elem, func() reflect.Value {
 		// A slice that lies in the data keeps all of them alive, so it must be a fair part of them.
-		if elem.flat && bytes >= max(longRun, d.totalBytes/8) && bytes <= len(d.rest) && uintptr(first)%alignment == 0 {
+		if elem.flat && bytes >= max(longMemory, d.totalBytes/8) && bytes <= len(d.rest) && uintptr(first)%alignment == 0 {
 			return reflect.SliceAt(elem.local.goType, first, length)
 		}
 		return reflect.MakeSlice(v.Type(), length, length)
@@ -254,10 +260,10 @@ func (d *decoder) slice(elem *reader, v reflect.Value) error {
 
 func (d *decoder) entries(r *reader, v reflect.Value) error {
 	length := d.number()
-	if !d.claim(length, r.key.stored.leastBytes+r.elem.stored.leastBytes) {
+	if !d.reserve(length, r.key.stored.leastBytes+r.elem.stored.leastBytes) {
 		return errDamaged
 	}
-	m := d.next(nil, func() reflect.Value { return reflect.MakeMapWithSize(v.Type(), length) })
+	m := d.nextObject(nil, func() reflect.Value { return reflect.MakeMapWithSize(v.Type(), length) })
 	m.Clear() // On a second reading, keys may have moved.
 	v.Set(m)
 	if length == 0 {
@@ -289,7 +295,7 @@ func errEqualKeys(goType reflect.Type) error {
 }
 
 func (d *decoder) inInterface(place int, v reflect.Value) error {
-	if place >= len(d.concrete) || !d.claim(1, d.concrete[place].stored.leastBytes) {
+	if place >= len(d.concrete) || !d.reserve(1, d.concrete[place].stored.leastBytes) {
 		return errDamaged
 	}
 	r := d.concrete[place]

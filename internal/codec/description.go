@@ -1,19 +1,9 @@
 package codec
 
-import (
-	"encoding/binary"
-	"errors"
-	"math"
-)
+import "encoding/binary"
 
 // maxShapes bounds the types in one description, and with that the depth of all work on it.
 const maxShapes = 10_000
-
-var errDamaged = errors.New("its encoding is damaged")
-
-func appendText[Text string | []byte](data []byte, text Text) []byte {
-	return append(binary.AppendUvarint(data, uint64(len(text))), text...)
-}
 
 // describe lists a shape and all that it contains. They refer to each other by their places in the list.
 func (s *shape) describe() (data []byte) {
@@ -41,35 +31,6 @@ func (s *shape) describe() (data []byte) {
 	return data
 }
 
-// input is bytes that are being read. After the first that are missing, it is damaged and gives zeros.
-type input struct {
-	rest    []byte
-	damaged bool
-}
-
-func (in *input) fail() { in.rest, in.damaged = nil, true }
-
-func (in *input) take(length int) (taken []byte) {
-	if length > len(in.rest) {
-		in.fail()
-		return nil
-	}
-	taken, in.rest = in.rest[:length:length], in.rest[length:]
-	return taken
-}
-
-func (in *input) number() int {
-	number, length := binary.Uvarint(in.rest)
-	if length <= 0 || number > math.MaxInt {
-		in.fail()
-		return 0
-	}
-	in.rest = in.rest[length:]
-	return int(number)
-}
-
-func (in *input) text() []byte { return in.take(in.number()) }
-
 func parseDescription(data []byte) (*shape, error) {
 	in, list := input{rest: data}, []*shape{new(shape)}
 	referred := func() *shape {
@@ -85,7 +46,7 @@ func parseDescription(data []byte) (*shape, error) {
 	}
 	for i := 0; i < len(list) && !in.damaged; i++ {
 		s, code := list[i], in.number()
-		s.kind, s.length = kind(min(code, int(kinds))), in.number()
+		s.kind, s.length = kind(min(code, int(kindCount))), in.number()
 		switch s.kind {
 		case kindMap:
 			s.key = referred()
@@ -98,7 +59,7 @@ func parseDescription(data []byte) (*shape, error) {
 			}
 		case kindGob, kindBinary:
 			s.name, s.length = string(in.take(s.length)), 0
-		case kinds:
+		case kindCount:
 			in.fail()
 		default:
 		}
@@ -114,7 +75,7 @@ func parseDescription(data []byte) (*shape, error) {
 	return list[0], nil
 }
 
-// measure works out leastBytes. That stays negative if no Go type has the shape, as when a struct holds itself.
+// measure works out leastBytes, and returns it. It is negative if no Go type has the shape, as when a struct holds itself.
 func (s *shape) measure() int {
 	const beyondAnyMemory = 1 << 48
 	if s.leastBytes != 0 {

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -19,8 +18,8 @@ const (
 )
 
 const (
-	// longRun is the bytes from which memory is referred to, and not copied.
-	longRun = 64 << 10
+	// longMemory is the bytes from which memory is referred to, and not copied.
+	longMemory = 64 << 10
 	// alignedFrom is the elements from which a slice starts at a multiple of alignment, so that it can be used where it arrives.
 	alignedFrom = 4096
 	alignment   = 8
@@ -48,7 +47,7 @@ type encoder struct {
 	data      []byte
 	maxBytes  int
 
-	// objects holds the numbers of those that may come again, and count is the next number.
+	// objects holds the number of each pointer, slice and map that may be met again, and count is the next number.
 	objects map[object]int
 	count   int
 	regions []region
@@ -71,7 +70,7 @@ func newEncoder() *encoder {
 
 // release keeps the encoder for the next small value.
 func (e *encoder) release() {
-	if e.done == nil && cap(e.data) <= longRun && e.count <= fewObjects {
+	if e.done == nil && cap(e.data) <= longMemory && e.count <= fewObjects {
 		clear(e.objects)
 		*e = encoder{data: e.data[:0], objects: e.objects, regions: e.regions[:0]}
 		encoders.Put(e)
@@ -95,11 +94,11 @@ func (e *encoder) encodeRoot(pointer reflect.Value) error {
 	return nil
 }
 
-// parts puts the descriptions in front. The samples of concrete types vary between processes, so a digest does without.
+// parts returns the whole encoding, with the descriptions in front. The samples of concrete types vary between processes, so a digest leaves them out.
 func (e *encoder) parts(withSamples bool) Parts {
-	short := e.done == nil && len(e.data) < longRun
+	short := e.done == nil && len(e.data) < longMemory
 	description := e.root.description()
-	front := make([]byte, 0, len(header)+len(description)+2*alignment+min(len(e.data), longRun))
+	front := make([]byte, 0, len(header)+len(description)+2*alignment+min(len(e.data), longMemory))
 	front = binary.AppendUvarint(appendText(append(front, header...), description), uint64(len(e.concrete)))
 	for _, c := range e.concrete {
 		front = c.appendTo(front, withSamples)
@@ -119,9 +118,9 @@ func appendPadding(data []byte, before int) []byte {
 
 func (e *encoder) number(n int) { e.data = binary.AppendUvarint(e.data, uint64(n)) }
 
-// run adds memory that lives as long as the value.
-func (e *encoder) run(memory []byte) {
-	if len(memory) < longRun || e.sorting {
+// addMemory adds memory that lives as long as the value. If it is long, it becomes a piece of its own and is not copied.
+func (e *encoder) addMemory(memory []byte) {
+	if len(memory) < longMemory || e.sorting {
 		e.data = append(e.data, memory...)
 		return
 	}
@@ -136,7 +135,7 @@ func (e *encoder) endPiece() {
 
 func memoryAt(at unsafe.Pointer, bytes int) []byte { return unsafe.Slice((*byte)(at), bytes) }
 
-// valueAt reaches unexported fields too.
+// valueAt returns the value at an address. Unlike one from reflect's Field, it can be set even if it is an unexported field.
 func (s *shape) valueAt(at unsafe.Pointer) reflect.Value { return reflect.NewAt(s.goType, at).Elem() }
 
 func (s *shape) element(first unsafe.Pointer, i int) unsafe.Pointer {
@@ -150,7 +149,7 @@ func (e *encoder) encode(s *shape, at unsafe.Pointer) (err error) {
 	case s.kind == kindString:
 		text := *(*string)(at)
 		e.number(len(text))
-		e.run(unsafe.Slice(unsafe.StringData(text), len(text)))
+		e.addMemory(unsafe.Slice(unsafe.StringData(text), len(text)))
 	case s.kind == kindStruct && len(s.fields) == 0, s.kind == kindArray && s.length == 0:
 		e.number(0)
 	case s.kind == kindStruct:
@@ -210,11 +209,11 @@ func (e *encoder) reference(s *shape, v reflect.Value) error {
 	if !s.elem.flat {
 		return e.elements(s.elem, v.UnsafePointer(), v.Len())
 	}
-	e.run(memoryAt(v.UnsafePointer(), v.Len()*int(s.elem.goType.Size())))
+	e.addMemory(memoryAt(v.UnsafePointer(), v.Len()*int(s.elem.goType.Size())))
 	return nil
 }
 
-// isNew writes the mark of a pointer, slice or map.
+// isNew writes the mark of a pointer, slice or map, and tells whether its content must follow because it has not been met before.
 func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 	o := object{address: v.UnsafePointer(), goType: s.goType}
 	switch s.kind {
@@ -243,59 +242,6 @@ func (e *encoder) add(o object, s *shape) {
 		e.objects[o] = e.count
 	}
 	e.count++
-}
-
-// entries writes a map in the order of its keys' encodings, so that equal maps give equal bytes.
-func (e *encoder) entries(s *shape, m reflect.Value) error {
-	length := m.Len()
-	keys := reflect.MakeSlice(reflect.SliceOf(s.key.goType), length, length)
-	values := reflect.MakeSlice(reflect.SliceOf(s.elem.goType), length, length)
-	sorter, order, edges := encoder{sorting: true, maxBytes: e.maxBytes}, make([]int, length), make([]int, length+1)
-	for i, entry := 0, m.MapRange(); entry.Next(); i++ {
-		keys.Index(i).SetIterKey(entry)
-		values.Index(i).SetIterValue(entry)
-		if err := sorter.encode(s.key, s.key.element(keys.UnsafePointer(), i)); err != nil {
-			return err
-		}
-		order[i], edges[i+1] = i, len(sorter.data)
-	}
-	compare := func(a, b int) int {
-		return bytes.Compare(sorter.data[edges[a]:edges[a+1]], sorter.data[edges[b]:edges[b+1]])
-	}
-	slices.SortFunc(order, compare)
-	for i := 1; i < length; i++ {
-		if compare(order[i-1], order[i]) != 0 {
-			continue
-		}
-		if s.key.arrivesEqual(s.key.element(keys.UnsafePointer(), order[i])) {
-			return errEqualKeys(s.goType)
-		}
-		e.mayVary = true
-	}
-	e.number(length)
-	for _, i := range order {
-		if err := e.encode(s.key, s.key.element(keys.UnsafePointer(), i)); err != nil {
-			return err
-		}
-		if err := e.encode(s.elem, s.elem.element(values.UnsafePointer(), i)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// arrivesEqual tells whether a key would be equal to another with the same encoding. A NaN or a pointer would not.
-func (s *shape) arrivesEqual(at unsafe.Pointer) bool {
-	switch v := s.valueAt(at); s.kind {
-	case kindStruct:
-		return all(len(s.fields), func(i int) bool { return s.fields[i].arrivesEqual(unsafe.Add(at, s.fields[i].offset)) })
-	case kindArray:
-		return all(s.length, func(i int) bool { return s.elem.arrivesEqual(s.elem.element(at, i)) })
-	case kindPointer, kindInterface:
-		return v.IsNil()
-	default:
-		return v.Equal(v)
-	}
 }
 
 func (e *encoder) inInterface(v reflect.Value) error {

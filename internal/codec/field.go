@@ -53,7 +53,7 @@ func (e *fieldError) Error() string {
 
 func (e *fieldError) Unwrap() error { return e.cause }
 
-// errLostField quotes the name, since it comes from the data.
+// errLostField refuses a stored field that the type lacks. It quotes the name, since that comes from the data.
 func errLostField(name string, goType reflect.Type) error {
 	return fmt.Errorf("it has the field %q, which %v lacks; to drop that field, declare it with the tag %s", name, goType, leaveOutTag)
 }

@@ -43,10 +43,10 @@ type gobStream struct {
 	concrete map[string]int
 }
 
-// scanGob walks the whole value, so each count in a stream that passes is backed by data.
+// scanGob reads the types of a stream. It walks the whole value, so each count in a stream that passes is backed by data.
 func scanGob(data []byte) (*gobStream, error) {
 	s := &gobStream{input: input{rest: data}, types: map[int]gobType{}, concrete: map[string]int{}}
-	s.word() // the length of the first message
+	s.unsigned() // the length of the first message
 	s.root = s.definitions()
 	s.outermost(s.root, 0)
 	if s.damaged || len(s.rest) > 0 {
@@ -55,7 +55,7 @@ func scanGob(data []byte) (*gobStream, error) {
 	return s, nil
 }
 
-func (s *gobStream) word() (word uint64) {
+func (s *gobStream) unsigned() (word uint64) {
 	first := s.take(1)
 	if first == nil {
 		return 0
@@ -69,10 +69,10 @@ func (s *gobStream) word() (word uint64) {
 	return word
 }
 
-func (s *gobStream) count() int { return int(min(s.word(), math.MaxInt/2)) }
+func (s *gobStream) count() int { return int(min(s.unsigned(), math.MaxInt/2)) }
 
 func (s *gobStream) signed() int {
-	word := s.word()
+	word := s.unsigned()
 	return int(word>>1) ^ -int(word&1)
 }
 
@@ -84,7 +84,7 @@ func (s *gobStream) eachField(read func(number int)) {
 	}
 }
 
-// definitions reads those in front of a value, and returns that value's type.
+// definitions reads the definitions of types in front of a value, and returns that value's type.
 func (s *gobStream) definitions() int {
 	for {
 		id := s.signed()
@@ -92,7 +92,7 @@ func (s *gobStream) definitions() int {
 			return id
 		}
 		s.eachField(func(form int) { s.types[-id] = s.definition(form) })
-		s.word() // the length of the next message
+		s.unsigned() // the length of the next message
 	}
 }
 
@@ -109,7 +109,7 @@ func (s *gobStream) definition(form int) gobType {
 		case form == gobMap && number == 1:
 			t.key = s.signed()
 		case form == gobArray && number == 2:
-			s.word() // its length
+			s.unsigned() // its length
 		default:
 			t.elem = s.signed()
 		}
@@ -131,7 +131,7 @@ func (s *gobStream) nameAndID() (f gobField) {
 // outermost skips a value that is not within another. Unless it is a struct, it has a zero in front.
 func (s *gobStream) outermost(id, depth int) {
 	if s.types[id].form != gobStruct {
-		s.word()
+		s.unsigned()
 	}
 	s.skip(id, depth)
 }
@@ -143,17 +143,17 @@ func (s *gobStream) skip(id, depth int) {
 	case depth > deepest || id <= 0 || id > gobInterface && !defined:
 		s.fail()
 	case id <= gobFloat:
-		s.word()
+		s.unsigned()
 	case id == gobComplex:
-		s.word()
-		s.word()
+		s.unsigned()
+		s.unsigned()
 	case id == gobBytes || id == gobString || t.form > gobMap:
 		s.take(s.count())
 	case id == gobInterface:
 		name := string(s.take(s.count()))
 		if name != "" {
 			s.concrete[name] = s.definitions()
-			s.word() // the value's length
+			s.unsigned() // the value's length
 			s.outermost(s.concrete[name], depth+1)
 		}
 	case t.form == gobStruct:
@@ -177,9 +177,9 @@ func (s *gobStream) skip(id, depth int) {
 // nameInSample returns the registered name with which a stream of one interface starts.
 func nameInSample(sample []byte) string {
 	s := gobStream{input: input{rest: sample}}
-	s.word() // the message's length
-	s.word() // the interface's type
-	s.word() // a zero
+	s.unsigned() // the message's length
+	s.unsigned() // the interface's type
+	s.unsigned() // a zero
 	return string(s.take(s.count()))
 }
 

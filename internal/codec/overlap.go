@@ -37,24 +37,24 @@ func (e *encoder) addRegion(o object, s *shape) {
 	}
 }
 
-// levels counts the structs and arrays that start where a value does.
-func (s *shape) levels() int {
+// nestingLevels counts the structs and arrays that start where a value does.
+func (s *shape) nestingLevels() int {
 	switch {
 	case s.kind == kindArray:
-		return 1 + s.elem.levels()
+		return 1 + s.elem.nestingLevels()
 	case s.kind == kindStruct && len(s.fields) > 0:
-		return 1 + slices.MaxFunc(s.fields, func(a, b field) int { return cmp.Compare(a.goType.Size(), b.goType.Size()) }).levels()
+		return 1 + slices.MaxFunc(s.fields, func(a, b field) int { return cmp.Compare(a.goType.Size(), b.goType.Size()) }).nestingLevels()
 	}
 	return 0
 }
 
-// appendLinks writes them in the order of the objects, since that of the addresses differs between processes.
+// appendLinks finds the objects that lie in others. It writes their links in the order of the objects, since that of the addresses differs between processes.
 func (e *encoder) appendLinks() {
 	slices.SortFunc(e.regions, func(a, b region) int {
 		if a.start != b.start || a.end != b.end {
 			return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
 		}
-		return cmp.Or(b.elem.levels()-a.elem.levels(), a.number-b.number)
+		return cmp.Or(b.elem.nestingLevels()-a.elem.nestingLevels(), a.number-b.number)
 	})
 	var links []link
 	var outer region
@@ -78,13 +78,13 @@ func (e *encoder) appendLinks() {
 	}
 }
 
-// units returns how many of part a whole is made of, as Go's conversions of pointers and slices see it, or 0.
-func units(whole, part reflect.Type) int {
+// partsIn returns how many of part a whole is made of, as Go's conversions of pointers and slices see it, or 0.
+func partsIn(whole, part reflect.Type) int {
 	switch {
 	case whole == part || reflect.PointerTo(whole).ConvertibleTo(reflect.PointerTo(part)):
 		return 1
 	case whole.Kind() == reflect.Array:
-		return whole.Len() * units(whole.Elem(), part)
+		return whole.Len() * partsIn(whole.Elem(), part)
 	}
 	return 0
 }
@@ -93,7 +93,7 @@ func units(whole, part reflect.Type) int {
 func pathTo(r region, elem *shape, offset uintptr) []int {
 	path, s := []int{int(offset / elem.goType.Size())}, elem
 	offset %= elem.goType.Size()
-	for offset != 0 || units(r.elem.goType, s.goType) == 0 {
+	for offset != 0 || partsIn(r.elem.goType, s.goType) == 0 {
 		if offset+r.end-r.start > s.goType.Size() {
 			return nil
 		}
@@ -114,7 +114,7 @@ func pathTo(r region, elem *shape, offset uintptr) []int {
 // readObject is a pointer, slice or map that has been read.
 type readObject struct {
 	value reflect.Value
-	// elem is nil for a map. Otherwise the object starts so many elements of room.
+	// elem is nil for a map. Otherwise the object's memory has room for so many elements.
 	elem *reader
 	room int
 }
@@ -135,7 +135,7 @@ func (o *readObject) moveTo(first unsafe.Pointer, room, spare int) {
 	}
 }
 
-// readLinks also gives each outer slice the room for those that reach beyond its end.
+// readLinks reads the links that follow the value. It also enlarges each outer slice that an inner one reaches beyond.
 func (d *decoder) readLinks() (links []link, err error) {
 	rooms := map[int]int{}
 	for len(d.rest) > 0 {
@@ -148,17 +148,17 @@ func (d *decoder) readLinks() (links []link, err error) {
 		}
 		length := 1
 		if len(l.path) == 1 {
-			length = d.objects[l.inner].length() * units(d.objects[l.inner].elem.local.goType, d.objects[l.outer].elem.local.goType)
+			length = d.objects[l.inner].length() * partsIn(d.objects[l.inner].elem.local.goType, d.objects[l.outer].elem.local.goType)
 		}
 		links, rooms[l.outer] = append(links, l), max(rooms[l.outer], l.path[0]+length)
 	}
-	d.unclaimed = d.totalBytes
+	d.unreserved = d.totalBytes
 	for number, room := range rooms {
 		outer := &d.objects[number]
 		if room <= outer.room {
 			continue
 		}
-		if outer.value.Kind() != reflect.Slice || !d.claim(room, outer.elem.stored.leastBytes) {
+		if outer.value.Kind() != reflect.Slice || !d.reserve(room, outer.elem.stored.leastBytes) {
 			return nil, errDamaged
 		}
 		outer.moveTo(reflect.MakeSlice(outer.value.Type(), room, room).UnsafePointer(), room, 0)
@@ -166,8 +166,8 @@ func (d *decoder) readLinks() (links []link, err error) {
 	return links, nil
 }
 
-// follow moves an inner object to its place, unless that is in a field that is now left out.
-func (d *decoder) follow(l link) error {
+// applyLink moves an inner object to its place, unless that is in a field that is now left out.
+func (d *decoder) applyLink(l link) error {
 	inner, outer := &d.objects[l.inner], d.objects[l.outer]
 	r, room := outer.elem, outer.room-l.path[0]
 	if room <= 0 {
@@ -186,7 +186,7 @@ func (d *decoder) follow(l link) error {
 			r, at, room = r.fields[step].reader, unsafe.Add(at, r.fields[step].offset), 1
 		}
 	}
-	each := units(inner.elem.local.goType, r.local.goType)
+	each := partsIn(inner.elem.local.goType, r.local.goType)
 	if each == 0 {
 		return fmt.Errorf("one stored object cannot be both a %v and a %v", r.local, inner.elem.local)
 	}

@@ -66,7 +66,7 @@ func declares(goType reflect.Type, methodOf func(reflect.Type) (reflect.Method, 
 	return path.Ext(file) == ".go" && codeName == goType.PkgPath()+"."+typeName+"."+method.Name
 }
 
-// hasStableEncoding knows some types that encode equal values as equal bytes.
+// hasStableEncoding tells whether the type's own method is known to encode equal values as equal bytes.
 func (s *shape) hasStableEncoding() bool {
 	return slices.Contains([]string{"time", "math/big", "math/rand/v2"}, s.goType.PkgPath())
 }

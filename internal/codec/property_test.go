@@ -29,7 +29,8 @@ func TestMain(m *testing.M) {
 // exactText shows all that a value without cycles holds, and shares no code with the codec.
 func exactText(v reflect.Value) string {
 	var inner []string
-	switch kind := v.Kind(); {
+	kind := v.Kind()
+	switch {
 	case slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Interface, reflect.Slice, reflect.Map}, kind) && v.IsNil():
 		return "nil"
 	case v.CanFloat():
@@ -88,7 +89,8 @@ func drawValue(t *rapid.T, goType reflect.Type) reflect.Value {
 	v := reflect.New(goType).Elem()
 	float := rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{math.NaN(), math.Copysign(0, -1), math.Inf(-1)}))
 	length := rapid.IntRange(-1, 3).Draw(t, "length")
-	switch kind := v.Kind(); {
+	kind := v.Kind()
+	switch {
 	case length < 0:
 	case v.CanFloat():
 		v.SetFloat(float.Draw(t, "float"))

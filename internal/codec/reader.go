@@ -46,7 +46,7 @@ func (s *shape) readerFor(description []byte) (*reader, error) {
 	return r, err
 }
 
-// readerMaker holds the readers that are begun, by their stored and local shapes.
+// readerMaker holds the readers that are begun, by their stored and local shapes, since a type may contain itself.
 type readerMaker map[[2]*shape]*reader
 
 // makeOutermost lets a pointer to a value be read as that value, and the reverse.
@@ -63,7 +63,7 @@ func (m readerMaker) makeOutermost(stored, local *shape) (r *reader, err error) 
 	return r, err
 }
 
-// fits allows a number to be read as a wider one of its kind.
+// fits tells whether the stored shape can be read as the local one, whatever lies within them. A number may become a wider one of its kind.
 func fits(stored, local *shape) bool {
 	if stored.kind != local.kind || !local.kind.isNumber() {
 		return stored.kind == local.kind && stored.length == local.length && stored.name == local.name

@@ -46,9 +46,9 @@ func (s *shape) isZero(at unsafe.Pointer) bool {
 	case s.flat: // Package reflect would take -0 for zero.
 		return !slices.ContainsFunc(memoryAt(at, int(s.goType.Size())), func(b byte) bool { return b != 0 })
 	case s.kind == kindArray:
-		return all(s.length, func(i int) bool { return s.elem.isZero(s.elem.element(at, i)) })
+		return holdsForAll(s.length, func(i int) bool { return s.elem.isZero(s.elem.element(at, i)) })
 	case s.kind == kindStruct:
-		return all(len(s.fields), func(i int) bool { return s.fields[i].isZero(unsafe.Add(at, s.fields[i].offset)) })
+		return holdsForAll(len(s.fields), func(i int) bool { return s.fields[i].isZero(unsafe.Add(at, s.fields[i].offset)) })
 	}
 	return s.valueAt(at).IsZero()
 }
@@ -90,7 +90,7 @@ func (c *comparison) same(a, b reflect.Value) bool {
 	case reflect.Complex64, reflect.Complex128:
 		return sameBits(real(a.Complex()), real(b.Complex())) && sameBits(imag(a.Complex()), imag(b.Complex()))
 	case reflect.Struct:
-		return all(a.NumField(), func(i int) bool { return c.same(a.Field(i), b.Field(i)) })
+		return holdsForAll(a.NumField(), func(i int) bool { return c.same(a.Field(i), b.Field(i)) })
 	case reflect.Array:
 		return c.sameElements(a, b)
 	case reflect.Func, reflect.Chan: // A type's own decoding may have made them.
@@ -105,7 +105,7 @@ func (c *comparison) same(a, b reflect.Value) bool {
 	}
 }
 
-func all(count int, holds func(i int) bool) bool {
+func holdsForAll(count int, holds func(i int) bool) bool {
 	for i := range count {
 		if !holds(i) {
 			return false
@@ -115,7 +115,7 @@ func all(count int, holds func(i int) bool) bool {
 }
 
 func (c *comparison) sameElements(a, b reflect.Value) bool {
-	return all(a.Len(), func(i int) bool { return c.same(a.Index(i), b.Index(i)) })
+	return holdsForAll(a.Len(), func(i int) bool { return c.same(a.Index(i), b.Index(i)) })
 }
 
 func (c *comparison) sameReferents(a, b reflect.Value) bool {

@@ -36,7 +36,7 @@ func (c *comparison) sameEntries(a, b reflect.Value) bool {
 	return true
 }
 
-// sameUnpaired goes on while that pairs any. Those that are left have equal signatures, and count as equal.
+// sameUnpaired pairs and compares such entries until a round pairs no more. Those that are left have equal signatures, and count as equal.
 func (c *comparison) sameUnpaired() bool {
 	for progress := true; progress; {
 		progress = false
@@ -57,7 +57,7 @@ func (c *comparison) pairUp(entries unpaired) (left unpaired, same bool) {
 	groups := map[string]unpaired{}
 	for side := range entries {
 		for _, e := range entries[side] {
-			signature := string(c.sign(c.sign(nil, e.key, side, 0), e.value, side, 0))
+			signature := string(c.appendSignature(c.appendSignature(nil, e.key, side, 0), e.value, side, 0))
 			group := groups[signature]
 			group[side] = append(group[side], e)
 			groups[signature] = group
@@ -77,36 +77,36 @@ func (c *comparison) pairUp(entries unpaired) (left unpaired, same bool) {
 }
 
 // A signature goes through so many pointers or slices, and takes so many of a slice's elements.
-const signedDepth, signedElements = 2, 16
+const signatureDepth, signatureElements = 2, 16
 
-// sign appends what lies near v. An object that has been met appears as its number.
-func (c *comparison) sign(text []byte, v reflect.Value, side, depth int) []byte {
+// appendSignature appends a text for v and the values near it. An object that has been met appears as its number.
+func (c *comparison) appendSignature(text []byte, v reflect.Value, side, depth int) []byte {
 	switch v.Kind() {
 	case reflect.Float32, reflect.Float64:
 		return fmt.Appendf(text, "%x ", math.Float64bits(v.Float()))
 	case reflect.Struct:
 		for i := range v.NumField() {
-			text = c.sign(text, v.Field(i), side, depth)
+			text = c.appendSignature(text, v.Field(i), side, depth)
 		}
 	case reflect.Array:
 		for i := range v.Len() {
-			text = c.sign(text, v.Index(i), side, depth)
+			text = c.appendSignature(text, v.Index(i), side, depth)
 		}
 	case reflect.Slice:
 		text = fmt.Appendf(text, "%d ", v.Len())
-		for i := 0; i < min(v.Len(), signedElements) && depth < signedDepth; i++ {
-			text = c.sign(text, v.Index(i), side, depth+1)
+		for i := 0; i < min(v.Len(), signatureElements) && depth < signatureDepth; i++ {
+			text = c.appendSignature(text, v.Index(i), side, depth+1)
 		}
 	case reflect.Map:
 		return fmt.Appendf(text, "%d ", v.Len())
 	case reflect.Pointer:
 		number := c.numbers[side][v.UnsafePointer()]
 		text = fmt.Appendf(text, "#%d ", number)
-		if number == 0 && depth < signedDepth {
-			return c.sign(text, v.Elem(), side, depth+1)
+		if number == 0 && depth < signatureDepth {
+			return c.appendSignature(text, v.Elem(), side, depth+1)
 		}
 	case reflect.Interface:
-		return c.sign(text, v.Elem(), side, depth)
+		return c.appendSignature(text, v.Elem(), side, depth)
 	case reflect.Invalid, reflect.Func, reflect.Chan, reflect.UnsafePointer:
 	default:
 		return fmt.Appendf(text, "%#v ", v)

@@ -28,10 +28,10 @@ const (
 	kindInterface
 	kindGob
 	kindBinary
-	kinds
+	kindCount
 )
 
-var kindNames = [kinds]string{
+var kindNames = [kindCount]string{
 	"bool", "int", "uint", "float", "complex", "string", "array", "slice", "map", "struct", "pointer", "interface",
 	"value with a GobEncode method", "value with a MarshalBinary method",
 }
@@ -112,8 +112,8 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	m[goType] = s
 	s.refers = slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, goType.Kind())
 	own, hasOwn := ownKind(goType)
-	zero := reflect.Zero(goType)
-	switch goKind := goType.Kind(); {
+	zero, goKind := reflect.Zero(goType), goType.Kind()
+	switch {
 	case hasOwn:
 		s.kind = own
 		s.name, _, _ = strings.Cut(goType.Name(), "[")

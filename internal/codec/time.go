@@ -6,8 +6,7 @@ import (
 	"time"
 )
 
-// Package time's own encoding drops the zone's name and rules, changes some offsets with seconds, and refuses others.
-
+// storedTime starts our encoding of a time.Time. Package time's own drops the zone's name and rules, changes some offsets with seconds, and refuses others.
 type storedTime struct {
 	Seconds, Offset int64
 	Nanoseconds     int32
@@ -26,7 +25,8 @@ const (
 func encodeTime(t time.Time) []byte {
 	abbreviation, offset := t.Zone()
 	stored := storedTime{t.Unix(), int64(offset), int32(t.Nanosecond()), zoneNamed}
-	switch start, end := t.ZoneBounds(); {
+	start, end := t.ZoneBounds()
+	switch {
 	case t.Location() == time.UTC:
 		stored.Zone = zoneUTC
 	case t.Location() == time.Local:
@@ -55,13 +55,14 @@ func decodeTime(data []byte) (time.Time, error) {
 		t = t.In(locationNamed(string(in.rest)))
 	default:
 	}
-	if _, offset := t.Zone(); offset != int(stored.Offset) || stored.Zone == zoneFixed {
+	_, offset := t.Zone()
+	if offset != int(stored.Offset) || stored.Zone == zoneFixed {
 		t = t.In(fixedZone{abbreviation, int(stored.Offset)}.location())
 	}
 	return t, nil
 }
 
-// locations has one for each name and each fixedZone, so that times that were equal, as a map's keys must be, are so again.
+// locations holds one *time.Location for each name and each fixedZone. Go's == compares that pointer, so times that were equal as a map's keys stay equal.
 var locations sync.Map
 
 type fixedZone struct {

@@ -47,7 +47,7 @@ type version1Checker struct {
 
 var errNeverStored = errors.New("encoding version 1 did not store it")
 
-// checkType leaves it to gob to refuse a type of another kind.
+// checkType refuses a Go type into which gob would read the stored type with a loss. Gob itself refuses a type of another kind.
 func (c version1Checker) checkType(id int, goType reflect.Type) error {
 	goType, _ = behindPointers(goType)
 	stored, defined := c.types[id]
@@ -56,7 +56,8 @@ func (c version1Checker) checkType(id int, goType reflect.Type) error {
 		return nil
 	}
 	c.checked[pair] = true
-	switch goKind := goType.Kind(); {
+	goKind := goType.Kind()
+	switch {
 	case stored.form > gobMap:
 		return checkInherited(goType)
 	case goKind == reflect.Struct && stored.form == gobStruct:
@@ -75,7 +76,8 @@ func (c version1Checker) checkFields(stored []gobField, goType reflect.Type) err
 		if !has || !f.IsExported() {
 			return errLostField(s.name, goType)
 		}
-		if err := c.checkType(s.typeID, f.Type); err != nil && !IsLeftOut(f) {
+		err := c.checkType(s.typeID, f.Type)
+		if err != nil && !IsLeftOut(f) {
 			return inField(f.Name, err)
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	carryEvery = 1 << (62 - limbBits)
 )
 
-// The kinds of term that the integer cannot show.
+// These are the kinds of term that the integer cannot show, so a Sum notes whether it has seen each.
 const (
 	seenNaN = iota
 	seenPlusInf
@@ -48,7 +48,7 @@ func (s *Sum) Add(terms []float64) {
 	}
 	t := tables.Get().(*table)
 	t.add(s, terms)
-	t.empty(s)
+	t.flush(s)
 	tables.Put(t)
 }
 
@@ -68,7 +68,7 @@ func (s *Sum) AddProducts(a, b []float64) {
 		t.add(s, products)
 		a, b = a[len(products):], b[len(products):]
 	}
-	t.empty(s)
+	t.flush(s)
 	tables.Put(t)
 }
 
@@ -92,7 +92,8 @@ func (s *Sum) noteZeros(terms []float64) {
 
 func (s *Sum) addOne(term uint64) {
 	head, fraction := term>>fractionBits, term&fractionMask
-	switch exponent := head & exponentMask; {
+	exponent := head & exponentMask
+	switch {
 	case exponent == 0:
 		s.addScaled(head, fraction)
 	case exponent != exponentMask:

@@ -20,7 +20,7 @@ const (
 type table struct {
 	rows [headCount]row
 	used []uint16
-	// products holds a part of those of AddProducts.
+	// products is the room in which AddProducts multiplies one piece of its slices at a time.
 	products [512]float64
 }
 
@@ -49,7 +49,7 @@ func (t *table) add(s *Sum, terms []float64) {
 	for len(terms) > 0 {
 		terms = terms[t.addWhileFitting(terms):]
 		if len(terms) > 0 {
-			t.addWithCare(s, math.Float64bits(terms[0]))
+			t.addSlowly(s, math.Float64bits(terms[0]))
 			terms = terms[1:]
 		}
 	}
@@ -73,7 +73,7 @@ func (t *table) addWhileFitting(terms []float64) (added int) {
 	return added
 }
 
-// tryAdd fails if the bin is unused or full.
+// tryAdd adds a term to its bin, unless that is unused or full.
 func (t *table) tryAdd(term float64, lane int) bool {
 	bits := math.Float64bits(term)
 	r := &t.rows[bits>>fractionBits]
@@ -85,8 +85,8 @@ func (t *table) tryAdd(term float64, lane int) bool {
 	return true
 }
 
-// addWithCare adds a term to s, and makes room for others like it. The bins of infinities and NaNs stay unused, so those all come here.
-func (t *table) addWithCare(s *Sum, term uint64) {
+// addSlowly adds a term to s, and makes room for others like it. The bins of infinities and NaNs stay unused, so those all come here.
+func (t *table) addSlowly(s *Sum, term uint64) {
 	s.addOne(term)
 	head := term >> fractionBits
 	if head&exponentMask == exponentMask {
@@ -101,8 +101,8 @@ func (t *table) addWithCare(s *Sum, term uint64) {
 	r.bins = [laneCount]uint64{}
 }
 
-// empty moves all the bins to s.
-func (t *table) empty(s *Sum) {
+// flush moves all the bins to s.
+func (t *table) flush(s *Sum) {
 	for _, head := range t.used {
 		t.rows[head].moveTo(s, uint64(head))
 		t.rows[head].bins = unusedBins

@@ -7,7 +7,7 @@ import (
 )
 
 // Words is a sum in the form that travels: its limbs, and then a count for each kind of term.
-// Adding those of up to 2^31 sums, word by word and in any order, gives those of the total.
+// The Words of up to 2^31 sums can be added word by word, in any order, and give the Words of the total.
 type Words [limbCount + kindCount]int64
 
 // Store writes the sum into w.
@@ -25,7 +25,7 @@ func (w *Words) limbs() *[limbCount]int64 { return (*[limbCount]int64)(w[:limbCo
 
 func (w *Words) has(kind int) bool { return w[limbCount+kind] != 0 }
 
-// Round returns the nearest float64, or of two the even one. It overwrites w.
+// Round returns the nearest float64, and in a tie the even one. It overwrites w.
 func (w *Words) Round() float64 {
 	switch {
 	case w.has(seenNaN), w.has(seenPlusInf) && w.has(seenMinusInf):

@@ -26,7 +26,7 @@ const (
 	Hang  = Cause(ByHang)<<8 | 3
 )
 
-// WithStatus turns a status outside 1..255 into 1. The system keeps 8 bits, so 256 would read as success.
+// WithStatus returns the cause with that status, or with 1 for a status outside 1..255. The system keeps 8 bits, so 256 would read as success.
 func (r Reason) WithStatus(status int) Cause {
 	if status < 1 || status > 255 {
 		status = 1
@@ -59,7 +59,7 @@ func SignalOf(status int) syscall.Signal {
 // EventSignals become events on a rank, and mpiguard run posts them. The first three ask the job to stop, and schedulers use the others as warnings.
 var EventSignals = []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGALRM}
 
-// AsksToStop tells whether sig is a request to end the job, and no failure of it.
+// AsksToStop tells whether sig is a request to end the job, rather than a sign that it has failed.
 func AsksToStop(sig syscall.Signal) bool {
 	return sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP || sig == syscall.SIGQUIT
 }

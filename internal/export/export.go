@@ -1,5 +1,6 @@
 // Package export writes an item of a checkpoint in the format of NumPy or of VTK.
 // Both take the stored bytes as they are, so an export only puts a text before and after them.
+// [Replace] gives the result its name once it is whole.
 package export
 
 import (
@@ -17,7 +18,7 @@ import (
 // Format returns what stands before and after an item's data in a file, or why that cannot hold the item.
 type Format func(item checkpointfile.Item) (before, after []byte, err error)
 
-// FormatOf goes by the extension of a file's name.
+// FormatOf returns the format that the extension of a file's name stands for.
 func FormatOf(path string) (Format, error) {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".npy":
@@ -28,7 +29,7 @@ func FormatOf(path string) (Format, error) {
 	return nil, fmt.Errorf("the output's name must end in .npy or .vti, and %q does not", path)
 }
 
-// Write verifies the item's data as it copies it. After an error, what w has got must be discarded.
+// Write writes the item to w, and verifies its data on the way. After an error, what w has got must be discarded.
 func (f Format) Write(w io.Writer, from *checkpointfile.Reader, item checkpointfile.Item) error {
 	if item.Element.Code == checkpointfile.EncodedCode || item.Element.Code == checkpointfile.PerRankCode {
 		return errors.New("an Encoded or a PerRank holds Go values, which only a Go program can load")

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// scalar has a Go type's names in the two formats.
+// scalar has a Go type's size and alignment, and its names in the two formats.
 type scalar struct {
 	bytes, align int64
 	numpy, vtk   string
@@ -44,8 +44,8 @@ type layout struct {
 	mayBeLonger bool
 }
 
-// line is a line of a stored type's text, such as ".Place[2] float64 at 0".
-type line struct {
+// fieldLine is a line of a stored type's text, such as ".Place[2] float64 at 0".
+type fieldLine struct {
 	// path loses its start as the parser descends.
 	path   string
 	scalar scalar
@@ -59,14 +59,14 @@ var (
 
 // parseLayout reads the text that describes a struct or an array of so many bytes.
 func parseLayout(text string, bytes int64) (layout, error) {
-	var lines []line
+	var lines []fieldLine
 	for _, description := range strings.Split(text, "\n")[1:] {
 		match := linePattern.FindStringSubmatch(description)
 		if match == nil || scalars[match[2]].bytes == 0 {
 			return layout{}, errLayout
 		}
 		offset, _ := strconv.ParseInt(match[3], 10, 64)
-		lines = append(lines, line{match[1], scalars[match[2]], offset})
+		lines = append(lines, fieldLine{match[1], scalars[match[2]], offset})
 	}
 	if len(lines) == 0 || lines[0].offset != 0 || bytes > math.MaxInt32 {
 		return layout{}, errLayout
@@ -76,16 +76,16 @@ func parseLayout(text string, bytes int64) (layout, error) {
 		return layout{}, err
 	}
 	if whole.numpy == "" { // Here, the file does give the struct's size.
-		whole.bytes = bytes / count(whole.extents)
+		whole.bytes = bytes / elementCount(whole.extents)
 	}
-	if whole.bytes*count(whole.extents) != bytes {
+	if whole.bytes*elementCount(whole.extents) != bytes {
 		return layout{}, errLayout
 	}
 	return whole, nil
 }
 
 // parseValue reads the lines of one value, which has at most room bytes.
-func parseValue(lines []line, room int64, depth int) (layout, error) {
+func parseValue(lines []fieldLine, room int64, depth int) (layout, error) {
 	extents, _ := cutExtents(lines[0].path)
 	for i := range lines {
 		var own []int
@@ -94,12 +94,12 @@ func parseValue(lines []line, room int64, depth int) (layout, error) {
 			return layout{}, errLayout
 		}
 	}
-	if count(extents) == 0 {
+	if elementCount(extents) == 0 {
 		return layout{}, errLayout
 	}
 	first := lines[0]
 	value := layout{offset: first.offset, extents: extents}
-	room /= count(extents)
+	room /= elementCount(extents)
 	if len(lines) == 1 && first.path == "" {
 		value.bytes, value.align, value.numpy = first.scalar.bytes, first.scalar.align, first.scalar.numpy
 	} else if err := value.parseFields(lines, room, depth+1); err != nil {
@@ -111,8 +111,8 @@ func parseValue(lines []line, room int64, depth int) (layout, error) {
 	return value, nil
 }
 
-// parseFields also works out the struct's size by Go's rules, since the file has only the outermost one's.
-func (s *layout) parseFields(lines []line, room int64, depth int) error {
+// parseFields reads the lines of a struct's fields. It also works out the struct's size by Go's rules, since the file has only the outermost one's.
+func (s *layout) parseFields(lines []fieldLine, room int64, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("its structs are nested more than %d deep", maxDepth)
 	}
@@ -121,9 +121,9 @@ func (s *layout) parseFields(lines []line, room int64, depth int) error {
 		first := lines[0]
 		name, rest := cutName(first.path)
 		extents, _ := cutExtents(rest)
-		if name == "_" || count(extents) == 0 { // It holds no data, and becomes padding.
+		if name == "_" || elementCount(extents) == 0 { // It holds no data, and becomes padding.
 			if !strings.Contains(rest, "[0]") {
-				end = max(end, first.offset+first.scalar.bytes*count(extents))
+				end = max(end, first.offset+first.scalar.bytes*elementCount(extents))
 			}
 			s.align, s.mayBeLonger, lines = max(s.align, first.scalar.align), true, lines[1:]
 			continue
@@ -131,7 +131,7 @@ func (s *layout) parseFields(lines []line, room int64, depth int) error {
 		if !token.IsIdentifier(name) || names[name] || first.offset < end {
 			return errLayout
 		}
-		var own []line
+		var own []fieldLine
 		own, lines = cutField(lines, name)
 		limit := s.offset + room
 		if len(lines) > 0 {
@@ -141,11 +141,11 @@ func (s *layout) parseFields(lines []line, room int64, depth int) error {
 		if err != nil {
 			return err
 		}
-		if count(extents) > 1 && field.mayBeLonger && field.bytes+field.align <= (limit-first.offset)/count(extents) {
+		if elementCount(extents) > 1 && field.mayBeLonger && field.bytes+field.align <= (limit-first.offset)/elementCount(extents) {
 			return fmt.Errorf("the file does not tell whether the structs in the array %s have %d bytes each, or more", name, field.bytes)
 		}
 		field.name, names[name] = name, true
-		end = field.offset + field.bytes*count(extents)
+		end = field.offset + field.bytes*elementCount(extents)
 		s.align, s.mayBeLonger = max(s.align, field.align), field.mayBeLonger
 		if field.bytes > 0 {
 			s.fields = append(s.fields, field)
@@ -157,8 +157,8 @@ func (s *layout) parseFields(lines []line, room int64, depth int) error {
 	return nil
 }
 
-// cutField divides the lines after the last of the first field, and removes that field's name from its own.
-func cutField(lines []line, field string) (own, others []line) {
+// cutField splits the lines of the first field from the others, and removes the field's name from their paths.
+func cutField(lines []fieldLine, field string) (own, others []fieldLine) {
 	for i := range lines {
 		name, rest := cutName(lines[i].path)
 		if name != field {
@@ -190,8 +190,8 @@ func cutExtents(path string) (extents []int, rest string) {
 	return extents, path
 }
 
-// count multiplies the extents of a Go array. It stops growing where no element could hold that many.
-func count(extents []int) int64 {
+// elementCount multiplies the extents of a Go array. It stops growing where no element could hold that many.
+func elementCount(extents []int) int64 {
 	product := int64(1)
 	for _, extent := range extents {
 		product = min(product*int64(extent), math.MaxInt32+1)

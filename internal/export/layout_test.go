@@ -14,7 +14,8 @@ import (
 
 // drawType makes types with padding, blank fields, and arrays and structs of no size.
 func drawType(t *rapid.T, depth int) reflect.Type {
-	switch choice := rapid.IntRange(0, 2).Draw(t, "kind"); {
+	choice := rapid.IntRange(0, 2).Draw(t, "kind")
+	switch {
 	case depth == 0 || choice == 0:
 		return reflect.TypeOf(rapid.SampledFrom([]any{true, int8(0), uint16(0), float32(0), int64(0), complex64(0), 0i}).Draw(t, "scalar"))
 	case choice == 1:
@@ -69,7 +70,7 @@ func placesInGo(path string, goType reflect.Type, offset uintptr) (places []stri
 }
 
 func (l layout) places(path string, shift int64) (places []string) {
-	for i := range count(l.extents) {
+	for i := range elementCount(l.extents) {
 		if l.numpy != "" {
 			places = append(places, fmt.Sprint(path, l.numpy, " at ", l.offset+shift+i*l.bytes))
 		}
@@ -116,7 +117,7 @@ func requireNested(t *testing.T, l layout) {
 	for i, field := range l.fields {
 		require.GreaterOrEqual(t, field.offset, end)
 		require.False(t, slices.ContainsFunc(l.fields[:i], func(other layout) bool { return other.name == field.name }))
-		end = field.offset + field.bytes*count(field.extents)
+		end = field.offset + field.bytes*elementCount(field.extents)
 		requireNested(t, field)
 	}
 	require.LessOrEqual(t, end, l.offset+l.bytes)
@@ -129,7 +130,7 @@ func FuzzLayout(f *testing.F) {
 		if err != nil {
 			return
 		}
-		require.EqualValues(t, bytes, parsed.bytes*count(parsed.extents))
+		require.EqualValues(t, bytes, parsed.bytes*elementCount(parsed.extents))
 		requireNested(t, parsed)
 		require.Regexp(t, `^([][(), \d]|'(|[<|][iufcbV]\d+)'|"[\w\\]+")+$`, parsed.descr())
 	})

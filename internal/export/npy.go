@@ -37,7 +37,7 @@ func npy(item checkpointfile.Item) (before, after []byte, err error) {
 	return npyHeader(text), nil, nil
 }
 
-// npyHeader uses version 2 only if the text's length does not fit version 1.
+// npyHeader frames the text as NumPy wants it. It uses version 2 only if the text's length does not fit version 1.
 func npyHeader(text string) []byte {
 	version, lengthBytes := byte(1), 2
 	if len(text)+npyAlignment > math.MaxUint16 {
@@ -50,7 +50,7 @@ func npyHeader(text string) []byte {
 	return slices.Concat(header, length[:lengthBytes], []byte(text))
 }
 
-// dimensions counts those of the field that has the most.
+// dimensions counts the layout's own extents, and those of the field that has the most.
 func (l layout) dimensions() int {
 	most := 0
 	for _, field := range l.fields {
@@ -78,7 +78,7 @@ func (l layout) descr() string {
 			entry += ", " + tuple(field.extents)
 		}
 		entries = append(entries, "("+entry+")")
-		end = field.offset + field.bytes*count(field.extents)
+		end = field.offset + field.bytes*elementCount(field.extents)
 	}
 	padTo(l.offset + l.bytes)
 	return "[" + strings.Join(entries, ", ") + "]"

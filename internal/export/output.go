@@ -21,7 +21,7 @@ func Replace(ctx context.Context, path string, write func(io.Writer) error) erro
 	if err == nil {
 		path = target
 	}
-	old, err := existing(path)
+	old, err := statExisting(path)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func Replace(ctx context.Context, path string, write func(io.Writer) error) erro
 	if old != nil {
 		_ = partial.Chmod(old.Mode().Perm()) // Some file systems have no permissions.
 	}
-	err = write(output{ctx, path, partial})
+	err = write(partialWriter{ctx, path, partial})
 	if err == nil {
 		err = asFailureOf(path, partial.Sync())
 	}
@@ -47,8 +47,8 @@ func Replace(ctx context.Context, path string, write func(io.Writer) error) erro
 	return nil
 }
 
-// existing returns the file that is at path, if any. It refuses what a rename would destroy and a plain write would not.
-func existing(path string) (fs.FileInfo, error) {
+// statExisting returns the file that is at path, if any. It refuses what a rename would destroy and a plain write would not.
+func statExisting(path string) (fs.FileInfo, error) {
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -61,14 +61,14 @@ func existing(path string) (fs.FileInfo, error) {
 	return info, asFailureOf(path, unix.Access(path, unix.W_OK))
 }
 
-// output is the partial file, which takes nothing more once the context has ended.
-type output struct {
+// partialWriter is the partial file, which takes nothing more once the context has ended.
+type partialWriter struct {
 	ctx     context.Context
 	path    string
 	partial *os.File
 }
 
-func (o output) Write(data []byte) (int, error) {
+func (o partialWriter) Write(data []byte) (int, error) {
 	if err := context.Cause(o.ctx); err != nil {
 		return 0, err
 	}

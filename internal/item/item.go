@@ -1,4 +1,4 @@
-// Package item is the inside of a checkpoint's item, which package grid makes too.
+// Package item describes what a checkpoint.Item saves and loads. It is a package of its own because package grid makes items too.
 package item
 
 import (
@@ -29,20 +29,20 @@ type Spec struct {
 	Form   Form
 	GoType reflect.Type
 	Type   native.Type
-	// Nil says that the item's pointer is.
+	// Nil says that the program has given a nil pointer for the item, which Save and Load refuse.
 	Nil bool
 	// Memory returns this rank's elements.
 	Memory func() native.Buffer
 	// Block lies in Memory with so many Ghosts on each side.
 	Block  block.Block
 	Ghosts int
-	// Resize gives a Share room for so many elements, which does not show before keep.
+	// Resize gives a Share room for so many elements. The program's slice changes only when keep is called.
 	Resize func(elements int) (room native.Buffer, keep func())
 	// Encoding is set for an Encoded and a PerRank, which have no Memory.
 	Encoding *Encoding
 }
 
-// Encoding is the functions of package codec, for one variable.
+// Encoding holds the functions of package codec, bound to one variable and its type.
 type Encoding struct {
 	Check  func() error
 	Encode func() (codec.Parts, error)

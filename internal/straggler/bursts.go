@@ -9,13 +9,13 @@ import (
 // where the measure of chance is the other ranks' noise alone. Ranks that take turns at being late have equal sums.
 
 const (
-	// mostSpells is how many of one rank are told apart. More are one finding.
-	mostSpells = 3
-	// explained is the share of a rank's extra work that its spells must have, to stand for all of it.
+	// mostEpisodes is how many episodes of one rank are reported one by one. If it has more, they become one finding.
+	mostEpisodes = 3
+	// explained is the share of a rank's extra work that its episodes must have, to stand for all of it.
 	explained = 0.7
-	// A balanced stretch parts two spells if it has a run's periods divided by gapsInRun, and no fewer than a spell.
+	// A balanced stretch separates two episodes if it lasts for 1/gapsInRun of the run, and for as long as the shortest episode.
 	gapsInRun = 8
-	// leastBurst is what bursts must cost if they fill fewer periods than a spell. Less may be a short job's start or end.
+	// leastBurst is what bursts must cost if they fill fewer periods than an episode. A smaller cost may come from a short job's start or end.
 	leastBurst = time.Second
 )
 
@@ -26,7 +26,7 @@ func (t *table) surpluses(shares []float64, idle float64) []float64 {
 	for i, row := range t.cells {
 		var squares float64
 		for p, c := range row {
-			if c.there {
+			if c.present {
 				excess := float64(c.busy - t.usual[p])
 				surpluses[i], squares = surpluses[i]+excess, squares+excess*excess
 			}
@@ -55,7 +55,7 @@ func (t *table) surpluses(shares []float64, idle float64) []float64 {
 	return surpluses
 }
 
-// findStalls marks the waits that findFollowers leaves out where other ranks still work, as those far from a burst do in a halo.
+// findStalls marks the waits that findWaiters leaves out where other ranks still work, as those far from a burst do in a halo.
 func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
 	stalled := make([]map[Whom]bool, len(t.usual))
 	for p := range stalled {
@@ -66,7 +66,7 @@ func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
 			continue
 		}
 		for p, c := range row {
-			if c.there && c.busy < t.idle[p] {
+			if c.present && c.busy < t.idle[p] {
 				stalled[p][c.whom] = true
 			}
 		}
@@ -77,19 +77,19 @@ func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
 				t.cells[member][p].stalls = true
 			}
 			target, known := index[whom.rank()]
-			if whom.kind() == named && known && !t.cells[target][p].whom.takesAny() {
+			if whom.kind() == kindNamed && known && !t.cells[target][p].whom.takesAny() {
 				t.cells[target][p].stalls = true
 			}
 		}
 	}
 }
 
-// gap returns the stretch within the spell in which the rank is least slow, if that is long and balanced.
-func (s search) gap(within spell) (first, end int, found bool) {
+// gap returns the stretch within the episode in which the rank is least slow, if that is long and balanced.
+func (s search) gap(within episode) (first, end int, found bool) {
 	var best, sum float32
 	from := within.first
 	for p := within.first; p < within.end; p++ {
-		sum += turningPoint*s.usual[p] - s.row[p].busy
+		sum += slowerAtEdge*s.usual[p] - s.row[p].busy
 		if sum <= 0 {
 			sum, from = 0, p+1
 		} else if sum > best {
@@ -97,30 +97,30 @@ func (s search) gap(within spell) (first, end int, found bool) {
 		}
 	}
 	busy, usual := s.sums(first, end)
-	return first, end, end-first >= max(shortestSpell, len(s.row)/gapsInRun) && busy < slowerInPeriod*usual
+	return first, end, end-first >= max(shortestEpisode, len(s.row)/gapsInRun) && busy < slowerInPeriod*usual
 }
 
 func (s search) sums(first, end int) (busy, usual float64) {
 	for p := first; p < end; p++ {
-		if s.row[p].there {
+		if s.row[p].present {
 			busy, usual = busy+float64(s.row[p].busy), usual+float64(s.usual[p])
 		}
 	}
 	return busy, usual
 }
 
-// withBursts puts one spell from the first burst to the last in place of the rank's spells, if those are many or miss much of its surplus.
-func (s search) withBursts(spells []spell) []spell {
-	var inSpells float64
-	for _, found := range spells {
-		inSpells += found.busy - found.usual
+// withBursts puts one episode from the first burst to the last in place of the rank's episodes, if those are many or miss much of its surplus.
+func (s search) withBursts(episodes []episode) []episode {
+	var inEpisodes float64
+	for _, found := range episodes {
+		inEpisodes += found.busy - found.usual
 	}
 	whole, _ := s.sums(0, len(s.row))
-	isMissed := inSpells < explained*s.surplus && whole >= slower*(whole-s.surplus)
-	if s.surplus == 0 || !isMissed && len(spells) <= mostSpells {
-		return spells
+	isMissed := inEpisodes < explained*s.surplus && whole >= slower*(whole-s.surplus)
+	if s.surplus == 0 || !isMissed && len(episodes) <= mostEpisodes {
+		return episodes
 	}
-	all := spell{rank: s.rank}
+	all := episode{rank: s.rank}
 	var awaited float64
 	slow := 0
 	for p, c := range s.row {
@@ -140,9 +140,9 @@ func (s search) withBursts(spells []spell) []spell {
 	all.busy, _ = s.sums(all.first, all.end)
 	all.usual = max(all.busy-s.surplus, 0)
 	all.inBursts = slow < all.end-all.first
-	isBrief := slow < shortestSpell && s.surplus*float64(s.table.period) < float64(leastBurst)
+	isBrief := slow < shortestEpisode && s.surplus*float64(s.table.period) < float64(leastBurst)
 	if isBrief || 2*awaited < s.surplus {
-		return spells
+		return episodes
 	}
-	return []spell{all}
+	return []episode{all}
 }

@@ -53,7 +53,7 @@ func TestInputAndOutput(t *testing.T) {
 	}
 }
 
-func TestBalancedStretchPartsSpells(t *testing.T) {
+func TestBalancedStretchPartsEpisodes(t *testing.T) {
 	for _, name := range []string{"collective", "halo"} {
 		for _, gap := range []int{70, 130} {
 			found := withExtra(name, 4, func(rank, step int) int { return onlyIf(rank == 1 && (step < 40 || step >= 40+gap), 1) })

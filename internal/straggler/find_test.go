@@ -69,7 +69,8 @@ var patterns = map[string]func(j *job, step int){
 		sent := slices.Clone(j.now)
 		for rank := range j.now {
 			late := max(rank-1, 0)
-			if right := min(rank+1, len(sent)-1); late == rank || right != rank && sent[right] > sent[late] {
+			right := min(rank+1, len(sent)-1)
+			if late == rank || right != rank && sent[right] > sent[late] {
 				late = right
 			}
 			j.wait(rank, sent[late], Named(late))

@@ -4,49 +4,12 @@ package straggler
 
 import "time"
 
-// Whom is what a call waits for: a kind in the top bits, and below it a rank or a group.
-type Whom uint32
-
-// The kinds.
-const (
-	Nobody Whom = iota << kindShift
-	named       // a rank that the call has named
-	first       // the rank that has answered a receive from any
-	group       // the members of a collective
-	// AnyRank is a receive from any rank that has not been answered, and Unknown a wait for requests of which we do not know the last.
-	AnyRank
-	Unknown
-
-	kindShift = 29
-	idMask    = 1<<kindShift - 1
-)
-
-// Named stands for a world rank.
-func Named(rank int) Whom { return named | Whom(rank)&idMask }
-
-// First stands for the world rank that has answered a receive from any.
-func First(rank int) Whom { return first | Whom(rank)&idMask }
-
-// Group stands for the members of the object with that ID.
-func Group(id uint64) Whom { return group | Whom(id*0x9e3779b97f4a7c15>>(64-kindShift)) }
-
-func (w Whom) kind() Whom { return w &^ idMask }
-func (w Whom) rank() int  { return int(w & idMask) }
-
-// Peer returns the world rank, if w stands for one.
-func (w Whom) Peer() (rank int, isRank bool) { return w.rank(), w.kind() == named || w.kind() == first }
-
-// IsGroup tells whether w stands for the members of a collective.
-func (w Whom) IsGroup() bool { return w.kind() == group }
-
-func (w Whom) takesAny() bool { return w.kind() == first || w.kind() == AnyRank }
-
 // Window is a stretch of a rank's time.
 type Window struct {
-	// Waited is its nanoseconds in MPI. Whom has most of them if anybody has, and is ahead by Lead.
+	// Waited is its nanoseconds in MPI. If the rank has spent most of them waiting for one party, that is Whom. Lead is vote's count for it.
 	Waited, Lead int64
 	Whom         Whom
-	// Calls counts those that have ended in it.
+	// Calls counts the calls that have ended in it.
 	Calls uint32
 }
 
@@ -76,7 +39,7 @@ type History struct {
 	Doublings uint64
 	// Squares is the sum of the squares of the stretches between calls. It tells how long a step is.
 	Squares float64
-	// Groups has those in whose collectives the rank has taken part. A later one may take an earlier one's place.
+	// Groups has the groups in whose collectives the rank has taken part. It is a hash table, in which a later one may replace an earlier one.
 	Groups  [256]Whom
 	Windows [windows]Window
 }
@@ -86,9 +49,9 @@ func (h *History) shift() uint64 { return narrowest + min(h.Doublings, mostDoubl
 // Join notes that the rank is a member of the group.
 func (h *History) Join(group Whom) { h.Groups[uint8(group)] = group }
 
-// Add books so many calls, of which waited counts as time in MPI. No time may be negative.
+// Add records so many calls between start and end, of which time waited was spent in MPI. No time may be negative.
 func (h *History) Add(start, end, waited int64, whom Whom, calls uint32) {
-	h.reach(end)
+	h.cover(end)
 	shift := h.shift()
 	first, last := start>>shift, end>>shift
 	left := waited
@@ -109,7 +72,7 @@ func (h *History) Cut(length, end int64) {
 	if end >= length {
 		return
 	}
-	h.reach(length)
+	h.cover(length)
 	shift := h.shift()
 	last := end >> shift
 	start, w := last<<shift, &h.Windows[last]
@@ -118,7 +81,8 @@ func (h *History) Cut(length, end int64) {
 	clear(h.Windows[last+1:])
 }
 
-func (h *History) reach(end int64) {
+// cover widens the windows until they cover the time up to end.
+func (h *History) cover(end int64) {
 	for end>>h.shift() >= windows {
 		h.widen()
 	}
@@ -135,7 +99,7 @@ func (h *History) widen() {
 	h.Doublings++
 }
 
-// Rank is what [Find] needs of one.
+// Rank is what [Find] needs to know of one rank.
 type Rank struct {
 	Number int
 	Host   string

@@ -1,9 +1,9 @@
 package straggler
 
 // Ranks need not keep step. The first stage of a pipeline is busier than the rest while it runs ahead, and is no slower for
-// that. So a spell must also show in the work for each step, where a rank's part of all its own calls stands for its steps.
+// that. So an episode must also show in the work for each step, where a rank's part of all its own calls stands for its steps.
 
-// peersCompared bounds the cost of a spell, whatever the job's size.
+// peersCompared bounds the cost of an episode, whatever the job's size.
 const peersCompared = 64
 
 // workPerPace returns what the rank would work in its whole run at its rate in those periods. It is not known if it has hardly moved on in them.
@@ -22,8 +22,8 @@ func workPerPace(row []cell, first, end int) (work, whole float64, known bool) {
 	return busy * allCalls / calls, whole, true
 }
 
-// slowness returns the rank's work over an ordinary rank's, for a step of the spell and in the whole run. It is not known if no other rank compares with it.
-func (t *table) slowness(s spell) (inSpell, inRun float64, known bool) {
+// slowness returns the rank's work over an ordinary rank's, for a step of the episode and in the whole run. It is not known if no other rank compares with it.
+func (t *table) slowness(s episode) (inEpisode, inRun float64, known bool) {
 	own, ownWhole, known := workPerPace(t.cells[s.rank], s.first, s.end)
 	var others, wholes []float64
 	for i := 0; i < len(t.ranks) && known; i += 1 + len(t.ranks)/peersCompared {
@@ -39,7 +39,8 @@ func (t *table) slowness(s spell) (inSpell, inRun float64, known bool) {
 			others, wholes = append(others, work), append(wholes, whole)
 		}
 	}
-	if ordinary := lowerMedian(others); ordinary > 0 {
+	ordinary := lowerMedian(others)
+	if ordinary > 0 {
 		return own / ordinary, ownWhole / lowerMedian(wholes), true
 	}
 	return 0, 0, false

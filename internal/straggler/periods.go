@@ -21,11 +21,11 @@ const IdleShare = 0.05
 type cell struct {
 	// busy is the share outside MPI.
 	busy float32
-	// follower is the least busy share of a rank that has mainly waited for this one, and direct that of one which has named it.
-	follower, direct float32
-	calls            float32
-	whom             Whom
-	there            bool
+	// waiterBusy is the least busy share of a rank that has mainly waited for this one, and directWaiterBusy that of one which has named it.
+	waiterBusy, directWaiterBusy float32
+	calls                        float32
+	whom                         Whom
+	present                      bool
 	// stalls says that a rank which works at other times has done nothing but wait for this one, or for its group.
 	stalls bool
 }
@@ -81,7 +81,7 @@ func newTable(ranks []Rank) *table {
 	var span time.Duration
 	var steps []float64
 	for _, r := range ranks {
-		r.History.reach(int64(r.Length))
+		r.History.cover(int64(r.Length))
 		span, steps = max(span, r.Start+r.Length), append(steps, r.step())
 	}
 	period := time.Duration(min(max(stepsInPeriod*usualStep(steps), 0), float64(span/fewestPeriods)))
@@ -91,13 +91,13 @@ func newTable(ranks []Rank) *table {
 	for i, r := range ranks {
 		t.cells, index[r.Number] = append(t.cells, t.row(r, periods)), i
 		for _, g := range &r.History.Groups {
-			if g.kind() == group {
+			if g.kind() == kindGroup {
 				members[g] = append(members[g], i)
 			}
 		}
 	}
 	for p := range periods {
-		t.findFollowers(p, t.findUsual(p), index, members)
+		t.findWaiters(p, t.findUsual(p), index, members)
 	}
 	t.findStalls(index, members)
 	return t
@@ -121,13 +121,13 @@ func (t *table) row(r Rank, periods int) []cell {
 			sum.vote(w.Whom, int64(part*float64(w.Lead)))
 		}
 		busy := min(max(1-float32(sum.Waited)/float32(to-from), 0), 1)
-		cells[p] = cell{busy: busy, follower: 1, direct: 1, whom: sum.Whom, there: true, calls: float32(calls)}
+		cells[p] = cell{busy: busy, waiterBusy: 1, directWaiterBusy: 1, whom: sum.Whom, present: true, calls: float32(calls)}
 	}
 	return cells
 }
 
-// findUsual tells whether the ranks that only wait are the ordinary ones. They are if one rank works alone, or if they are
-// the most and keep step with the rest. Otherwise they are dealers, spares, or at the ends of a pipeline.
+// findUsual sets usual and idle for a period, and tells whether the ranks that only wait are the ordinary ones. They are if one rank
+// works alone, or if they are the majority and keep step with the rest. Otherwise they are dealers, spares, or at the ends of a pipeline.
 func (t *table) findUsual(p int) (idleIsUsual bool) {
 	for _, row := range t.cells {
 		t.idle[p] = max(t.idle[p], IdleShare*row[p].busy)
@@ -135,8 +135,9 @@ func (t *table) findUsual(p int) (idleIsUsual bool) {
 	var working, idle []float32
 	keepingStep := 0
 	for _, row := range t.cells {
-		switch c := row[p]; {
-		case !c.there:
+		c := row[p]
+		switch {
+		case !c.present:
 		case c.busy >= t.idle[p]:
 			working = append(working, c.busy)
 		default:
@@ -154,44 +155,46 @@ func (t *table) findUsual(p int) (idleIsUsual bool) {
 	return false
 }
 
-func (t *table) findFollowers(p int, idleIsUsual bool, index map[int]int, members map[Whom][]int) {
+// findWaiters notes in each cell of a period how busy the ranks were that have waited for it.
+func (t *table) findWaiters(p int, idleIsUsual bool, index map[int]int, members map[Whom][]int) {
 	ofGroups, ofAll := map[Whom]float32{}, float32(1)
 	for _, row := range t.cells {
 		c := row[p]
-		if !c.there || c.busy < t.idle[p] && !idleIsUsual {
+		if !c.present || c.busy < t.idle[p] && !idleIsUsual {
 			continue
 		}
 		target, known := index[c.whom.rank()]
-		switch kind := c.whom.kind(); {
-		case (kind == named || kind == first) && (!known || t.areDealing(c, t.cells[target][p], idleIsUsual)):
-		case kind == named, kind == first:
+		kind := c.whom.kind()
+		switch {
+		case (kind == kindNamed || kind == kindFirst) && (!known || t.areDealing(c, t.cells[target][p], idleIsUsual)):
+		case kind == kindNamed, kind == kindFirst:
 			awaited := &t.cells[target][p]
-			awaited.follower, awaited.direct = min(awaited.follower, c.busy), min(awaited.direct, c.busy)
-		case kind == group && len(members[c.whom]) > 1:
+			awaited.waiterBusy, awaited.directWaiterBusy = min(awaited.waiterBusy, c.busy), min(awaited.directWaiterBusy, c.busy)
+		case kind == kindGroup && len(members[c.whom]) > 1:
 			if least, seen := ofGroups[c.whom]; !seen || c.busy < least {
 				ofGroups[c.whom] = c.busy
 			}
-		case kind == group, kind == Unknown:
+		case kind == kindGroup, kind == Unknown:
 			ofAll = min(ofAll, c.busy)
 		}
 	}
 	for g, busy := range ofGroups {
 		for _, member := range members[g] {
-			t.cells[member][p].follower = min(t.cells[member][p].follower, busy)
+			t.cells[member][p].waiterBusy = min(t.cells[member][p].waiterBusy, busy)
 		}
 	}
 	for _, row := range t.cells {
-		row[p].follower = min(row[p].follower, ofAll)
+		row[p].waiterBusy = min(row[p].waiterBusy, ofAll)
 	}
 }
 
 // areDealing tells a dealer and its worker from a straggler and a rank behind it. A dealer takes messages from any rank, and its workers
 // name it. Its own wait shows that a rank is late only where other ranks work too, and can be compared with that one.
 func (t *table) areDealing(waiter, awaited cell, idleIsUsual bool) bool {
-	if waiter.whom.kind() == named {
+	if waiter.whom.kind() == kindNamed {
 		return awaited.whom.takesAny()
 	}
-	return idleIsUsual || len(t.ranks) == 2 && awaited.whom.kind() == named
+	return idleIsUsual || len(t.ranks) == 2 && awaited.whom.kind() == kindNamed
 }
 
 // noise estimates the standard deviation of the difference between two ranks' busy shares. It goes by
@@ -202,7 +205,7 @@ func (t *table) noise() float64 {
 	for p := 1; p < len(t.usual); p++ {
 		last, hasLast := float32(0), false
 		for _, row := range t.cells {
-			if !row[p-1].there || !row[p].there || row[p-1].busy < t.idle[p-1] || row[p].busy < t.idle[p] {
+			if !row[p-1].present || !row[p].present || row[p-1].busy < t.idle[p-1] || row[p].busy < t.idle[p] {
 				continue
 			}
 			change := row[p].busy - row[p-1].busy

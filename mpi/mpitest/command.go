@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -73,32 +72,6 @@ func (c Config) command(t testing.TB, ranks int, args []string) *exec.Cmd {
 	return cmd
 }
 
-// endWithTest calls end when the test is over, or before a request to stop takes its
-// course. A terminal's Ctrl-C does not reach a job that has a session of its own.
-func endWithTest(t testing.TB, end func()) {
-	stops, ended := make(chan os.Signal, 1), make(chan struct{})
-	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT} {
-		if !signal.Ignored(sig) { // As under nohup.
-			signal.Notify(stops, sig)
-		}
-	}
-	go func() {
-		defer close(ended)
-		sig, interrupted := <-stops
-		end()
-		signal.Stop(stops)
-		if interrupted {
-			// Each job repeats the signal, and the last one's finds no handler of ours.
-			launcher.Raise(sig.(unix.Signal))
-		}
-	}()
-	t.Cleanup(func() {
-		signal.Stop(stops)
-		close(stops)
-		<-ended
-	})
-}
-
 // environ keeps the user's settings for the launcher, unless this process is a rank itself.
 func environ() []string {
 	if launcher.Current().Size > 0 || native.Initialized() {
@@ -110,18 +83,21 @@ func environ() []string {
 
 func (c Config) timeout(t testing.TB) time.Duration {
 	limit := defaultTimeout
-	if text := strings.ToLower(strings.Join(strings.Fields(os.Getenv(timeoutVariable)), "")); text != "" {
+	text := strings.ToLower(strings.Join(strings.Fields(os.Getenv(timeoutVariable)), ""))
+	if text != "" {
 		var err error
-		if limit, err = time.ParseDuration(text); err != nil || limit <= 0 {
+		limit, err = time.ParseDuration(text)
+		if err != nil || limit <= 0 {
 			t.Fatalf("mpitest: %s is %q; use a duration with a unit, such as 90s", timeoutVariable, os.Getenv(timeoutVariable))
 		}
 	}
 	if c.Timeout > 0 {
 		limit = c.Timeout
 	}
-	// go test's own deadline would leave the ranks running.
+	// The job must end before go test's own deadline, which would leave the ranks running.
 	if test, ok := t.(*testing.T); ok {
-		if deadline, has := test.Deadline(); has {
+		deadline, has := test.Deadline()
+		if has {
 			limit = min(limit, time.Until(deadline)*9/10-min(reportTime, time.Until(deadline)/4))
 		}
 	}
@@ -133,11 +109,13 @@ func findLauncher(t testing.TB) string {
 	library := native.Linked()
 	debians := map[string]string{native.OpenMPI: "mpirun.openmpi", native.MPICH: "mpirun.mpich"}
 	candidates := []string{filepath.Join(filepath.Dir(library.Path), "../bin/mpirun"), debians[library.Vendor], "mpirun", "mpiexec"}
-	if chosen := strings.TrimSpace(os.Getenv(launcherVariable)); chosen != "" {
+	chosen := strings.TrimSpace(os.Getenv(launcherVariable))
+	if chosen != "" {
 		candidates = []string{chosen}
 	}
 	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
+		path, err := exec.LookPath(candidate)
+		if err == nil {
 			return path
 		}
 	}
@@ -159,33 +137,4 @@ func localSettings(scratch string) []string {
 		"OMPI_MCA_btl_" + sharedMemory + "_backing_directory=" + scratch, "OMPI_MCA_osc_sm_backing_directory=" + scratch,
 		"OMPI_MCA_osc_rdma_backing_directory=" + scratch, "OMPI_MCA_orte_tmpdir_base=" + scratch, "PRTE_MCA_prte_tmpdir_base=" + scratch,
 	}
-}
-
-// eachProcess finds the job's processes by their mark: launchers put ranks in sessions of their own.
-func eachProcess(scratch string, visit func(launcher.Process)) {
-	folders, _ := filepath.Glob("/proc/[0-9]*")
-	for _, folder := range folders {
-		pid, _ := strconv.Atoi(filepath.Base(folder))
-		if p, found := launcher.Find(pid); found && p.Environment()(jobVariable) == scratch {
-			visit(p.Process)
-		}
-	}
-}
-
-// killJob does not ask first, since a launcher that hangs ignores TERM.
-func killJob(scratch string) {
-	eachProcess(scratch, func(p launcher.Process) { p.Signal(unix.SIGKILL) })
-}
-
-// reportTime lets a survey get past ranks that do not answer.
-const reportTime = 3 * time.Second
-
-// askForReport has a job that is about to be killed say where its ranks are.
-func askForReport(scratch string) {
-	eachProcess(scratch, func(p launcher.Process) {
-		if getenv := p.Environment(); getenv("PMI_RANK") == "0" || getenv("PMIX_RANK") == "0" {
-			p.Signal(unix.SIGUSR1)
-		}
-	})
-	time.Sleep(reportTime)
 }

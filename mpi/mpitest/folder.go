@@ -14,8 +14,9 @@ import (
 // foldersVariable tells a rank how the names of the test's folders start.
 const foldersVariable = "MPITEST_FOLDERS"
 
-var folders = sync.OnceValue(func() string {
-	if inherited, isRank := os.LookupEnv(foldersVariable); isRank {
+var folderPrefix = sync.OnceValue(func() string {
+	inherited, isRank := os.LookupEnv(foldersVariable)
+	if isRank {
 		return inherited
 	}
 	return filepath.Join(os.TempDir(), "mpitest-"+rand.Text())
@@ -29,15 +30,16 @@ func TempDir(t *testing.T) string {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if _, isRank := os.LookupEnv(callVariable); !isRank {
+	_, isRank := os.LookupEnv(callVariable)
+	if !isRank {
 		removeFoldersAfter(t)
 	}
 	return folder
 }
 
-// folderOf starts with the name of a parent test's, so that those of the ranks' own subtests can be found.
+// folderOf names a test's folder. A subtest's name starts with its parent's, so the parent can remove the folders of subtests that only the ranks ran.
 func folderOf(t *testing.T) string {
-	folder := folders()
+	folder := folderPrefix()
 	for level := range strings.SplitSeq(t.Name(), "/") {
 		sum := sha256.Sum256([]byte(level))
 		folder += fmt.Sprintf("-%x", sum[:5])

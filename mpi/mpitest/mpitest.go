@@ -13,13 +13,9 @@
 package mpitest
 
 import (
-	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,28 +24,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/inject"
 	"github.com/mpiguard/mpiguard/internal/native"
 )
-
-// The variables that tell a rank what to do.
-const (
-	callVariable    = "MPITEST_CALL"
-	reportsVariable = "MPITEST_REPORTS"
-)
-
-// The files in which a rank leaves its output and its outcome.
-const (
-	logFile     = "log"
-	failedFile  = "failed"
-	skippedFile = "skipped"
-	passedFile  = "passed"
-	// struckFile says that a fault which can end the rank has fired.
-	struckFile = "struck"
-	// firedFile has a line for each fault that has fired.
-	firedFile = "fired"
-)
-
-func reportPath(folder string, rank int, kind string) string {
-	return filepath.Join(folder, fmt.Sprint(rank, ".", kind))
-}
 
 // Run runs fn on so many ranks, between mpi.Init and mpi.Finalize, and shows
 // each rank's output under its number. A failure on one rank ends the job.
@@ -94,7 +68,7 @@ func (c Config) Run(t *testing.T, ranks int, fn func(t *testing.T, world *comm.C
 	}
 	j := c.launch(t, ranks, call)
 	j.showRanks(t)
-	failed, skipped, passed, dead := j.ranksWith(failedFile), j.ranksWith(skippedFile), j.ranksWith(passedFile), j.ranksWith(struckFile)
+	failed, skipped, passed, dead := j.ranksWith(failedFile), j.ranksWith(skippedFile), j.ranksWith(passedFile), j.ranksWith(fatalFaultFile)
 	dead = slices.DeleteFunc(dead, func(rank int) bool { return !c.ULFM || slices.Contains(passed, rank) || slices.Contains(skipped, rank) })
 	switch {
 	case failed != nil:
@@ -133,101 +107,17 @@ func (j job) requireFired(t *testing.T, faults []*inject.Fault) {
 	}
 }
 
-// job is one that has ended.
-type job struct {
-	ranks   int
-	reports string
-	// output is the launcher's own.
-	output []byte
-	err    error
-}
-
-// launch runs one call of this package in new processes of the test binary.
-func (c Config) launch(t *testing.T, ranks int, call string, env ...string) job {
-	t.Helper()
-	binary, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	j, args := job{ranks: ranks, reports: t.TempDir()}, append([]string{binary}, testFlags(t)...)
-	if c.ULFM {
-		args = append([]string{"--with-ft", "ulfm"}, args...)
-	}
-	removeFoldersAfter(t)
-	cmd := c.command(t, ranks, args)
-	cmd.Env = slices.Concat(cmd.Env, env, []string{callVariable + "=" + call, reportsVariable + "=" + j.reports, foldersVariable + "=" + folders()})
-	j.output, j.err = cmd.CombinedOutput()
-	return j
-}
-
-func (j job) read(rank int, kind string) (text []byte, there bool) {
-	text, err := os.ReadFile(reportPath(j.reports, rank, kind))
-	return text, err == nil
-}
-
-func (j job) lines(rank int, kind string) []string {
-	text, _ := j.read(rank, kind)
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-}
-
-func (j job) ranksWith(kind string) (ranks []int) {
-	for rank := range j.ranks {
-		if _, there := j.read(rank, kind); there {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
-}
-
-func (j job) showRanks(t *testing.T) {
-	for rank := range j.ranks {
-		log, _ := j.read(rank, logFile)
-		show(t, fmt.Sprint("rank ", rank), log)
-	}
-}
-
-var calls = struct {
+var callCounts = struct {
 	sync.Mutex
 	made map[*testing.T]int
 }{made: map[*testing.T]int{}}
 
-// nextCall names a call of Run or Sweep, and tells whether this process is a rank, and one of that call.
+// nextCall names this call of Run or Sweep. It also tells whether this process is a rank, and whether it was started for this very call.
 func nextCall(t *testing.T) (call string, isRank, isChosen bool) {
-	calls.Lock()
-	defer calls.Unlock()
-	calls.made[t]++
-	call = fmt.Sprintf("%d %q", calls.made[t], t.Name())
+	callCounts.Lock()
+	defer callCounts.Unlock()
+	callCounts.made[t]++
+	call = fmt.Sprintf("%d %q", callCounts.made[t], t.Name())
 	wanted, isRank := os.LookupEnv(callVariable)
 	return call, isRank, wanted == call
-}
-
-// testFlags selects t alone, and passes on the flags that matter inside it.
-func testFlags(t *testing.T) []string {
-	var levels []string
-	for level := range strings.SplitSeq(t.Name(), "/") {
-		levels = append(levels, "^"+regexp.QuoteMeta(level)+"$")
-	}
-	if asked := flag.Lookup("test.run").Value.String(); !strings.ContainsAny(asked, "|[") {
-		parts := strings.Split(asked, "/")
-		levels = append(levels, parts[min(len(levels), len(parts)):]...)
-	}
-	flags := []string{"-test.v", "-test.run=" + strings.Join(levels, "/")}
-	flag.Visit(func(f *flag.Flag) {
-		passed := f.Name == "test.short" || f.Name == "test.skip" || f.Name == "test.gocoverdir" || f.Name == "test.fullpath"
-		if passed || !strings.HasPrefix(f.Name, "test.") {
-			flags = append(flags, "-"+f.Name+"="+f.Value.String())
-		}
-	})
-	return flags
-}
-
-// routine matches the lines that package testing prints for a test that is fine.
-var routine = regexp.MustCompile(`^\s*(=== (RUN|PAUSE|CONT|NAME) |--- (PASS|SKIP): |PASS$|coverage: |$)`)
-
-func show(t *testing.T, who string, output []byte) {
-	for line := range strings.Lines(strings.ReplaceAll(string(output), "\x00", "")) {
-		if line = strings.TrimRight(line, "\r\n"); !routine.MatchString(line) {
-			_, _ = fmt.Fprintf(t.Output(), "%s: %s\n", who, strings.TrimPrefix(line, "    "))
-		}
-	}
 }

@@ -24,14 +24,14 @@ const (
 		"every run must make the same calls, so remove what an earlier one has left, such as a checkpoint"
 )
 
-// outcome reads a job in which a call of the victim was to fail.
-func (j job) outcome(victim int) outcome {
+// outcome reads a job in which a call of that rank was to fail.
+func (j job) outcome(rank int) outcome {
 	var ended *exec.ExitError
 	errors.As(j.err, &ended)
-	_, struck := j.read(victim, struckFile)
+	_, fired := j.read(rank, fatalFaultFile)
 	others := j.ranksWith(otherErrorFile)
 	switch {
-	case !struck:
+	case !fired:
 		return unreached
 	case j.ranksWith(returnedFile) != nil, j.endedWithInjected():
 		return reported
@@ -74,13 +74,13 @@ func (j job) endedWithInjected() bool {
 }
 
 var (
-	// entry is a line of a log with those that continue it. Package testing indents the first by four spaces.
-	entry = regexp.MustCompile(`(?m)^.+(\n(\t| {5}).*)*`)
-	// warning is one of ours, or what a binary for go test -cover prints in os.Exit.
-	warning = regexp.MustCompile(`^(mpiguard: .*: warning: |warning: GOCOVERDIR |program not built with -cover)`)
-	// rankReport is ours, or Go's of a panic.
+	// logEntry is a line of a log with those that continue it. Package testing indents the first by four spaces.
+	logEntry = regexp.MustCompile(`(?m)^.+(\n(\t| {5}).*)*`)
+	// warningLine matches a warning of ours, or what a binary for go test -cover prints in os.Exit.
+	warningLine = regexp.MustCompile(`^(mpiguard: .*: warning: |warning: GOCOVERDIR |program not built with -cover)`)
+	// rankReport matches a report of ours, or Go's report of a panic.
 	rankReport = regexp.MustCompile(`^(mpiguard|panic): `)
-	// causelessReport is of an end whose cause the program has printed just before, as log.Fatal and t.Fatal do.
+	// causelessReport matches the report of an end whose cause the program has printed just before, as log.Fatal and t.Fatal do.
 	causelessReport = regexp.MustCompile(`^mpiguard: .*(ended without Finalize|runtime\.Goexit)`)
 )
 
@@ -88,11 +88,11 @@ var (
 // error in hand. One that has printed the error and gone on has not.
 func endsWithInjected(log string) bool {
 	previous := ""
-	for _, text := range entry.FindAllString(log, -1) {
+	for _, text := range logEntry.FindAllString(log, -1) {
 		// A quoted error has backslashes.
 		text = strings.ReplaceAll(text, `\`, "")
 		switch {
-		case warning.MatchString(text):
+		case warningLine.MatchString(text):
 		case causelessReport.MatchString(text):
 			return strings.Contains(previous, injectedText) && !strings.Contains(text, "killed by signal")
 		case rankReport.MatchString(text):

@@ -28,42 +28,47 @@ func init() {
 	if !isRank {
 		return
 	}
-	log, err := os.OpenFile(reportPath(folder, report.Rank(), logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	reportFolder = folder
+	log, err := openReport(logFile)
 	if err == nil {
 		err = errors.Join(unix.Dup2(int(log.Fd()), unix.Stdout), unix.Dup2(int(log.Fd()), unix.Stderr), log.Close())
 	}
 	if err != nil {
 		report.Warn("mpitest: " + err.Error())
 	}
-	reports = folder
 	_ = os.Unsetenv(reportsVariable) // The rank's children keep their own output.
 }
 
-var reports string
+// reportFolder is the folder for this rank's files.
+var reportFolder string
 
-// runRank never returns: the rest of the test is not the ranks' to run.
+func openReport(kind string) (*os.File, error) {
+	return os.OpenFile(reportPath(reportFolder, report.Rank(), kind), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+}
+
+// runRank runs fn on this rank. It never returns, since the ranks must not run the rest of the test.
 func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T, *comm.Comm)) {
 	var opts []mpi.Option
 	if c.Inject != "" {
 		opts = append(opts, mpi.WithParam("inject", c.Inject))
 	}
-	inject.Witness = func(f *inject.Fault) {
-		record(firedFile, f.Text)
-		if f.Deadly() {
-			record(struckFile)
+	inject.OnFire = func(f *inject.Fault) {
+		appendReport(firedFile, f.Text)
+		if f.CanEndRank() {
+			appendReport(fatalFaultFile)
 		}
 	}
 	if err := mpi.Init(opts...); err != nil {
 		t.Error(err)
-		fail()
+		abortJob()
 	}
 	for rank := range mpi.World().Size() {
-		if c.ULFM && slices.ContainsFunc(faults, func(f *inject.Fault) bool { return f.Deadly() && f.Aims(rank) }) {
+		if c.ULFM && slices.ContainsFunc(faults, func(f *inject.Fault) bool { return f.CanEndRank() && f.Aims(rank) }) {
 			event.Forgive(rank)
 		}
 	}
 	outcome := skippedFile
-	// As the first cleanup of fn's, this runs after the others and after parallel subtests.
+	// This cleanup is registered before any of fn's, so it runs after the others and after parallel subtests.
 	t.Cleanup(func() {
 		if !t.Failed() && mpi.Running() {
 			if err := mpi.Finalize(); err != nil {
@@ -71,9 +76,9 @@ func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T
 			}
 		}
 		if t.Failed() {
-			fail()
+			abortJob()
 		}
-		record(outcome)
+		appendReport(outcome)
 	})
 	defer func() {
 		value := recover()
@@ -81,7 +86,7 @@ func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T
 			t.Errorf("%s", report.Panic("", value))
 		}
 		if t.Failed() {
-			fail() // Before fn's cleanups, which may wait for the other ranks.
+			abortJob() // Before fn's cleanups, which may wait for the other ranks.
 		}
 	}()
 	fn(t, mpi.World())
@@ -89,9 +94,9 @@ func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T
 	t.SkipNow()
 }
 
-// record adds lines to one of this rank's files, which says something even without any.
-func record(kind string, lines ...string) {
-	file, err := os.OpenFile(reportPath(reports, report.Rank(), kind), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+// appendReport adds lines to one of this rank's files. With no lines it only makes the file, whose presence is the message.
+func appendReport(kind string, lines ...string) {
+	file, err := openReport(kind)
 	if err == nil {
 		_, err = file.WriteString(strings.Join(append(lines, ""), "\n"))
 		err = errors.Join(err, file.Close())
@@ -101,8 +106,8 @@ func record(kind string, lines ...string) {
 	}
 }
 
-func fail() {
-	record(failedFile)
+func abortJob() {
+	appendReport(failedFile)
 	time.Sleep(failureGrace)
 	ending.Abort(exit.Error, "", "the failed test")
 }

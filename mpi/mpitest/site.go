@@ -19,7 +19,7 @@ type site struct {
 	text string
 }
 
-// siteOf describes the call that this goroutine is in. It is not the user's if no frame is.
+// siteOf describes the call that this goroutine is in, and tells whether any of its frames is the user's.
 func siteOf(op *call.Op) (s site, isUsers bool) {
 	hash := sha256.New()
 	var places []string
@@ -40,7 +40,7 @@ func siteOf(op *call.Op) (s site, isUsers bool) {
 	return site{fmt.Sprintf("%x", hash.Sum(nil)), text}, places != nil
 }
 
-// wholeStack has no limit on the depth, as report.Stack has.
+// wholeStack is report.Stack without its limit on the depth.
 func wholeStack() []uintptr {
 	for room := 64; ; room *= 2 {
 		stack := make([]uintptr, room)
@@ -53,7 +53,7 @@ func wholeStack() []uintptr {
 
 func (s site) target(rank int) string { return fmt.Sprint(rank, " ", s.key) }
 
-func (s site) line() string { return s.key + " " + s.text }
+func (s site) encode() string { return s.key + " " + s.text }
 
 func parseSite(line string) site {
 	key, text, _ := strings.Cut(line, " ")

@@ -30,8 +30,8 @@ const (
 
 const (
 	sweepName = "mpitest.Sweep"
-	// leastPatience is added to twice the undisturbed run's time, to give the limit for a hang.
-	leastPatience = 2 * time.Second
+	// leastHangTimeout is added to twice the undisturbed run's time, to give the limit for a hang.
+	leastHangTimeout = 2 * time.Second
 )
 
 // Sweep tests the error paths of fn. It runs fn as mpi.Run would, under the handler Return.
@@ -56,51 +56,52 @@ func Sweep(t *testing.T, ranks int, fn func(context.Context, *comm.Comm) error) 
 		show(t, "launcher", first.output)
 		t.Fatalf("mpitest: the function fails without any fault: %v", first.err)
 	}
-	patience := fmt.Sprint("MPIGUARD_HANG_TIMEOUT=", leastPatience+2*time.Since(began))
-	sites, visitors := first.sites()
+	hangTimeout := fmt.Sprint("MPIGUARD_HANG_TIMEOUT=", leastHangTimeout+2*time.Since(began))
+	sites, ranksAt := first.sites()
 	for _, s := range sites {
 		var outcomes []outcome
-		victims := map[outcome][]int{}
-		for _, rank := range visitors[s] {
-			o := Config{}.launch(t, ranks, call, patience, targetVariable+"="+s.target(rank)).outcome(rank)
-			if o != reported && victims[o] == nil {
+		failingRanks := map[outcome][]int{}
+		for _, rank := range ranksAt[s] {
+			o := Config{}.launch(t, ranks, call, hangTimeout, targetVariable+"="+s.target(rank)).outcome(rank)
+			if o != reported && failingRanks[o] == nil {
 				outcomes = append(outcomes, o)
 			}
-			victims[o] = append(victims[o], rank)
+			failingRanks[o] = append(failingRanks[o], rank)
 		}
 		for _, o := range outcomes {
-			t.Errorf("mpitest: %s: a failure on %v %s", s.text, hang.RanksOf(victims[o]...), o)
+			t.Errorf("mpitest: %s: a failure on %v %s", s.text, hang.RanksOf(failingRanks[o]...), o)
 		}
 	}
 }
 
-// sites lists those of an undisturbed job, and the ranks that came to each.
-func (j job) sites() (sites []site, visitors map[site][]int) {
-	visitors = map[site][]int{}
+// sites lists the sites of a job that had no fault, and the ranks that came to each.
+func (j job) sites() (sites []site, ranksAt map[site][]int) {
+	ranksAt = map[site][]int{}
 	for rank := range j.ranks {
 		for _, line := range j.lines(rank, sitesFile) {
 			s := parseSite(line)
-			if visitors[s] == nil {
+			if ranksAt[s] == nil {
 				sites = append(sites, s)
 			}
-			visitors[s] = append(visitors[s], rank)
+			ranksAt[s] = append(ranksAt[s], rank)
 		}
 	}
-	return sites, visitors
+	return sites, ranksAt
 }
 
-// sweepRank never returns.
+// sweepRank runs fn on a rank of a sweep, and never returns. Without a target it lists the sites, and with one it makes that call fail.
 func sweepRank(t *testing.T, fn func(context.Context, *comm.Comm) error) {
 	target, hasTarget := os.LookupEnv(targetVariable)
 	var seen sync.Map
-	inject.Extra = func(op *call.Op) *inject.Fault {
+	inject.ExtraFault = func(op *call.Op) *inject.Fault {
 		s, isUsers := siteOf(op)
-		switch _, again := seen.LoadOrStore(s.key, true); {
+		_, again := seen.LoadOrStore(s.key, true)
+		switch {
 		case again || !isUsers:
 		case !hasTarget:
-			record(sitesFile, s.line())
+			appendReport(sitesFile, s.encode())
 		case target == s.target(report.Rank()):
-			record(struckFile)
+			appendReport(fatalFaultFile)
 			return &inject.Fault{Text: sweepName, Class: errhandler.ErrOther}
 		}
 		return nil
@@ -114,13 +115,13 @@ func sweepRank(t *testing.T, fn func(context.Context, *comm.Comm) error) {
 		case err == nil || !hasTarget:
 			return err
 		case isInjected(err):
-			record(returnedFile)
+			appendReport(returnedFile)
 			return err
 		}
 		// Returning this one would end the job, perhaps just before another rank returns the injected one.
-		record(otherErrorFile, fmt.Sprintf("%q", err))
+		appendReport(otherErrorFile, fmt.Sprintf("%q", err))
 		return nil
 	}, mpi.WithErrhandler(errhandler.Return))
-	record(passedFile)
+	appendReport(passedFile)
 	t.SkipNow()
 }

@@ -50,14 +50,19 @@ func (b *batch) work() {
 	var finished int64
 	for task := int(b.started.Add(1)) - 1; task < len(b.tasks); task = int(b.started.Add(1)) - 1 {
 		if err := b.runTask(task); err != nil {
-			if failure := (&TaskError{task, err}); b.failure.CompareAndSwap(nil, failure) {
-				b.cancel(failure)
-			}
+			b.fail(&TaskError{task, err})
 		}
 		finished++
 	}
 	if finished > 0 && b.left.Add(-finished) == 0 {
 		close(b.done)
+	}
+}
+
+// fail keeps the first failure, and cancels the other tasks' context with it.
+func (b *batch) fail(failure *TaskError) {
+	if b.failure.CompareAndSwap(nil, failure) {
+		b.cancel(failure)
 	}
 }
 
@@ -83,7 +88,8 @@ func (b *batch) runTask(task int) (err error) {
 
 func (b *batch) wait() error {
 	<-b.done
-	if failure := b.failure.Load(); failure != nil {
+	failure := b.failure.Load()
+	if failure != nil {
 		return failure
 	}
 	return nil

@@ -48,10 +48,11 @@ func New(cores ...int) (*Pool, error) {
 			return nil, refuse("pool.New", errhandler.ErrArg, "core %d is not among this rank's cores %v; see the launcher's --bind-to", c, allowed)
 		}
 	}
-	p := &Pool{cores: slices.Clone(cores)}
-	if p.wake.L = &p.mu; len(cores) == 0 {
-		p.cores = allowed
+	if len(cores) == 0 {
+		cores = allowed
 	}
+	p := &Pool{cores: slices.Clone(cores)}
+	p.wake.L = &p.mu
 	return p, nil
 }
 
@@ -59,12 +60,12 @@ func refuse(op string, class errhandler.Class, format string, args ...any) error
 	return core.Label(op, "", core.Refuse(class, format, args...))
 }
 
-var shared = sync.OnceValues(func() (*Pool, error) { return New() })
+var sharedPool = sync.OnceValues(func() (*Pool, error) { return New() })
 
 // Run is [Pool.Run] on a shared pool, which has a worker for each of the rank's cores.
 // Local; no MPI call.
 func Run(ctx context.Context, tasks ...func(context.Context) error) error {
-	p, err := shared()
+	p, err := sharedPool()
 	if err != nil {
 		return err
 	}
@@ -81,29 +82,36 @@ func (p *Pool) Run(ctx context.Context, tasks ...func(context.Context) error) er
 	if p == nil || p.cores == nil || ctx == nil {
 		return refuse("pool.Run", errhandler.ErrArg, "the context is nil, or the pool is not from New")
 	}
-	if i := slices.IndexFunc(tasks, func(task func(context.Context) error) bool { return task == nil }); i >= 0 {
-		return refuse("pool.Run", errhandler.ErrArg, "task %d is nil", i)
+	for i, task := range tasks {
+		if task == nil {
+			return refuse("pool.Run", errhandler.ErrArg, "task %d is nil", i)
+		}
 	}
-	b := newBatch(context.WithValue(ctx, taskOf{p}, true), tasks)
+	b := newBatch(context.WithValue(ctx, taskKey{p}, true), tasks)
 	defer b.cancel(nil)
-	nested, err := p.submit(b, ctx.Value(taskOf{p}) != nil)
+	nested, err := p.submit(b, ctx.Value(taskKey{p}) != nil)
 	if err != nil || len(tasks) == 0 {
 		return err
 	}
-	if p.recruit(b, nested); nested {
+	p.wakeWorkers(b, nested)
+	if nested {
 		b.work()
-		p.retire(b)
+		p.mu.Lock()
+		p.dequeue(b)
+		p.mu.Unlock()
 	}
 	return b.wait()
 }
 
-// taskOf marks the context of a pool's task, for goroutines that the task starts.
-type taskOf struct{ pool *Pool }
+// taskKey marks the context of a pool's task, so that Run also knows a nested call from a goroutine that the task has started.
+type taskKey struct{ pool *Pool }
 
-func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
+// submit queues b and starts the workers that it needs. It tells whether a task of this pool is the caller, which must then work on b itself.
+func (p *Pool) submit(b *batch, hasTaskContext bool) (nested bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if nested = marked || p.onWorker(); p.closed && !nested {
+	nested = hasTaskContext || p.onWorker()
+	if p.closed && !nested {
 		return false, refuse("pool.Run", errhandler.ErrFreed, "the pool is closed")
 	}
 	if p.closed || len(b.tasks) == 0 {
@@ -123,32 +131,28 @@ func (p *Pool) submit(b *batch, marked bool) (nested bool, err error) {
 	return nested, nil
 }
 
-// recruit wakes workers for b. Waking one costs more than a short batch, so a
+// wakeWorkers wakes workers for b. Waking one costs more than a short batch, so a
 // worker that is still spinning first gets a moment to finish it alone.
-func (p *Pool) recruit(b *batch, nested bool) {
+func (p *Pool) wakeWorkers(b *batch, nested bool) {
 	if !nested && p.spinning.Load() > 0 && spin(shortBatch, b.finished) {
 		return
 	}
 	for range min(b.unstarted(), len(p.cores)) {
 		p.wake.Signal()
 	}
-	// A caller that parks comes back after the workers have parked again.
+	// The caller spins for a moment too. If it parked, it would wake only after the workers had parked again.
 	if !nested && runtime.GOMAXPROCS(0) > 1 {
 		spin(wakeTime, b.finished)
 	}
 }
 
-// onWorker needs the lock: without it, the caller's last thread could have become a worker's.
+// onWorker tells whether the caller is a worker. It needs the lock: without it, the caller's last thread could have become a worker's.
 func (p *Pool) onWorker() bool { return slices.Contains(p.threads, unix.Gettid()) }
 
-func (p *Pool) retire(b *batch) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.remove(b)
-}
-
-func (p *Pool) remove(b *batch) {
-	if i := slices.Index(p.queue, b); i >= 0 {
+// dequeue takes b from the queue, unless another worker has. It needs the lock.
+func (p *Pool) dequeue(b *batch) {
+	i := slices.Index(p.queue, b)
+	if i >= 0 {
 		p.queue = slices.Delete(p.queue, i, i+1)
 		p.queued.Add(-1)
 	}

@@ -40,13 +40,15 @@ func (p *Pool) startWorker() error {
 	goOnOwnThread(func() {
 		defer p.running.Done()
 		var err error
-		if thread = unix.Gettid(); pinned {
+		thread = unix.Gettid()
+		if pinned {
 			var only unix.CPUSet
 			only.Set(core)
 			err = unix.SchedSetaffinity(0, &only)
 		}
-		if started <- err; err == nil {
-			p.serve()
+		started <- err
+		if err == nil {
+			p.runBatches()
 			_ = unix.SchedSetaffinity(0, &binding) // The thread outlives Close by a moment.
 		}
 	})
@@ -74,18 +76,19 @@ func goOnOwnThread(fn func()) {
 	}()
 }
 
-func (p *Pool) serve() {
-	for b := p.take(); b != nil; b = p.take() {
+func (p *Pool) runBatches() {
+	for b := p.nextBatch(); b != nil; b = p.nextBatch() {
 		b.work()
 		p.mu.Lock()
-		p.remove(b)
+		p.dequeue(b)
 		p.idle++
 		p.mu.Unlock()
 	}
 }
 
-func (p *Pool) take() *batch {
-	// One processor is left for the caller.
+// nextBatch waits for the oldest batch, and returns nil once the pool is closed and has none.
+func (p *Pool) nextBatch() *batch {
+	// A worker spins before it parks, but only if that leaves a processor for the caller of Run.
 	if int(p.spinning.Load())+1 < runtime.GOMAXPROCS(0) {
 		p.spinning.Add(1)
 		spin(wakeTime, func() bool { return p.queued.Load() > 0 })
