@@ -47,7 +47,9 @@ type restart struct {
 
 func (r *Request) initCollective(k *native.Collective) error {
 	b := r.pending.Base
-	if native.HasPersistentCollectives() {
+	// A call from C could not match the stand-in, so the leak is the lesser harm there.
+	avoidsLeak := native.LeaksPersistentCollectives() && b.AmongPeers() && !b.Adopted
+	if native.HasPersistentCollectives() && !avoidsLeak {
 		return k.Launch(b.Handle, native.Repeated, nil, &r.own)
 	}
 	line, err := b.DupLine()

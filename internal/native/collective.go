@@ -40,6 +40,9 @@ const (
 	Repeated    Form = C.MPIGUARD_INIT // persistent
 )
 
+// LeaksPersistentCollectives tells whether the form Repeated loses memory when its request is freed.
+func LeaksPersistentCollectives() bool { return has(C.MPIGUARD_LEAKS_PERSISTENT) }
+
 // HasPersistentCollectives tells whether the library has the form Repeated, and it works.
 func HasPersistentCollectives() bool {
 	return C.mpiguard_has_persistent_collectives() != 0 && !has(C.MPIGUARD_MIXES_UP_PERSISTENT)

@@ -58,6 +58,8 @@ func withOwnSharedMemory(l Library) bool {
 
 func withULFM(Library) bool { return ULFM() }
 
+func openMPI5WithoutULFM(l Library) bool { return openMPI5(l) && !ULFM() }
+
 // withVerbs keeps UCX from warning of a variable that none of its modules reads.
 func withVerbs(Library) bool {
 	devices, _ := filepath.Glob("/sys/class/infiniband/*")
@@ -134,6 +136,8 @@ var quirks = []Quirk{
 	{applies: withOwnSharedMemory, flag: C.MPIGUARD_NEEDS_EQUAL_LEVELS,
 		Fault: "collectives go wrong after a few calls if only some ranks have MPI_THREAD_MULTIPLE: peers choose one algorithm, and beside other programs such calls are refused"},
 	{applies: intel, flag: C.MPIGUARD_CLIPS_EARLY_MESSAGES, Fault: "a long message that came before its receive is truncated without an error: the receive probes first"},
+	{applies: openMPI5WithoutULFM, flag: C.MPIGUARD_LEAKS_PERSISTENT,
+		Fault: "a persistent collective keeps its work space when it is freed: nonblocking ones stand in among peers"},
 	{applies: intel, flag: C.MPIGUARD_MIXES_UP_PERSISTENT, Fault: "persistent collectives hang if ranks start them in different orders: nonblocking ones stand in"},
 	{applies: intel, Fault: "a receive into an empty buffer reports no truncation: it is given room for one byte"},
 	{applies: mpich, Fault: "the launcher can overlook a rank that exits without Finalize: the rank's sentinel tells it"},

@@ -44,6 +44,7 @@ enum {
 	MPIGUARD_OVERRUNS = 1 << 21, // Init clears it if no rank can overrun a receive.
 	MPIGUARD_SHARES_WINDOW_FILES = 1 << 22,
 	MPIGUARD_NEEDS_EQUAL_LEVELS = 1 << 23,
+	MPIGUARD_LEAKS_PERSISTENT = 1 << 16,
 };
 
 extern uint32_t mpiguard_quirks;
