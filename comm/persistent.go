@@ -28,12 +28,12 @@ func RecvInit[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 
 // AllreduceInit is [SendInit] for an [Allreduce] of fewer than 2^31 elements. All ranks
 // make their persistent collectives in one order, and may start them in any.
-// Collective; MPI_Allreduce_init, or where the library has none, MPI_Iallreduce.
+// Collective; MPI_Allreduce_init, or on Open MPI and Intel MPI, MPI_Iallreduce.
 func AllreduceInit[T Elem](c *Comm, send, recv []T, op Op) (*Request, error) {
 	return allreduce.start(c, &native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Op: native.Op(op)}, native.Repeated)
 }
 
-// BcastInit is [AllreduceInit] for a [Bcast]. Collective; MPI_Bcast_init, or where the library has none, MPI_Ibcast.
+// BcastInit is [AllreduceInit] for a [Bcast]. Collective; MPI_Bcast_init, or on Open MPI and Intel MPI, MPI_Ibcast.
 func BcastInit[T any](c *Comm, buf []T, root int) (*Request, error) {
 	return bcast.start(c, &native.Collective{Recv: native.BufferOf(buf), Root: root}, native.Repeated)
 }
@@ -47,8 +47,8 @@ type restart struct {
 
 func (r *Request) initCollective(k *native.Collective) error {
 	b := r.pending.Base
-	// A call from C could not match the stand-in, so the leak is the lesser harm there.
-	avoidsLeak := native.LeaksPersistentCollectives() && b.AmongPeers() && !b.Adopted
+	// A foreign rank could not match the stand-in, so beside one the leak is the lesser harm.
+	avoidsLeak := native.LeaksPersistentCollectives() && b.AmongPeers()
 	if native.HasPersistentCollectives() && !avoidsLeak {
 		return k.Launch(b.Handle, native.Repeated, nil, &r.own)
 	}

@@ -2,6 +2,8 @@ package tests
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
 	"testing"
 
@@ -10,7 +12,9 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/tests/foreign"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -69,6 +73,47 @@ func assertFlat(t *testing.T, rounds int, round func()) {
 		round()
 	}
 	assert.Less(t, liveHeap(), before+256<<10)
+}
+
+func TestPersistentCollectivesLeaveNoMemory(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		const rounds, mebibytes = 24, 4
+		terms, sums := make([]float64, mebibytes<<17), make([]float64, mebibytes<<17)
+		reduce := func() {
+			request := get(comm.AllreduceInit(world, terms, sums, comm.Sum))
+			must(request.Start())
+			get(request.Wait(background))
+			must(request.Free())
+		}
+		reduce()
+		before := residentBytes()
+		for range rounds {
+			reduce()
+		}
+		assert.Less(t, residentBytes()-before, rounds*mebibytes<<20/3, "the growth of the resident memory")
+	})
+}
+
+func residentBytes() int {
+	var mapped, resident int
+	get(fmt.Sscan(string(get(os.ReadFile("/proc/self/statm"))), &mapped, &resident))
+	return resident * os.Getpagesize()
+}
+
+// A library reuses the integer of a freed communicator, so each one that we kept would show as a further integer.
+func TestOwnersFreeLeavesNoCommunicator(t *testing.T) {
+	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
+		const rounds = 40
+		integers := map[f2c.Fint]bool{}
+		for range rounds {
+			theirs := foreign.Dup(get(world.Fortran()), true)
+			integers[theirs] = true
+			sum := []int{1}
+			must(comm.AllreduceFunc(get(comm.FromFortran(theirs)), sum, sum, func(a, b int) int { return a + b }))
+			foreign.FreeComm(theirs)
+		}
+		assert.Less(t, len(integers), rounds/4)
+	})
 }
 
 func TestMemoryStaysFlat(t *testing.T) {

@@ -54,9 +54,11 @@ func foreignFreed(kind native.Kind, handle native.Handle) {
 		return
 	}
 	disown(b)
-	if b.markFreed(); b.Forget != nil {
+	b.markFreed()
+	if b.Forget != nil {
 		b.Forget()
 	}
+	b.freeLineLater()
 	switch {
 	case !b.audited():
 	case !b.Agreed():

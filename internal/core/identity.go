@@ -90,6 +90,7 @@ func (b *Base) SetLine(line native.Handle) { b.line.Store(uintptr(line)) }
 
 // DupLine makes a Line for an object of b's members. It is collective.
 func (b *Base) DupLine() (native.Handle, error) {
+	freeLeftLines()
 	line, err := native.Dup(b.Handle)
 	if err == nil && native.ULFM() {
 		err = native.AwaitMade(b.Handle, line)
