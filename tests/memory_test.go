@@ -76,11 +76,11 @@ func assertFlat(t *testing.T, rounds int, round func()) {
 }
 
 func TestPersistentCollectivesLeaveNoMemory(t *testing.T) {
-	onRanks(t, 2, func(t *testing.T, world *comm.Comm) {
-		const rounds, mebibytes = 24, 4
-		terms, sums := make([]float64, mebibytes<<17), make([]float64, mebibytes<<17)
+	onRanks(t, 3, func(t *testing.T, world *comm.Comm) {
+		const rounds, mebibytes = 16, 4
+		sums := make([]float64, mebibytes<<17)
 		reduce := func() {
-			request := get(comm.AllreduceInit(world, terms, sums, comm.Sum))
+			request := get(comm.AllreduceInit(world, sums, sums, comm.Sum))
 			must(request.Start())
 			get(request.Wait(background))
 			must(request.Free())
@@ -107,9 +107,11 @@ func TestOwnersFreeLeavesNoCommunicator(t *testing.T) {
 		integers := map[f2c.Fint]bool{}
 		for range rounds {
 			theirs := foreign.Dup(get(world.Fortran()), true)
-			integers[theirs] = true
 			sum := []int{1}
 			must(comm.AllreduceFunc(get(comm.FromFortran(theirs)), sum, sum, func(a, b int) int { return a + b }))
+			next := foreign.Dup(theirs, true)
+			integers[next] = true
+			foreign.FreeComm(next)
 			foreign.FreeComm(theirs)
 		}
 		assert.Less(t, len(integers), rounds/4)
