@@ -83,6 +83,8 @@ func withUncheckedReads(l Library) bool { return openMPI(l) && !checksReads() }
 
 func withULFM(Library) bool { return ULFM() }
 
+func openMPI5WithoutULFM(l Library) bool { return openMPI5(l) && !ULFM() }
+
 // Quirks returns those of the linked library.
 func Quirks() []Quirk {
 	library := Linked()

@@ -77,6 +77,10 @@ var quirks = slices.Concat(
 			Fault:  "MPI_Init fails now and then, if the address that PMIx wants for its shared memory is taken",
 			manual: "Each rank then keeps its own copy of the job's description."},
 	}),
+	on("Open MPI 5, no ULFM", openMPI5WithoutULFM, []Quirk{
+		{flag: C.MPIGUARD_LEAKS_PERSISTENT, Fault: "a persistent collective keeps its work space when it is freed: nonblocking ones stand in among peers",
+			manual: "Nonblocking ones stand in among peers. The leak remains beside foreign ranks, and under ULFM, where a stand-in would miss a revocation."},
+	}),
 	on("Open MPI 5, ULFM", withULFM, []Quirk{
 		{Variable: "OMPI_MCA_coll", Value: "^han", mustMatch: true, Fault: "after a death, the han collectives give wrong sums across hosts"},
 		{Variable: "OMPI_MCA_async_mpi_finalize", Value: "1", mustMatch: true, Fault: "after a death, MPI_Finalize can hang"},
