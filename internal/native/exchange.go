@@ -2,11 +2,7 @@
 
 package native
 
-import (
-	"slices"
-
-	"github.com/mpiguard/mpiguard/internal/pin"
-)
+import "github.com/mpiguard/mpiguard/internal/pin"
 
 // These are the collectives that the runtime makes for itself.
 
@@ -14,7 +10,6 @@ var (
 	barrier, bcast      = PatternNamed("Barrier"), PatternNamed("Bcast")
 	allreduce, scan     = PatternNamed("Allreduce"), PatternNamed("Scan")
 	allgather, alltoall = PatternNamed("Allgather"), PatternNamed("Alltoall")
-	alltoallv           = PatternNamed("Alltoallv")
 )
 
 // Barrier is MPI_Barrier.
@@ -85,27 +80,4 @@ func Any(comm Handle, yes bool) (bool, error) {
 	vote := []bool{yes}
 	err := BeginCombine(comm, vote, LogicalOr).Wait()
 	return vote[0] && err == nil, err
-}
-
-// TransposeBytes gives parts[i] to rank i, and returns what each rank has given this one.
-func TransposeBytes(comm Handle, parts [][]byte) ([][]byte, error) {
-	sendCounts, total := make([]int, len(parts)), 0
-	for rank, part := range parts {
-		sendCounts[rank] = len(part)
-	}
-	counts := slices.Clone(sendCounts)
-	if err := Transpose(comm, len(parts), counts); err != nil {
-		return nil, err
-	}
-	for _, count := range counts {
-		total += count
-	}
-	whole := make([]byte, total)
-	k := Collective{Pattern: alltoallv, Send: BufferOf(slices.Concat(parts...)), SendCounts: sendCounts, Recv: BufferOf(whole), RecvCounts: counts}
-	err := k.Launch(comm, Blocking, make([]int32, ListsPerRank*len(parts)), new(Request))
-	got := make([][]byte, len(parts))
-	for rank, count := range counts {
-		got[rank], whole = whole[:count], whole[count:]
-	}
-	return got, err
 }
