@@ -36,7 +36,7 @@ func noteOpen(reqs []*Request, all, done bool, last *Request) (open *Request) {
 }
 
 func (r *Request) noteSource() {
-	defer r.hold().Unlock()
+	defer r.acquireLock().Unlock()
 	r.pending.Base.NoteReceived(r.pending.Call, r.native().Status().Source)
 }
 

@@ -49,7 +49,7 @@ func NewBatch(reqs ...*Request) (*Batch, error) {
 		}
 	}
 	for i, r := range reqs {
-		lock := r.hold()
+		lock := r.acquireLock()
 		b.natives[i], r.extras.batch, r.extras.native = r.own, b, &b.natives[i]
 		lock.Unlock()
 		b.bytes += r.pending.Bytes()
@@ -68,9 +68,9 @@ func (b *Batch) Wait(ctx context.Context) error {
 	for _, r := range b.requests {
 		r.noteWait(ctx)
 	}
-	if ctx != nil && core.TryLoose() {
+	if ctx != nil && core.TryObjectless() {
 		all := b.advance(native.Test | native.Spin)
-		if core.EndLoose(); all == allSucceeded {
+		if core.EndObjectless(); all == allSucceeded {
 			return nil
 		}
 	}
@@ -79,9 +79,9 @@ func (b *Batch) Wait(ctx context.Context) error {
 
 // Run is [Batch.Start] and [Batch.Wait] in one. Not collective; MPI_Startall and MPI_Waitall.
 func (b *Batch) Run(ctx context.Context) error {
-	if b != nil && !core.Checking() && core.TryLoose() {
+	if b != nil && !core.Checking() && core.TryObjectless() {
 		started, succeeded := b.runPlainly()
-		if core.EndLoose(); succeeded {
+		if core.EndObjectless(); succeeded {
 			return nil
 		} else if started {
 			return b.Wait(ctx)
@@ -102,7 +102,7 @@ func (b *Batch) runPlainly() (started, succeeded bool) {
 	b.lock.Lock()
 	defer b.lock.Unlock()
 	for _, r := range b.requests {
-		if r.state.Load() != resting || r.extras.failure != nil || r.pending.Call.IsCollective() {
+		if r.state.Load() != inactive || r.extras.failure != nil || r.pending.Call.IsCollective() {
 			return false, false
 		}
 	}
@@ -150,7 +150,7 @@ func (b *Batch) start(op *call.Op) error {
 			for i, r := range b.requests {
 				if err := r.rearm(); err != nil {
 					for _, armed := range b.requests[:i] {
-						armed.deactivate(resting)
+						armed.deactivate(inactive)
 					}
 					culprit = r
 					return err
@@ -177,7 +177,7 @@ func (b *Batch) advance(steps native.Steps) outcome {
 	all := allSucceeded
 	for i, r := range b.requests {
 		if r.state.Load() == active && b.natives[i].Done() {
-			r.finish(resting)
+			r.finish(inactive)
 		}
 		all = max(all, r.outcome())
 	}

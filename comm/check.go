@@ -47,7 +47,7 @@ func prepareSend(b *core.Base, buf native.Buffer, dest, tag int) error {
 		err = checkUse(audit.Use{Reads: touched(buf, dest)})
 	}
 	if err == nil {
-		label(b, buf, dest, tag)
+		sendTypeNote(b, buf, dest, tag)
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func checkEnvelope(b *core.Base, noun string, peer int, specialPeer bool, tag in
 		}
 	}
 	if !specialTag && uint(tag) > uint(core.MaxTag()) {
-		return core.Refuse(errhandler.ErrTag, "tag %s is outside 0..%d", core.Spell(tag), core.MaxTag())
+		return core.Refuse(errhandler.ErrTag, "tag %s is outside 0..%d", core.FormatRankOrTag(tag), core.MaxTag())
 	}
 	return nil
 }
@@ -99,21 +99,21 @@ func explainTruncation(err error, buf native.Buffer, got native.Status) error {
 	return err
 }
 
-func label(b *core.Base, buf native.Buffer, dest, tag int) {
+func sendTypeNote(b *core.Base, buf native.Buffer, dest, tag int) {
 	if audit.Comparing() && dest != ProcNull && peerlist.Peers().Has(int(b.Members[dest])) {
-		audit.Label(b.ID, int(b.Members[dest]), tag, buf)
+		audit.SendTypeNote(b.ID, int(b.Members[dest]), tag, buf)
 	}
 }
 
-func expectLabel(b *core.Base, buf native.Buffer, source int) {
+func expectTypeNote(b *core.Base, buf native.Buffer, source int) {
 	if buf.Len > 0 && source != ProcNull && source != b.Rank {
-		audit.ExpectLabel()
+		audit.ExpectTypeNote()
 	}
 }
 
-func verifyLabel(b *core.Base, buf native.Buffer, got native.Status) error {
+func verifyTypeNote(b *core.Base, buf native.Buffer, got native.Status) error {
 	if got.Bytes == 0 || !peerlist.Peers().Has(int(b.Members[got.Source])) {
 		return nil
 	}
-	return audit.VerifyLabel(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, b.Shared())
+	return audit.VerifyTypeNote(b.ID, int(b.Members[got.Source]), got.Tag, buf.Bytes()[:got.Bytes], buf.Type, b.Shared())
 }

@@ -138,5 +138,5 @@ func (c *Comm) Agree(local error) error {
 	if err != nil || agreed == nil {
 		return err
 	}
-	return core.Label(opAgree.Name, c.Name(), agreed)
+	return core.CallError(opAgree.Name, c.Name(), agreed)
 }

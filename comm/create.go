@@ -37,7 +37,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 	return c.derive(opSplit, func(b *core.Base) (native.Handle, error) {
 		switch {
 		case color != Undefined && uint(color) > math.MaxInt32:
-			return 0, core.Refuse(errhandler.ErrArg, "color %s is not Undefined, and is outside 0..%d", core.Spell(color), math.MaxInt32)
+			return 0, core.Refuse(errhandler.ErrArg, "color %s is not Undefined, and is outside 0..%d", core.FormatRankOrTag(color), math.MaxInt32)
 		case key < math.MinInt32 || key > math.MaxInt32:
 			return 0, core.Refuse(errhandler.ErrArg, "key %d is outside %d..%d", key, math.MinInt32, math.MaxInt32)
 		}

@@ -127,7 +127,7 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 			x.turn = turn{b.ID, b.Entered()}
 			err = k.Launch(b.Handle, form, lists, &request.own)
 		}
-		return request.enlist(err)
+		return request.register(err)
 	})
 	if err != nil {
 		return nil, err

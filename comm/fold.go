@@ -40,40 +40,40 @@ func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a
 		if err := prepareFold(b, k.Send, local); err != nil {
 			return err
 		}
-		result, err := climb(b, send, combine)
+		result, err := reduceUpTree(b, send, combine)
 		switch {
 		case err != nil:
 		case like.root == noRoot:
 			if b.Rank == 0 {
 				copy(recv, result)
 			}
-			err = native.Broadcast(b.Line(), recv, 0)
+			err = native.Broadcast(b.InternalComm(), recv, 0)
 		case b.Rank == root && root == 0:
 			copy(recv, result)
 		case b.Rank == 0:
-			err = native.Send(b.Line(), native.BufferOf(result), root, 0, native.Standard)
+			err = native.Send(b.InternalComm(), native.BufferOf(result), root, 0, native.Standard)
 		case b.Rank == root:
-			_, err = native.Recv(b.Line(), k.Recv, 0, 0)
+			_, err = native.Recv(b.InternalComm(), k.Recv, 0, 0)
 		}
-		return b.RevokeLineAfter(err)
+		return b.RevokeInternalCommAfter(err)
 	})
 }
 
 // prepareFold makes sure that no rank will be left waiting in the tree, whose messages have a communicator of their own.
 func prepareFold(b *core.Base, send native.Buffer, local error) error {
-	if err := b.EnsureLine(); err != nil {
+	if err := b.EnsureInternalComm(); err != nil {
 		return err
 	}
-	return b.Concur(local, "the length or type of send", send.Len, int(send.Type.Hash()))
+	return b.CompareArguments(local, "the length or type of send", send.Len, int(send.Type.Hash()))
 }
 
-// climb combines ever longer runs of ranks, and gives rank 0 the result.
-func climb[T any](b *core.Base, send []T, combine func(a, b T) T) ([]T, error) {
+// reduceUpTree combines ever longer runs of ranks, and gives rank 0 the result.
+func reduceUpTree[T any](b *core.Base, send []T, combine func(a, b T) T) ([]T, error) {
 	var theirs []T
 	ours := send
 	for distance := 1; distance < b.Size; distance *= 2 {
 		if b.Rank&distance != 0 {
-			return nil, native.Send(b.Line(), native.BufferOf(ours), b.Rank-distance, 0, native.Standard)
+			return nil, native.Send(b.InternalComm(), native.BufferOf(ours), b.Rank-distance, 0, native.Standard)
 		}
 		if b.Rank+distance >= b.Size {
 			continue
@@ -81,7 +81,7 @@ func climb[T any](b *core.Base, send []T, combine func(a, b T) T) ([]T, error) {
 		if theirs == nil {
 			ours, theirs = slices.Clone(send), make([]T, len(send))
 		}
-		if _, err := native.Recv(b.Line(), native.BufferOf(theirs), b.Rank+distance, 0); err != nil {
+		if _, err := native.Recv(b.InternalComm(), native.BufferOf(theirs), b.Rank+distance, 0); err != nil {
 			return nil, err
 		}
 		for i := range ours {

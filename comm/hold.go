@@ -21,7 +21,7 @@ func freeAfterRequests(b *core.Base) error {
 }
 
 func (r *Request) holdComm() {
-	defer r.hold().Unlock()
+	defer r.acquireLock().Unlock()
 	if !r.native().Done() || r.inProgress() || r.persistent && r.state.Load() != freed {
 		r.holdsComm = true
 		r.pending.Base.HoldHandle()

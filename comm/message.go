@@ -164,7 +164,7 @@ func prepareSendrecv(b *core.Base, out native.Buffer, dest, outTag int, in nativ
 	}
 	err := checkUse(audit.Use{Reads: out, Writes: in})
 	if err == nil {
-		label(b, out, dest, outTag)
+		sendTypeNote(b, out, dest, outTag)
 	}
 	return err
 }
@@ -222,7 +222,7 @@ func examine(b *core.Base, buf native.Buffer, got native.Status, err error) (nat
 	if err := checkWhole(got, buf.Type); err != nil || !audit.Comparing() {
 		return got, err
 	}
-	return got, verifyLabel(b, buf, got)
+	return got, verifyTypeNote(b, buf, got)
 }
 
 // accept describes the outcome of a receive into buf.

@@ -42,7 +42,7 @@ func BcastInit[T any](c *Comm, buf []T, root int) (*Request, error) {
 // order, so each has a communicator to itself.
 type restart struct {
 	call native.Collective
-	line native.Handle
+	comm native.Handle
 }
 
 func (r *Request) initCollective(k *native.Collective) error {
@@ -52,15 +52,15 @@ func (r *Request) initCollective(k *native.Collective) error {
 	if native.HasPersistentCollectives() && !avoidsLeak {
 		return k.Launch(b.Handle, native.Repeated, nil, &r.own)
 	}
-	line, err := b.DupLine()
-	r.extras.restart = &restart{*k, line}
+	internalComm, err := b.DupInternalComm()
+	r.extras.restart = &restart{*k, internalComm}
 	r.own.Rest()
 	return err
 }
 
 func (s *restart) end() {
 	if s != nil {
-		core.Discard(s.line)
+		core.Discard(s.comm)
 		*s = restart{}
 	}
 }
@@ -108,7 +108,7 @@ func (r *Request) rearm() error {
 		}
 		buf := r.buffer()
 		if r.extras.watch != nil && r.receives() {
-			buf = r.extras.watch.StandIn()
+			buf = r.extras.watch.Shadow()
 		}
 		if err := r.native().Post(p.Base.Handle, r.extras.mode, buf, p.Call.Peer(), p.Call.Tag()); err != nil {
 			return err
@@ -128,12 +128,12 @@ func (r *Request) beginRound() {
 	x := r.extras
 	x.turn.entered++
 	if x.restart != nil {
-		_ = x.restart.call.Launch(x.restart.line, native.Nonblocking, nil, r.native()) // The wait gets the failure.
+		_ = x.restart.call.Launch(x.restart.comm, native.Nonblocking, nil, r.native()) // The wait gets the failure.
 	}
 	switch what := r.pending.Call; what.Op().Role {
 	case call.Sends:
-		label(r.pending.Base, r.buffer(), what.Peer(), what.Tag())
+		sendTypeNote(r.pending.Base, r.buffer(), what.Peer(), what.Tag())
 	case call.Receives:
-		expectLabel(r.pending.Base, r.buffer(), what.Peer())
+		expectTypeNote(r.pending.Base, r.buffer(), what.Peer())
 	}
 }

@@ -71,7 +71,7 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 		if caller.Read(&p.Made); r.persistent {
 			p.FindUser()
 		}
-		err = r.enlist(err)
+		err = r.register(err)
 	}
 	if err != nil {
 		return nil, c.object().LeaveAndFail(what, slot, err)
@@ -87,7 +87,7 @@ func preparePost(b *core.Base, mode native.Mode, buf native.Buffer, peer, tag in
 		err = prepareSend(b, buf, peer, tag)
 	case native.Receiving:
 		if err = prepareRecv(b, buf, peer, tag); err == nil {
-			expectLabel(b, buf, peer)
+			expectTypeNote(b, buf, peer)
 		}
 	case native.Persistent:
 		err = checkSend(b, buf.Type, peer, tag)

@@ -51,52 +51,52 @@ func (r *Request) release() error {
 	return r.native().Free()
 }
 
-// unattended holds the detached requests, oldest first.
-var unattended struct {
+// detachedSends holds the detached requests, oldest first.
+var detachedSends struct {
 	sync.Mutex
 	requests []*Request
 	// testDue says that a timer will test them all.
 	testDue bool
 }
 
-// unattendedPoll bounds how long a detached send that has finished keeps its buffer.
-const unattendedPoll = 20 * time.Millisecond
+// detachedPoll bounds how long a detached send that has finished keeps its buffer.
+const detachedPoll = 20 * time.Millisecond
 
 // detach tests two requests for each one added, which keeps the list within twice the incomplete ones.
 func (r *Request) detach() {
-	unattended.Lock()
-	defer unattended.Unlock()
-	unattended.requests = append(unattended.requests, r)
-	testUnattended(2)
+	detachedSends.Lock()
+	defer detachedSends.Unlock()
+	detachedSends.requests = append(detachedSends.requests, r)
+	testDetached(2)
 }
 
-// testUnattended tests so many of the oldest, and leaves the rest to a timer. It needs the lock.
-func testUnattended(count int) {
+// testDetached tests so many of the oldest, and leaves the rest to a timer. It needs the lock.
+func testDetached(count int) {
 	err := core.UseMPI(func() error {
-		for range min(count, len(unattended.requests)) {
-			oldest := unattended.requests[0]
-			unattended.requests[0], unattended.requests = nil, unattended.requests[1:]
+		for range min(count, len(detachedSends.requests)) {
+			oldest := detachedSends.requests[0]
+			detachedSends.requests[0], detachedSends.requests = nil, detachedSends.requests[1:]
 			if !oldest.step(native.Test) {
-				unattended.requests = append(unattended.requests, oldest)
+				detachedSends.requests = append(detachedSends.requests, oldest)
 			}
 		}
 		return nil
 	})
 	switch {
-	case len(unattended.requests) == 0:
-		unattended.requests = nil
-	case err == nil && !unattended.testDue && !core.Serial(): // A serial program's own call would be refused during the test.
-		unattended.testDue = true
+	case len(detachedSends.requests) == 0:
+		detachedSends.requests = nil
+	case err == nil && !detachedSends.testDue && !core.Serial(): // A serial program's own call would be refused during the test.
+		detachedSends.testDue = true
 		// A long list waits longer, so that testing it takes a small share of the time.
-		time.AfterFunc(unattendedPoll+time.Duration(len(unattended.requests))*20*time.Microsecond, testAllUnattended)
+		time.AfterFunc(detachedPoll+time.Duration(len(detachedSends.requests))*20*time.Microsecond, testAllDetached)
 	}
 }
 
-func testAllUnattended() {
-	unattended.Lock()
-	defer unattended.Unlock()
-	unattended.testDue = false
-	testUnattended(len(unattended.requests))
+func testAllDetached() {
+	detachedSends.Lock()
+	defer detachedSends.Unlock()
+	detachedSends.testDue = false
+	testDetached(len(detachedSends.requests))
 }
 
 // tracked is a request as hang reports and Finalize see it.
@@ -108,20 +108,20 @@ func (t *tracked) Freed() bool { return t.state.Load() >= detached }
 
 func (t *tracked) Over() bool {
 	state := t.state.Load()
-	return state == freed || !t.persistent && (state == resting || state == complete)
+	return state == freed || !t.persistent && (state == inactive || state == complete)
 }
 
 func (t *tracked) Turn() hang.Position {
 	if !t.pending.Call.IsCollective() {
 		return hang.Position{ID: t.pending.Base.ID}
 	}
-	defer (*Request)(t).hold().Unlock()
+	defer (*Request)(t).acquireLock().Unlock()
 	return hang.Position{ID: t.extras.turn.id, Entered: t.extras.turn.entered}
 }
 
 func (t *tracked) InFlight(ask bool) bool {
 	r := (*Request)(t)
-	defer r.hold().Unlock()
+	defer r.acquireLock().Unlock()
 	if ask && r.inProgress() && !r.native().Done() {
 		_ = core.UseMPI(func() error { r.native().Advance(native.Test); return nil })
 	}
@@ -133,7 +133,7 @@ const arrivalLimit = 10 * time.Second
 
 func (t *tracked) End() error {
 	r := (*Request)(t)
-	lock := r.hold()
+	lock := r.acquireLock()
 	if !r.advance(native.Test) && r.receives() {
 		_ = r.cancel()
 		for began := time.Now(); !r.advance(native.Test|native.Spin) && time.Since(began) < arrivalLimit; {
@@ -154,7 +154,7 @@ func (t *tracked) End() error {
 
 func (t *tracked) Abandon() {
 	r := (*Request)(t)
-	defer r.hold().Unlock()
+	defer r.acquireLock().Unlock()
 	n := r.native()
 	if !n.Done() && !n.Advance(native.Test) {
 		if r.pending.Call.IsCollective() {

@@ -41,12 +41,12 @@ type Request struct {
 
 // The states of a request.
 const (
-	unborn   = iota
-	resting  // a wait or test has reported its outcome, or it was never started
-	active   // the library is working on it
-	complete // it has succeeded, and nobody has been told
-	failed   // it has failed, and nobody has been told
-	detached // it was freed while active, and may have failed since
+	uninitialized = iota
+	inactive      // a wait or test has reported its outcome, or it was never started
+	active        // the library is working on it
+	complete      // it has succeeded, and nobody has been told
+	failed        // it has failed, and nobody has been told
+	detached      // it was freed while active, and may have failed since
 	freed
 )
 
@@ -92,8 +92,8 @@ func (r *Request) comm() *Comm {
 	return core.OwnerOf[*Comm](r.pending.Base)
 }
 
-// hold locks the request, and returns the lock.
-func (r *Request) hold() *sync.Mutex {
+// acquireLock locks the request, and returns the lock.
+func (r *Request) acquireLock() *sync.Mutex {
 	if r.lock.Lock(); r.extras == nil || r.extras.batch == nil {
 		return &r.lock
 	}
@@ -133,8 +133,8 @@ func (r *Request) use() audit.Use {
 	return audit.Use{Reads: r.buffer()}
 }
 
-// enlist takes the outcome of the call that has made the native request.
-func (r *Request) enlist(err error) error {
+// register takes the outcome of the call that has made the native request.
+func (r *Request) register(err error) error {
 	switch {
 	case err != nil:
 		r.unpin()
@@ -147,7 +147,7 @@ func (r *Request) enlist(err error) error {
 		}
 		return err
 	case r.persistent:
-		r.state.Store(resting)
+		r.state.Store(inactive)
 	default:
 		r.activate()
 	}
@@ -199,7 +199,7 @@ func (r *Request) advance(steps native.Steps) bool {
 		if !x.comparison.Advance(steps) {
 			return false
 		}
-		if x.failure, x.comparison = x.comparison.Verdict(), nil; x.failure != nil {
+		if x.failure, x.comparison = x.comparison.Result(), nil; x.failure != nil {
 			r.pending.Base.Break()
 			r.explainLoss(x.failure)
 			r.pending.Base.NoteFailure(x.failure)
@@ -341,7 +341,7 @@ func (r *Request) cancel() error {
 // checkUsable refuses a request that is not nil, and takes no call.
 func (r *Request) checkUsable() error {
 	switch r.state.Load() {
-	case unborn:
+	case uninitialized:
 		return errNoRequest()
 	case detached, freed:
 		return core.Refuse(errhandler.ErrFreed, "the request was freed earlier")
@@ -360,7 +360,7 @@ func (r *Request) do(op *call.Op, work func() error) error {
 	}
 	err := core.Observed(op, &r.pending, func() error {
 		return core.UseMPI(func() error {
-			defer r.hold().Unlock()
+			defer r.acquireLock().Unlock()
 			if err := r.checkUsable(); err != nil {
 				return err
 			}

@@ -27,7 +27,7 @@ func WaitSome(ctx context.Context, reqs ...*Request) ([]int, error) {
 		var found int
 		err := repeat(ctx, opWaitSome, reqs, false, func(native.Steps) (done bool, refusal error) {
 			var open bool
-			sweep(reqs, native.Test, complete)
+			advanceAll(reqs, native.Test, complete)
 			found, open, refusal = firstComplete(reqs)
 			return found != Undefined || !open, refusal
 		})
@@ -75,7 +75,7 @@ func TestAll(reqs ...*Request) (done bool, err error) {
 		return true, nil
 	}
 	err = core.Observed(opTestAll, &first.pending, func() error {
-		return core.UseMPI(func() error { sweep(reqs, native.Test, complete); return nil })
+		return core.UseMPI(func() error { advanceAll(reqs, native.Test, complete); return nil })
 	})
 	switch {
 	case err != nil:

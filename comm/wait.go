@@ -28,9 +28,9 @@ var emptyStatus = Status{Source: AnySource, Tag: AnyTag}
 // request is then still pending. Not collective; MPI_Wait.
 func (r *Request) Wait(ctx context.Context) (Status, error) {
 	r.noteWait(ctx)
-	if r != nil && ctx != nil && core.TryLoose() {
+	if r != nil && ctx != nil && core.TryObjectless() {
 		status, succeeded := r.waitBriefly()
-		if core.EndLoose(); succeeded {
+		if core.EndObjectless(); succeeded {
 			return status, nil
 		}
 	}
@@ -49,16 +49,16 @@ func (r *Request) noteWait(ctx context.Context) {
 }
 
 func (r *Request) noteCollectiveWait(ctx context.Context) {
-	if ctx != nil && core.IsEndless(ctx) && r.state.Load() != resting {
+	if ctx != nil && core.IsEndless(ctx) && r.state.Load() != inactive {
 		turn := (*tracked)(r).Turn()
 		r.pending.Base.NoteWaited(turn.ID, turn.Entered)
 	}
 }
 
 func (r *Request) waitBriefly() (status Status, succeeded bool) {
-	lock := r.hold()
+	lock := r.acquireLock()
 	r.advance(native.Test | native.Spin)
-	if succeeded = r.state.CompareAndSwap(complete, resting); succeeded {
+	if succeeded = r.state.CompareAndSwap(complete, inactive); succeeded {
 		status = r.status()
 	}
 	lock.Unlock()
@@ -84,9 +84,9 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 	for _, r := range reqs {
 		r.noteWait(ctx)
 	}
-	if ctx != nil && core.TryLoose() {
-		all := sweep(reqs, native.Test|native.Spin, resting)
-		if core.EndLoose(); all == allSucceeded {
+	if ctx != nil && core.TryObjectless() {
+		all := advanceAll(reqs, native.Test|native.Spin, inactive)
+		if core.EndObjectless(); all == allSucceeded {
 			return nil
 		}
 	}
@@ -95,7 +95,7 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 		for len(open) > 0 && !open[0].isActive() {
 			open = open[1:]
 		}
-		return sweep(open, steps, resting) != someOpen
+		return advanceAll(open, steps, inactive) != someOpen
 	})
 }
 
@@ -139,7 +139,7 @@ func (r *Request) isFatal() bool {
 // returns its index. If there is none, or ctx ends, the index is [Undefined].
 // Not collective; MPI_Waitany.
 func WaitAny(ctx context.Context, reqs ...*Request) (int, Status, error) {
-	var taken verdict
+	var taken waitResult
 	found := Undefined
 	err := repeat(ctx, opWaitAny, reqs, false, func(native.Steps) (done bool, refusal error) {
 		for swept := false; ; swept = true {
@@ -151,7 +151,7 @@ func WaitAny(ctx context.Context, reqs ...*Request) (int, Status, error) {
 			} else if swept || !open {
 				return !open, refusal
 			} else {
-				sweep(reqs, native.Test, complete)
+				advanceAll(reqs, native.Test, complete)
 			}
 		}
 	})
@@ -170,7 +170,7 @@ func firstComplete(reqs []*Request) (index int, open bool, refusal error) {
 			continue
 		}
 		switch r.state.Load() {
-		case resting:
+		case inactive:
 		case active:
 			open = true
 		case complete, failed:
@@ -245,8 +245,8 @@ func awaitables(reqs []*Request) []core.Awaitable {
 	return open
 }
 
-// verdict is how a request has ended.
-type verdict struct {
+// waitResult is how a request has ended.
+type waitResult struct {
 	status  Status
 	failure error
 	// fresh says that the handler is yet to hear of the failure.
@@ -254,8 +254,8 @@ type verdict struct {
 }
 
 // take marks a request as reported, the index-th of count, and tells whether it had not been.
-func (r *Request) take(index, count int) (v verdict, first bool) {
-	defer r.hold().Unlock()
+func (r *Request) take(index, count int) (v waitResult, first bool) {
+	defer r.acquireLock().Unlock()
 	state := r.state.Load()
 	if state == active {
 		return v, false
@@ -264,13 +264,13 @@ func (r *Request) take(index, count int) (v verdict, first bool) {
 		r.extras.failure = r.name(index, count)
 	}
 	if first = v.fresh || state == complete; first {
-		r.state.Store(resting)
+		r.state.Store(inactive)
 	}
 	v.status, v.failure = r.status(), r.failure()
 	return v, first
 }
 
-func (r *Request) deliver(v verdict) (Status, error) {
+func (r *Request) deliver(v waitResult) (Status, error) {
 	if v.fresh {
 		return v.status, r.comm().object().Fail(r.pending.Call.Op().Name, v.failure)
 	}
@@ -288,7 +288,7 @@ func (r *Request) report(index, count int) (Status, error) {
 }
 
 func (r *Request) name(index, count int) error {
-	failure := core.Label(r.pending.Call.Op().Name, r.pending.Base.Name(), r.failure())
+	failure := core.CallError(r.pending.Call.Op().Name, r.pending.Base.Name(), r.failure())
 	which := "request"
 	if count > 1 {
 		which = fmt.Sprintf("request %d of 0..%d", index, count-1)

@@ -44,10 +44,10 @@ func abortJob(failure Error) {
 	}
 	stack := failure.Stack
 	failure.Stack = nil // The frames follow on lines of their own.
-	abort := ending.Verdict{Cause: exit.Error, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
-	if secondary, ok := failure.Err.(*ending.Aftermath); ok && secondary.InCleanup { //nolint:errorlint // Only the failed call itself counts.
+	abort := ending.Termination{Cause: exit.Error, Report: report.Format(failure.Error(), stack), Actor: `handler "fatal"`, Shared: failure.Ranks != nil}
+	if secondary, ok := failure.Err.(*ending.SecondaryError); ok && secondary.InCleanup { //nolint:errorlint // Only the failed call itself counts.
 		abort.Postpone()
 	} else {
-		abort.CarryOut()
+		abort.Abort()
 	}
 }

@@ -26,7 +26,7 @@ func (f *File) Close() error {
 		if b.Adopted {
 			return nil
 		}
-		_, err := f.convene(b, opClose, nil, 0)
+		_, err := f.checkSameCall(b, opClose, nil, 0)
 		return err
 	}, func(b *core.Base) error {
 		err := b.FreeHandle()
@@ -35,9 +35,9 @@ func (f *File) Close() error {
 			err = cmp.Or(err, os.Remove(f.path))
 		}
 		if !b.Adopted {
-			err = b.ShareError(b.Line(), err)
+			err = b.ShareError(b.InternalComm(), err)
 		}
-		return cmp.Or(err, b.FreeLine())
+		return cmp.Or(err, b.FreeInternalComm())
 	})
 }
 
@@ -105,24 +105,24 @@ type span struct{ least, most int64 }
 // the same outcome. Work is told the range of the ranks' values.
 func (f *File) collective(op *call.Op, value int64, check func() error, work func(*core.Base, span) error) error {
 	return f.object().Do(op.Plain(), func(b *core.Base) error {
-		values, err := f.convene(b, op, check(), value)
+		values, err := f.checkSameCall(b, op, check(), value)
 		if err != nil {
 			return err
 		}
 		b.Join()
-		defer b.NoteStranding(nil)
-		return b.ShareError(b.Line(), work(b, values))
+		defer b.NotePartialFailure(nil)
+		return b.ShareError(b.InternalComm(), work(b, values))
 	})
 }
 
-// convene checks that all ranks are in the same call, and that none has refused it.
-func (f *File) convene(b *core.Base, op *call.Op, refusal error, value int64) (values span, err error) {
-	if b.Line() == 0 {
+// checkSameCall checks that all ranks are in the same call, and that none has refused it.
+func (f *File) checkSameCall(b *core.Base, op *call.Op, refusal error, value int64) (values span, err error) {
+	if b.InternalComm() == 0 {
 		line, err := native.FileComm(b.Handle)
 		if err != nil {
 			return values, err
 		}
-		b.SetLine(line)
+		b.SetInternalComm(line)
 	}
 	highest := [...]int64{int64(op.Code), -int64(op.Code), value, -value, 0, 0}
 	if op == opClose {
@@ -131,19 +131,19 @@ func (f *File) convene(b *core.Base, op *call.Op, refusal error, value int64) (v
 	if refusal != nil {
 		highest[4] = 1
 	}
-	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+	if err := native.Combine(b.InternalComm(), highest[:], native.Max); err != nil {
 		return values, err
 	}
 	if highest[0] != -highest[1] {
-		comparison := (&audit.Signature{Op: op}).Compare(b.Line(), b.Rank, b.Members, true)
-		differ := core.Label("", "", comparison.Verdict())
+		comparison := (&audit.Signature{Op: op}).Compare(b.InternalComm(), b.Rank, b.Members, true)
+		differ := core.CallError("", "", comparison.Result())
 		if highest[5] != 0 { // That Close may have been deferred by an error.
-			differ.Err = ending.AftermathOf(differ.Err, false)
+			differ.Err = ending.MarkSecondary(differ.Err, false)
 		}
 		return values, differ
 	}
 	if highest[4] != 0 {
-		return values, b.ShareError(b.Line(), refusal)
+		return values, b.ShareError(b.InternalComm(), refusal)
 	}
 	return span{-highest[3], highest[2]}, nil
 }

@@ -51,11 +51,11 @@ func (t *transfer) writeGathered(b *core.Base, longest int64) error {
 
 func (t *transfer) handOver(b *core.Base, writer int) (written bool, err error) {
 	message := append(binary.NativeEndian.AppendUint64(nil, uint64(t.offset)), t.buf.Bytes()...)
-	if err := native.Send(b.Line(), native.BufferOf(message), writer, tagPart, native.Standard); err != nil {
+	if err := native.Send(b.InternalComm(), native.BufferOf(message), writer, tagPart, native.Standard); err != nil {
 		return false, err
 	}
 	answer := []bool{false}
-	_, err = native.Recv(b.Line(), native.BufferOf(answer), writer, tagPart)
+	_, err = native.Recv(b.InternalComm(), native.BufferOf(answer), writer, tagPart)
 	return answer[0], err
 }
 
@@ -63,7 +63,7 @@ func (t *transfer) handOver(b *core.Base, writer int) (written bool, err error) 
 func (t *transfer) writeForGroup(b *core.Base, ranks int, longest int64) (written bool, failure error) {
 	parts, inbox := []part{{0, t.offset, t.buf.Bytes()}}, make([]byte, offsetBytes+longest)
 	for i := 1; i < ranks; i++ {
-		status, err := native.Recv(b.Line(), native.BufferOf(inbox), b.Rank+i, tagPart)
+		status, err := native.Recv(b.InternalComm(), native.BufferOf(inbox), b.Rank+i, tagPart)
 		failure = cmp.Or(failure, err)
 		if err == nil && status.Bytes > offsetBytes {
 			parts = append(parts, part{i, int64(binary.NativeEndian.Uint64(inbox)), slices.Clone(inbox[offsetBytes:status.Bytes])})
@@ -78,7 +78,7 @@ func (t *transfer) writeForGroup(b *core.Base, ranks int, longest int64) (writte
 		}
 	}
 	for i := 1; i < ranks; i++ {
-		failure = cmp.Or(failure, native.Send(b.Line(), native.BufferOf(answers[i:i+1]), b.Rank+i, tagPart, native.Standard))
+		failure = cmp.Or(failure, native.Send(b.InternalComm(), native.BufferOf(answers[i:i+1]), b.Rank+i, tagPart, native.Standard))
 	}
 	return answers[0], failure
 }

@@ -39,7 +39,7 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		if err != nil {
 			return err
 		}
-		line, err := b.DupLine()
+		line, err := b.DupInternalComm()
 		if err != nil {
 			return err
 		}
@@ -50,15 +50,15 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		}
 		f.path, f.system = o.absolute, o.system
 		f.known.Store(o.size)
-		f.common.Base().SetLine(line)
+		f.common.Base().SetInternalComm(line)
 		if err = f.common.Open(f, id, opOpen.Name, name, family.Default()); err != nil {
 			f.system.close()
-			_ = f.common.Base().FreeLine() // Closing the library's file would take all ranks.
+			_ = f.common.Base().FreeInternalComm() // Closing the library's file would take all ranks.
 		}
 		return err
 	})
 	if (*core.Object[*comm.Comm])(c).Base().Interrupted(err) {
-		return nil, core.Label(opOpen.Name, name, err)
+		return nil, core.CallError(opOpen.Name, name, err)
 	}
 	if err != nil {
 		return nil, family.Fail(opOpen.Name, name, err)

@@ -26,10 +26,10 @@ func WriteOrdered[T any](f *File, buf []T) (int, error) {
 		// No rank writes before all have seen the size, of which a host may know only its own writes.
 		size, sizeErr := native.FileSize(b.Handle)
 		end, upTo := [...]int64{size}, [...]int64{int64(t.buf.Size())}
-		if err := b.ShareError(b.Line(), sizeErr); err != nil {
+		if err := b.ShareError(b.InternalComm(), sizeErr); err != nil {
 			return err
 		}
-		if err := cmp.Or(native.Combine(b.Line(), end[:], native.Max), native.CombineSoFar(b.Line(), upTo[:], native.Sum)); err != nil {
+		if err := cmp.Or(native.Combine(b.InternalComm(), end[:], native.Max), native.CombineSoFar(b.InternalComm(), upTo[:], native.Sum)); err != nil {
 			return err
 		}
 		t.offset = end[0] + upTo[0] - int64(t.buf.Size())

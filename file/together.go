@@ -22,7 +22,7 @@ func (t *transfer) runTogether(b *core.Base, longest int64) (err error) {
 	if !t.writes && b.Rank == 0 && len(t.view.Shape) > 0 {
 		highest[size], _ = native.FileSize(b.Handle) // After a failure each rank asks for itself.
 	}
-	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+	if err := native.Combine(b.InternalComm(), highest[:], native.Max); err != nil {
 		return err
 	}
 	t.size = highest[size]
@@ -41,7 +41,7 @@ func (t *transfer) runTogether(b *core.Base, longest int64) (err error) {
 	}
 	err = t.run(b, longest, true)
 	if err != nil {
-		b.NoteStranding(err)
+		b.NotePartialFailure(err)
 	}
 	return err
 }
@@ -68,10 +68,10 @@ func (t *transfer) reserve(b *core.Base) (safe bool, err error) {
 		start, end = t.view.place(t.offset), t.view.place(t.offset+int64(t.buf.Size())-1)+1
 	}
 	highest, spans := [...]int64{-start, end, -fileSizeLimit()}, []float64{float64(max(end-start, 0))}
-	if err := native.Combine(b.Line(), highest[:], native.Max); err != nil {
+	if err := native.Combine(b.InternalComm(), highest[:], native.Max); err != nil {
 		return false, err
 	}
-	if err := native.Combine(b.Line(), spans, native.Sum); err != nil {
+	if err := native.Combine(b.InternalComm(), spans, native.Sum); err != nil {
 		return false, err
 	}
 	first, last, limit := -highest[0], highest[1], -highest[2]
@@ -80,7 +80,7 @@ func (t *transfer) reserve(b *core.Base) (safe bool, err error) {
 		start, end = first, last*truth(b.Rank == 0)
 	}
 	reserved := []bool{end <= start || t.allocate(start, end)}
-	err = native.Combine(b.Line(), reserved, native.LogicalAnd)
+	err = native.Combine(b.InternalComm(), reserved, native.LogicalAnd)
 	return reserved[0] && last <= limit, err
 }
 

@@ -130,8 +130,8 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		failure = cmp.Or(failure, err)
 		if collective && left > int64(most) {
 			// A rank that has failed must not begin the next piece while the others are still in this one.
-			b.NoteStranding(failure)
-			failure = cmp.Or(failure, native.Barrier(b.Line()))
+			b.NotePartialFailure(failure)
+			failure = cmp.Or(failure, native.Barrier(b.InternalComm()))
 		}
 	}
 	if t.writes && failure != nil {
@@ -188,7 +188,7 @@ func (f *File) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	failure := core.Label("", "", err)
+	failure := core.CallError("", "", err)
 	var disk unix.Statfs_t
 	switch {
 	case f.path != "" && unix.Statfs(filepath.Dir(f.path), &disk) == nil && disk.Blocks > 0 && disk.Bavail == 0:

@@ -36,11 +36,11 @@ func (j *job) warnOfSlowNetwork() error {
 	return nil
 }
 
-func warnOfLapsedCures() {
+func warnOfMissingCures() {
 	var lapsed []string
 	advice := ""
 	for _, quirk := range native.Quirks() {
-		why := quirk.Lapse()
+		why := quirk.WhyNotCured()
 		if why == "" {
 			continue
 		}

@@ -24,14 +24,14 @@ func (j *job) armFaults() error {
 		return err
 	}
 	inject.Arm(j.faults, j.run.Attempt)
-	return inject.Strike(inject.Init)
+	return inject.FireIfDue(inject.Init)
 }
 
 // warnOfIdleFaults tells of those that were for this attempt or a later one, and that have fired on no rank.
 func (j *job) warnOfIdleFaults() error {
 	dead, speaks := event.Dead(), event.IsLowestAlive()
 	for _, f := range j.faults {
-		idle, err := j.vote(!f.Fired() && !slices.ContainsFunc(dead, f.Aims))
+		idle, err := j.vote(!f.Fired() && !slices.ContainsFunc(dead, f.Targets))
 		if err != nil {
 			return err
 		}

@@ -57,7 +57,7 @@ func Finalize() error {
 }
 
 func errFinalizeAborted() error {
-	return core.Label("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
+	return core.CallError("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
 }
 
 func finalizeForOwner() {
@@ -73,8 +73,8 @@ var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
 var finishing sync.Mutex
 
 func (f finish) run() error {
-	if ending.InAwaited() {
-		return core.Label("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
+	if ending.InHook() {
+		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
 	finishing.Lock()
 	defer finishing.Unlock()
@@ -82,18 +82,18 @@ func (f finish) run() error {
 	f.job, f.panicking = life.job, report.Panicking()
 	life.Unlock()
 	if f.job == nil || ending.Current() == ending.Ended {
-		return core.Label("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
+		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
 	if f.panicking && core.Aborting() {
 		panic(errLeftAlone)
 	}
-	if err := inject.Strike(inject.Finalize); err != nil {
-		return core.Label("Finalize", "", err)
+	if err := inject.FireIfDue(inject.Finalize); err != nil {
+		return core.CallError("Finalize", "", err)
 	}
 	ending.Enter(ending.Finishing)
 	if err := f.quiesce(); err != nil {
 		ending.Enter(ending.Running)
-		return core.Label("Finalize", "", err)
+		return core.CallError("Finalize", "", err)
 	}
 	stack := report.Stack()
 	ticket := objectOf(world).Base().BeginWhole(opFinalize.Plain())
@@ -110,11 +110,11 @@ func (f finish) run() error {
 
 // together takes the steps in which the other ranks count on this one, so a failure ends the job.
 func (f finish) together(stack []uintptr) {
-	for _, step := range []func() error{f.runFinalCallbacks, f.meet, f.judgeDeaths, core.FinishBackground, f.warnOfIdleFaults, f.retire} {
+	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, core.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
 		if err := step(); err != nil {
-			core.AbortWith(exit.Error, core.Label("Finalize", "", err), stack, finalizeActor)
+			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), stack, finalizeActor)
 		}
-		ending.Conclude()
+		ending.CompleteAbort()
 	}
 }
 
@@ -150,12 +150,12 @@ func (f finish) quiesce() error {
 		text := report.Format("panic, and Finalize cannot go on", report.Stack())
 		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
 	}
-	peer.Hurry()
+	peer.PollFaster()
 	f.await(core.AwaitOverdue)
-	ending.Awaited(func() {
+	ending.RunAsHook(func() {
 		for hook := nextHook(); hook != nil; hook = nextHook() {
 			if err := hook(); err != nil {
-				core.AbortWith(exit.Error, core.Label("OnFinalize", "", err), report.Stack(), finalizeActor)
+				core.AbortWith(exit.Error, core.CallError("OnFinalize", "", err), report.Stack(), finalizeActor)
 			}
 		}
 	})
@@ -176,8 +176,8 @@ func nextHook() func() error {
 	return hook
 }
 
-// meet waits until every rank is here and has handled every event.
-func (f finish) meet() (err error) {
+// awaitAllRanks waits until every rank is here and has handled every event.
+func (f finish) awaitAllRanks() (err error) {
 	if f.hasOthers && f.panicking {
 		panic(errLeftAlone)
 	}
@@ -185,7 +185,7 @@ func (f finish) meet() (err error) {
 	f.await(func() {
 		// A handler may answer a notice with another, so vote until none is new.
 		for before, calm := ^uint64(0), false; !calm && err == nil; {
-			sent := event.AwaitCalm()
+			sent := event.AwaitIdle()
 			calm, err = f.vote(sent == before)
 			before = sent
 		}
@@ -193,19 +193,19 @@ func (f finish) meet() (err error) {
 	return err
 }
 
-func (f finish) judgeDeaths() error {
+func (f finish) checkDeaths() error {
 	switch {
 	case !native.ULFM():
 	case f.Peers:
-		return event.JudgeDeaths(f.private)
+		return event.CheckDeaths(f.private)
 	default:
-		event.JudgeDeathsAlone()
+		event.CheckDeathsAlone()
 	}
 	return nil
 }
 
-// retire ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
-func (f finish) retire() (err error) {
+// closeObjects ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
+func (f finish) closeObjects() (err error) {
 	leak.EndRequests()
 	ending.TearDownThrough(ending.StopWatchdog)
 	peer.Close()
@@ -218,7 +218,7 @@ func (f finish) retire() (err error) {
 	leak.Report()
 	core.HandBack()
 	leak.FreeWindows()
-	ending.Conclude()
+	ending.CompleteAbort()
 	f.endsEverywhere, err = f.vote(!f.adopted || f.forOwner)
 	return err
 }

@@ -79,7 +79,7 @@ func Init(opts ...Option) error {
 	j := &job{adopted: native.Initialized(), run: flight.RunOf(os.Getenv)}
 	if err := j.start(opts); err != nil {
 		j.giveUp()
-		return core.Label("Init", "", err)
+		return core.CallError("Init", "", err)
 	}
 	life.job = j
 	return nil
@@ -105,7 +105,7 @@ func (j *job) start(opts []Option) (err error) {
 	report.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
-		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.greetPeers,
+		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.shareSettings,
 		j.dropNeedlessGuard, j.warnOfSlowNetwork, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
@@ -115,7 +115,7 @@ func (j *job) start(opts []Option) (err error) {
 	launcher.CloseInheritedOnExec()
 	j.warn()
 	if j.recorderFailure != nil {
-		recorder.Complain(j.ReportDir, j.recorderFailure)
+		recorder.WarnUnrecorded(j.ReportDir, j.recorderFailure)
 	}
 	launcher.Run(sentinelLine(""))
 	inForce.Store(j.Settings)
@@ -178,7 +178,7 @@ func (j *job) startOnOwnThread() error {
 	ending.At(ending.FinalizeLibrary, func() {
 		close(finish)
 		if err := <-results; err != nil {
-			core.AbortWith(exit.Error, core.Label("Finalize", "", err), nil, "mpi.Finalize")
+			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), nil, "mpi.Finalize")
 		}
 	})
 	return nil

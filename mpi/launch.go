@@ -71,7 +71,7 @@ func (j *job) warn() {
 	if j.HangTimeout > 0 && !peer.Running() {
 		report.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
 	}
-	warnOfLapsedCures()
+	warnOfMissingCures()
 }
 
 // Environ is os.Environ without the variables that tie a process to this job,

@@ -65,7 +65,7 @@ func Library() LibraryInfo {
 	info := LibraryInfo{Vendor: linked.Vendor, Version: linked.Version, Path: linked.Path}
 	_ = core.UseMPI(func() error { info.ThreadLevel = native.ThreadLevel(); return nil })
 	for _, q := range native.Quirks() {
-		quirk := Quirk{Fault: q.Fault, Cured: q.Lapse() == ""}
+		quirk := Quirk{Fault: q.Fault, Cured: q.WhyNotCured() == ""}
 		if q.Variable != "" {
 			quirk.Setting = q.Variable + "=" + q.Value
 		}

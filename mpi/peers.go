@@ -23,8 +23,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// greeting is what the first peer tells the others at Init.
-type greeting struct {
+// initMessage is what the first peer tells the others at Init.
+type initMessage struct {
 	Settings []param.Value
 	Job      string
 	Run      flight.Run
@@ -124,16 +124,16 @@ func (j *job) nameProgram() error {
 	return nil
 }
 
-// greetPeers takes over the first peer's settings: a launcher may not pass the environment on to other hosts.
-func (j *job) greetPeers() error {
+// shareSettings takes over the first peer's settings: a launcher may not pass the environment on to other hosts.
+func (j *job) shareSettings() error {
 	if !j.Peers {
 		return nil
 	}
-	data, err := native.BroadcastBytes(j.private, wire.Encode(greeting{j.Values, flight.NewJob(time.Now(), os.Getpid()) + j.run.Suffix(), j.run}), 0)
+	data, err := native.BroadcastBytes(j.private, wire.Encode(initMessage{j.Values, flight.NewJob(time.Now(), os.Getpid()) + j.run.Suffix(), j.run}), 0)
 	if err != nil {
 		return err
 	}
-	first, err := wire.Decode[greeting](data)
+	first, err := wire.Decode[initMessage](data)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 		}
 		ending.At(ending.CloseRecorderLate, r.Close)
 	}
-	ending.Summon(func(v ending.Verdict, alone bool) {
+	ending.SetEndHook(func(v ending.Termination, alone bool) {
 		state := flight.Failed
 		if alone {
 			state = flight.Dying

@@ -64,7 +64,7 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 		err = fmt.Errorf("%w: %w", err, cause)
 	}
 	start := []uintptr{reflect.ValueOf(fn).Pointer() + 1}
-	if core.Conclude(err, start, runActor); err != nil {
+	if core.HandleReturn(err, start, runActor); err != nil {
 		core.AbortWith(exit.Error, err, start, runActor)
 	}
 	if err := (finish{}).run(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
@@ -79,8 +79,8 @@ func Abort(status int, cause error) {
 	if cause == nil {
 		cause = errors.New("aborted with no cause given")
 	}
-	if core.Aborting() && group.IsAftermath(cause) {
-		ending.Conclude() // The first cause is being reported already.
+	if core.Aborting() && group.IsSecondary(cause) {
+		ending.CompleteAbort() // The first cause is being reported already.
 	}
 	core.AbortWith(exit.ByError.WithStatus(status), cause, report.Stack(), "mpi.Abort")
 }
@@ -103,7 +103,7 @@ func abortUnstarted(err error) {
 	runtime.LockOSThread()
 	if checkBuild() == nil && !native.Finalized() && (native.Initialized() || native.Init() == nil) {
 		_ = joinLauncher()
-		ending.Use(ending.Means{EndJob: launcher.EndJob})
+		ending.SetAbortFuncs(ending.AbortFuncs{EndJob: launcher.EndJob})
 	}
 	if report.Rank() != peerlist.Peers().First() {
 		time.Sleep(deadline.Unwind) // The first rank most likely has the same to say.

@@ -36,10 +36,10 @@ func (j *job) startSentinel() error {
 		where += " (" + srunAdvice() + ")"
 	}
 	launcher.Begin(sentinelLine(where), j.run.EarlyList())
-	ending.Use(ending.Means{EndJob: launcher.EndJob, Relay: peer.Relay, SayAtExit: launcher.Reword})
-	ending.At(ending.DismissSentinel, func() {
+	ending.SetAbortFuncs(ending.AbortFuncs{EndJob: launcher.EndJob, Relay: peer.Relay, SayAtExit: launcher.SetMessage})
+	ending.At(ending.StopSentinel, func() {
 		launcher.Finish()
-		ending.Use(ending.Means{})
+		ending.SetAbortFuncs(ending.AbortFuncs{})
 	})
 	return nil
 }

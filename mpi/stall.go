@@ -73,14 +73,14 @@ func stallOfInit(peers peerlist.List) string {
 
 // watchEnd says once why Finalize takes long. The foreign ranks may have work left, so only their failure ends the job.
 func (j *job) watchEnd() (stop func()) {
-	launcher.Reword(strings.TrimSuffix(report.Format("ended inside Finalize", nil), "\n"))
+	launcher.SetMessage(strings.TrimSuffix(report.Format("ended inside Finalize", nil), "\n"))
 	foreign := peerlist.Foreign()
 	if foreign == nil {
 		return func() {}
 	}
 	awaitsForeign.Store(true)
 	if native.ULFM() {
-		ending.At(ending.JudgeForeignEnds, event.WatchForeignEnds())
+		ending.At(ending.CheckForeignEnds, event.WatchForeignEnds())
 	}
 	if j.HangReport == 0 || !j.isFirst() {
 		return func() {}

@@ -90,8 +90,8 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 				err = access.Run(b.Handle, buf, target, displacement, combine)
 			}
 		default:
-			what := footprint{Name: op.Name, Access: access, Op: combine, Start: offset, End: offset + buf.Len, Origin: report.Rank()}
-			err = e.holdBack(heldAccess{footprint: what, buf: buf, target: target, at: displacement})
+			what := accessRange{Name: op.Name, Access: access, Op: combine, Start: offset, End: offset + buf.Len, Origin: report.Rank()}
+			err = e.holdBack(heldAccess{accessRange: what, buf: buf, target: target, at: displacement})
 		}
 		e.Unlock()
 		if err != nil || !fetches {

@@ -14,8 +14,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// footprint is what an access does to its target's elements, from Start up to End.
-type footprint struct {
+// accessRange is what an access does to its target's elements, from Start up to End.
+type accessRange struct {
 	Name, Place string
 	Access      native.Access
 	Op          native.Op
@@ -23,7 +23,7 @@ type footprint struct {
 	Origin      int
 }
 
-func (f footprint) String() string {
+func (f accessRange) String() string {
 	if f.Access == native.Accumulate {
 		return fmt.Sprintf("the %s (%v) of rank %d at %s", f.Name, f.Op, f.Origin, f.Place)
 	}
@@ -33,33 +33,33 @@ func (f footprint) String() string {
 // findConflicts ends a fence's epoch under check=strict: every rank looks at what is
 // about to be done to its memory. It is collective, and gives all the same answer.
 func (w *Win) findConflicts(b *core.Base, accesses []heldAccess) (conflict, err error) {
-	byTarget, messages := map[int][]footprint{}, map[int][]byte{}
+	byTarget, messages := map[int][]accessRange{}, map[int][]byte{}
 	for _, a := range accesses {
 		if a.inFenceEpoch {
-			byTarget[a.target] = append(byTarget[a.target], a.footprint)
+			byTarget[a.target] = append(byTarget[a.target], a.accessRange)
 		}
 	}
-	for target, footprints := range byTarget {
-		messages[target] = wire.Encode(footprints)
+	for target, ranges := range byTarget {
+		messages[target] = wire.Encode(ranges)
 	}
-	received, err := boxes.Line{Handle: b.Line(), Rank: b.Rank, Size: b.Size}.DeliverBytes(messages)
+	received, err := boxes.CommTeam{Handle: b.InternalComm(), Rank: b.Rank, Size: b.Size}.DeliverBytes(messages)
 	if err != nil {
-		return nil, b.RevokeLineAfter(err)
+		return nil, b.RevokeInternalCommAfter(err)
 	}
-	var incoming []footprint
+	var incoming []accessRange
 	for _, message := range received {
-		footprints, _ := wire.Decode[[]footprint](message)
-		incoming = append(incoming, footprints...)
+		ranges, _ := wire.Decode[[]accessRange](message)
+		incoming = append(incoming, ranges...)
 	}
-	return b.Agree(b.Line(), cmp.Or(conflictAmong(incoming), w.conflictWithStores(incoming)))
+	return b.Agree(b.InternalComm(), cmp.Or(conflictAmong(incoming), w.conflictWithStores(incoming)))
 }
 
 // conflictAmong allows Gets to overlap, and Accumulates of one operation.
-func conflictAmong(footprints []footprint) error {
-	slices.SortStableFunc(footprints, func(a, b footprint) int { return cmp.Compare(a.Start, b.Start) })
+func conflictAmong(ranges []accessRange) error {
+	slices.SortStableFunc(ranges, func(a, b accessRange) int { return cmp.Compare(a.Start, b.Start) })
 	// Those that reach into the next one do not conflict, so the farthest stands for all.
-	var farthest footprint
-	for _, f := range footprints {
+	var farthest accessRange
+	for _, f := range ranges {
 		if f.Start < farthest.End && (f.Access == native.Put || f.Access != farthest.Access || f.Op != farthest.Op) {
 			return core.Refuse(errhandler.ErrRMAConflict, "%v and %v both use this rank's element %d between two fences", farthest, f, f.Start)
 		}
@@ -70,9 +70,9 @@ func conflictAmong(footprints []footprint) error {
 	return nil
 }
 
-func (w *Win) conflictWithStores(footprints []footprint) error {
+func (w *Win) conflictWithStores(ranges []accessRange) error {
 	size, now := w.element.Size(), w.ownBytes()
-	for _, f := range footprints {
+	for _, f := range ranges {
 		if !bytes.Equal(now[f.Start*size:f.End*size], w.atFence[f.Start*size:f.End*size]) {
 			return core.Refuse(errhandler.ErrRMAConflict, "%v uses elements %d to %d, to which this rank has stored since its last Fence", f, f.Start, f.End-1)
 		}

@@ -100,8 +100,8 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 		id.Handle = w.own.Win
 		w.common.Base().EndEpochs = func() { w.epochs.endAll(id.Handle) }
 		if b.Scope != nil && native.ULFM() || core.Strict() && b.AmongPeers() {
-			line, err := b.DupLine()
-			if w.common.Base().SetLine(line); err != nil {
+			line, err := b.DupInternalComm()
+			if w.common.Base().SetInternalComm(line); err != nil {
 				w.keepPinned()
 				return err
 			}
@@ -109,7 +109,7 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 		w.common.Base().Forget = w.unpin
 		if err = w.common.Open(w, id, op.Name, "", family.Default()); err != nil {
 			w.keepPinned() // Freeing the library's window would take all ranks.
-			_ = w.common.Base().FreeLine()
+			_ = w.common.Base().FreeInternalComm()
 		}
 		return err
 	})

@@ -149,7 +149,7 @@ func (e *epochs) checkFenceClosed(b *core.Base, op string) error {
 func (e *epochs) checkClosed(b *core.Base, op string) error {
 	e.Lock()
 	defer e.Unlock()
-	if b.Line() != 0 && native.ULFM() && native.Revoked(b.Line()) {
+	if b.InternalComm() != 0 && native.ULFM() && native.Revoked(b.InternalComm()) {
 		return nil // An interrupted epoch is no mistake, and the meeting gives the cause.
 	}
 	if err := e.checkUnlocked(op); err != nil {

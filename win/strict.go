@@ -18,9 +18,9 @@ import (
 
 // heldAccess is an access that the library has not been given yet.
 type heldAccess struct {
-	footprint
+	accessRange
 	buf          native.Buffer
-	seal         audit.Seal
+	checksum     audit.BufferChecksum
 	target, at   int
 	inFenceEpoch bool
 }
@@ -52,7 +52,7 @@ func (e *epochs) holdBack(a heldAccess) error {
 		return err
 	}
 	a.use().Claim()
-	a.seal, a.Place, a.inFenceEpoch = audit.SealOf(a.buf), report.Caller(report.Stack()).Place, e.fence == held
+	a.checksum, a.Place, a.inFenceEpoch = audit.ChecksumOf(a.buf), report.Caller(report.Stack()).Place, e.fence == held
 	t := e.at(a.target)
 	t.heldBack = append(t.heldBack, a)
 	return nil
@@ -74,7 +74,7 @@ func (e *epochs) takeHeldBack(rank int) (taken []heldAccess) {
 // issue hands the accesses to the library. A mistake does not stop that, and a failure does.
 func issue(win native.Handle, accesses []heldAccess) (mistake, failure error) {
 	for _, a := range accesses {
-		if a.use().Release(); mistake == nil && a.seal.Verify() != nil {
+		if a.use().Release(); mistake == nil && a.checksum.Verify() != nil {
 			mistake = core.Refuse(errhandler.ErrBuffer, "the buffer of the %s at %s was written before the access was complete", a.Name, a.Place)
 		}
 	}

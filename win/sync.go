@@ -181,7 +181,7 @@ func (w *Win) synchronize(b *core.Base, sync native.Sync, target int, begin func
 	if compares {
 		conflict, err = w.findConflicts(b, heldBack)
 	} else if sync == native.Fence {
-		err = meet(b)
+		err = interruptibleBarrier(b)
 	}
 	if heldBack != nil {
 		var failure error

@@ -111,23 +111,23 @@ func (w *Win) Free() error {
 		if err := w.epochs.checkClosed(b, "Free"); err != nil {
 			return err
 		}
-		return meet(b)
+		return interruptibleBarrier(b)
 	}, func(b *core.Base) error {
 		if b.Adopted {
 			w.keepPinned() // Its owner may yet complete our accesses.
 		} else {
 			defer w.unpin()
 		}
-		return cmp.Or(b.FreeHandle(), b.FreeLine())
+		return cmp.Or(b.FreeHandle(), b.FreeInternalComm())
 	})
 }
 
-// meet lets ulfm.Run interrupt a collective, which the library's own wait on a window would not.
-func meet(b *core.Base) error {
-	if b.Line() == 0 || b.Scope == nil {
+// interruptibleBarrier lets ulfm.Run interrupt a collective, which the library's own wait on a window would not.
+func interruptibleBarrier(b *core.Base) error {
+	if b.InternalComm() == 0 || b.Scope == nil {
 		return nil
 	}
-	return native.Barrier(b.Line())
+	return native.Barrier(b.InternalComm())
 }
 
 func (w *Win) takePins() []*pin.Pin {

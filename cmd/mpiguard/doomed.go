@@ -31,7 +31,7 @@ func lookAtRecords(run flight.Run, sights chan<- sight, over <-chan struct{}) {
 		began := time.Now()
 		seen := sight{diedInInit: run.DiedInInit()}
 		for _, job := range run.Jobs() {
-			seen.jobs = append(seen.jobs, jobSight{job.Name, job.Doomed(), job.Finished(), job.LauncherOn(report.Host()), job.Size()})
+			seen.jobs = append(seen.jobs, jobSight{job.Name, job.CannotSucceed(), job.Finished(), job.LauncherOn(report.Host()), job.Size()})
 		}
 		// With many hosts a look takes long, and must not keep the file system busy.
 		pause := min(max(deadline.Look, 20*time.Since(began)), time.Minute)

@@ -55,13 +55,13 @@ func run(args []string) (status int, err error) {
 	return last.status, err
 }
 
-// runAttempts returns the verdict on the last one.
-func (s *supervisor) runAttempts(dir string) (verdict, error) {
+// runAttempts returns the result on the last one.
+func (s *supervisor) runAttempts(dir string) (jobResult, error) {
 	allowed := s.restarts
 	for run := (flight.Run{Dir: dir, ID: rand.Text()[:8], Attempt: 1}); ; run.Attempt++ {
 		v, err := s.attempt(run)
 		if err != nil {
-			return verdict{status: startStatus(err)}, err
+			return jobResult{status: startStatus(err)}, err
 		}
 		if v.saved && allowed/earnedFactor < s.restarts {
 			allowed++

@@ -85,7 +85,7 @@ type attempt struct {
 	signal syscall.Signal
 }
 
-func (s *supervisor) attempt(run flight.Run) (verdict, error) {
+func (s *supervisor) attempt(run flight.Run) (jobResult, error) {
 	defer run.Remove()
 	run.Post(s.posted)
 	run.PostDeaths(s.deaths)
@@ -94,12 +94,12 @@ func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, commandAttributes()
 	stdin, release, err := s.input.fromTheStart()
 	if err != nil {
-		return verdict{}, err
+		return jobResult{}, err
 	}
 	defer release()
 	cmd.Stdin = stdin
 	if err := cmd.Start(); err != nil {
-		return verdict{}, err
+		return jobResult{}, err
 	}
 	command, _ := launcher.Find(cmd.Process.Pid)
 	a := &attempt{
@@ -112,7 +112,7 @@ func (s *supervisor) attempt(run flight.Run) (verdict, error) {
 		a.status, a.signal = exit.StatusOf(wait.Signal()), wait.Signal()
 	}
 	a.finishEndings()
-	v := a.judge(a.awaitLastWords())
+	v := a.classify(a.awaitLastWords())
 	if v.failed {
 		a.endLeftovers()
 	}

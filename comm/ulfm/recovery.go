@@ -30,8 +30,8 @@ type recovery struct {
 	current atomic.Pointer[attempt]
 	// alive counts the latest attempt's ranks.
 	alive int
-	// seats are the latest attempt's, and toldSeats those at the last announcement.
-	seats, toldSeats []int32
+	// workers are the latest attempt's, and toldWorkers those at the last announcement.
+	workers, toldWorkers []int32
 	// announced counts the deaths that a line has told of.
 	announced int
 }
@@ -54,10 +54,10 @@ const (
 func (r *recovery) died(e event.Event) {
 	switch a := r.current.Load(); {
 	case a == nil:
-	case slices.Contains(a.seats, int32(e.Source)):
+	case slices.Contains(a.workers, int32(e.Source)):
 		a.interrupt(e.Err)
 	case slices.Contains(a.base.Members, int32(e.Source)):
-		event.Forgive(e.Source) // Nobody needs a spare that has no seat.
+		event.Forgive(e.Source) // Nobody needs a spare that is no worker.
 	}
 }
 
@@ -73,9 +73,9 @@ func (r *recovery) regroup(ctx context.Context) error {
 	}
 	next.base = objectOf(next.all).Base()
 	if next.base.Size < r.alive {
-		r.alive, r.seats = next.base.Size, reseat(r.seats, next.base.Members)
+		r.alive, r.workers = next.base.Size, replaceDead(r.workers, next.base.Members)
 	}
-	next.seats = r.seats
+	next.workers = r.workers
 	next.ctx, next.cancel = context.WithCancelCause(ctx)
 	r.close()
 	r.current.Store(next)
@@ -115,16 +115,16 @@ func (r *recovery) dead() []int {
 func (r *recovery) announce() {
 	b, dead := r.current.Load().base, r.dead()
 	if len(dead) > r.announced && b.Rank == 0 {
-		text := fmt.Sprintf("ulfm.Run has recovered, and goes on with %d ranks and without %v", len(r.seats), hang.RanksOf(dead...))
-		wasSeated := setOf(r.toldSeats)
-		for seat, rank := range r.seats {
+		text := fmt.Sprintf("ulfm.Run has recovered, and goes on with %d ranks and without %v", len(r.workers), hang.RanksOf(dead...))
+		wasSeated := setOf(r.toldWorkers)
+		for seat, rank := range r.workers {
 			if !wasSeated[rank] {
 				text += fmt.Sprintf(", and with the spare %d as rank %d", rank, seat)
 			}
 		}
 		fmt.Fprint(os.Stderr, report.Format(text+", at "+report.Now(), nil))
 	}
-	r.announced, r.toldSeats = len(dead), r.seats
+	r.announced, r.toldWorkers = len(dead), r.workers
 }
 
 func (a *attempt) run(fn func(context.Context, *comm.Comm) error) error {
@@ -179,8 +179,8 @@ func (a *attempt) interrupted(err error) bool {
 	return core.IsLoss(err) || a.base.Scope.Broken.Load() || errors.Is(err, context.Canceled) && core.IsLoss(context.Cause(a.ctx))
 }
 
-// judge ends the current attempt on all survivors alike, and prepares the next.
-func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
+// endAttempt ends the current attempt on all survivors alike, and prepares the next.
+func (r *recovery) endAttempt(ctx context.Context, failure error) (int32, error) {
 	a := r.current.Load()
 	flags := int32(complete | noError)
 	if core.IsLoss(failure) {
@@ -207,7 +207,7 @@ func (r *recovery) judge(ctx context.Context, failure error) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !sameRanks(r.seats, a.seats) {
+	if !sameRanks(r.workers, a.workers) {
 		flags &^= complete
 	}
 	a.base.Scope.Completed.Store(flags&complete != 0)
@@ -227,15 +227,15 @@ func (r *recovery) share(ctx context.Context, failure error) error {
 			agreed, err = b.Agree(b.Handle, failure)
 			return err
 		})
-		outcome, err := r.judge(ctx, err)
+		outcome, err := r.endAttempt(ctx, err)
 		switch {
 		case err != nil:
 			return err
 		case outcome&complete == 0 && outcome&noError != 0:
 		case agreed == nil:
-			return core.Label(opRun.Name, work.Name(), core.Refuse(errhandler.ErrProcFailed, "a rank failed, and died before it could say why"))
+			return core.CallError(opRun.Name, work.Name(), core.Refuse(errhandler.ErrProcFailed, "a rank failed, and died before it could say why"))
 		default:
-			return core.Label(opRun.Name, work.Name(), agreed)
+			return core.CallError(opRun.Name, work.Name(), agreed)
 		}
 	}
 }

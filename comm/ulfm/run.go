@@ -57,11 +57,11 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 		return err
 	}
 	members := objectOf(c).Base().Members
-	seats := members[:len(members)-config.Spares]
+	workers := members[:len(members)-config.Spares]
 	if !Available() {
-		return runOnce(ctx, c, seats, fn)
+		return runOnce(ctx, c, workers, fn)
 	}
-	r := &recovery{parent: c, handler: c.Errhandler(), alive: len(members), seats: seats, toldSeats: seats}
+	r := &recovery{parent: c, handler: c.Errhandler(), alive: len(members), workers: workers, toldWorkers: workers}
 	defer event.BeginRecovery(members, r.died).End()
 	defer r.close()
 
@@ -71,12 +71,12 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 		r.announce()
 		a := r.current.Load()
 		failure := a.run(fn)
-		core.Conclude(failure, report.Stack(), opRun.Name)
+		core.HandleReturn(failure, report.Stack(), opRun.Name)
 		if a.interrupted(failure) {
 			failure = errhandler.ErrRevoked
 		}
 		var outcome int32
-		switch outcome, err = r.judge(ctx, failure); {
+		switch outcome, err = r.endAttempt(ctx, failure); {
 		case err != nil:
 		case outcome&noError == 0:
 			if err = r.share(ctx, failure); !core.IsLoss(err) {
@@ -87,7 +87,7 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 			event.Forgive(r.dead()...) // They were spares.
 			return nil
 		case retries == maxRetries+config.Spares:
-			return core.Label(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
+			return core.CallError(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
 		}
 	}
 	return err
@@ -104,7 +104,7 @@ func (config Config) check(b *core.Base) (err error) {
 		if err := b.Announce(&audit.Signature{Op: opRun}); err != nil {
 			return err
 		}
-		return b.Concur(err, "the number of spares", config.Spares)
+		return b.CompareArguments(err, "the number of spares", config.Spares)
 	}
 	// Only an agreement works among dead ranks. It gives the bits that all have set.
 	const bits, mask = 15, 1<<15 - 1
@@ -122,18 +122,18 @@ func (config Config) check(b *core.Base) (err error) {
 }
 
 // runOnce cannot interrupt the other ranks, so it ends the job if they wait for one that has failed.
-func runOnce(ctx context.Context, c *comm.Comm, seats []int32, fn func(context.Context, *comm.Comm) error) error {
+func runOnce(ctx context.Context, c *comm.Comm, workers []int32, fn func(context.Context, *comm.Comm) error) error {
 	all, err := c.Dup()
 	if err != nil {
 		return err
 	}
-	t := team{all: all, base: objectOf(all).Base(), seats: seats}
+	t := team{all: all, base: objectOf(all).Base(), workers: workers}
 	t.base.SetScope(&group.Scope{})
 	if err := all.SetName(c.Name()); err != nil {
 		return err
 	}
 	failure := t.run(func(work *comm.Comm) error { return fn(ctx, work) })
-	core.Conclude(failure, report.Stack(), opRun.Name)
+	core.HandleReturn(failure, report.Stack(), opRun.Name)
 	allHaveCome, agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
 		if allHaveCome {
@@ -167,7 +167,7 @@ func agreeOrAbort(c *comm.Comm, failure error) (allHaveCome bool, _ error) {
 	case err != nil:
 		return false, objectOf(c).Fail(opRun.Name, err)
 	case agreed != nil:
-		return true, core.Label(opRun.Name, c.Name(), agreed)
+		return true, core.CallError(opRun.Name, c.Name(), agreed)
 	}
 	return true, nil
 }

@@ -39,9 +39,9 @@ func revokeAll(s *group.Scope) {
 	})
 }
 
-// revoke reaches a window or file through its Line alone.
+// revoke reaches a window or file through its InternalComm alone.
 func revoke(b *core.Base) error {
-	if line := b.Line(); line != 0 {
+	if line := b.InternalComm(); line != 0 {
 		_ = native.Revoke(line)
 	}
 	if b.Kind() != native.KindComm {

@@ -41,7 +41,7 @@ func listeners(rank, seated, size int) (first, end int) {
 }
 
 func (t *team) tellListeners() {
-	first, end := listeners(t.base.Rank, len(t.seats), t.base.Size)
+	first, end := listeners(t.base.Rank, len(t.workers), t.base.Size)
 	_ = core.UseMPI(func() error {
 		for rank := first; rank < end; rank++ {
 			_ = native.Send(t.base.Handle, native.ScalarsOf([]byte{}), rank, 0, native.Standard) // It may be dead.

@@ -13,19 +13,19 @@ import (
 type team struct {
 	all  *comm.Comm
 	base *core.Base
-	// seats holds the world rank that has each rank of the user's communicator.
-	seats []int32
+	// workers holds the world rank that has each rank of the user's communicator.
+	workers []int32
 	// work is that communicator, where it is not all.
 	work atomic.Pointer[comm.Comm]
 	// nextTeller and endOfTellers bound the ranks that have yet to tell this one that the function has returned.
 	nextTeller, endOfTellers int
 }
 
-// reseat gives the seats of the dead to the first spares, and drops those that are left over.
-func reseat(seats, alive []int32) (next []int32) {
-	isAlive, isSeated := setOf(alive), setOf(seats)
+// replaceDead gives the ranks of the dead to the first spares, and drops those that are left over.
+func replaceDead(workers, alive []int32) (next []int32) {
+	isAlive, isSeated := setOf(alive), setOf(workers)
 	spares := slices.DeleteFunc(slices.Clone(alive), func(rank int32) bool { return isSeated[rank] })
-	for _, rank := range seats {
+	for _, rank := range workers {
 		if isAlive[rank] {
 			next = append(next, rank)
 		} else if len(spares) > 0 {
@@ -48,10 +48,10 @@ func setOf(ranks []int32) map[int32]bool {
 	return set
 }
 
-// run calls fn on a rank that has a seat. A spare returns once fn has on all of those, or one has died.
+// run calls fn on a rank that is a worker. A spare returns once fn has on all of those, or one has died.
 func (t *team) run(fn func(work *comm.Comm) error) error {
 	return errhandler.Try(func() error {
-		if sameRanks(t.seats, t.base.Members) {
+		if sameRanks(t.workers, t.base.Members) {
 			return fn(t.all)
 		}
 		color, seat := 0, t.seat()
@@ -62,14 +62,14 @@ func (t *team) run(fn func(work *comm.Comm) error) error {
 		if err != nil {
 			return err
 		}
-		if len(t.seats) < t.base.Size {
-			t.nextTeller, t.endOfTellers = tellers(t.base.Rank, len(t.seats))
+		if len(t.workers) < t.base.Size {
+			t.nextTeller, t.endOfTellers = tellers(t.base.Rank, len(t.workers))
 		}
 		if seat < 0 {
 			return t.awaitTellers(opStandBy)
 		}
 		t.work.Store(work)
-		if len(t.seats) < t.base.Size {
+		if len(t.workers) < t.base.Size {
 			defer t.tellListeners()
 		}
 		if err := work.SetName(t.all.Name()); err != nil {
@@ -85,12 +85,12 @@ func (t *team) run(fn func(work *comm.Comm) error) error {
 // seat returns this rank's, or -1 on a spare.
 func (t *team) seat() int {
 	switch rank := t.base.Rank; {
-	case rank >= len(t.seats):
+	case rank >= len(t.workers):
 		return -1
-	case t.seats[rank] == t.base.Members[rank]:
+	case t.workers[rank] == t.base.Members[rank]:
 		return rank
 	default:
-		return slices.Index(t.seats, t.base.Members[rank])
+		return slices.Index(t.workers, t.base.Members[rank])
 	}
 }
 

@@ -101,7 +101,7 @@ func shrink(b *core.Base, scope *group.Scope, h *errhandler.Handler, name string
 	if err != nil && !core.IsLoss(err) {
 		return nil, err
 	}
-	id, err := b.Offspring(handle)
+	id, err := b.ChildIdentity(handle)
 	if err != nil {
 		return nil, err
 	}

@@ -13,19 +13,19 @@ import (
 // startBackground stores the last snapshot as a new generation.
 func (s *Series) startBackground() {
 	done := make(chan struct{})
-	s.done, s.owed, s.last.quiet = done, 0, &s.line
+	s.done, s.onHostsOnly, s.last.backgroundComm = done, 0, &s.backgroundComm
 	work := func() {
 		defer close(done)
 		s.failure = s.storeGeneration(s.last)
 		s.base.NoteFailure(s.failure)
 		if s.failure != nil {
-			s.owed = 0
+			s.onHostsOnly = 0
 		}
 		if core.IsLoss(s.failure) {
-			s.line.revoke()
+			s.backgroundComm.revoke()
 		}
 	}
-	s.line.awaited.Store(core.Serial())
+	s.backgroundComm.awaited.Store(core.Serial())
 	if core.Serial() {
 		work()
 	} else {
@@ -35,7 +35,7 @@ func (s *Series) startBackground() {
 
 // awaitBackground needs no call of any rank's program.
 func (s *Series) awaitBackground() {
-	s.line.awaited.Store(true)
+	s.backgroundComm.awaited.Store(true)
 	if s.done != nil {
 		<-s.done
 	}
@@ -49,13 +49,13 @@ func (s *Series) interruption() error {
 	case s.released:
 		return core.Refuse(errhandler.ErrRevoked, "the series belongs to an attempt that was interrupted")
 	}
-	return s.line.interruption()
+	return s.backgroundComm.interruption()
 }
 
 // revoke brings the other ranks out of all their waits in the series.
 func (s *Series) revoke() {
-	if s.line.Handle != 0 {
-		s.line.revoke()
+	if s.backgroundComm.Handle != 0 {
+		s.backgroundComm.revoke()
 	}
 	if native.ULFM() && !core.Aborting() {
 		_ = native.Revoke(s.base.Handle) // That fails only if it has been done already.
@@ -78,7 +78,7 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 		s.hosts.giveUp(taken.session, err)
 		return s.storeInFolder(taken, number)
 	}
-	s.owed = number
+	s.onHostsOnly = number
 	if err := s.onFirstRank(taken.session, func() error { return s.folder.noteComplete(candidate{number, true}, local.content) }); err != nil {
 		return err
 	}
@@ -115,8 +115,8 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 	if err := taken.writeTo(file, taken.layout, nil); err != nil {
 		return err
 	}
-	isNews := s.owed != number // Otherwise the hosts have had it first.
-	s.folder.newest, s.inFolder, s.owed = max(s.folder.newest, number), number, 0
+	isNews := s.onHostsOnly != number // Otherwise the hosts have had it first.
+	s.folder.newest, s.inFolder, s.onHostsOnly = max(s.folder.newest, number), number, 0
 	if s.hosts != nil && s.hosts.givenUp {
 		s.hosts.remove(func(hostFile) bool { return true })
 	}

@@ -38,24 +38,24 @@ func (p *part) inBytes(b boxes.Box) boxes.Box {
 	return b
 }
 
-func (s *session) line() boxes.Line {
-	line := boxes.Line{Handle: s.Line(), Rank: s.Rank, Size: s.Size}
-	if s.quiet != nil {
-		line.Await = s.quiet.await
+func (s *session) team() boxes.CommTeam {
+	line := boxes.CommTeam{Handle: s.InternalComm(), Rank: s.Rank, Size: s.Size}
+	if s.backgroundComm != nil {
+		line.Await = s.backgroundComm.await
 	}
 	return line
 }
 
 // planTrade also checks that the ranks' blocks cover the array once.
 func (s *session) planTrade(p *part) error {
-	if err := s.EnsureLine(); err != nil {
+	if err := s.EnsureInternalComm(); err != nil {
 		return err
 	}
 	pieces := boxes.NewFile(p.inBytes(boxes.Whole(p.Block.Shape)).Count, s.Size, tradePiece)
-	trade, flaw, err := boxes.NewTrade(s.line(), pieces, p.inBytes(p.box()), p.inBytes(p.box().Grown(p.Ghosts)))
+	trade, flaw, err := boxes.NewTrade(s.team(), pieces, p.inBytes(p.box()), p.inBytes(p.box().Grown(p.Ghosts)))
 	if err != nil || flaw == nil {
 		p.trade = trade
-		return s.RevokeLineAfter(err)
+		return s.RevokeInternalCommAfter(err)
 	}
 	cell := slices.Clone(flaw.Cell)
 	cell[len(cell)-1] /= int(p.Block.Element)
@@ -74,5 +74,5 @@ func (s *session) blockShare(p *part) (start, end int64) {
 
 // tradeBlock calls transfer on each piece of this rank's share, as [boxes.Trade.Run] does.
 func (s *session) tradeBlock(p *part, saving bool, transfer func(piece []byte)) error {
-	return s.RevokeLineAfter(p.trade.Run(s.line(), p.memory, saving, transfer))
+	return s.RevokeInternalCommAfter(p.trade.Run(s.team(), p.memory, saving, transfer))
 }

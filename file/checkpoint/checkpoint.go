@@ -39,8 +39,8 @@ type session struct {
 	parts []part
 	// copied says that the parts hold a snapshot, which the program cannot change.
 	copied bool
-	// quiet is set once the session may be running beside the program.
-	quiet *quietLine
+	// backgroundComm is set once the session may be running beside the program.
+	backgroundComm *backgroundComm
 }
 
 // part is what this rank has of an item, during one call.
@@ -85,7 +85,7 @@ func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*com
 // raise gives a call's failure, if it has one, to the handler.
 func raise(op *call.Op, path string, err error) error {
 	if core.IsLoss(err) {
-		return core.Label(op.Name, path, err) // It is for ulfm.Run, whatever the handler.
+		return core.CallError(op.Name, path, err) // It is for ulfm.Run, whatever the handler.
 	}
 	return core.FamilyOf[*file.File]().Fail(op.Name, path, err)
 }
@@ -106,8 +106,8 @@ func (s *session) shareError(local error) error {
 	if s.NoteFailure(local); core.IsLoss(local) {
 		return local
 	}
-	if s.quiet != nil {
-		return s.quiet.shareError(local)
+	if s.backgroundComm != nil {
+		return s.backgroundComm.shareError(local)
 	}
 	return s.ShareError(s.Handle, local)
 }
@@ -124,7 +124,7 @@ func (s *session) takeItems(items []Item) error {
 			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, checkpointfile.MaxName)
 		case names[p.Name]:
 			return core.Refuse(errhandler.ErrArg, "%q is listed twice", p.Name)
-		case p.Nil:
+		case p.HasNilPointer:
 			return core.Refuse(errhandler.ErrArg, "the pointer of %q is nil", p.Name)
 		}
 		if err := p.measure(); err != nil {
@@ -140,7 +140,7 @@ func about(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	failure := core.Label("", "", err)
+	failure := core.CallError("", "", err)
 	return core.Refuse(failure.Class, "%q: %w", name, failure.Err)
 }
 

@@ -30,8 +30,8 @@ const (
 	lockName = "lock.mpiguard"
 	// claimBytes is one sector, which a disk writes whole.
 	claimBytes = 512
-	// claimPatience lets the last process of a job that has just died go away.
-	claimPatience = 2 * time.Second
+	// claimWait lets the last process of a job that has just died go away.
+	claimWait = 2 * time.Second
 )
 
 // claim is the first rank's lock on a series' folder, and what that folder must remember beyond its generations.
@@ -89,11 +89,11 @@ func (h holder) isKnownToBeDead() bool {
 func takeClaim(folder string) (*claim, error) {
 	c := &claim{path: filepath.Join(folder, lockName), recordPath: filepath.Join(folder, claimName)}
 	err := c.lock()
-	for began := time.Now(); errors.Is(err, errhandler.ErrFileInUse) && time.Since(began) < claimPatience; err = c.lock() {
+	for began := time.Now(); errors.Is(err, errhandler.ErrFileInUse) && time.Since(began) < claimWait; err = c.lock() {
 		if c.holder.isKnownToBeDead() {
 			return c, c.replace()
 		}
-		time.Sleep(claimPatience / 100)
+		time.Sleep(claimWait / 100)
 	}
 	return c, err
 }

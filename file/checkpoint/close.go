@@ -15,9 +15,9 @@ import (
 
 var opSeriesClose = call.Define("Series.Close", call.Closes).Agreeing()
 
-// panicPatience is how long a rank that panics in ulfm.Run waits in Close, in case all recover. It must be shorter
+// panicWait is how long a rank that panics in ulfm.Run waits in Close, in case all recover. It must be shorter
 // than the proof of a hang, which would end the job where the panic is only to end this rank.
-const panicPatience = time.Second
+const panicWait = time.Second
 
 // Close waits for the last Save, brings that generation to the folder, removes the hosts' copies, and gives up the claim.
 // Since programs defer it, a failure that no other call has returned is also printed, and Finalize then ends the job with
@@ -38,7 +38,7 @@ func (s *Series) Close() error {
 		}
 		outcome <- s.close(panicking)
 		if s.failure != nil && !core.IsLoss(s.failure) && s.base.Rank == 0 { // The program may yet recover from a death.
-			fmt.Fprint(os.Stderr, report.Format(core.Label(opSeriesClose.Name, s.name, s.failure).Error()+"; the job will end with status 1", nil))
+			fmt.Fprint(os.Stderr, report.Format(core.CallError(opSeriesClose.Name, s.name, s.failure).Error()+"; the job will end with status 1", nil))
 		}
 		return nil
 	})
@@ -70,7 +70,7 @@ func (s *Series) close(panicking bool) error {
 		s.revoke()
 	}
 	err = cmp.Or(s.failure, err)
-	if s.owed != 0 {
+	if s.onHostsOnly != 0 {
 		s.failure = err
 	}
 	if s.isExcused(err) || errors.Is(err, core.ErrAborting) {
@@ -99,18 +99,18 @@ func (s *Series) isInterrupted() bool {
 
 func (s *Series) closeTogether(panicking bool) error {
 	if panicking && native.ULFM() && s.base.Scope != nil {
-		s.line.giveUpAt = time.Now().Add(panicPatience)
+		s.backgroundComm.giveUpAt = time.Now().Add(panicWait)
 	}
-	// The ranks meet on the line, where no other call can match this one. If it was deferred by
+	// The ranks meet on the communicator, where no other call can match this one. If it was deferred by
 	// one rank's error, the others then wait in theirs, and the proof of that lets the error out.
 	s.base.Join()
-	err := s.line.shareError(s.base.OrPlanted(nil))
-	s.line.giveUpAt = time.Time{}
+	err := s.backgroundComm.shareError(s.base.OrInjectedErr(nil))
+	s.backgroundComm.giveUpAt = time.Time{}
 	if err != nil || s.failure != nil {
 		return err
 	}
-	if s.owed != 0 {
-		if err := s.storeOwed(); err != nil {
+	if s.onHostsOnly != 0 {
+		if err := s.storeOnHostsOnly(); err != nil {
 			return err
 		}
 	}
@@ -123,18 +123,18 @@ func (s *Series) closeTogether(panicking bool) error {
 		}
 	}
 	s.release()
-	return s.line.shareError(nil) // Now any rank may open the series again.
+	return s.backgroundComm.shareError(nil) // Now any rank may open the series again.
 }
 
-// storeOwed brings the last generation from the hosts to the folder.
-func (s *Series) storeOwed() (err error) {
+// storeOnHostsOnly brings the last generation from the hosts to the folder.
+func (s *Series) storeOnHostsOnly() (err error) {
 	if s.last == nil {
-		if s.last, err = s.hosts.snapshotOf(s.session(), s.owed, &s.room); err != nil {
+		if s.last, err = s.hosts.snapshotOf(s.session(), s.onHostsOnly, &s.room); err != nil {
 			return err
 		}
 	}
-	s.last.quiet = &s.line
-	return s.storeInFolder(s.last, s.owed)
+	s.last.backgroundComm = &s.backgroundComm
+	return s.storeInFolder(s.last, s.onHostsOnly)
 }
 
 // release lets go of the files and the memory. The background work must be over.
@@ -143,9 +143,9 @@ func (s *Series) release() {
 		return
 	}
 	s.released, s.last = true, nil
-	stillInUse := s.line.cutShort.Load()
+	stillInUse := s.backgroundComm.cutShort.Load()
 	if stillInUse {
-		s.base.SetLine(0) // Open MPI crashes if a communicator is freed under a nonblocking collective.
+		s.base.SetInternalComm(0) // Open MPI crashes if a communicator is freed under a nonblocking collective.
 	}
 	s.folder.claim.release()
 	s.room.free(stillInUse)
@@ -177,7 +177,7 @@ func (b *background) ReleaseIfInterrupted() {
 		return
 	}
 	defer s.inCall.Unlock()
-	if s.released || !s.isInterrupted() && s.line.interruption() == nil {
+	if s.released || !s.isInterrupted() && s.backgroundComm.interruption() == nil {
 		return
 	}
 	s.revoke()

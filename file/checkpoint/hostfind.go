@@ -99,7 +99,7 @@ func (p *foundPart) verify() bool {
 func (s *session) chooseParts(found []*foundPart) ([]*foundPart, generationHeader, error) {
 	found = slices.Clone(found)
 	for again := []bool{true}; again[0]; {
-		if err := s.shareError(s.RevokeLineAfter(s.arbitrate(found))); err != nil {
+		if err := s.shareError(s.RevokeInternalCommAfter(s.chooseAmongOffers(found))); err != nil {
 			return nil, generationHeader{}, err
 		}
 		before := len(found)
@@ -114,8 +114,8 @@ func (s *session) chooseParts(found []*foundPart) ([]*foundPart, generationHeade
 	return found, header, err
 }
 
-// arbitrate marks the chosen parts. Only its arbiter knows that a part is missing.
-func (s *session) arbitrate(found []*foundPart) error {
+// chooseAmongOffers marks the chosen parts. Only its arbiter knows that a part is missing.
+func (s *session) chooseAmongOffers(found []*foundPart) error {
 	const offerLength, choiceLength = 5, 2
 	var letters []int
 	parts := []int{1}
@@ -130,10 +130,10 @@ func (s *session) arbitrate(found []*foundPart) error {
 		p.chosen, parts[0] = false, max(parts[0], p.Generation.Ranks)
 		letters = append(letters, p.Rank%s.Size, p.Rank, cost, s.Rank, i)
 	}
-	if err := native.Combine(s.Line(), parts, native.Max); err != nil {
+	if err := native.Combine(s.InternalComm(), parts, native.Max); err != nil {
 		return err
 	}
-	letters, err := s.line().Deliver(letters, offerLength)
+	letters, err := s.team().Deliver(letters, offerLength)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (s *session) arbitrate(found []*foundPart) error {
 			choices, next = append(choices, offer[3], offer[4]), next+s.Size
 		}
 	}
-	if choices, err = s.line().Deliver(choices, choiceLength); err != nil {
+	if choices, err = s.team().Deliver(choices, choiceLength); err != nil {
 		return err
 	}
 	for choice := range slices.Chunk(choices, choiceLength) {

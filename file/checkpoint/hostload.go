@@ -107,8 +107,8 @@ func (g *scattered) fetch(i int, shape []int, want region) error {
 	}
 	element := int(entry.Element.Bytes)
 	from, to := sidesOf(shape, element, g.has[i]...), sidesOf(shape, element, want)
-	overlaps, flaw, err := boxes.Match(g.line(), shape, from.cells, to.cells)
-	if err = g.RevokeLineAfter(err); err == nil && flaw != nil {
+	overlaps, flaw, err := boxes.Match(g.team(), shape, from.cells, to.cells)
+	if err = g.RevokeInternalCommAfter(err); err == nil && flaw != nil {
 		err = checkpointfile.Damaged("the parts of %q do not fit together", entry.Name)
 	}
 	if err := g.shareError(err); err != nil {
@@ -116,7 +116,7 @@ func (g *scattered) fetch(i int, shape []int, want region) error {
 	}
 	defer call.NoteProgress()
 	moves := boxes.MovesOf(g.Rank, overlaps, from.holds, to.holds)
-	return g.RevokeLineAfter(boxes.NewTransfer(g.line(), moves, element, boxes.Options{Direct: true}).Run(from.memory, to.memory))
+	return g.RevokeInternalCommAfter(boxes.NewTransfer(g.team(), moves, element, boxes.Options{Direct: true}).Run(from.memory, to.memory))
 }
 
 // load is the session's load for a generation on the hosts.
@@ -133,14 +133,14 @@ func (h *hosts) load(s *session, number int64) (layout []checkpointfile.Item, er
 		if err := g.fillAll(extents, true); err != nil {
 			return err
 		}
-		keeps, err := s.makeRoom()
+		commits, err := s.makeRoom()
 		if err := s.shareError(err); err != nil {
 			return err
 		}
 		if err := s.shareError(g.fillAll(extents, false)); err != nil {
 			return err
 		}
-		s.finishLoading(keeps)
+		s.finishLoading(commits)
 		return nil
 	})
 	return layout, err

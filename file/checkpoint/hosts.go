@@ -48,15 +48,15 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	all := [...]int64{highestHost: int64(mine.Host), lowestHost: ^int64(mine.Host), anyFolder: int64(min(mine.Folder, 1))}
 	err := native.Combine(s.Handle, all[:], native.Max)
 	if err == nil {
-		h.pairing, err = pairUp(lineTeam{s.line(), s}, mine, all[highestHost] == ^all[lowestHost])
+		h.pairing, err = pairUp(lineTeam{s.team(), s}, mine, all[highestHost] == ^all[lowestHost])
 	}
 	if err != nil {
-		return s.RevokeLineAfter(err)
+		return s.RevokeInternalCommAfter(err)
 	}
 	h.isFirst = h.seat == 0
 	var disowned, ahead int64
 	if h.isFirst && h.dir != nil {
-		disowned = removeDisowned(local, prefix, state.ID)
+		disowned = removeEarlierSeries(local, prefix, state.ID)
 		// These have numbers that will be given out again, as after the shared folder was restored from a backup.
 		ahead = h.remove(func(f hostFile) bool { return f.number > h.begun })
 	}
@@ -136,9 +136,9 @@ func hashOf(texts ...string) uint64 {
 	return hash.Sum64()
 }
 
-// removeDisowned frees the room of earlier series at the same shared path, which the user has removed to start afresh.
+// removeEarlierSeries frees the room of earlier series at the same shared path, which the user has removed to start afresh.
 // It returns the newest generation that it has removed, or zero.
-func removeDisowned(local, prefix, id string) (newest int64) {
+func removeEarlierSeries(local, prefix, id string) (newest int64) {
 	entries, _ := os.ReadDir(local)
 	for _, entry := range entries {
 		other, hasPrefix := strings.CutPrefix(entry.Name(), prefix)

@@ -26,7 +26,7 @@ type hostGeneration struct {
 	committing bool
 }
 
-// tagCopy is beyond the tags that a Block's trade uses on the same line.
+// tagCopy is beyond the tags that a Block's trade uses on the same communicator.
 const tagCopy = 32767
 
 func (g *hostGeneration) write(s *session, layout []checkpointfile.Item) error {
@@ -63,7 +63,7 @@ func sumInPieces(data []byte) (checksum uint32) {
 // create returns a writer, which holds the failure if there is one.
 func (g *hostGeneration) create(s *session, f hostFile) *writer {
 	f.isPartial = true
-	w := &writer{line: s.quiet, unsummed: true}
+	w := &writer{backgroundComm: s.backgroundComm, unsummed: true}
 	w.file, w.err = g.dir.OpenFile(f.name(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if w.err == nil {
 		g.written = append(g.written, f)
@@ -76,7 +76,7 @@ func finishPart(w *writer) error { return cmp.Or(w.sync(), w.file.Close()) }
 
 // tradeCopies returns a failure of the disk, and one of the exchange. After the former it still takes all that it is sent.
 func (g *hostGeneration) tradeCopies(s *session, head []byte) (failure, err error) {
-	if g.keeper == noKeeper {
+	if g.copyHolder == noCopyHolder {
 		return nil, nil
 	}
 	pieceBytes := min(call.PieceBytes(), steadyPiece)
@@ -87,7 +87,7 @@ func (g *hostGeneration) tradeCopies(s *session, head []byte) (failure, err erro
 	held := native.BufferOf(head).Pin()
 	defer func() {
 		if err != nil {
-			s.quiet.cutShort.Store(true)
+			s.backgroundComm.cutShort.Store(true)
 			pin.Keep(held)
 		} else {
 			held.Release()
@@ -97,27 +97,27 @@ func (g *hostGeneration) tradeCopies(s *session, head []byte) (failure, err erro
 	messages := slices.Concat(slices.Collect(slices.Chunk(head, pieceBytes)), slices.Collect(slices.Chunk(g.memory, pieceBytes)), [][]byte{nil})
 	sends := make([]native.Request, len(messages))
 	for i, message := range messages {
-		if err := sends[i].Post(s.quiet.Handle, native.Standard, native.ScalarsOf(message), g.keeper, tagCopy); err != nil {
-			return nil, cmp.Or(s.quiet.interruption(), err)
+		if err := sends[i].Post(s.backgroundComm.Handle, native.Standard, native.ScalarsOf(message), g.copyHolder, tagCopy); err != nil {
+			return nil, cmp.Or(s.backgroundComm.interruption(), err)
 		}
 	}
 	for _, sender := range g.senders {
 		w := g.create(s, hostFile{number: g.number, part: sender, isCopy: true})
-		err := receiveCopy(s.quiet, sender, inbox, w)
+		err := receiveCopy(s.backgroundComm, sender, inbox, w)
 		failure = cmp.Or(failure, finishPart(w))
 		if err != nil {
 			return nil, err
 		}
 	}
 	for i := range sends {
-		if err := s.quiet.await(&sends[i], len(messages[i])); err != nil {
+		if err := s.backgroundComm.await(&sends[i], len(messages[i])); err != nil {
 			return nil, err
 		}
 	}
 	return failure, nil
 }
 
-func receiveCopy(l *quietLine, sender int, inbox []byte, w *writer) error {
+func receiveCopy(l *backgroundComm, sender int, inbox []byte, w *writer) error {
 	for {
 		var r native.Request
 		_ = r.Post(l.Handle, native.Receiving, native.ScalarsOf(inbox), sender, tagCopy) // A failure comes from the wait.

@@ -22,7 +22,7 @@ func Array[T any](name string, part []T) Item {
 // alone may use it, while the others hold zero or what they have loaded. Otherwise [Save] is ErrNotSame. Local; no MPI call.
 func Value[T any](name string, value *T) Item {
 	spec := item.Of(name, item.Value, func() []T { return unsafe.Slice(value, 1) })
-	spec.Nil = value == nil
+	spec.HasNilPointer = value == nil
 	return Item{spec}
 }
 
@@ -40,7 +40,7 @@ func Block[T any](name string, part []T, b file.Block) Item {
 // it is then, and [Load] sets it to an even share of the whole. Local; no MPI call.
 func Share[T any](name string, part *[]T) Item {
 	spec := item.Of(name, item.Share, func() []T { return *part })
-	spec.Nil = part == nil
+	spec.HasNilPointer = part == nil
 	spec.Resize = func(elements int) (native.Buffer, func()) {
 		room := *part
 		if len(room) != elements { // What lies beyond its length may be another slice's.

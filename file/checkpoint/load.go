@@ -89,7 +89,7 @@ func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 			return err
 		}
 	}
-	keeps, err := s.makeRoom()
+	commits, err := s.makeRoom()
 	if err := s.shareError(err); err != nil {
 		return err
 	}
@@ -104,17 +104,17 @@ func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 	if err := s.readAll(file, wanted, filled, s.fill); err != nil {
 		return err
 	}
-	s.finishLoading(keeps)
+	s.finishLoading(commits)
 	return nil
 }
 
 // finishLoading puts the items in place that makeRoom has prepared.
-func (s *session) finishLoading(keeps []func()) {
-	for _, keep := range keeps {
+func (s *session) finishLoading(commits []func()) {
+	for _, keep := range commits {
 		keep()
 	}
 	for _, p := range s.parts {
-		if p.Single() {
+		if p.IsReplicated() {
 			p.finishLoading(s.Rank)
 		}
 	}
@@ -180,22 +180,22 @@ func (s *session) match(p *part, entry checkpointfile.Item) error {
 }
 
 // makeRoom prepares the items that Load replaces, and returns the functions that put them in place.
-func (s *session) makeRoom() (keeps []func(), err error) {
+func (s *session) makeRoom() (commits []func(), err error) {
 	for i := range s.parts {
 		switch p := &s.parts[i]; p.Form {
 		case item.Share:
 			room, keep := p.Resize(int(p.length))
-			p.memory, keeps = room.Bytes(), append(keeps, keep)
+			p.memory, commits = room.Bytes(), append(commits, keep)
 		case item.Encoded, item.PerRank:
 			keep, err := p.Encoding.Decode(p.memory)
 			if err != nil {
 				return nil, about(p.Name, err)
 			}
-			keeps = append(keeps, keep)
+			commits = append(commits, keep)
 		default:
 		}
 	}
-	return keeps, nil
+	return commits, nil
 }
 
 // reader reads this rank's run of an item, and stops at the first failure.
@@ -244,7 +244,7 @@ func (s *session) readAll(file *os.File, layout []checkpointfile.Item, extents [
 		if err := read(&r, e); err != nil {
 			return err
 		}
-		whole := e.part != nil && e.Single() // Every rank has read its own copy.
+		whole := e.part != nil && e.IsReplicated() // Every rank has read its own copy.
 		if whole && r.sum != layout[i].Checksum {
 			r.err = cmp.Or(r.err, layout[i].WrongChecksum())
 		}

@@ -37,8 +37,8 @@ func (s *Series) Load(items ...Item) error {
 		switch {
 		case !found.onHosts:
 			s.inFolder = max(s.inFolder, found.number)
-		case found.number > s.inFolder && found.number != s.owed:
-			s.owed, s.last = found.number, nil
+		case found.number > s.inFolder && found.number != s.onHostsOnly:
+			s.onHostsOnly, s.last = found.number, nil
 		}
 		if now.Rank == 0 {
 			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s%s", s.name, found.candidate, passedOver(found.damage), found.missing), nil))
@@ -130,7 +130,7 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 		case !next.onHosts:
 			s.folder.damaged[next.number] = true
 		}
-		tried, damage = next, append(damage, fmt.Sprintf("%v (%v)", next, core.Label("", "", err).Err))
+		tried, damage = next, append(damage, fmt.Sprintf("%v (%v)", next, core.CallError("", "", err).Err))
 	}
 }
 
@@ -145,7 +145,7 @@ func (s *Series) errNoGeneration(now *session) error {
 
 // within puts a subject in front of an error, which stays one that all ranks share.
 func within(subject string, err error) error {
-	failure := core.Label("", "", err)
+	failure := core.CallError("", "", err)
 	failure.Err = fmt.Errorf("%s: %w", subject, failure.Err)
 	return failure
 }

@@ -13,12 +13,12 @@ type place struct{ Host, Folder uint64 }
 type pairing struct {
 	// This rank has the seat, from 0, among the sharers of its folder.
 	seat, sharers int
-	// keeper gets the copy of this rank's part, unless it is noKeeper, and this rank gets those of the senders.
-	keeper  int
-	senders []int
+	// copyHolder gets the copy of this rank's part, unless it is noCopyHolder, and this rank gets those of the senders.
+	copyHolder int
+	senders    []int
 }
 
-const noKeeper = -1
+const noCopyHolder = -1
 
 // team is the ranks that pair up.
 type team interface {
@@ -70,13 +70,13 @@ func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
 	if letters, err = t.Deliver(append(answers, seatsOf(members)...), letterLength); err != nil {
 		return p, err
 	}
-	p.keeper = noKeeper
+	p.copyHolder = noCopyHolder
 	for letter := range slices.Chunk(letters, letterLength) {
 		switch letter[1] {
 		case isSeat:
 			p.seat, p.sharers = letter[2], letter[3]
 		case isKeeper:
-			p.keeper = letter[2]
+			p.copyHolder = letter[2]
 		case isSender:
 			p.senders = append(p.senders, letter[2])
 		}

@@ -109,15 +109,15 @@ func TestEveryPartHasACopyOnAnotherHost(t *testing.T) {
 			require.Len(t, sharers[at], p.sharers)
 			require.Equal(t, rank, sharers[at][p.seat])
 			for _, sender := range p.senders {
-				require.Equal(t, rank, all[sender].keeper)
+				require.Equal(t, rank, all[sender].copyHolder)
 			}
 			if p.sharers == len(places) {
-				require.Equal(t, noKeeper, p.keeper)
+				require.Equal(t, noCopyHolder, p.copyHolder)
 				continue
 			}
-			require.Contains(t, all[p.keeper].senders, rank)
-			require.NotEqual(t, at.Folder, places[p.keeper].Folder)
-			require.True(t, oneHost || at.Host != places[p.keeper].Host)
+			require.Contains(t, all[p.copyHolder].senders, rank)
+			require.NotEqual(t, at.Folder, places[p.copyHolder].Folder)
+			require.True(t, oneHost || at.Host != places[p.copyHolder].Host)
 		}
 	})
 }

@@ -67,7 +67,7 @@ func (s *session) takeValues() error {
 // describe lists the items as they will be stored. It refuses a value that this rank could not load.
 func (s *session) describe() (layout []checkpointfile.Item, err error) {
 	for _, p := range s.parts {
-		entry := checkpointfile.Item{Name: p.Name, Element: p.element, Length: p.total, Single: p.Single(), Shape: p.Block.Shape}
+		entry := checkpointfile.Item{Name: p.Name, Element: p.element, Length: p.total, Single: p.IsReplicated(), Shape: p.Block.Shape}
 		switch p.Form {
 		case item.Encoded:
 			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.total))))
@@ -95,7 +95,7 @@ func (s *session) runsOf(p *part, entry checkpointfile.Item) []run {
 		return []run{{start: start}}
 	case p.Form == item.PerRank:
 		return s.runsOfOwnValue(p)
-	case !p.Single():
+	case !p.IsReplicated():
 		return []run{{p.start * p.element.Bytes, codec.Parts{p.memory}}}
 	case s.Rank == 0:
 		return []run{{0, p.data}}

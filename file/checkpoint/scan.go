@@ -15,11 +15,11 @@ func (s *session) sumSoFar(numbers []int64) error {
 	if s.Size <= longestChain {
 		return native.CombineSoFar(s.Handle, numbers, native.Sum)
 	}
-	if err := s.EnsureLine(); err != nil {
+	if err := s.EnsureInternalComm(); err != nil {
 		return err
 	}
-	return s.RevokeLineAfter(sumByDoubling(s.Rank, s.Size, numbers, func(dest, source int, got []int64) error {
-		_, err := native.Sendrecv(s.Line(), native.Standard, native.BufferOf(numbers), dest, 0, native.BufferOf(got), source, 0, new(atomic.Uint64), 0)
+	return s.RevokeInternalCommAfter(sumByDoubling(s.Rank, s.Size, numbers, func(dest, source int, got []int64) error {
+		_, err := native.Sendrecv(s.InternalComm(), native.Standard, native.BufferOf(numbers), dest, 0, native.BufferOf(got), source, 0, new(atomic.Uint64), 0)
 		return err
 	}))
 }
@@ -43,7 +43,7 @@ func sumByDoubling(rank, size int, numbers []int64, shift func(dest, source int,
 
 // lineTeam is a session's ranks as a team.
 type lineTeam struct {
-	boxes.Line
+	boxes.CommTeam
 	session *session
 }
 

@@ -42,9 +42,9 @@ type Series struct {
 	// name is the folder as the program has spelled it.
 	name string
 	// comm is the series' own, and parent the program's.
-	comm         *comm.Comm
-	base, parent *core.Base
-	line         quietLine
+	comm           *comm.Comm
+	base, parent   *core.Base
+	backgroundComm backgroundComm
 
 	// inCall is held during a call. The rest belongs to the background work while
 	// there is any, and otherwise to the holder of this lock.
@@ -59,7 +59,7 @@ type Series struct {
 	last *snapshot
 	// These are generations' numbers, or zero: the newest that the folder is known to have whole,
 	// and one that is on the hosts alone, which Close must bring there.
-	inFolder, owed int64
+	inFolder, onHostsOnly int64
 	// failure is the last Save's, until a call has returned it.
 	failure error
 	// released says that the series has let go of its files, and closed that the program has called Close.
@@ -81,7 +81,7 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
-		if err := b.Concur(s.takeConfig(), "the Config", s.config.Keep, s.config.Every, s.config.Stripes, min(len(config.Local), 1)); err != nil {
+		if err := b.CompareArguments(s.takeConfig(), "the Config", s.config.Keep, s.config.Every, s.config.Stripes, min(len(config.Local), 1)); err != nil {
 			return err
 		}
 		handle, err := native.Dup(b.Handle)
@@ -130,11 +130,11 @@ func (s *Series) takeConfig() (err error) {
 
 func (s *Series) open() (err error) {
 	b := s.base
-	s.line.Identity = b.Identity
-	if s.line.Handle, err = b.DupLine(); err != nil {
+	s.backgroundComm.Identity = b.Identity
+	if s.backgroundComm.Handle, err = b.DupInternalComm(); err != nil {
 		return err
 	}
-	b.SetLine(s.line.Handle)
+	b.SetInternalComm(s.backgroundComm.Handle)
 	var state folderState
 	if b.Rank == 0 {
 		state, err = s.folder.open()
@@ -186,7 +186,7 @@ func (s *Series) call(op *call.Op, work func(*session) error) error {
 		defer func() {
 			if core.IsLoss(err) {
 				s.revoke() // A rank that has not met the death would wait for this one.
-				s.failure, s.owed = nil, 0
+				s.failure, s.onHostsOnly = nil, 0
 			}
 		}()
 		s.awaitBackground()
@@ -196,7 +196,7 @@ func (s *Series) call(op *call.Op, work func(*session) error) error {
 		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		if err := b.Concur(nil, "the call", int(op.Code)); err != nil {
+		if err := b.CompareArguments(nil, "the call", int(op.Code)); err != nil {
 			return err
 		}
 		return work(s.session())

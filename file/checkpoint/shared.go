@@ -60,10 +60,10 @@ func (f *sharedFile) close(s *session, failure error) {
 
 // writeParts returns this rank's contributions to the checksums.
 func (s *session) writeParts(partial *os.File, layout []checkpointfile.Item) ([]uint32, error) {
-	checksums, w := make([]uint32, len(s.parts)), writer{file: partial, line: s.quiet}
+	checksums, w := make([]uint32, len(s.parts)), writer{file: partial, backgroundComm: s.backgroundComm}
 	for i := range s.parts {
 		p, entry := &s.parts[i], layout[i]
-		if p.Single() && s.Rank != 0 && !s.copied {
+		if p.IsReplicated() && s.Rank != 0 && !s.copied {
 			p.summary = summarize(p.data) // The first rank is writing its own meanwhile.
 		}
 		for _, r := range s.runsOf(p, entry) {

@@ -112,7 +112,7 @@ func (p *part) finishLoading(rank int) {
 
 // takeContent leaves the data nil on another rank than the first if its single value is zero, which need not be encodable.
 func (p *part) takeContent(rank int) (err error) {
-	othersSingle := p.Single() && rank != 0
+	othersSingle := p.IsReplicated() && rank != 0
 	if othersSingle && p.Form == item.Encoded && p.Encoding.IsZero() {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (p *part) takeContent(rank int) (err error) {
 func (s *session) compareSingles(first func(part int) summary) error {
 	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
 	for i, p := range s.parts {
-		if p.Single() && s.Rank != 0 {
+		if p.IsReplicated() && s.Rank != 0 {
 			differs[i] = p.summary != first(i)
 			inUse[i] = p.data != nil && !p.isAsLoaded()
 		}

@@ -74,7 +74,7 @@ func (s *session) compareSinglesAtOnce() error {
 	numbers := make([]int64, 2*len(s.parts))
 	for i := range s.parts {
 		p := &s.parts[i]
-		if p.Single() && s.Size > 1 {
+		if p.IsReplicated() && s.Size > 1 {
 			p.summary = summarize(p.data)
 			numbers[2*i], numbers[2*i+1] = p.summary.length, int64(p.summary.checksum)
 		}
@@ -87,7 +87,7 @@ func (s *session) compareSinglesAtOnce() error {
 
 // ownBytes is how much of a part this rank stores.
 func (s *session) ownBytes(p *part) int {
-	if p.Single() && s.Rank != 0 {
+	if p.IsReplicated() && s.Rank != 0 {
 		return 0
 	}
 	return int(p.length * p.element.Bytes)
@@ -136,5 +136,5 @@ func (p *part) copyWithoutGhosts(own []byte) {
 	cells, moves := p.box(), boxes.NewMoves()
 	moves.Send(0, boxes.Part{Holds: cells.Grown(p.Ghosts), Cells: cells})
 	moves.Receive(0, boxes.Part{Holds: cells, Cells: cells})
-	_ = boxes.NewTransfer(boxes.Line{Size: 1}, moves, int(p.element.Bytes), boxes.Options{}).Run([][]byte{p.memory}, [][]byte{own}) // It has no message that could fail.
+	_ = boxes.NewTransfer(boxes.CommTeam{Size: 1}, moves, int(p.element.Bytes), boxes.Options{}).Run([][]byte{p.memory}, [][]byte{own}) // It has no message that could fail.
 }

@@ -50,12 +50,12 @@ var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
 // writer writes runs of a file, and stops at the first failure.
 type writer struct {
 	file *os.File
-	// line may be nil. Its interruption is such a failure.
-	line    *quietLine
-	at      int64
-	sum     uint32
-	err     error
-	written []call.Unsynced
+	// backgroundComm may be nil. Its interruption is such a failure.
+	backgroundComm *backgroundComm
+	at             int64
+	sum            uint32
+	err            error
+	written        []call.Unsynced
 	// unsummed says that the data has its checksum already.
 	unsummed bool
 }
@@ -67,7 +67,7 @@ func (w *writer) seek(at int64) {
 
 func (w *writer) write(data []byte) {
 	for piece := range slices.Chunk(data, min(call.PieceBytes(), steadyPiece)) {
-		w.err = cmp.Or(w.err, w.line.interruption())
+		w.err = cmp.Or(w.err, w.backgroundComm.interruption())
 		if w.err != nil {
 			return
 		}

@@ -102,7 +102,7 @@ func (a *Account) Sign(s *Signature) { a.record(s, nil, caller.Goroutine()) }
 
 func (a *Account) compareAndJoin(s *Signature) error {
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
-	err := comparison.Verdict()
+	err := comparison.Result()
 	if err == nil {
 		a.Join()
 	} else if !comparison.allBlocking() {
@@ -125,7 +125,7 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 }
 
 // AnnounceLater is AnnounceFlows for a nonblocking collective, whose caller
-// takes the verdict when the comparison, if there is one, is done. Flows may be nil.
+// takes the result when the comparison, if there is one, is done. Flows may be nil.
 func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 	if !a.comparesCalls() {
 		a.record(s, flows, 0)

@@ -21,7 +21,7 @@ var (
 	adoptedHaveForeignCalls atomic.Bool
 )
 
-// CloseAdopted books the account of such a communicator.
+// CloseAdopted records the account of such a communicator.
 func (a *Account) CloseAdopted() {
 	a.lock.Lock()
 	defer a.lock.Unlock()

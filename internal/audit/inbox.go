@@ -6,56 +6,56 @@ import (
 	"github.com/mpiguard/mpiguard/internal/pin"
 )
 
-// longQueue is how many pending receives a label may have to pass in the library's list.
+// longQueue is how many pending receives a type note may have to pass in the library's list.
 const longQueue = 128
 
-// labelWords is a label as it travels: the fields of label but its source, and the type's hash.
-type labelWords [5]uint64
+// typeNoteWords is a type note as it travels: the fields of type note but its source, and the type's hash.
+type typeNoteWords [5]uint64
 
-// labelReceive is posted before its label comes.
-type labelReceive struct {
+// typeNoteReceive is posted before its type note comes.
+type typeNoteReceive struct {
 	request native.Request
-	words   *labelWords
+	words   *typeNoteWords
 	held    *pin.Pin
 }
 
-// inbox holds them in the order in which they complete. The lock of labels guards it.
-var inbox []labelReceive
+// inbox holds them in the order in which they complete. The lock of typeNotes guards it.
+var inbox []typeNoteReceive
 
-// ExpectLabel comes just before a receive is posted. Where the library has one list of receives, a label
+// ExpectTypeNote comes just before a receive is posted. Where the library has one list of receives, a type note
 // that has none would pass them all, and n pending receives would cost n² steps.
-func ExpectLabel() {
+func ExpectTypeNote() {
 	if !comparing || !native.HasOneReceiveList() {
 		return
 	}
 	pending := pendingWrites()
-	labels.Lock()
-	defer labels.Unlock()
+	typeNotes.Lock()
+	defer typeNotes.Unlock()
 	if pending < longQueue || len(inbox) >= pending {
 		return
 	}
-	r := labelReceive{words: new(labelWords)}
+	r := typeNoteReceive{words: new(typeNoteWords)}
 	buf := native.BufferOf(r.words[:])
 	r.held = buf.Pin()
-	if r.request.Post(private, native.Receiving, buf, native.AnySource, labelTag) != nil {
-		r.held.Release() // The label will wait like any other.
+	if r.request.Post(private, native.Receiving, buf, native.AnySource, typeNoteTag) != nil {
+		r.held.Release() // The type note will wait like any other.
 		return
 	}
 	inbox = append(inbox, r)
 }
 
-// receiveLabels keeps all labels that have come from source, and maybe others. In this file, ranks are those of the private communicator.
-func receiveLabels(source int) {
+// receiveTypeNotes keeps all type notes that have come from source, and maybe others. In this file, ranks are those of the private communicator.
+func receiveTypeNotes(source int) {
 	for len(inbox) > 0 && inbox[0].request.Advance(native.Test) {
 		r := inbox[0]
-		inbox[0], inbox = labelReceive{}, inbox[1:]
+		inbox[0], inbox = typeNoteReceive{}, inbox[1:]
 		if r.held.Release(); !r.request.Failed() {
 			r.words.keep(r.request.Status().Source)
 		}
 	}
 	for {
-		var words labelWords
-		from, received := receiveWaiting(words[:], source, labelTag)
+		var words typeNoteWords
+		from, received := receiveWaiting(words[:], source, typeNoteTag)
 		if !received {
 			return
 		}
@@ -73,16 +73,16 @@ func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
 	return status.Source, err == nil
 }
 
-func (w *labelWords) keep(source int) {
-	keepLabel(label{w[0], w[1], w[2], w[3], peerlist.Peers().Rank(source)}, uint32(w[4]))
+func (w *typeNoteWords) keep(source int) {
+	keepTypeNote(typeNote{w[0], w[1], w[2], w[3], peerlist.Peers().Rank(source)}, uint32(w[4]))
 }
 
-// closeLabels checks the receives whose label was late, and leaves no message or request behind for MPI_Finalize to warn about.
-func closeLabels() {
-	labels.Lock()
-	defer labels.Unlock()
+// closeTypeNotes checks the receives whose type note was late, and leaves no message or request behind for MPI_Finalize to warn about.
+func closeTypeNotes() {
+	typeNotes.Lock()
+	defer typeNotes.Unlock()
 	for _, r := range inbox {
-		_ = r.request.Cancel() // It is too late for one that has its label.
+		_ = r.request.Cancel() // It is too late for one that has its type note.
 		_ = r.request.Wait()
 		r.held.Release()
 		if !r.request.Failed() && !r.request.Cancelled() {
@@ -90,7 +90,7 @@ func closeLabels() {
 		}
 	}
 	inbox = nil
-	receiveLabels(native.AnySource)
-	reportUnlabelled()
-	labels.types, labels.unlabelled = nil, nil
+	receiveTypeNotes(native.AnySource)
+	reportLate()
+	typeNotes.types, typeNotes.unverified = nil, nil
 }

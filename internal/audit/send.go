@@ -17,7 +17,7 @@ type tallySend struct {
 	over    bool
 }
 
-// The functions of this file need the ledger's lock.
+// The functions of this file need the lock of comparisons.
 
 func sendTally(t tally, to int) {
 	buf := native.BufferOf(t.encode())
@@ -26,7 +26,7 @@ func sendTally(t tally, to int) {
 		s.data.Release() // Only a dead rank refuses it.
 		return
 	}
-	ledger.sends = append(ledger.sends, s)
+	comparisons.sends = append(comparisons.sends, s)
 }
 
 // test tells whether the send is over.
@@ -36,7 +36,7 @@ func (s *tallySend) test() bool {
 	case s.request.Advance(native.Test):
 		s.data.Release()
 		s.over = true
-	case slices.Contains(ledger.dead, s.to):
+	case slices.Contains(comparisons.dead, s.to):
 		pin.Keep(s.data)
 		_ = s.request.Free()
 		s.over = true
@@ -44,14 +44,14 @@ func (s *tallySend) test() bool {
 	return s.over
 }
 
-// exchangeTallies books the tallies that have arrived, and forgets the oldest sends if they are over.
+// exchangeTallies records the tallies that have arrived, and forgets the oldest sends if they are over.
 func exchangeTallies() {
 	if native.ULFM() {
 		dead, _ := native.Failed(private, true)
-		ledger.dead = peerlist.Peers().Ranks(dead)
+		comparisons.dead = peerlist.Peers().Ranks(dead)
 	}
-	_ = native.Drain(private, tallyTag, func(from int, data []byte) { book(peerlist.Peers().Rank(from), decodeTally(data)) }) // A failure comes from a death.
-	for len(ledger.sends) > 0 && ledger.sends[0].test() {
-		ledger.sends[0], ledger.sends = nil, ledger.sends[1:]
+	_ = native.Drain(private, tallyTag, func(from int, data []byte) { addTally(peerlist.Peers().Rank(from), decodeTally(data)) }) // A failure comes from a death.
+	for len(comparisons.sends) > 0 && comparisons.sends[0].test() {
+		comparisons.sends[0], comparisons.sends = nil, comparisons.sends[1:]
 	}
 }

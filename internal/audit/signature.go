@@ -103,7 +103,7 @@ func (c *Comparison) addBalance(imbalance uint64) {
 // allBlocking tells whether no rank has started the collective itself.
 func (c *Comparison) allBlocking() bool { return c.extremes[2*len(fields)] == 0 }
 
-// Advance takes the steps, and tells whether Verdict would return at once.
+// Advance takes the steps, and tells whether Result would return at once.
 func (c *Comparison) Advance(steps native.Steps) bool {
 	if !c.exchanges[0].Advance(steps) {
 		return false
@@ -111,7 +111,7 @@ func (c *Comparison) Advance(steps native.Steps) bool {
 	return c.imbalance == nil || c.differingField() >= 0 || c.exchanges[1].Advance(steps)
 }
 
-// Abandon is for a comparison whose verdict nobody will take.
+// Abandon is for a comparison whose result nobody will take.
 func (c *Comparison) Abandon() {
 	for _, exchange := range c.exchanges {
 		exchange.Abandon()
@@ -127,8 +127,8 @@ func (c *Comparison) differingField() int {
 	return -1
 }
 
-// Verdict waits for the comparison. It gives the same answer on every rank.
-func (c *Comparison) Verdict() error {
+// Result waits for the comparison. It gives the same answer on every rank.
+func (c *Comparison) Result() error {
 	err := c.exchanges[0].Wait()
 	if field := c.differingField(); err == nil && field >= 0 {
 		err = c.difference(field)

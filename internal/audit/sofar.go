@@ -73,9 +73,9 @@ func (a *Account) shareDisagreement(from int, disagreement string) error {
 		return err
 	}
 	disagreement = string(text)
-	ledger.Lock()
-	defer ledger.Unlock()
-	ledger.disagreement = cmp.Or(ledger.disagreement, disagreement)
+	comparisons.Lock()
+	defer comparisons.Unlock()
+	comparisons.disagreement = cmp.Or(comparisons.disagreement, disagreement)
 	finder := int(a.Members[from])
 	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(strings.TrimPrefix(disagreement, "ranks disagree "))}
 }
@@ -95,11 +95,11 @@ func (c *interimComparison) takesPart(worldRank int) bool {
 	return c.whole || found
 }
 
-func bookInterim(from int, t tally) {
-	if ledger.interim[t.Asker] == nil {
-		ledger.interim[t.Asker] = map[uint64]tallies{}
+func addInterimTally(from int, t tally) {
+	if comparisons.interim[t.Asker] == nil {
+		comparisons.interim[t.Asker] = map[uint64]tallies{}
 	}
-	byID := ledger.interim[t.Asker]
+	byID := comparisons.interim[t.Asker]
 	if byID[t.ID] == nil {
 		byID[t.ID] = tallies{}
 	}
@@ -107,12 +107,12 @@ func bookInterim(from int, t tally) {
 }
 
 func (c *interimComparison) begin(open []*Statement) {
-	ledger.Lock()
-	defer ledger.Unlock()
+	comparisons.Lock()
+	defer comparisons.Unlock()
 	for _, s := range open {
 		c.unsent[s.own.ID] = s
 	}
-	for id, e := range ledger.entries {
+	for id, e := range comparisons.entries {
 		if e.statement != nil {
 			c.unsent[id] = e.statement
 		}
@@ -124,16 +124,16 @@ func (c *interimComparison) begin(open []*Statement) {
 
 func (c *interimComparison) sum(s *Statement) (total tally, complete bool) {
 	var final tallies
-	if e := ledger.entries[s.own.ID]; e != nil {
+	if e := comparisons.entries[s.own.ID]; e != nil {
 		final = e.received
 	}
-	return s.sum(final, ledger.interim[c.asker.ID][s.own.ID])
+	return s.sum(final, comparisons.interim[c.asker.ID][s.own.ID])
 }
 
 // passOn sends the tallies that are complete, and returns all sends that are on their way to an asker.
 func (c *interimComparison) passOn() []*tallySend {
-	ledger.Lock()
-	defer ledger.Unlock()
+	comparisons.Lock()
+	defer comparisons.Unlock()
 	for id, s := range c.unsent {
 		total, complete := c.sum(s)
 		if complete && s.rank != 0 {
@@ -142,16 +142,16 @@ func (c *interimComparison) passOn() []*tallySend {
 			delete(c.unsent, id)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(ledger.sends), func(s *tallySend) bool { return !c.takesPart(s.to) })
+	return slices.DeleteFunc(slices.Clone(comparisons.sends), func(s *tallySend) bool { return !c.takesPart(s.to) })
 }
 
 // deliver returns once every asker's sends are over. Those that other goroutines add meanwhile do not prolong it.
 func (c *interimComparison) deliver(sends []*tallySend) error {
 	for {
-		ledger.Lock()
+		comparisons.Lock()
 		exchangeTallies()
 		sends = slices.DeleteFunc(sends, (*tallySend).test)
-		ledger.Unlock()
+		comparisons.Unlock()
 		left := []int{len(sends)}
 		if err := native.Combine(c.asker.Handle, left, native.Max); err != nil || left[0] == 0 {
 			return err
@@ -161,8 +161,8 @@ func (c *interimComparison) deliver(sends []*tallySend) error {
 
 // end decides the communicators of which this rank is the first member, and returns the first disagreement that it knows of.
 func (c *interimComparison) end() string {
-	ledger.Lock()
-	defer ledger.Unlock()
+	comparisons.Lock()
+	defer comparisons.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(c.unsent)) {
 		s := c.unsent[id]
 		total, complete := c.sum(s)
@@ -170,12 +170,12 @@ func (c *interimComparison) end() string {
 			c.decide(s, total)
 		}
 	}
-	delete(ledger.interim, c.asker.ID)
-	return ledger.disagreement
+	delete(comparisons.interim, c.asker.ID)
+	return comparisons.disagreement
 }
 
 func (c *interimComparison) decide(s *Statement, total tally) {
-	e := ledger.entries[total.ID]
+	e := comparisons.entries[total.ID]
 	freedByAll := e != nil && !e.complete.IsZero()
 	difference, proven := total.pastDifference(), total.Trust == Exact
 	switch {

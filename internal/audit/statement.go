@@ -47,7 +47,7 @@ func (s *Statement) sum(sources ...tallies) (total tally, complete bool) {
 		switch {
 		case i >= 0:
 			total = total.add(*sources[i][int(child)])
-		case slices.Contains(ledger.dead, int(child)):
+		case slices.Contains(comparisons.dead, int(child)):
 			hadChildren := firstChild(firstChild(s.rank)+n) < len(s.members)
 			total.Trust, total.MayLackMembers = max(total.Trust, s.trustAfterDeath()), total.MayLackMembers || hadChildren
 		default:

@@ -50,10 +50,10 @@ func (m member) Sum(numbers []int) error {
 	return nil
 }
 
-func (m member) Deliver(letters []int, length int) (got []int, _ error) {
+func (m member) Deliver(packets []int, length int) (got []int, _ error) {
 	sorted := map[int][]int{}
-	for letter := range slices.Chunk(letters, length) {
-		sorted[letter[0]] = append(sorted[letter[0]], letter...)
+	for packet := range slices.Chunk(packets, length) {
+		sorted[packet[0]] = append(sorted[packet[0]], packet...)
 	}
 	m.exchange(func(rank int) []int { return sorted[rank] }, func(theirs []int) { got = append(got, theirs...) })
 	return got, nil
@@ -183,7 +183,7 @@ func TestMatchAgreesWithASerialArray(t *testing.T) {
 			wants[rank] = anyBox(t, shape)
 			from[rank], to[rank] = valuesOf(haves[rank]), make([]byte, wants[rank].Cells())
 		}
-		moves, flaws := make([]Moves, size), make([]*Flaw, size)
+		moves, flaws := make([]Moves, size), make([]*BadCell, size)
 		onTeam(size, func(team Team, rank int) {
 			overlaps, flaw, _ := Match(team, shape, haves[rank:rank+1], wants[rank:rank+1])
 			moves[rank], flaws[rank] = MovesOf(rank, overlaps, haves[rank:], wants[rank:]), flaw
@@ -202,7 +202,7 @@ func TestMatchAgreesWithASerialArray(t *testing.T) {
 			having := len(holders(haves, cell))
 			isFit = isFit && (having == 1 || having == 0 && holders(wants, cell) == nil)
 		})
-		flaws = slices.DeleteFunc(flaws, func(f *Flaw) bool { return f == nil })
+		flaws = slices.DeleteFunc(flaws, func(f *BadCell) bool { return f == nil })
 		require.Equal(t, isFit, len(flaws) == 0)
 		for _, f := range flaws {
 			flawed[f.IsGap()]++

@@ -18,7 +18,7 @@ func (a evenAxis) holder(cell int) int {
 	return sort.Search(a.blocks, func(block int) bool { return a.cut(block+1) > cell })
 }
 
-// districts is a Division that lists no cuts, since one axis may have as many as there are ranks.
+// tiles is a Division that lists no cuts, since one axis may have as many as there are ranks.
 type districts []evenAxis
 
 func (d districts) count() int {
@@ -29,18 +29,18 @@ func (d districts) count() int {
 	return count
 }
 
-func (d districts) cells(district int) Box {
+func (d districts) cells(tile int) Box {
 	b := Box{make([]int, len(d)), make([]int, len(d))}
 	for axis, a := range slices.Backward(d) {
-		block := district % a.blocks
+		block := tile % a.blocks
 		b.Start[axis], b.Count[axis] = a.cut(block), a.cut(block+1)-a.cut(block)
-		district /= a.blocks
+		tile /= a.blocks
 	}
 	return b
 }
 
-// touchedBy visits the districts that share a cell with b, in their order.
-func (d districts) touchedBy(b Box, visit func(district int)) {
+// touchedBy visits the tiles that share a cell with b, in their order.
+func (d districts) touchedBy(b Box, visit func(tile int)) {
 	if b.Cells() == 0 {
 		return
 	}
@@ -51,10 +51,10 @@ func (d districts) touchedBy(b Box, visit func(district int)) {
 		}
 	}
 	combinations(blocks, func(position []int) {
-		district := 0
+		tile := 0
 		for axis, block := range position {
-			district = district*d[axis].blocks + block
+			tile = tile*d[axis].blocks + block
 		}
-		visit(district)
+		visit(tile)
 	})
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// No rank knows all ranks' boxes. Instead the array is divided into districts, and each rank tells the keepers of the
-// districts that its boxes touch. A keeper pairs the haves with the wants in its district, and tells both ranks of each pair.
+// No rank knows all ranks' boxes. Instead the array is divided into tiles, and each rank tells the owners of the
+// tiles that its boxes touch. An owner pairs the haves with the wants in its tile, and tells both ranks of each pair.
 
 // Overlap is the cells that one rank has in its box number Have, and that a rank wants in its box number Want.
 type Overlap struct {
@@ -18,14 +18,14 @@ type Overlap struct {
 // Nobody stands in an Overlap for the side that is not known.
 const Nobody = -1
 
-// Flaw is a cell that makes a division unfit. Two of the Ranks have it, or else one wants it and nobody has it.
-type Flaw struct {
+// BadCell is a cell that makes a division unfit. Two of the Ranks have it, or else one wants it and nobody has it.
+type BadCell struct {
 	Cell  []int
 	Ranks []int
 }
 
 // IsGap tells whether nobody has the cell.
-func (f *Flaw) IsGap() bool { return len(f.Ranks) == 1 }
+func (f *BadCell) IsGap() bool { return len(f.Ranks) == 1 }
 
 // Team is the ranks that plan together.
 type Team interface {
@@ -33,24 +33,24 @@ type Team interface {
 	Place() (rank, size int)
 	// Sum adds up the numbers of all ranks, in place.
 	Sum(numbers []int) error
-	// Deliver takes each letter to the rank that it names first, and returns this rank's. All have the given length.
-	Deliver(letters []int, length int) ([]int, error)
+	// Deliver takes each packet to the rank that it names first, and returns this rank's. All have the given length.
+	Deliver(packets []int, length int) ([]int, error)
 }
 
 // Match returns the overlaps of which this rank is a side, in an order that is the same on both sides. The haves may
 // not overlap, and must cover the wants. Only some rank learns of a flaw, and its overlaps are then of no use. It is collective.
-func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw *Flaw, err error) {
+func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw *BadCell, err error) {
 	rank, size := team.Place()
-	districts, err := chooseDistricts(team, shape, haves)
+	tiles, err := chooseTiles(team, shape, haves)
 	if err != nil {
 		return nil, nil, err
 	}
-	// The keepers are spread over the ranks, and so over the hosts.
-	spacing := size / districts.count()
+	// The owners are spread over the ranks, and so over the hosts.
+	spacing := size / tiles.count()
 
-	var letters []int
+	var packets []int
 	tell := func(o Overlap) {
-		districts.touchedBy(o.Box, func(district int) { letters = o.appendTo(letters, district*spacing) })
+		tiles.touchedBy(o.Box, func(tile int) { packets = o.appendTo(packets, tile*spacing) })
 	}
 	for i, b := range haves {
 		tell(Overlap{rank, i, Nobody, Nobody, b})
@@ -58,26 +58,26 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 	for i, b := range wants {
 		tell(Overlap{Nobody, Nobody, rank, i, b})
 	}
-	told, err := deliver(team, letters, len(shape))
+	told, err := deliver(team, packets, len(shape))
 	if err != nil {
 		return nil, nil, err
 	}
 
-	letters = letters[:0]
+	packets = packets[:0]
 	if len(told) > 0 {
-		flaw = pair(districts.cells(rank/spacing), told, func(o Overlap) {
-			letters = o.appendTo(letters, o.From)
+		flaw = pair(tiles.cells(rank/spacing), told, func(o Overlap) {
+			packets = o.appendTo(packets, o.From)
 			if o.To != o.From {
-				letters = o.appendTo(letters, o.To)
+				packets = o.appendTo(packets, o.To)
 			}
 		})
 	}
-	overlaps, err = deliver(team, letters, len(shape))
+	overlaps, err = deliver(team, packets, len(shape))
 	return overlaps, flaw, err
 }
 
-// chooseDistricts gives them the size of an average have, so that a box of a regular layout touches only a few.
-func chooseDistricts(team Team, shape []int, haves []Box) (districts, error) {
+// chooseTiles gives them the size of an average have, so that a box of a regular layout touches only a few.
+func chooseTiles(team Team, shape []int, haves []Box) (districts, error) {
 	// An extent is summed as its share of the axis, so that the sum cannot overflow.
 	const wholeAxis = 1 << 30
 	sums := make([]int, len(shape)+1)
@@ -103,19 +103,19 @@ func chooseDistricts(team Team, shape []int, haves []Box) (districts, error) {
 	return chosen, nil
 }
 
-// letterHead is the numbers of a letter that come before its box.
-const letterHead = 5
+// packetHead is the numbers of a packet that come before its box.
+const packetHead = 5
 
-func (o Overlap) appendTo(letters []int, receiver int) []int {
-	return append(append(append(letters, receiver, o.From, o.Have, o.To, o.Want), o.Start...), o.Count...)
+func (o Overlap) appendTo(packets []int, receiver int) []int {
+	return append(append(append(packets, receiver, o.From, o.Have, o.To, o.Want), o.Start...), o.Count...)
 }
 
-func deliver(team Team, letters []int, axes int) ([]Overlap, error) {
-	length := letterHead + 2*axes
-	letters, err := team.Deliver(letters, length)
-	overlaps := make([]Overlap, 0, len(letters)/length)
-	for l := range slices.Chunk(letters, length) {
-		overlaps = append(overlaps, Overlap{l[1], l[2], l[3], l[4], Box{l[letterHead:][:axes], l[letterHead+axes:]}})
+func deliver(team Team, packets []int, axes int) ([]Overlap, error) {
+	length := packetHead + 2*axes
+	packets, err := team.Deliver(packets, length)
+	overlaps := make([]Overlap, 0, len(packets)/length)
+	for l := range slices.Chunk(packets, length) {
+		overlaps = append(overlaps, Overlap{l[1], l[2], l[3], l[4], Box{l[packetHead:][:axes], l[packetHead+axes:]}})
 	}
 	slices.SortFunc(overlaps, func(a, b Overlap) int {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Want, b.Want), cmp.Compare(a.Have, b.Have))

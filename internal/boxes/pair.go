@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// pair finds the overlaps of the haves and wants that touch a district. An overlap may touch
-// several districts, so it is reported only by the one that holds its first cell.
-func pair(district Box, told []Overlap, report func(Overlap)) *Flaw {
+// pair finds the overlaps of the haves and wants that touch a tile. An overlap may touch
+// several tiles, so it is reported only by the one that holds its first cell.
+func pair(tile Box, told []Overlap, report func(Overlap)) *BadCell {
 	// A sweep along one axis compares only the boxes that are side by side there.
-	axis := narrowestAxis(district, told)
+	axis := narrowestAxis(tile, told)
 	slices.SortStableFunc(told, func(a, b Overlap) int { return cmp.Compare(a.Start[axis], b.Start[axis]) })
 	covered := make([]int, len(told))
 	meet := func(have, want int) {
@@ -18,7 +18,7 @@ func pair(district Box, told []Overlap, report func(Overlap)) *Flaw {
 			return
 		}
 		shared := h.Intersect(w.Box)
-		inside := shared.Intersect(district)
+		inside := shared.Intersect(tile)
 		covered[want] += inside.Cells()
 		if inside.Cells() > 0 && slices.Equal(inside.Start, shared.Start) {
 			report(Overlap{h.From, h.Have, w.To, w.Want, shared})
@@ -37,7 +37,7 @@ func pair(district Box, told []Overlap, report func(Overlap)) *Flaw {
 		}
 		for _, have := range haves {
 			if other := told[have]; other.Meets(next.Box) {
-				return &Flaw{other.Intersect(next.Box).Start, []int{min(other.From, next.From), max(other.From, next.From)}}
+				return &BadCell{other.Intersect(next.Box).Start, []int{min(other.From, next.From), max(other.From, next.From)}}
 			}
 		}
 		haves, wants = append(haves, i), slices.DeleteFunc(wants, isBehind)
@@ -46,18 +46,18 @@ func pair(district Box, told []Overlap, report func(Overlap)) *Flaw {
 		}
 	}
 	for i, want := range told {
-		if inside := want.Intersect(district); want.From == Nobody && covered[i] < inside.Cells() {
-			return &Flaw{missingCell(inside, told), []int{want.To}}
+		if inside := want.Intersect(tile); want.From == Nobody && covered[i] < inside.Cells() {
+			return &BadCell{missingCell(inside, told), []int{want.To}}
 		}
 	}
 	return nil
 }
 
 // narrowestAxis returns the axis of which the haves take the smallest share.
-func narrowestAxis(district Box, told []Overlap) int {
-	shares := make([]float64, len(district.Count))
+func narrowestAxis(tile Box, told []Overlap) int {
+	shares := make([]float64, len(tile.Count))
 	for _, o := range told {
-		for axis, length := range district.Count {
+		for axis, length := range tile.Count {
 			if o.From != Nobody {
 				shares[axis] += float64(min(o.Count[axis], length)) / float64(length)
 			}

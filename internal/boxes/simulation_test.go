@@ -27,8 +27,8 @@ func countRanks(d Division) int {
 
 // standIn is a Team that has worked out beforehand what the other ranks would tell one rank.
 type standIn struct {
-	Line
-	// answers holds the letters of each delivery, and sent counts those of this rank.
+	CommTeam
+	// answers holds the packets of each delivery, and sent counts those of this rank.
 	answers [][]int
 	sent    int
 }
@@ -41,18 +41,18 @@ func (s *standIn) Sum(numbers []int) error {
 	return nil
 }
 
-// Deliver does the work of passing letters on, for a rank that gets as many at each step as it gives.
-func (s *standIn) Deliver(letters []int, length int) ([]int, error) {
-	s.sent += len(letters) / length
+// Deliver does the work of passing packets on, for a rank that gets as many at each step as it gives.
+func (s *standIn) Deliver(packets []int, length int) ([]int, error) {
+	s.sent += len(packets) / length
 	for distance := 1; distance < s.Size; distance *= 2 {
-		letters = slices.Concat(s.sort(letters, length, distance))
+		packets = slices.Concat(s.sort(packets, length, distance))
 	}
 	answer := s.answers[0]
 	s.answers = s.answers[1:]
 	return answer, nil
 }
 
-// largeCheckpoint returns the file of the large job, and the letters that a rank gets. Its district is its block.
+// largeCheckpoint returns the file of the large job, and the packets that a rank gets. Its tile is its block.
 func largeCheckpoint(rank int) (f File, answers [][]int) {
 	f = NewFile([]int{largeJob.Length(0), largeJob.Length(1), largeJob.Length(2)}, countRanks(largeJob), piece)
 	own := largeJob.Block(rank)
@@ -83,7 +83,7 @@ func planCheckpoint(t require.TestingT, team *standIn, f File) (sent, received i
 	for round := range f.Rounds() {
 		intoPiece, outOfBlock := trade.round(round)
 		for _, m := range append(outOfBlock, intoPiece) {
-			room = NewTransfer(team.Line, m, 1, Options{Direct: true, Room: room}).Room
+			room = NewTransfer(team.CommTeam, m, 1, Options{Direct: true, Room: room}).Room
 			sent, received = sent+cellsIn(m.Sends), received+cellsIn(m.Receives)
 		}
 	}
@@ -103,7 +103,7 @@ func cellsIn(routes map[int][]Part) (cells int) {
 func TestCheckpointOfALargeJob(t *testing.T) {
 	const rank = 54_321
 	f, answers := largeCheckpoint(rank)
-	team := &standIn{Line: Line{Rank: rank, Size: f.Ranks}, answers: answers}
+	team := &standIn{CommTeam: CommTeam{Rank: rank, Size: f.Ranks}, answers: answers}
 	sent, received := planCheckpoint(t, team, f)
 	assert.Equal(t, []int{100_000, 128 << 20, 128 << 20, 64}, []int{f.Ranks, sent, received, f.Rounds()})
 	assert.Less(t, team.sent, 2000, "a rank writes only to those that it has to do with")
@@ -132,18 +132,18 @@ var largeHalo = Halo{Division{largeJob[0], largeJob[1], EvenCuts(40*side, 40)}, 
 func TestHaloSendsOneMessageToEachNeighbour(t *testing.T) {
 	twoRanks := Halo{Division{{0, 8, 16}, {0, 8}, {0, 8}}, []bool{true, true, true}, 1, true}
 	for neighbours, h := range map[int]Halo{26: largeHalo, 1: twoRanks} {
-		transfer := NewTransfer(Line{Rank: 1, Size: countRanks(h.Division)}, h.Moves(1), cellBytes, Options{})
+		transfer := NewTransfer(CommTeam{Rank: 1, Size: countRanks(h.Division)}, h.Moves(1), cellBytes, Options{})
 		assert.Len(t, transfer.Messages, 2*neighbours)
 	}
 }
 
 func BenchmarkPlanningOn100000Ranks(b *testing.B) {
 	const rank, times = 54_321, 20
-	line := Line{Rank: rank, Size: countRanks(largeJob)}
+	team := CommTeam{Rank: rank, Size: countRanks(largeJob)}
 	f, answers := largeCheckpoint(rank)
 	for name, plan := range map[string]func(){
-		"halo":       func() { NewTransfer(line, largeHalo.Moves(rank), cellBytes, Options{}) },
-		"checkpoint": func() { planCheckpoint(b, &standIn{Line: line, answers: answers}, f) },
+		"halo":       func() { NewTransfer(team, largeHalo.Moves(rank), cellBytes, Options{}) },
+		"checkpoint": func() { planCheckpoint(b, &standIn{CommTeam: team, answers: answers}, f) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for range b.N * times {

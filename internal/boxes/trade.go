@@ -18,7 +18,7 @@ type Trade struct {
 }
 
 // NewTrade finds the rank's partners, and checks that the ranks' blocks cover the array once. It is collective.
-func NewTrade(team Team, f File, own, holds Box) (*Trade, *Flaw, error) {
+func NewTrade(team Team, f File, own, holds Box) (*Trade, *BadCell, error) {
 	rank, _ := team.Place()
 	from, to := f.Share(rank)
 	overlaps, flaw, err := Match(team, f.Shape, []Box{own}, Between(f.Shape, from, to))
@@ -75,7 +75,7 @@ func (t *Trade) round(round int) (intoPiece Moves, outOfBlock []Moves) {
 
 // Run calls transfer on each piece of this rank's share, in order: once it is filled if saving, and
 // else to fill it. Memory is the block's slice. A failure of transfer must wait until all pieces have been traded.
-func (t *Trade) Run(line Line, memory []byte, saving bool, transfer func(piece []byte)) error {
+func (t *Trade) Run(team CommTeam, memory []byte, saving bool, transfer func(piece []byte)) error {
 	var piece, pieceRoom, blockRoom []byte
 	// Synchronous sends keep a rank from running rounds ahead, and filling a slower one's memory.
 	start := func(m Moves, room *[]byte) *Transfer {
@@ -83,7 +83,7 @@ func (t *Trade) Run(line Line, memory []byte, saving bool, transfer func(piece [
 		if !saving {
 			from, to, m = to, from, Moves{m.Receives, m.Sends}
 		}
-		started := NewTransfer(line, m, 1, Options{Direct: true, Synchronous: true, Room: *room})
+		started := NewTransfer(team, m, 1, Options{Direct: true, Synchronous: true, Room: *room})
 		*room = started.Room
 		started.Start([][]byte{from}, [][]byte{to})
 		return started

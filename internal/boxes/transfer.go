@@ -48,7 +48,7 @@ type Transfer struct {
 	// Room holds the packed messages.
 	Room []byte
 
-	line     native.Handle
+	comm     native.Handle
 	await    func(r *native.Request, bytes int) error
 	own      []slicedCopy
 	planned  []native.Planned
@@ -65,19 +65,19 @@ const (
 	shortestDirectMessage = 64 << 10
 )
 
-// NewTransfer prepares moves of cells that have so many bytes each. No other messages may be on the line meanwhile.
-func NewTransfer(line Line, m Moves, element int, o Options) *Transfer {
-	t := &Transfer{line: line.Handle, await: line.Await}
-	for i, from := range m.Sends[line.Rank] {
-		to := m.Receives[line.Rank][i]
+// NewTransfer prepares moves of cells that have so many bytes each. No other messages may be on the communicator meanwhile.
+func NewTransfer(team CommTeam, m Moves, element int, o Options) *Transfer {
+	t := &Transfer{comm: team.Handle, await: team.Await}
+	for i, from := range m.Sends[team.Rank] {
+		to := m.Receives[team.Rank][i]
 		t.own = append(t.own, slicedCopy{newCopy(from.Cells.Count, element, from.place(element), to.place(element)), from.Slice, to.Slice})
 	}
 	packedBytes := 0
 	add := func(routes map[int][]Part, mode native.Mode) {
 		// Each rank begins with its successor, so that they do not all send to the same one first.
-		ahead := func(peer int) int { return (peer - line.Rank + line.Size) % line.Size }
+		ahead := func(peer int) int { return (peer - team.Rank + team.Size) % team.Size }
 		for _, peer := range slices.SortedFunc(maps.Keys(routes), func(a, b int) int { return cmp.Compare(ahead(a), ahead(b)) }) {
-			if peer == line.Rank {
+			if peer == team.Rank {
 				continue
 			}
 			message, layout := newMessage(routes[peer], element, mode == native.Receiving, o.Direct, packedBytes)
@@ -153,7 +153,7 @@ func (t *Transfer) copyOwn(c *Copy, dst, src []byte) {
 		for len(open) > 0 && open[0].Done() {
 			open = open[1:]
 		}
-		if first > 0 && len(open) > 0 && t.await == nil { // A line that has an Await polls only there.
+		if first > 0 && len(open) > 0 && t.await == nil { // A communicator that has an Await polls only there.
 			open[0].Advance(native.Test)
 		}
 		c.runRounds(dst, src, first, min(step, rounds-first))
@@ -181,7 +181,7 @@ func (t *Transfer) post(from, to [][]byte) {
 		}
 		t.planned[i].SetAddress(&memory[m.first])
 	}
-	native.PostPlanned(t.line, t.planned, t.requests)
+	native.PostPlanned(t.comm, t.planned, t.requests)
 }
 
 // Advance tests the messages, and tells whether all are done.

@@ -14,9 +14,9 @@ const (
 	yieldEvery = 4 * time.Millisecond
 	// longCall is a call that loses the only processor to the monitor whether or not we yield.
 	longCall = 100 * time.Microsecond
-	// crowded is a yield so long that another goroutine had work to do. Yielding
+	// slowYield is a yield so long that another goroutine had work to do. Yielding
 	// early would starve the caller, so it then stops for a while.
-	crowded, abstain = time.Millisecond, 100 * time.Millisecond
+	slowYield, yieldPause = time.Millisecond, 100 * time.Millisecond
 )
 
 var (
@@ -34,7 +34,7 @@ func Pace() {
 		return
 	}
 	yieldDue.Store(int64(now + yieldEvery))
-	if runtime.Gosched(); time.Since(started)-now > crowded {
-		yieldDue.Store(int64(now + abstain))
+	if runtime.Gosched(); time.Since(started)-now > slowYield {
+		yieldDue.Store(int64(now + yieldPause))
 	}
 }

@@ -15,7 +15,7 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 	text := err.Error()
 	var failure *errhandler.Error
 	if errors.As(err, &failure) {
-		if failure.Stack != nil && (group.IsAftermath(err) || !group.IsAftermath(failure)) {
+		if failure.Stack != nil && (group.IsSecondary(err) || !group.IsSecondary(failure)) {
 			stack = failure.Stack
 		}
 		if bare := *failure; failure.Error() == text {
@@ -26,14 +26,14 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 		text, stack = text+wait, at
 	}
 	ending.NoteUnwinding(false)
-	ending.Verdict{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.CarryOut()
+	ending.Termination{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.Abort()
 }
 
-// Conclude takes what a user's function has returned. On a rank that is aborting
+// HandleReturn takes what a user's function has returned. On a rank that is aborting
 // it never returns, and reports err if that is the first cause.
-func Conclude(err error, stack []uintptr, actor string) {
-	if err != nil && Aborting() && !group.IsAftermath(err) {
+func HandleReturn(err error, stack []uintptr, actor string) {
+	if err != nil && Aborting() && !group.IsSecondary(err) {
 		AbortWith(exit.Error, err, stack, actor)
 	}
-	ending.Conclude()
+	ending.CompleteAbort()
 }

@@ -18,9 +18,9 @@ type Observation struct {
 	// Peer is a world rank, or hang.Any.
 	Peer   int
 	Recent []string
-	// Clues are the arguments by which a blocking call's goroutine can be found in
+	// StackArguments are the arguments by which a blocking call's goroutine can be found in
 	// a stack dump. A request has none: it knows its Go line.
-	Clues []string
+	StackArguments []string
 	// Age is at most how long the wait has lasted.
 	Age time.Duration
 	// Stack is that of a wait for requests.
@@ -82,14 +82,14 @@ func (b *Base) observe(c call.Call, sequence uint64) Observation {
 	return Observation{Activity: activity, Peer: peer, Recent: b.calls.Recent(), base: b, call: c}
 }
 
-// NoteStranding tells hang reports that this rank has left the library's collective
+// NotePartialFailure tells hang reports that this rank has left the library's collective
 // with err, which the other ranks may never do. Nil ends that.
-func (b *Base) NoteStranding(err error) {
+func (b *Base) NotePartialFailure(err error) {
 	if err == nil {
-		b.stranding.Store(nil)
+		b.partialFailure.Store(nil)
 		return
 	}
-	b.stranding.Store(new("has failed inside the library, which leaves the others waiting: " + report.OneLine(err.Error())))
+	b.partialFailure.Store(new("has failed inside the library, which leaves the others waiting: " + report.OneLine(err.Error())))
 }
 
 // reached counts the collectives entered, with one in progress.
@@ -99,13 +99,13 @@ func (b *Base) reached() uint64 { return (b.turn.Load()+1)>>1 + b.FromForeign() 
 func Observe() []Observation {
 	var seen []Observation
 	for _, b := range Objects() {
-		if failure := b.stranding.Load(); failure != nil {
+		if failure := b.partialFailure.Load(); failure != nil {
 			seen = append(seen, Observation{Activity: hang.Activity{Kind: hang.Idle, Op: *failure, Failing: true}, Peer: hang.Any})
 		}
 		for c, age := range b.calls.Ages() {
 			if role := c.Op().Role; role != call.Local && (c.Peer() != native.ProcNull || role > call.Receives) {
 				o := b.observe(c, b.reached())
-				o.Age, o.Clues = age, []string{fmt.Sprintf("%p", b), fmt.Sprintf("%#x", uint64(c))}
+				o.Age, o.StackArguments = age, []string{fmt.Sprintf("%p", b), fmt.Sprintf("%#x", uint64(c))}
 				seen = append(seen, o)
 			}
 		}

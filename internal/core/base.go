@@ -21,7 +21,7 @@ import (
 
 // The states of an object.
 const (
-	unborn = iota
+	uninitialized = iota
 	live
 	freeing
 	freed
@@ -37,16 +37,16 @@ type Base struct {
 	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
 	Owner atomic.Pointer[Base]
 	// Repaired says that the program has revoked or shrunk the communicator itself, and so knows of a death there.
-	Repaired atomic.Bool
-	line     atomic.Uintptr
+	Repaired     atomic.Bool
+	internalComm atomic.Uintptr
 	// background is set on the communicator of a checkpoint series.
 	background atomic.Pointer[Background]
 
 	// Recorded belongs to the observer. It is zero again after a change of name.
 	Recorded atomic.Uint32
 
-	// Deals says that the object hands out tasks, so that a wait on it is no sign of a straggler.
-	Deals bool
+	// HandsOutTasks says that the object hands out tasks, so that a wait on it is no sign of a straggler.
+	HandsOutTasks bool
 
 	// peeking keeps Free from a handle that a hang report is looking through.
 	peeking sync.Mutex
@@ -54,10 +54,10 @@ type Base struct {
 	// turn is twice the number of collectives entered from Go, plus one while one is in progress.
 	turn atomic.Uint64
 	// These belong to the collective that has the turn.
-	offspring uint64
-	lists     []int32
-	levels    levelGuard
-	calls     call.Record
+	childCount uint64
+	lists      []int32
+	levels     levelGuard
+	calls      call.Record
 
 	kind       native.Kind
 	index      f2c.Index
@@ -66,10 +66,10 @@ type Base struct {
 	predefined bool
 	// shared says that foreign code has the handle.
 	shared atomic.Bool
-	// stranding is a failure of this rank that may have left the others inside the library.
-	stranding     atomic.Pointer[string]
-	ownersHandler native.Handle
-	object        typed
+	// partialFailure is a failure of this rank that may have left the others inside the library.
+	partialFailure atomic.Pointer[string]
+	ownersHandler  native.Handle
+	object         typed
 }
 
 // typed is the part of an object that does depend on it.

@@ -16,11 +16,11 @@ func (b *Base) CheckRank(class errhandler.Class, noun string, rank int) error {
 }
 
 func (b *Base) noSuchRank(class errhandler.Class, noun string, rank int) error {
-	return Refuse(class, "%s %s is outside 0..%d", noun, Spell(rank), b.Size-1)
+	return Refuse(class, "%s %s is outside 0..%d", noun, FormatRankOrTag(rank), b.Size-1)
 }
 
-// Spell shows a number, or the name of the constant that has its value.
-func Spell(n int) string {
+// FormatRankOrTag shows a number, or the name of the constant that has its value.
+func FormatRankOrTag(n int) string {
 	names := map[int]string{native.AnySource: "AnySource", native.ProcNull: "ProcNull", native.AnyTag: "AnyTag", native.Undefined: "Undefined"}
 	if name, ok := names[n]; ok {
 		return name

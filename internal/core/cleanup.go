@@ -20,9 +20,9 @@ var cleanups = []string{"Free", "Close", "Series.Close", "Unlock", "UnlockAll", 
 
 var (
 	// ErrAborting is what calls get on a rank that is aborting.
-	ErrAborting = ending.AftermathOf(errors.New("the job is ending"), true)
+	ErrAborting = ending.MarkSecondary(errors.New("the job is ending"), true)
 	// ErrOthersLate ends a wait for which a rank with a failure in hand has no more patience.
-	ErrOthersLate = ending.AftermathOf(errors.New("the other ranks have not joined it"), true)
+	ErrOthersLate = ending.MarkSecondary(errors.New("the other ranks have not joined it"), true)
 )
 
 func errAborting() error {
@@ -42,7 +42,7 @@ func raise[T any](slot *errhandler.Slot[T], object T, failure *errhandler.Error)
 		return failure
 	case inCleanup && failure.Err != nil:
 		ending.NoteUnwinding(true)
-		if failure.Err = ending.AftermathOf(failure.Err, true); slot.Get() == errhandler.Throw && report.Panicking() {
+		if failure.Err = ending.MarkSecondary(failure.Err, true); slot.Get() == errhandler.Throw && report.Panicking() {
 			report.Warn("not thrown, since a panic is under way: " + failure.Error())
 			return failure
 		}
@@ -61,7 +61,7 @@ func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) erro
 	}
 	defer EndWhole(o.Base().BeginWhole(c))
 	if unharmed := work; planted != nil {
-		work = func(b *Base) error { b.Planted = planted; return unharmed(b) }
+		work = func(b *Base) error { b.InjectedErr = planted; return unharmed(b) }
 	}
 	if !isOpen() { // The call is refused, or must stay on this thread.
 		defer boundPanic(c.Op().Name)()
@@ -107,8 +107,8 @@ func RunOrGiveUp(work func()) error {
 }
 
 // RunUntilReleased runs the work of a deferred Finalize. If the job's end is reported
-// meanwhile, it returns that verdict, and leaves the work behind. Hang reports know it by its name.
-func RunUntilReleased(work func()) *ending.Verdict {
+// meanwhile, it returns that termination, and leaves the work behind. Hang reports know it by its name.
+func RunUntilReleased(work func()) *ending.Termination {
 	reported, stop := ending.WaitInDeferredFinalize()
 	defer stop()
 	done := make(chan struct{})

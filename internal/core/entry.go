@@ -30,7 +30,7 @@ func (o *Object[T]) try(c call.Call, bytes int, work func(*Base) error) error {
 	}
 	defer b.Leave(c, slot) // The work may run the user's code, which may panic.
 	if err = work(b); c.IsCollective() {
-		err = b.OrPlanted(err)
+		err = b.OrInjectedErr(err)
 	}
 	if err != nil {
 		b.NoteFailureOf(c, err)
@@ -76,7 +76,7 @@ func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool
 	if err == nil {
 		if err = b.admit(c); err == nil {
 			if planted != nil {
-				b.Planted = planted
+				b.InjectedErr = planted
 			}
 			slot.Ticket = 0
 			if config.Observer != nil && c.Op().Role != call.Closes { // TryOrGiveUp shows those, with the caller's Go line.
@@ -92,7 +92,7 @@ func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool
 
 func (b *Base) admit(c call.Call) error {
 	switch state := b.state.Load(); {
-	case state == unborn:
+	case state == uninitialized:
 		return errNoObject
 	case state == freed:
 		return Refuse(errhandler.ErrFreed, "it was freed or closed earlier")

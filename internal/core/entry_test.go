@@ -45,7 +45,7 @@ func TestRefusedCallLeavesNoTrace(t *testing.T) {
 		want        error
 	}{
 		{gateClosed, live, errhandler.ErrNotRunning}, {gateAborting, live, errhandler.ErrProcAborted},
-		{0, unborn, errNoObject}, {0, freeing, errhandler.ErrBusy}, {0, freed, errhandler.ErrFreed},
+		{0, uninitialized, errNoObject}, {0, freeing, errhandler.ErrBusy}, {0, freed, errhandler.ErrFreed},
 	} {
 		b := openObject(t, native.KindComm)
 		gate.Store(c.gate)

@@ -29,16 +29,16 @@ func (o *Object[T]) FailAs(op, name string, err error) error {
 	if o != nil {
 		self = o.self
 	}
-	if o.born() {
+	if o.initialized() {
 		if slot = &o.slot; (o.base.Interrupted(err) || o.base.unwinding(op)) && slot.Get() != errhandler.Throw {
-			return Label(op, name, err)
+			return CallError(op, name, err)
 		}
 	}
-	return raise(slot, self, Label(op, name, err))
+	return raise(slot, self, CallError(op, name, err))
 }
 
-// Label returns err as an Error that names the call and the object.
-func Label(op, object string, err error) *errhandler.Error {
+// CallError returns err as an Error that names the call and the object.
+func CallError(op, object string, err error) *errhandler.Error {
 	failure := errhandler.Error{Class: wire.ClassOf(err), Err: err}
 	if given, ok := err.(*errhandler.Error); ok { //nolint:errorlint // A wrapper's text must be kept.
 		failure = *given
@@ -64,8 +64,8 @@ func (b *Base) NoteFailure(err error) {
 // NoteFailureOf is NoteFailure that also words what the library makes of ranks that disagree in a collective.
 func (b *Base) NoteFailureOf(c call.Call, err error) {
 	b.NoteFailure(err)
-	if c.IsCollective() && b.kind == native.KindComm && b.Line() != 0 && IsLoss(err) {
-		_ = b.RevokeLineAfter(err) // Other members may have got past this failure, and wait there.
+	if c.IsCollective() && b.kind == native.KindComm && b.InternalComm() != 0 && IsLoss(err) {
+		_ = b.RevokeInternalCommAfter(err) // Other members may have got past this failure, and wait there.
 	}
 	vague := []errhandler.Class{errhandler.ErrTruncate, errhandler.ErrOther, errhandler.ErrIntern, errhandler.ErrCount, errhandler.ErrInStatus}
 	failure, ours := err.(*errhandler.Error) //nolint:errorlint // Only the library's own answer counts.

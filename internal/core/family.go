@@ -59,7 +59,7 @@ func (f *Family[T]) Fail(op, object string, err error) error {
 		return nil
 	}
 	var none T
-	return raise(&f.fallback, none, Label(op, object, err))
+	return raise(&f.fallback, none, CallError(op, object, err))
 }
 
 func (f *Family[T]) raise(failure *errhandler.Error) { _ = f.Fail(failure.Op, failure.Object, failure) }

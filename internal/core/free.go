@@ -47,7 +47,7 @@ func (b *Base) free(ready, release func(*Base) error) error {
 		b.handBack()
 	}
 	if b.kind == native.KindComm {
-		_ = b.FreeLine()
+		_ = b.FreeInternalComm()
 		defer b.Scope.HoldRevocation()()
 	}
 	disown(b) // The library may give the handle to another goroutine at once.

@@ -23,9 +23,9 @@ const (
 var (
 	everOpened  atomic.Bool
 	serialInUse atomic.Bool
-	// looseCalls counts the calls that belong to no object: in its low half those
+	// objectlessCalls counts the calls that belong to no object: in its low half those
 	// in progress, and in its high half all.
-	looseCalls atomic.Uint64
+	objectlessCalls atomic.Uint64
 )
 
 func init() {
@@ -71,30 +71,30 @@ func Running() bool { return gate.Load()&gateClosed == 0 }
 // isOpen tells whether any goroutine may call MPI.
 func isOpen() bool { return gate.Load()&^gateObserved == 0 }
 
-func beginLoose() {
-	if looseCalls.Add(1<<32|1)>>32%call.PaceEvery == 0 {
+func beginObjectless() {
+	if objectlessCalls.Add(1<<32|1)>>32%call.PaceEvery == 0 {
 		call.Pace()
 	}
 }
 
-// TryLoose is the start of UseMPI, for a caller that cannot afford a closure and does
-// not panic. It fails unless the gate is idle. Otherwise EndLoose must follow.
-func TryLoose() bool {
-	if beginLoose(); gate.Load() == 0 {
+// TryObjectless is the start of UseMPI, for a caller that cannot afford a closure and does
+// not panic. It fails unless the gate is idle. Otherwise EndObjectless must follow.
+func TryObjectless() bool {
+	if beginObjectless(); gate.Load() == 0 {
 		return true
 	}
-	EndLoose()
+	EndObjectless()
 	return false
 }
 
-// EndLoose ends what TryLoose began.
-func EndLoose() { looseCalls.Add(^uint64(0)) }
+// EndObjectless ends what TryObjectless began.
+func EndObjectless() { objectlessCalls.Add(^uint64(0)) }
 
 // UseMPI runs fn, which calls MPI on no object or on one that may have been
 // freed. It raises nothing.
 func UseMPI(fn func() error) error {
-	beginLoose()
-	defer EndLoose()
+	beginObjectless()
+	defer EndObjectless()
 	if err := enterGate(); err != nil {
 		return err
 	}

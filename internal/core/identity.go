@@ -76,8 +76,8 @@ func (b *Base) deriveRevocably(handle native.Handle, sameMembers bool) (group.Id
 	return b.describeOffspring(handle)
 }
 
-// Offspring gives the identity of a communicator that has b's survivors in their order. It sends no message, since any rank may die at any moment.
-func (b *Base) Offspring(handle native.Handle) (group.Identity, error) {
+// ChildIdentity gives the identity of a communicator that has b's survivors in their order. It sends no message, since any rank may die at any moment.
+func (b *Base) ChildIdentity(handle native.Handle) (group.Identity, error) {
 	_, size, err := native.KindComm.Place(handle)
 	if err != nil || size == b.Size {
 		return b.copyOffspring(handle), err
@@ -87,54 +87,56 @@ func (b *Base) Offspring(handle native.Handle) (group.Identity, error) {
 
 // copyOffspring and describeOffspring number the communicators made from b, so each member calls one of them for each.
 func (b *Base) copyOffspring(handle native.Handle) group.Identity {
-	b.offspring++
-	return b.Copy(handle, b.ChildID(b.offspring))
+	b.childCount++
+	return b.Copy(handle, b.ChildID(b.childCount))
 }
 
 func (b *Base) describeOffspring(handle native.Handle) (group.Identity, error) {
-	b.offspring++
+	b.childCount++
 	id, err := group.Describe(native.KindComm, handle)
-	id.ID, id.Scope = b.ChildID(group.Mix(id.ID, b.offspring)), b.Scope
+	id.ID, id.Scope = b.ChildID(group.Mix(id.ID, b.childCount)), b.Scope
 	return id, err
 }
 
-// Line returns the communicator for the members' own traffic, or zero if they have none.
-func (b *Base) Line() native.Handle { return native.Handle(b.line.Load()) }
+// InternalComm returns the communicator for the members' own traffic, or zero if they have none.
+func (b *Base) InternalComm() native.Handle { return native.Handle(b.internalComm.Load()) }
 
-// SetLine gives the object its Line.
-func (b *Base) SetLine(line native.Handle) { b.line.Store(uintptr(line)) }
-
-// DupLine makes a Line for an object of b's members. It is collective.
-func (b *Base) DupLine() (native.Handle, error) {
-	freeLeftLines()
-	line, err := native.Dup(b.Handle)
-	if err == nil && native.ULFM() {
-		err = native.AwaitMade(b.Handle, line)
-	}
-	if err != nil {
-		Discard(line)
-		return 0, err
-	}
-	return line, nil
+// SetInternalComm gives the object its InternalComm.
+func (b *Base) SetInternalComm(internalComm native.Handle) {
+	b.internalComm.Store(uintptr(internalComm))
 }
 
-// EnsureLine gives a communicator a Line, unless it has one. It is collective.
-func (b *Base) EnsureLine() error {
-	if b.Line() != 0 {
+// DupInternalComm makes an InternalComm for an object of b's members. It is collective.
+func (b *Base) DupInternalComm() (native.Handle, error) {
+	freeLeftLines()
+	internalComm, err := native.Dup(b.Handle)
+	if err == nil && native.ULFM() {
+		err = native.AwaitMade(b.Handle, internalComm)
+	}
+	if err != nil {
+		Discard(internalComm)
+		return 0, err
+	}
+	return internalComm, nil
+}
+
+// EnsureInternalComm gives a communicator an InternalComm, unless it has one. It is collective.
+func (b *Base) EnsureInternalComm() error {
+	if b.InternalComm() != 0 {
 		return nil
 	}
-	line, err := b.DupLine()
-	b.SetLine(line)
+	internalComm, err := b.DupInternalComm()
+	b.SetInternalComm(internalComm)
 	if err != nil || !native.ULFM() {
 		return err
 	}
-	return native.Barrier(b.Handle) // A member that has failed to get the Line could not revoke it.
+	return native.Barrier(b.Handle) // A member that has failed to get the InternalComm could not revoke it.
 }
 
-// RevokeLineAfter returns the outcome of messages on the Line. After a failure under ULFM, it frees the members that wait there for this one.
-func (b *Base) RevokeLineAfter(err error) error {
+// RevokeInternalCommAfter returns the outcome of messages on the InternalComm. After a failure under ULFM, it frees the members that wait there for this one.
+func (b *Base) RevokeInternalCommAfter(err error) error {
 	if err != nil && native.ULFM() {
-		_ = native.Revoke(b.Line()) // That fails only if it has been done already.
+		_ = native.Revoke(b.InternalComm()) // That fails only if it has been done already.
 	}
 	return err
 }
@@ -160,12 +162,12 @@ func Discard(handle native.Handle) {
 	}
 }
 
-// FreeLine frees the object's Line.
-func (b *Base) FreeLine() error {
+// FreeInternalComm frees the object's InternalComm.
+func (b *Base) FreeInternalComm() error {
 	defer b.Scope.HoldRevocation()()
-	line := native.Handle(b.line.Swap(0))
-	if line == 0 {
+	internalComm := native.Handle(b.internalComm.Swap(0))
+	if internalComm == 0 {
 		return nil
 	}
-	return native.KindComm.Free(line)
+	return native.KindComm.Free(internalComm)
 }

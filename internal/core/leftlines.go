@@ -7,20 +7,20 @@ import (
 )
 
 // leftLines holds the Lines of objects that foreign code has freed. We hear of that inside the
-// library, which may hold its lock, so they are freed when the next Line is made.
+// library, which may hold its lock, so they are freed when the next InternalComm is made.
 var leftLines struct {
 	sync.Mutex
 	handles []native.Handle
 }
 
 func (b *Base) freeLineLater() {
-	line := native.Handle(b.line.Swap(0))
-	if line == 0 {
+	internalComm := native.Handle(b.internalComm.Swap(0))
+	if internalComm == 0 {
 		return
 	}
 	leftLines.Lock()
 	defer leftLines.Unlock()
-	leftLines.handles = append(leftLines.handles, line)
+	leftLines.handles = append(leftLines.handles, internalComm)
 }
 
 func freeLeftLines() {
@@ -28,7 +28,7 @@ func freeLeftLines() {
 	handles := leftLines.handles
 	leftLines.handles = nil
 	leftLines.Unlock()
-	for _, line := range handles {
-		Discard(line)
+	for _, internalComm := range handles {
+		Discard(internalComm)
 	}
 }

@@ -108,7 +108,7 @@ func callInProgress() string {
 			return fmt.Sprintf("%v on %q", calls[0], b.Name())
 		}
 	}
-	if uint32(looseCalls.Load()) > 0 || waits.Len() > 0 {
+	if uint32(objectlessCalls.Load()) > 0 || waits.Len() > 0 {
 		return "a wait for a request"
 	}
 	return ""

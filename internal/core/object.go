@@ -30,7 +30,7 @@ type Object[T any] struct {
 	attaching sync.Mutex
 }
 
-func (o *Object[T]) born() bool { return o != nil && o.base.state.Load() != unborn }
+func (o *Object[T]) initialized() bool { return o != nil && o.base.state.Load() != uninitialized }
 
 // Base returns the untyped part, or nil.
 func (o *Object[T]) Base() *Base {
@@ -42,7 +42,7 @@ func (o *Object[T]) Base() *Base {
 
 // Place returns this process's rank in the object, and its size. Both outlive the object.
 func (o *Object[T]) Place(op *call.Op) (rank, size int) {
-	if !o.born() {
+	if !o.initialized() {
 		_ = o.Do(op.Plain(), func(*Base) error { return nil })
 		return native.Undefined, 0
 	}
@@ -71,7 +71,7 @@ func (o *Object[T]) SetName(name string) error {
 
 // Errhandler returns the handler that the object's errors go to.
 func (o *Object[T]) Errhandler() *errhandler.Handler {
-	if !o.born() {
+	if !o.initialized() {
 		return FamilyOf[T]().Default()
 	}
 	return o.slot.Get()
@@ -104,7 +104,7 @@ func (o *Object[T]) CallErrhandler(cause error) error {
 
 // Index returns the object's index, or -1 if it never had one.
 func (o *Object[T]) Index() f2c.Index {
-	if !o.born() {
+	if !o.initialized() {
 		return -1
 	}
 	return o.base.index

@@ -65,8 +65,8 @@ type Request interface {
 var listed struct {
 	sync.Mutex
 	requests []Request
-	// weedDue says that the next collection will weed the list.
-	weedDue bool
+	// dropDue says that the next collection will weed the list.
+	dropDue bool
 }
 
 const shortestList = 64
@@ -75,38 +75,38 @@ const shortestList = 64
 func List(r Request) {
 	listed.Lock()
 	if len(listed.requests) == cap(listed.requests) {
-		weed()
+		dropFinished()
 	}
 	listed.requests = append(listed.requests, r)
 	listed.Unlock()
 }
 
-// weed leaves the list between a quarter and half full.
-func weed() {
+// dropFinished leaves the list between a quarter and half full.
+func dropFinished() {
 	left := slices.DeleteFunc(listed.requests, Request.Over)
 	if room := max(2*len(left), shortestList); cap(left) < room || cap(left) > 2*room {
 		left = append(make([]Request, 0, room), left...)
 	}
 	listed.requests = left
-	if cap(left) > 2*shortestList && !listed.weedDue {
-		listed.weedDue = true
-		runtime.AddCleanup(new(*byte), weedAfterCollection, struct{}{}) // An object with a pointer shares its memory with no other.
+	if cap(left) > 2*shortestList && !listed.dropDue {
+		listed.dropDue = true
+		runtime.AddCleanup(new(*byte), dropFinishedAfterGC, struct{}{}) // An object with a pointer shares its memory with no other.
 	}
 }
 
-// weedAfterCollection keeps a burst of requests from staying in memory.
-func weedAfterCollection(struct{}) {
+// dropFinishedAfterGC keeps a burst of requests from staying in memory.
+func dropFinishedAfterGC(struct{}) {
 	listed.Lock()
 	defer listed.Unlock()
-	listed.weedDue = false
-	weed()
+	listed.dropDue = false
+	dropFinished()
 }
 
 // Requests lists those that are not over, oldest first.
 func Requests() []Request {
 	listed.Lock()
 	defer listed.Unlock()
-	weed()
+	dropFinished()
 	return slices.Clone(listed.requests)
 }
 

@@ -86,7 +86,7 @@ func Await(ctx context.Context, op *call.Op, p *Pending, all bool, step func(nat
 // KeepWaiting is the loop of Await, for a caller that is inside the gate. It returns the context's error.
 // Hang reports know it by its name.
 func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bool), open func() []Awaitable) error {
-	var pace napper
+	var pace backoff
 	began, steps := time.Now(), native.Test|native.Spin
 	for shown := false; ; {
 		if err := ctx.Err(); err != nil {
@@ -105,7 +105,7 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 		if shown {
 			steps = pace.pause(waited)
 		} else {
-			giveWay()
+			yieldProcessor()
 		}
 		if step(steps) {
 			return nil
@@ -154,13 +154,13 @@ func explainCutShort(err error) (text string, stack []uintptr) {
 	return fmt.Sprintf("; the last wait that ended so was for %v on %q", last.request.Call, last.request.Base.Name()), last.stack
 }
 
-func giveWay() {
+func yieldProcessor() {
 	runtime.Gosched()
 	native.Yield()
 }
 
-// napper lets a long wait sleep where others need its core.
-type napper struct {
+// backoff lets a long wait sleep where others need its core.
+type backoff struct {
 	// awake is how long it works between naps, which a long message needs to keep moving.
 	awake time.Duration
 	woke  time.Time
@@ -176,27 +176,27 @@ const (
 	bytesPerNanosecond = 10
 )
 
-func (n *napper) plan(requests []Awaitable) {
+func (n *backoff) plan(requests []Awaitable) {
 	for _, r := range requests {
 		n.awake += time.Duration(r.Describe().Bytes() / bytesPerNanosecond)
 	}
 	n.awake = min(n.awake, 4*longestNap)
 }
 
-func (n *napper) crowded() bool {
+func (n *backoff) crowded() bool {
 	goroutines := int(waiters.Load())
 	return n.slowYields >= 3 || goroutines > runtime.GOMAXPROCS(0) || goroutines*config.RanksOnHost > config.Cores
 }
 
 // pause returns the steps to take next.
-func (n *napper) pause(waited time.Duration) native.Steps {
+func (n *backoff) pause(waited time.Duration) native.Steps {
 	began := time.Now()
 	if n.crowded() && began.Sub(n.woke) >= n.awake {
 		time.Sleep(min(waited/16, longestNap))
 		if n.woke = time.Now(); n.awake < slowYield {
 			return native.Test
 		}
-	} else if giveWay(); time.Since(began) > slowYield {
+	} else if yieldProcessor(); time.Since(began) > slowYield {
 		n.slowYields++
 	} else if n.slowYields < 3 {
 		n.slowYields = 0

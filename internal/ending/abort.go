@@ -15,8 +15,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// Verdict is why a job ends, and with which status.
-type Verdict struct {
+// Termination is why a job ends, and with which status.
+type Termination struct {
 	Cause         exit.Cause
 	Report, Actor string
 	// Shared says that many ranks see the failure, or that it may only follow from
@@ -24,73 +24,73 @@ type Verdict struct {
 	Shared bool
 }
 
-// Means is how a rank reaches the others. Any of its functions may be nil.
-type Means struct {
+// AbortFuncs is how a rank reaches the others. Any of its functions may be nil.
+type AbortFuncs struct {
 	// EndJob ends every rank, and never returns.
 	EndJob func(status int)
-	// Relay passes a verdict on to the rank that reports, and tells whether there is one.
-	Relay func(Verdict) bool
+	// Relay passes a termination on to the rank that reports, and tells whether there is one.
+	Relay func(Termination) bool
 	// SayAtExit gives the sentinel the line to say if the rank ends by itself.
 	SayAtExit func(line string)
 }
 
 var (
-	means    atomic.Pointer[Means]
-	lastWord sync.Mutex
+	abortFuncs atomic.Pointer[AbortFuncs]
+	reportLock sync.Mutex
 )
 
-func init() { means.Store(&Means{}) }
+func init() { abortFuncs.Store(&AbortFuncs{}) }
 
-// A Witness records how this rank ends. It is told each verdict, and whether that ends the rank alone.
-type Witness func(v Verdict, alone bool)
+// A EndHook records how this rank ends. It is told each termination, and whether that ends the rank alone.
+type EndHook func(v Termination, alone bool)
 
-var witness atomic.Pointer[Witness]
+var endHook atomic.Pointer[EndHook]
 
-// Summon makes w this rank's witness.
-func Summon(w Witness) { witness.Store(&w) }
+// SetEndHook makes w this rank's end hook.
+func SetEndHook(w EndHook) { endHook.Store(&w) }
 
-func (v Verdict) show(alone bool) {
-	if w := witness.Load(); w != nil {
+func (v Termination) callEndHook(alone bool) {
+	if w := endHook.Load(); w != nil {
 		(*w)(v, alone)
 	}
 }
 
-// Use gives aborts their means.
-func Use(m Means) { means.Store(&m) }
+// SetAbortFuncs gives aborts their means.
+func SetAbortFuncs(m AbortFuncs) { abortFuncs.Store(&m) }
 
 // Abort prints text, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.
-func Abort(cause exit.Cause, text, actor string) { Verdict{cause, text, actor, false}.CarryOut() }
+func Abort(cause exit.Cause, text, actor string) { Termination{cause, text, actor, false}.Abort() }
 
-// AbortTogether is Abort for a [Verdict] that is Shared.
+// AbortTogether is Abort for a [Termination] that is Shared.
 func AbortTogether(cause exit.Cause, text, actor string) {
-	Verdict{cause, text, actor, true}.CarryOut()
+	Termination{cause, text, actor, true}.Abort()
 }
 
-// CarryOut ends the job, and never returns.
-func (v Verdict) CarryOut() {
+// Abort ends the job, and never returns.
+func (v Termination) Abort() {
 	becomeAborting()
-	v.show(false)
+	v.callEndHook(false)
 	isHeld := v.mayBeOneOfMany()
 	if isHeld && held.CompareAndSwap(nil, &v) {
 		v.leaveWithSentinel()
 	}
 	if isHeld || v.Shared {
 		wait := turnOf(report.Rank())
-		if relay := means.Load().Relay; relay != nil && relay(v) {
+		if relay := abortFuncs.Load().Relay; relay != nil && relay(v) {
 			wait += deadline.Relay
 		}
 		time.Sleep(wait)
 	}
-	cmp.Or(Held(), &v).Pronounce()
+	cmp.Or(Held(), &v).ReportAndAbort()
 }
 
-// Pronounce is CarryOut by the rank that gives the report.
-func (v Verdict) Pronounce() {
+// ReportAndAbort is Abort by the rank that gives the report.
+func (v Termination) ReportAndAbort() {
 	becomeAborting()
-	v.show(false)
+	v.callEndHook(false)
 	status := v.Cause.Status()
-	speak()
+	claimReport()
 	report.Save("abort", struct {
 		Status int    `json:"status"`
 		Text   string `json:"text"`
@@ -101,9 +101,9 @@ func (v Verdict) Pronounce() {
 		v.Report = ""
 	}
 	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
-	if endJob := means.Load().EndJob; endJob != nil {
+	if endJob := abortFuncs.Load().EndJob; endJob != nil {
 		drainOutput()
-		if witness.Load() != nil {
+		if endHook.Load() != nil {
 			time.Sleep(deadline.News) // The other ranks' heartbeats then show that they did not die before this report.
 		}
 		time.AfterFunc(deadline.Abort, func() { os.Exit(status) })
@@ -119,8 +119,8 @@ func Die(cause exit.Cause, text, actor string, die func(status int)) {
 		Abort(cause, text, actor)
 	}
 	becomeAborting()
-	Verdict{cause, text, actor, false}.show(true)
-	speak()
+	Termination{cause, text, actor, false}.callEndHook(true)
+	claimReport()
 	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())
 	drainOutput()
 	die(cause.Status())
@@ -132,12 +132,12 @@ func Warn(text string) {
 	drainOutput()
 }
 
-// speak returns to its first caller only.
-func speak() {
-	lastWord.Lock()
+// claimReport returns to its first caller only.
+func claimReport() {
+	reportLock.Lock()
 	rank.Lock()
 	defer rank.Unlock()
-	rank.speaking = true
+	rank.reporting = true
 }
 
 // drainOutput waits for the launcher to read our pipes: it drops what is still

@@ -12,21 +12,21 @@ import (
 // no more ranks, each gives its own at once. In a larger one, they leave that to one rank.
 const MostReports = 8
 
-var held atomic.Pointer[Verdict]
+var held atomic.Pointer[Termination]
 
 // Held returns the failure of its own that this rank has left to another to report, or nil.
-func Held() *Verdict { return held.Load() }
+func Held() *Termination { return held.Load() }
 
-// mayBeOneOfMany tells whether a rank's own verdict is held back. After a crash, the report is out and the library may be stuck.
-func (v Verdict) mayBeOneOfMany() bool {
-	return !v.Shared && v.Report != "" && report.Size() > MostReports && means.Load().EndJob != nil
+// mayBeOneOfMany tells whether a rank's own termination is held back. After a crash, the report is out and the library may be stuck.
+func (v Termination) mayBeOneOfMany() bool {
+	return !v.Shared && v.Report != "" && report.Size() > MostReports && abortFuncs.Load().EndJob != nil
 }
 
 // leaveWithSentinel has the report's first line said if the program exits before the rest is out.
-func (v Verdict) leaveWithSentinel() {
+func (v Termination) leaveWithSentinel() {
 	const room = 900
 	line, _, _ := strings.Cut(v.Report, "\n")
-	if sayAtExit := means.Load().SayAtExit; sayAtExit != nil {
+	if sayAtExit := abortFuncs.Load().SayAtExit; sayAtExit != nil {
 		sayAtExit(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
 	}
 }

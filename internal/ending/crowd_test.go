@@ -17,7 +17,7 @@ func TestAFailureThatNoRankTakesIsStillReported(t *testing.T) {
 	status, output := inProcess(t, func() {
 		synctest.Test(t, func(*testing.T) {
 			report.Identify(99_999, 100_000)
-			Use(Means{EndJob: os.Exit, Relay: func(Verdict) bool { println("relayed"); return true }})
+			SetAbortFuncs(AbortFuncs{EndJob: os.Exit, Relay: func(Termination) bool { println("relayed"); return true }})
 			go AbortTogether(exit.Hang, "the effect\n", "a test")
 			time.Sleep(5 * time.Second)
 			Abort(exit.ByError.WithStatus(7), "the cause\n", "a test")

@@ -9,12 +9,12 @@ import (
 
 var (
 	deferredFinalizes atomic.Int32
-	released          = make(chan Verdict, 1)
+	released          = make(chan Termination, 1)
 )
 
 // WaitInDeferredFinalize records such a wait, until done is called. It must end when
-// the channel gives the verdict that has been reported; the rank is Aborting then.
-func WaitInDeferredFinalize() (reported <-chan Verdict, done func()) {
+// the channel gives the termination that has been reported; the rank is Aborting then.
+func WaitInDeferredFinalize() (reported <-chan Termination, done func()) {
 	deferredFinalizes.Add(1)
 	return released, func() { deferredFinalizes.Add(-1) }
 }
@@ -23,12 +23,12 @@ func WaitInDeferredFinalize() (reported <-chan Verdict, done func()) {
 func InDeferredFinalize() bool { return deferredFinalizes.Load() > 0 }
 
 // ReleaseDeferredFinalize ends that wait, if there is one. Some rank has printed v's report already.
-func (v Verdict) ReleaseDeferredFinalize() {
+func (v Termination) ReleaseDeferredFinalize() {
 	if !InDeferredFinalize() {
 		return
 	}
 	printed.CompareAndSwap(nil, &v.Report)
-	v.show(false)
+	v.callEndHook(false)
 	v.Postpone()
 	select {
 	case released <- v:

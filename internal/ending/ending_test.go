@@ -45,8 +45,8 @@ func TestOnlyOneAbortIsHeard(t *testing.T) {
 func TestAbortGoesThroughTheMeans(t *testing.T) {
 	status, output := inProcess(t, func() {
 		OnAborting(sync.OnceFunc(func() { fmt.Println("gate closed") }))
-		Summon(func(v Verdict, alone bool) { fmt.Println("witness", v.Cause.Reason(), alone) })
-		Use(Means{EndJob: func(status int) { os.Exit(40 + status) }})
+		SetEndHook(func(v Termination, alone bool) { fmt.Println("witness", v.Cause.Reason(), alone) })
+		SetAbortFuncs(AbortFuncs{EndJob: func(status int) { os.Exit(40 + status) }})
 		Abort(exit.Hang, "stuck\n", "a test")
 	})
 	assert.Equal(t, 43, status)
@@ -55,7 +55,7 @@ func TestAbortGoesThroughTheMeans(t *testing.T) {
 
 func TestPostponedVerdictGivesWayToAFirstCause(t *testing.T) {
 	status, output := inProcess(t, func() {
-		Verdict{Cause: exit.Hang, Report: "the effect\n", Shared: true}.Postpone()
+		Termination{Cause: exit.Hang, Report: "the effect\n", Shared: true}.Postpone()
 		Abort(exit.Panic, "the cause\n", "a test")
 	})
 	assert.Equal(t, 2, status)
@@ -64,8 +64,8 @@ func TestPostponedVerdictGivesWayToAFirstCause(t *testing.T) {
 
 func TestPostponedVerdictIsCarriedOutUnasked(t *testing.T) {
 	status, output := inProcess(t, func() {
-		Verdict{Cause: exit.Error, Report: "the first\n"}.Postpone()
-		Verdict{Cause: exit.Hang, Report: "the second\n"}.Postpone()
+		Termination{Cause: exit.Error, Report: "the first\n"}.Postpone()
+		Termination{Cause: exit.Hang, Report: "the second\n"}.Postpone()
 		time.Sleep(time.Hour)
 	})
 	assert.Equal(t, 1, status)
@@ -76,7 +76,7 @@ func TestPostponedVerdictIsCarriedOutUnasked(t *testing.T) {
 func TestTeardownKeepsItsOrderAndStopsAtAFailure(t *testing.T) {
 	status, output := inProcess(t, func() {
 		At(FinalizeLibrary, func() { fmt.Println("finalized") })
-		At(StopPoller, func() { fmt.Println("second"); Verdict{Cause: exit.Error, Shared: true}.Postpone() })
+		At(StopPoller, func() { fmt.Println("second"); Termination{Cause: exit.Error, Shared: true}.Postpone() })
 		At(StopWatchdog, func() { fmt.Println("first") })
 		TearDownThrough(StopWatchdog)
 		TearDown()
@@ -87,7 +87,7 @@ func TestTeardownKeepsItsOrderAndStopsAtAFailure(t *testing.T) {
 
 func TestDeferredFinalizeIsReleasedWithoutASecondReport(t *testing.T) {
 	status, output := inProcess(t, func() {
-		v := Verdict{Cause: exit.Hang, Report: "another rank's report\n", Shared: true}
+		v := Termination{Cause: exit.Hang, Report: "another rank's report\n", Shared: true}
 		v.ReleaseDeferredFinalize()
 		fmt.Println("unconcerned:", Current() != Aborting)
 		reported, _ := WaitInDeferredFinalize()
@@ -100,11 +100,11 @@ func TestDeferredFinalizeIsReleasedWithoutASecondReport(t *testing.T) {
 }
 
 func TestInAwaited(t *testing.T) {
-	Awaited(func() {
-		assert.True(t, InAwaited())
+	RunAsHook(func() {
+		assert.True(t, InHook())
 		other := make(chan bool)
-		go func() { other <- InAwaited() }()
+		go func() { other <- InHook() }()
 		assert.False(t, <-other)
 	})
-	assert.False(t, InAwaited())
+	assert.False(t, InHook())
 }

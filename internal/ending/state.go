@@ -26,9 +26,9 @@ var rank struct {
 	sync.Mutex
 	state State
 	// postponed is why the rank is Aborting, if the abort has yet to come.
-	postponed *Verdict
-	// speaking says that the rank is giving its last report.
-	speaking bool
+	postponed *Termination
+	// reporting says that the rank is giving its last report.
+	reporting bool
 	// unwindingUntil is how long a function may yet return the first cause.
 	unwindingUntil time.Time
 	closeGate      func()
@@ -48,7 +48,7 @@ func Enter(next State) {
 		rank.state = next
 	}
 	rank.Unlock()
-	Conclude()
+	CompleteAbort()
 }
 
 // OnAborting names the function that keeps an Aborting rank's calls from the library.

@@ -22,9 +22,9 @@ const (
 	LeavePeers
 	LeaveLauncher
 	FinalizeLibrary
-	JudgeForeignEnds
+	CheckForeignEnds
 	CloseRecorderLate // It stands in for CloseRecorder where MPI_Finalize waits for foreign ranks.
-	DismissSentinel
+	StopSentinel
 	stages
 )
 
@@ -50,29 +50,29 @@ func TearDownThrough(last Stage) {
 		work := teardown.work[stage]
 		teardown.work[stage] = nil
 		teardown.Unlock()
-		if Conclude(); work != nil {
+		if CompleteAbort(); work != nil {
 			work()
 		}
 	}
 }
 
-// awaited holds the threads that run code for which Finalize waits.
-var awaited sync.Map
+// hookThreads holds the threads that run code for which Finalize waits.
+var hookThreads sync.Map
 
-// Awaited runs fn, for which Finalize waits: a hook, or event handlers.
-func Awaited(fn func()) {
+// RunAsHook runs fn, for which Finalize waits: a hook, or event handlers.
+func RunAsHook(fn func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	thread := threadID()
-	awaited.Store(thread, true)
-	defer awaited.Delete(thread)
+	hookThreads.Store(thread, true)
+	defer hookThreads.Delete(thread)
 	fn()
 }
 
-// InAwaited tells whether the caller runs inside Awaited.
-func InAwaited() bool {
+// InHook tells whether the caller runs inside RunAsHook.
+func InHook() bool {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, inside := awaited.Load(threadID())
+	_, inside := hookThreads.Load(threadID())
 	return inside
 }

@@ -20,17 +20,17 @@ type Thrown struct{ Err error }
 
 func (t Thrown) Error() string { return report.Prefix() + ": uncaught throw: " + t.Err.Error() }
 
-// Aftermath marks a failure that may only follow from a first cause.
-type Aftermath struct {
+// SecondaryError marks a failure that may only follow from a first cause.
+type SecondaryError struct {
 	error
 	// InCleanup says that the failed call may be a deferred one of that cause.
 	InCleanup bool
 }
 
-// AftermathOf marks cause.
-func AftermathOf(cause error, inCleanup bool) error { return &Aftermath{cause, inCleanup} }
+// MarkSecondary marks cause.
+func MarkSecondary(cause error, inCleanup bool) error { return &SecondaryError{cause, inCleanup} }
 
-func (a *Aftermath) Unwrap() error { return a.error }
+func (a *SecondaryError) Unwrap() error { return a.error }
 
 var printed atomic.Pointer[string]
 
@@ -42,15 +42,15 @@ func printedEarly() string {
 }
 
 // Postpone makes the rank Aborting, and returns. Unless a first cause comes
-// before, the verdict is carried out by Conclude or after deadline.Unwind. One that is not
+// before, the termination is carried out by CompleteAbort or after deadline.Unwind. One that is not
 // Shared is printed now or left with the sentinel, in case the program exits.
-func (v Verdict) Postpone() {
+func (v Termination) Postpone() {
 	rank.Lock()
-	first := rank.postponed == nil && !rank.speaking
+	first := rank.postponed == nil && !rank.reporting
 	if first {
 		enterAborting()
 		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(deadline.Unwind)
-		time.AfterFunc(deadline.Unwind, Conclude)
+		time.AfterFunc(deadline.Unwind, CompleteAbort)
 	}
 	rank.Unlock()
 	if first && v.mayBeOneOfMany() {
@@ -63,7 +63,7 @@ func (v Verdict) Postpone() {
 // PrintPostponed prints the postponed report once, and tells whether there is one.
 func PrintPostponed() bool {
 	rank.Lock()
-	v, speaking := rank.postponed, rank.speaking
+	v, speaking := rank.postponed, rank.reporting
 	rank.Unlock()
 	if v == nil || speaking {
 		return false
@@ -73,15 +73,15 @@ func PrintPostponed() bool {
 }
 
 // PrintEarly prints the report ahead of the abort, which then does not repeat it. Only the first call prints.
-func (v Verdict) PrintEarly() {
+func (v Termination) PrintEarly() {
 	if printed.CompareAndSwap(nil, &v.Report) {
 		fmt.Fprint(os.Stderr, v.Report)
 	}
 }
 
-// Conclude says that no first cause will come from the caller. It returns only
+// CompleteAbort says that no first cause will come from the caller. It returns only
 // if the rank is not Aborting.
-func Conclude() {
+func CompleteAbort() {
 	rank.Lock()
 	state, v := rank.state, rank.postponed
 	rank.postponed = nil
@@ -90,7 +90,7 @@ func Conclude() {
 	}
 	rank.Unlock()
 	if v != nil {
-		v.CarryOut()
+		v.Abort()
 	}
 	if state == Aborting {
 		AwaitAbort()
@@ -109,11 +109,11 @@ func NoteUnwinding(unwinding bool) {
 	}
 }
 
-// HasMoreToSay tells whether a shared report should wait for this rank's own.
-func HasMoreToSay() bool {
+// MayReportOwnCause tells whether a shared report should wait for this rank's own.
+func MayReportOwnCause() bool {
 	rank.Lock()
 	defer rank.Unlock()
-	return rank.speaking || Held() != nil || time.Now().Before(rank.unwindingUntil)
+	return rank.reporting || Held() != nil || time.Now().Before(rank.unwindingUntil)
 }
 
 var (
@@ -130,7 +130,7 @@ func WaitInCleanup() (inVain <-chan struct{}, done func()) {
 }
 
 // EndCleanupWaits postpones v on a rank that has such waits, and ends them.
-func (v Verdict) EndCleanupWaits() {
+func (v Termination) EndCleanupWaits() {
 	if cleanupWaits.Load() > 0 {
 		v.Postpone()
 		giveUp()

@@ -10,12 +10,12 @@ import (
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-// standing is what one rank has to say of a death. Of all ranks' answers, the highest counts.
-type standing int
+// deathStatus is what one rank has to say of a death. Of all ranks' answers, the highest counts.
+type deathStatus int
 
 const (
-	unwanted  standing = iota // its handlers have passed, and no recovery holds the dead rank
-	undecided                 // its handlers are yet to be asked, or a recovery is under way
+	unforgiven deathStatus = iota // its handlers have passed, and no recovery holds the dead rank
+	undecided                     // its handlers are yet to be asked, or a recovery is under way
 	forgiven
 )
 
@@ -29,14 +29,14 @@ var deaths = struct {
 	sync.Mutex
 	recoveries map[*Recovery]bool
 	// known holds the deaths that have been raised as events, with the handlers' answer.
-	known    map[int]standing
+	known    map[int]deathStatus
 	forgiven map[int]bool
 	// inGroups says that a recovery has held only a part of the world.
 	inGroups bool
-}{recoveries: map[*Recovery]bool{}, known: map[int]standing{}, forgiven: map[int]bool{}}
+}{recoveries: map[*Recovery]bool{}, known: map[int]deathStatus{}, forgiven: map[int]bool{}}
 
 // BeginRecovery calls died for each death, before the handlers and without
-// waiting for them. Until End, the deaths of members are not judged, and a crash ends this rank alone.
+// waiting for them. Until End, the deaths of members do not end the job, and a crash ends this rank alone.
 func BeginRecovery(members []int32, died func(Event)) *Recovery {
 	r := &Recovery{members, died}
 	_, size, _ := native.KindComm.Place(native.World())
@@ -77,7 +77,7 @@ func Forgiven() int {
 	return len(deaths.forgiven)
 }
 
-func standingOf(rank int) standing {
+func deathStatusOf(rank int) deathStatus {
 	deaths.Lock()
 	defer deaths.Unlock()
 	answer, known := deaths.known[rank]
@@ -91,10 +91,10 @@ func standingOf(rank int) standing {
 	return answer
 }
 
-// Death raises the event for a dead world rank, once, and has the job judge it.
+// Death raises the event for a dead world rank, once, and has the job decide whether it is forgiven.
 func Death(rank int) {
 	if announce(rank) {
-		startJudge()
+		startDeathChecks()
 	}
 }
 
@@ -119,7 +119,7 @@ func announce(rank int) (isNew bool) {
 	e := Event{Kind: Died, Source: rank, Err: err, handled: func() { Forgive(rank) }, unhandled: func() {
 		deaths.Lock()
 		defer deaths.Unlock()
-		deaths.known[rank] = unwanted
+		deaths.known[rank] = unforgiven
 	}}
 	for r := range recoveries {
 		r.died(e)

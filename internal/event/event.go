@@ -105,7 +105,7 @@ func raise(events ...Event) int {
 		}
 		if !queue.dispatching {
 			queue.dispatching = true
-			go ending.Awaited(dispatch)
+			go ending.RunAsHook(dispatch)
 		}
 	}
 	return len(queue.ordinary)

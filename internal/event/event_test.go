@@ -65,7 +65,7 @@ func TestBatchCountsOnceInAnyOrder(t *testing.T) {
 }
 
 func TestRankTakesEachPostedSignalOnce(t *testing.T) {
-	var s share
+	var s signalCount
 	posted := []syscall.Signal{syscall.SIGUSR1, syscall.SIGINT, syscall.SIGKILL, syscall.SIGUSR1, 200}
 	assert.Equal(t, posted[:2], s.take(posted), "repeats and signals that are no events are left out")
 	assert.Empty(t, s.take(posted))
@@ -80,7 +80,7 @@ func (p *postbox) NoteTaken(count int)    { p.taken.Store(int32(count)) }
 
 func TestPostedSignalBecomesAnEvent(t *testing.T) {
 	start(t, nil)
-	t.Cleanup(func() { ownShare = 0; received[syscall.SIGXCPU].Store(nil) })
+	t.Cleanup(func() { signalsTaken = 0; received[syscall.SIGXCPU].Store(nil) })
 	events := make(chan Event, 1)
 	defer On(func(e Event) Action { events <- e; return Pass })()
 	var box postbox

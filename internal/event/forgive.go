@@ -19,21 +19,21 @@ import (
 // One rank's forgiveness counts for the whole job. The lowest live rank asks for
 // it as the job runs, so that a lost job ends at once, and Finalize settles it.
 
-// plea asks about a death, or spreads that it is forgiven: the rank that knows may die next.
-type plea struct {
+// deathQuestion asks about a death, or spreads that it is forgiven: the rank that knows may die next.
+type deathQuestion struct {
 	Rank     int
 	Forgiven bool
 }
 
-var pleas = peer.NewSurvey("death", false, func(_ int, p plea) standing {
+var deathSurvey = peer.NewSurvey("death", false, func(_ int, p deathQuestion) deathStatus {
 	if p.Forgiven {
 		Forgive(p.Rank)
 	}
-	return standingOf(p.Rank)
-}, slices.Max[[]standing])
+	return deathStatusOf(p.Rank)
+}, slices.Max[[]deathStatus])
 
-// judged holds the deaths that this rank has taken up.
-var judged sync.Map
+// checkedDeaths holds the deaths that this rank has taken up.
+var checkedDeaths sync.Map
 
 // IsLowestAlive tells whether all peers below this rank are dead. With peers=off it goes by all ranks.
 func IsLowestAlive() bool {
@@ -45,24 +45,24 @@ func IsLowestAlive() bool {
 	return deadBelow == below
 }
 
-func startJudge() {
+func startDeathChecks() {
 	if !IsLowestAlive() {
 		return
 	}
 	for _, rank := range Dead() {
-		if _, taken := judged.LoadOrStore(rank, true); !taken {
-			go judge(rank)
+		if _, taken := checkedDeaths.LoadOrStore(rank, true); !taken {
+			go abortUnlessForgiven(rank)
 		}
 	}
 }
 
-func judge(rank int) {
+func abortUnlessForgiven(rank int) {
 	for began := time.Now(); peer.Running(); time.Sleep(min(time.Since(began)/4, time.Second)) {
-		switch answer, silent := pleas.Ask(plea{Rank: rank}); {
+		switch answer, silent := deathSurvey.Ask(deathQuestion{Rank: rank}); {
 		case answer == forgiven:
-			pleas.Ask(plea{rank, true})
+			deathSurvey.Ask(deathQuestion{rank, true})
 			return
-		case answer == unwanted && len(silent) == 0 && peer.Running():
+		case answer == unforgiven && len(silent) == 0 && peer.Running():
 			abortFor(rank)
 		}
 	}
@@ -73,8 +73,8 @@ func abortFor(rank int) {
 	ending.AbortTogether(exit.ByDeath.WithStatus(launcher.StatusOfDead(rank)), report.Format(cause, nil), defaultHandler())
 }
 
-// JudgeDeaths aborts the job if a rank has died unforgiven. It is collective over the live ranks of private.
-func JudgeDeaths(private native.Handle) error {
+// CheckDeaths aborts the job if a rank has died unforgiven. It is collective over the live ranks of private.
+func CheckDeaths(private native.Handle) error {
 	dead, err := native.AgreeOnDead(private)
 	if err != nil {
 		return err
@@ -83,9 +83,9 @@ func JudgeDeaths(private native.Handle) error {
 	for _, rank := range slices.Concat(dead, foreign) {
 		announce(rank)
 	}
-	AwaitCalm()
+	AwaitIdle()
 	for _, rank := range dead {
-		nobodyForgives, err := peer.Vote(private, standingOf(rank) != forgiven)
+		nobodyForgives, err := peer.Vote(private, deathStatusOf(rank) != forgiven)
 		if err != nil {
 			return err
 		}
@@ -94,11 +94,11 @@ func JudgeDeaths(private native.Handle) error {
 		}
 		Forgive(rank)
 	}
-	return judgeForeignDeaths(private, foreign)
+	return checkForeignDeaths(private, foreign)
 }
 
-// judgeForeignDeaths goes by those that the lowest live peer knows of, since the peers cannot agree on a list of them.
-func judgeForeignDeaths(private native.Handle, dead []int) error {
+// checkForeignDeaths goes by those that the lowest live peer knows of, since the peers cannot agree on a list of them.
+func checkForeignDeaths(private native.Handle, dead []int) error {
 	if peerlist.Foreign() == nil {
 		return nil
 	}
@@ -107,26 +107,26 @@ func judgeForeignDeaths(private native.Handle, dead []int) error {
 		return err
 	}
 	for _, rank := range dead {
-		if answer, _ := pleas.Ask(plea{Rank: rank}); answer != forgiven {
+		if answer, _ := deathSurvey.Ask(deathQuestion{Rank: rank}); answer != forgiven {
 			abortFor(rank)
 		}
 	}
 	return nil
 }
 
-// JudgeDeathsAlone is JudgeDeaths with peers=off, for the deaths that this rank
+// CheckDeathsAlone is CheckDeaths with peers=off, for the deaths that this rank
 // knows of. Where groups recover by themselves, it cannot tell what the others have repaired.
-func JudgeDeathsAlone() {
+func CheckDeathsAlone() {
 	dead, _ := native.Failed(native.World(), false)
 	for _, rank := range dead {
 		announce(rank)
 	}
-	AwaitCalm()
+	AwaitIdle()
 	deaths.Lock()
 	inGroups := deaths.inGroups
 	deaths.Unlock()
 	for _, rank := range dead {
-		if standingOf(rank) != forgiven && !inGroups {
+		if deathStatusOf(rank) != forgiven && !inGroups {
 			abortFor(rank)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 // WatchForeignEnds ends the job if a foreign rank ends badly while this one waits in MPI_Finalize, which under ULFM
-// the launcher does not. It is too late for an event. Call judge when MPI_Finalize has returned.
-func WatchForeignEnds() (judge func()) {
+// the launcher does not. It is too late for an event. Call check when MPI_Finalize has returned.
+func WatchForeignEnds() (check func()) {
 	judged := Dead()
 	unjudged := func() map[int]launcher.End {
 		ends := launcher.EndedAmong(peerlist.Foreign())

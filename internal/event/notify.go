@@ -49,7 +49,7 @@ func Notify(err error) {
 	outbox.Lock()
 	defer outbox.Unlock()
 	// A handler that waited would wait for itself.
-	for len(outbox.failures) >= backlog && !ending.InAwaited() {
+	for len(outbox.failures) >= backlog && !ending.InHook() {
 		outboxRoom.Wait()
 	}
 	outbox.failures = append(outbox.failures, failure)
@@ -87,17 +87,17 @@ func deliver(all []batch) {
 	}
 }
 
-// AwaitCalm waits until this rank's notices have reached every rank and its
+// AwaitIdle waits until this rank's notices have reached every rank and its
 // handlers are idle. It returns how many notices it has ever sent.
-func AwaitCalm() uint64 {
+func AwaitIdle() uint64 {
 	for began := time.Now(); ; peer.Pause(began) {
-		if total, calm := ownNotices(); calm {
+		if total, isIdle := ownNotices(); isIdle {
 			return total
 		}
 	}
 }
 
-func ownNotices() (total uint64, calm bool) {
+func ownNotices() (total uint64, isIdle bool) {
 	// Idle handlers cannot fill the outbox, and an idle outbox cannot wake them.
 	idle := !Dispatching()
 	outbox.Lock()
@@ -159,7 +159,7 @@ func defaultHandler() string {
 func AwaitOwn() {
 	const moment = 200 * time.Millisecond
 	for began := time.Now(); time.Since(began) < moment; peer.Pause(began) {
-		if _, calm := ownNotices(); calm {
+		if _, isIdle := ownNotices(); isIdle {
 			return
 		}
 	}

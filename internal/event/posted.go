@@ -16,8 +16,8 @@ import (
 // Scripts and launchers lose signals, or die of them. So mpiguard run posts its
 // signals in a folder, where the lowest live rank looks for them and tells the rest.
 
-// Postbox is where signals are posted.
-type Postbox interface {
+// SignalSource is where signals are posted.
+type SignalSource interface {
 	// Posted returns all the signals so far.
 	Posted() []syscall.Signal
 	// NoteTaken says that the ranks have been given so many.
@@ -25,7 +25,7 @@ type Postbox interface {
 }
 
 var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
-	for _, sig := range ownShare.take(posted) {
+	for _, sig := range signalsTaken.take(posted) {
 		// As a real signal, it also reaches the program's own signal.Notify.
 		if !receivedLately(sig) {
 			launcher.Raise(sig)
@@ -34,13 +34,13 @@ var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Sign
 	return true
 }, func([]bool) bool { return true })
 
-// share counts the posted signals that a rank has been given.
-type share int
+// signalCount counts the posted signals that a rank has been given.
+type signalCount int
 
-var ownShare share
+var signalsTaken signalCount
 
 // take returns the new signals. It gives each once, since a job that starts late finds the whole history.
-func (s *share) take(posted []syscall.Signal) (fresh []syscall.Signal) {
+func (s *signalCount) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 	for ; int(*s) < len(posted); *s++ {
 		sig := posted[*s]
 		if slices.Contains(exit.EventSignals, sig) && !slices.Contains(fresh, sig) {
@@ -52,7 +52,7 @@ func (s *share) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 
 // TakeSignals raises each posted signal on every rank, until stop is called. If the ranks are cut off
 // from each other, each looks only once, for the signals from before its start; later ones come as real signals.
-func TakeSignals(box Postbox, cutOff bool) (stop func()) {
+func TakeSignals(box SignalSource, cutOff bool) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	// Finalize waits for a survey, but never for the folder, which may be stalled.
 	var asking sync.Mutex

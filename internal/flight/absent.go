@@ -2,8 +2,8 @@ package flight
 
 import "github.com/mpiguard/mpiguard/internal/straggler"
 
-// attendance finds the members that have not entered a collective in which others still are.
-type attendance struct {
+// collectiveMembers finds the members that have not entered a collective in which others still are.
+type collectiveMembers struct {
 	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
 	members map[straggler.Whom]map[int]lastTurn
 	open    map[openKey]*openCollective
@@ -11,8 +11,8 @@ type attendance struct {
 	world straggler.Whom
 }
 
-func newAttendance() *attendance {
-	return &attendance{members: map[straggler.Whom]map[int]lastTurn{}, open: map[openKey]*openCollective{}}
+func newCollectiveMembers() *collectiveMembers {
+	return &collectiveMembers{members: map[straggler.Whom]map[int]lastTurn{}, open: map[openKey]*openCollective{}}
 }
 
 // openKey has no turn for the calls that are restored.
@@ -36,14 +36,14 @@ type openCollective struct {
 	start int64
 }
 
-func (a *attendance) note(group straggler.Whom, rank int, last lastTurn) {
+func (a *collectiveMembers) note(group straggler.Whom, rank int, last lastTurn) {
 	if a.members[group] == nil {
 		a.members[group] = map[int]lastTurn{}
 	}
 	a.members[group][rank] = last
 }
 
-func (a *attendance) add(region *Region, calls []Call, started int64) {
+func (a *collectiveMembers) add(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	for _, group := range &region.Totals.History.Groups {
 		if group != straggler.Nobody {
@@ -81,13 +81,13 @@ func (last lastTurn) hasEntered(key openKey, start int64) bool {
 
 // absentFrom returns the members that have not entered an open collective.
 func (w waits) absentFrom(key openKey) (absent []*waiter) {
-	members := w.attendance.members[key.group]
+	members := w.members.members[key.group]
 	for rank, last := range members {
-		if !last.hasEntered(key, w.attendance.open[key].start) {
+		if !last.hasEntered(key, w.members.open[key].start) {
 			absent = append(absent, w.of(rank))
 		}
 	}
-	if key.group == w.attendance.world {
+	if key.group == w.members.world {
 		for rank, k := range w.ranks {
 			if _, listed := members[rank]; !listed && k.recorded {
 				absent = append(absent, k)
@@ -99,7 +99,7 @@ func (w waits) absentFrom(key openKey) (absent []*waiter) {
 
 // chargeAbsent divides the waits in each open collective among the members that have not entered it. Those waits are links of a chain too.
 func (w waits) chargeAbsent() {
-	for key, open := range w.attendance.open {
+	for key, open := range w.members.open {
 		absent := w.absentFrom(key)
 		if len(absent) == 0 {
 			continue

@@ -28,9 +28,9 @@ type turn struct {
 
 // waits is who has waited for whom in the rings. Its times are seconds.
 type waits struct {
-	ranks      map[int]*waiter
-	turns      map[turn]*arrivals
-	attendance *attendance
+	ranks   map[int]*waiter
+	turns   map[turn]*arrivals
+	members *collectiveMembers
 	// peers belongs to the rank that is being added.
 	peers map[int]float64
 }
@@ -52,7 +52,7 @@ type waiter struct {
 }
 
 func newWaits() waits {
-	return waits{attendance: newAttendance(), ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+	return waits{members: newCollectiveMembers(), ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
 }
 
 // waitsUntil reads the files again, for a job whose first failure was not the one that the headers had let expect.
@@ -108,7 +108,7 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 	}
 	k := w.of(rank)
 	k.recorded, k.span, k.inCalls = true, float64(max(last-first, 1))/1e9, float64(inCalls)/1e9
-	w.attendance.add(region, calls, started)
+	w.members.add(region, calls, started)
 	for peer, seconds := range w.peers {
 		k.waitFor(peer, seconds)
 		w.of(peer).longest = max(w.of(peer).longest, seconds)

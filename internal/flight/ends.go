@@ -69,8 +69,8 @@ func (r Run) DiedInInit() (died bool) {
 	return died
 }
 
-// Doomed tells whether the job can no longer end well. It reads little, so it can be asked often.
-func (j Job) Doomed() bool {
+// CannotSucceed tells whether the job can no longer end well. It reads little, so it can be asked often.
+func (j Job) CannotSucceed() bool {
 	ends := slices.DeleteFunc(slices.Concat(j.ends()...), end.afterFinalize)
 	if len(ends) == 0 {
 		return false

@@ -48,7 +48,7 @@ func (r *Region) addTotals(lines int, busy float64) *Region {
 	t.History.Join(straggler.Group(1))
 	work := int64(busy * float64(step))
 	for i := range int64(steps) {
-		t.Book(OpenCall{Start: i*step + work, Time: step - work, Whom: straggler.Group(1), Row: 1}, (i+1)*step, 1)
+		t.AddCalls(OpenCall{Start: i*step + work, Time: step - work, Whom: straggler.Group(1), Row: 1}, (i+1)*step, 1)
 	}
 	t.Rows[1].Before, t.Step, t.SavedAt, r.Alive = steps*work, Counter{Done: steps, Total: 2 * steps, At: steps * step, Since: 1}, steps*step/2, steps*step
 	return r

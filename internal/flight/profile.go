@@ -122,7 +122,7 @@ func (t texts) eachSample(r *Region, visit func(*Sample)) {
 func (j Job) EachSample(visit func(*Sample)) {
 	known := texts{}
 	j.each(func(r *Region, _ []Call, _ int64) {
-		r.settle()
+		r.closeTotals()
 		known.eachSample(r, visit)
 	})
 }
@@ -167,7 +167,7 @@ func (p *profiler) add(r *Region, started int64) {
 	if r.Version < firstWithTotals || p.ranks[int(r.Rank)] != nil {
 		return
 	}
-	k := &profiledRank{started: started, length: r.settle()}
+	k := &profiledRank{started: started, length: r.closeTotals()}
 	k.history, k.Rank, k.Host, k.Seconds = r.Totals.History, int(r.Rank), report.OneLine(beforeZero(r.Host[:])), seconds(k.length)
 	k.historyLength = k.length
 
@@ -227,7 +227,7 @@ func (p *profiler) span() (origin, length int64) {
 
 // Profile reads the job's files. They may be growing, cut short or missing. Versions before 3 give no ranks and no lines.
 func (j Job) Profile() Profile {
-	s, totals := j.summarize(lifeTest())
+	s, totals := j.summarize(aliveTest())
 	p := Profile{
 		Version: profileVersion, Job: s.Job, Size: s.Size, Outcome: s.Outcome, Dead: s.Dead, Missing: s.Missing, Foreign: s.Foreign, Faults: s.Faults,
 		Incomplete: hang.RanksOf(totals.incomplete...),

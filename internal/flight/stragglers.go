@@ -62,9 +62,9 @@ func (p *profiler) stragglers() (found []Straggler) {
 	return found
 }
 
-// extraWork finds the line before which the rank has done the extra work of a spell, given the cost of that and of its other spells.
-// The totals are of the whole run, so the line must have enough for the spell even if the others were there too, or else be the only one
-// that has as much as the spell. No line has the time after the rank's last call, in which it may have hung.
+// extraWork finds the line before which the rank has done the extra work of an episode, given the cost of that and of its other episodes.
+// The totals are of the whole run, so the line must have enough for the episode even if the others were there too, or else be the only one
+// that has as much as the episode. No line has the time after the rank's last call, in which it may have hung.
 func (k *profiledRank) extraWork(cost, otherCosts float64) (site *Site) {
 	// enough is below a half, since the mean has the extra work of other slow ranks in it.
 	const enough, tolerance = 0.4, 0.25

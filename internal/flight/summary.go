@@ -36,7 +36,7 @@ type Summary struct {
 	Size    int     `json:"size"`
 	Outcome Outcome `json:"outcome"`
 	// First is the rank that failed or fell silent first, if any has, or the one that has reported a hang.
-	First *Culprit `json:"first,omitempty"`
+	First *FirstFailure `json:"first,omitempty"`
 	// Groups is where the other ranks were.
 	Groups    []Group `json:"groups"`
 	WaitedFor []Delay `json:"waited_for,omitempty"`
@@ -66,8 +66,8 @@ func (s Summary) MayBeForeign() bool {
 	return len(s.Foreign) > 0 && (killed || s.Outcome == Stopped || s.Outcome == Silence)
 }
 
-// Culprit is the rank with which a failure began.
-type Culprit struct {
+// FirstFailure is the rank with which a failure began.
+type FirstFailure struct {
 	Rank int    `json:"rank"`
 	Host string `json:"host"`
 	// Time is by rank 0's clock. For a rank that has not said why, it is its last sign of life.
@@ -95,7 +95,7 @@ type Group struct {
 
 // rank is what is kept of a region.
 type rank struct {
-	Culprit
+	FirstFailure
 	state  State
 	reason exit.Reason
 	flags  Flags
@@ -116,7 +116,7 @@ type reader struct {
 
 // Summarize reads the job's files. They may be growing, cut short or missing.
 func (j Job) Summarize() Summary {
-	s, _ := j.summarize(lifeTest())
+	s, _ := j.summarize(aliveTest())
 	return s
 }
 
@@ -136,7 +136,7 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 		r.waits.addUntil(expected, region, calls, started)
 	})
 	s.Size = r.size
-	r.judge(&s, ends, isAlive)
+	r.findFirstCause(&s, ends, isAlive)
 	r.addProgress(&s)
 	end := r.endOfWaits(s)
 	if !end.Equal(expected) {
@@ -191,7 +191,7 @@ func (j Job) expectedEnd(ends [][]end, isAlive func(*rank) bool) time.Time {
 	r := newReader()
 	j.skim(func(rank int) bool { return suspects[rank] }, r.add)
 	var s Summary
-	r.judge(&s, ends, isAlive)
+	r.findFirstCause(&s, ends, isAlive)
 	return r.endOfWaits(s)
 }
 
@@ -201,7 +201,7 @@ func newReader() *reader {
 
 func (r *reader) add(region *Region, calls []Call, started int64) {
 	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, alive: time.Unix(0, region.Started+region.Alive)}
-	k.Culprit = Culprit{
+	k.FirstFailure = FirstFailure{
 		Rank: int(region.Rank), PID: int(region.PID), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
 		Cause: beforeZero(region.Report[:]),
 	}

@@ -66,8 +66,8 @@ type OpenCall struct {
 	Listens uint16
 }
 
-// Book adds the time of so many calls, up to end, to their row and to the history.
-func (t *Totals) Book(c OpenCall, end int64, calls uint32) {
+// AddCalls adds the time of so many calls, up to end, to their row and to the history.
+func (t *Totals) AddCalls(c OpenCall, end int64, calls uint32) {
 	if c.Listens != 0 {
 		t.Rows[c.Row].Listening += c.Time
 		return
@@ -106,8 +106,8 @@ func (r *Region) appendFrames(frames []Frame, row *Row, intern func([]byte) stri
 
 func isTime(t int64) bool { return t >= 0 && t <= latest/2 }
 
-// settle books the calls in progress, drops what is damaged, and returns the length of the rank's run.
-func (r *Region) settle() (length int64) {
+// closeTotals records the calls in progress, drops what is damaged, and returns the length of the rank's run.
+func (r *Region) closeTotals() (length int64) {
 	t := &r.Totals.Totals
 	length = r.Alive
 	if r.State != Running {
@@ -124,7 +124,7 @@ func (r *Region) settle() (length int64) {
 	}
 	for _, c := range &t.Open {
 		if c.Start > 0 && c.Start <= length && c.Time >= 0 && c.Time <= length-c.Start && int(c.Row) < len(t.Rows) && isTime(t.Rows[c.Row].Time+t.Rows[c.Row].Listening) {
-			t.Book(c, length, 0)
+			t.AddCalls(c, length, 0)
 		}
 	}
 	clear(t.Open[:])

@@ -11,29 +11,29 @@ import (
 )
 
 // Agree gives every member the error of the lowest one that has one, over the
-// communicator line. The second result is a failure of the exchange itself.
-func (id *Identity) Agree(line native.Handle, local error) (agreed, err error) {
-	local = id.OrPlanted(local)
+// communicator internalComm. The second result is a failure of the exchange itself.
+func (id *Identity) Agree(internalComm native.Handle, local error) (agreed, err error) {
+	local = id.OrInjectedErr(local)
 	// A first cause on any rank goes before what may only follow from it.
 	lowest := [1]int32{int32(2 * id.Size)}
 	if local != nil {
-		if lowest[0] = int32(id.Rank); IsAftermath(local) {
+		if lowest[0] = int32(id.Rank); IsSecondary(local) {
 			lowest[0] += int32(id.Size)
 		}
 	}
-	if err := native.Combine(line, lowest[:], native.Min); err != nil || int(lowest[0]) == 2*id.Size {
+	if err := native.Combine(internalComm, lowest[:], native.Min); err != nil || int(lowest[0]) == 2*id.Size {
 		return nil, err
 	}
 	if lowest[0] < 0 || int(lowest[0]) > 2*id.Size {
 		return nil, errOutOfStep()
 	}
-	return id.share(line, int(lowest[0])%id.Size, local)
+	return id.share(internalComm, int(lowest[0])%id.Size, local)
 }
 
-// OrPlanted returns err or else the Planted failure, which is then used up.
-func (id *Identity) OrPlanted(err error) error {
-	if id.Planted != nil {
-		err, id.Planted = cmp.Or(err, id.Planted), nil
+// OrInjectedErr returns err or else the InjectedErr failure, which is then used up.
+func (id *Identity) OrInjectedErr(err error) error {
+	if id.InjectedErr != nil {
+		err, id.InjectedErr = cmp.Or(err, id.InjectedErr), nil
 	}
 	return err
 }
@@ -44,36 +44,36 @@ func errOutOfStep() error {
 
 // ShareBytes gives every member the data of the one member that passes any. It makes no broadcast,
 // since that could take the message of a user's Bcast which only its root has made.
-func ShareBytes(line native.Handle, data []byte) ([]byte, error) {
+func ShareBytes(internalComm native.Handle, data []byte) ([]byte, error) {
 	length := []int{len(data)}
-	if err := native.Combine(line, length, native.Max); err != nil {
+	if err := native.Combine(internalComm, length, native.Max); err != nil {
 		return nil, err
 	}
 	shared := make([]byte, length[0])
 	copy(shared, data)
-	return shared, native.Combine(line, shared, native.BitXor)
+	return shared, native.Combine(internalComm, shared, native.BitXor)
 }
 
 // describe encodes a user's error. If its methods panic, the other ranks still get an answer.
-func describe(line native.Handle, local error) (data []byte) {
+func describe(internalComm native.Handle, local error) (data []byte) {
 	defer func() {
 		if data == nil {
-			_, _ = ShareBytes(line, wire.Encode(wire.FailureOf(errors.New("its error panicked when it was described"))))
+			_, _ = ShareBytes(internalComm, wire.Encode(wire.FailureOf(errors.New("its error panicked when it was described"))))
 		}
 	}()
 	return wire.Encode(wire.FailureOf(local))
 }
 
-func (id *Identity) share(line native.Handle, root int, local error) (agreed, err error) {
-	failed, err := id.listRanks(line, local != nil)
+func (id *Identity) share(internalComm native.Handle, root int, local error) (agreed, err error) {
+	failed, err := id.listRanks(internalComm, local != nil)
 	if err != nil {
 		return nil, err
 	}
 	var data []byte
 	if id.Rank == root && local != nil {
-		data = describe(line, local)
+		data = describe(internalComm, local)
 	}
-	if data, err = ShareBytes(line, data); err != nil {
+	if data, err = ShareBytes(internalComm, data); err != nil {
 		return nil, err
 	}
 	failure, err := wire.Decode[wire.Failure](data)
@@ -93,17 +93,17 @@ func (id *Identity) share(line native.Handle, root int, local error) (agreed, er
 }
 
 // ShareError is Agree for a caller that treats both of its errors alike.
-func (id *Identity) ShareError(line native.Handle, local error) error {
-	agreed, err := id.Agree(line, local)
+func (id *Identity) ShareError(internalComm native.Handle, local error) error {
+	agreed, err := id.Agree(internalComm, local)
 	if err != nil {
 		return err
 	}
 	return agreed
 }
 
-// Concur is ShareError that also fails if the members' numbers, which are what, are not all the same.
-func (id *Identity) Concur(local error, what string, numbers ...int) error {
-	local = id.OrPlanted(local)
+// CompareArguments is ShareError that also fails if the members' numbers, which are what, are not all the same.
+func (id *Identity) CompareArguments(local error, what string, numbers ...int) error {
+	local = id.OrInjectedErr(local)
 	digest := Digest(numbers)
 	highest := [...]int64{int64(digest), ^int64(digest), 0}
 	if local != nil {

@@ -7,9 +7,9 @@ import (
 	"github.com/mpiguard/mpiguard/internal/ending"
 )
 
-// IsAftermath tells whether all of err may only follow from a first cause.
-func IsAftermath(err error) bool {
-	return allCauses(err, func(cause *errhandler.Error) bool { return errors.As(cause, new(*ending.Aftermath)) })
+// IsSecondary tells whether all of err may only follow from a first cause.
+func IsSecondary(err error) bool {
+	return allCauses(err, func(cause *errhandler.Error) bool { return errors.As(cause, new(*ending.SecondaryError)) })
 }
 
 // IsAgreed tells whether all ranks of some group have all of err.

@@ -26,8 +26,8 @@ type Identity struct {
 	Scope  *Scope
 	// Adopted says that foreign code made the object, and frees it.
 	Adopted bool
-	// Planted is an injected failure, which the collective in progress takes to its next agreement.
-	Planted error
+	// InjectedErr is an injected failure, which the collective in progress takes to its next agreement.
+	InjectedErr error
 }
 
 // Scope marks the objects of one attempt of a ulfm.Run.
@@ -137,6 +137,6 @@ func (id *Identity) GuessID(kind native.Kind) {
 
 // Copy returns the identity of a new object of the same members in the same order, which shares their lists.
 func (id Identity) Copy(handle native.Handle, newID uint64) Identity {
-	id.Handle, id.ID, id.Adopted, id.Planted = handle, newID, false, nil
+	id.Handle, id.ID, id.Adopted, id.InjectedErr = handle, newID, false, nil
 	return id
 }

@@ -41,7 +41,7 @@ type analysis struct {
 	size      int
 	finished  []bool
 	done      int // the number of finished ranks
-	standings map[uint64][]Standing
+	positions map[uint64][]RanksAtPosition
 	// sent and received hold the ends that have a counterpart.
 	sent, received map[message]bool
 	// meetings is in the order of the turns, which keeps the memory that one pass needs close together.
@@ -73,15 +73,15 @@ func Analyze(s Snapshot, size int) Finding {
 }
 
 func (a *analysis) index() {
-	a.standings, a.shared = map[uint64][]Standing{}, map[uint64]bool{}
-	for _, standing := range a.Standings {
+	a.positions, a.shared = map[uint64][]RanksAtPosition{}, map[uint64]bool{}
+	for _, standing := range a.Positions {
 		if standing.Shared {
 			a.shared[standing.ID] = true
 		}
-		a.standings[standing.ID] = append(a.standings[standing.ID], standing)
+		a.positions[standing.ID] = append(a.positions[standing.ID], standing)
 	}
-	for _, standings := range a.standings {
-		slices.SortFunc(standings, func(x, y Standing) int { return cmp.Compare(x.Entered, y.Entered) })
+	for _, positions := range a.positions {
+		slices.SortFunc(positions, func(x, y RanksAtPosition) int { return cmp.Compare(x.Entered, y.Entered) })
 	}
 	a.meetings = make([]meeting, 0, len(a.Groups))
 	for i := range a.Groups {
@@ -151,8 +151,8 @@ func (a *analysis) matchCollectives() {
 	}
 	a.meetings = joined
 	for i, m := range a.meetings {
-		standings := a.standings[m.id]
-		behind := len(standings) > 0 && standings[0].Entered < m.sequence
+		positions := a.positions[m.id]
+		behind := len(positions) > 0 && positions[0].Entered < m.sequence
 		a.meetings[i].incomplete = behind || differInCalls(m.groups)
 	}
 }
@@ -171,7 +171,7 @@ func (a *analysis) slow() bool {
 		}
 		// A member that has not answered is the likelier cause. An object of one rank has no standings.
 		members := 0
-		for _, standing := range a.standings[m.id] {
+		for _, standing := range a.positions[m.id] {
 			members += standing.Ranks.count()
 		}
 		if size := m.groups[0].Size; members == size || size == 1 {

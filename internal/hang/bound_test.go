@@ -104,8 +104,8 @@ func TestACutMakesNoProof(t *testing.T) {
 			}
 			position := hang.Position{ID: 1, Entered: rapid.Uint64Range(0, 1).Draw(t, "entered")}
 			whole, cut = append(whole, waitAll(own, false, requests...)), append(cut, waitAll(own, true, requests...))
-			whole[own].Stand(own, position)
-			cut[own].Stand(own, position)
+			whole[own].AddPosition(own, position)
+			cut[own].AddPosition(own, position)
 		}
 		all, left := hang.Merge(whole), hang.Merge(cut)
 		truth, found := hang.Analyze(all, size), hang.Analyze(left, size)

@@ -20,7 +20,7 @@ func (g *graph) node() int {
 func (g *graph) link(from, to int) { g.edges[from] = append(g.edges[from], int32(to)) }
 
 func (a *analysis) waits() *graph {
-	g := &graph{a.size, make([][]int32, a.size, a.size+len(a.Standings))}
+	g := &graph{a.size, make([][]int32, a.size, a.size+len(a.Positions))}
 	for _, kind := range []Kind{Send, Receive} {
 		a.each(kind, func(group *Group, rank, peer int) {
 			if peer != Any && !group.Background && (!group.Maybe || a.standstill && a.done == 0) && !a.inTransit(group, rank, peer) {
@@ -32,11 +32,11 @@ func (a *analysis) waits() *graph {
 	// Node upTo[id]+i stands for the ranks of an object's first i+1 standings.
 	upTo := map[uint64]int{}
 	for _, t := range a.meetings {
-		standings := a.standings[t.id]
+		positions := a.positions[t.id]
 		if _, built := upTo[t.id]; !built {
-			upTo[t.id] = g.chain(standings)
+			upTo[t.id] = g.chain(positions)
 		}
-		behind := sort.Search(len(standings), func(i int) bool { return standings[i].Entered >= t.sequence })
+		behind := sort.Search(len(positions), func(i int) bool { return positions[i].Entered >= t.sequence })
 		g.linkTurn(t.groups, upTo[t.id]+behind-1, behind > 0)
 	}
 	for _, edges := range g.edges {
@@ -45,9 +45,9 @@ func (a *analysis) waits() *graph {
 	return g
 }
 
-func (g *graph) chain(standings []Standing) (first int) {
+func (g *graph) chain(positions []RanksAtPosition) (first int) {
 	first = len(g.edges)
-	for i, standing := range standings {
+	for i, standing := range positions {
 		node := g.node()
 		if i > 0 {
 			g.link(node, node-1)

@@ -37,7 +37,7 @@ func gather(first, count, fanOut int, at func(int) rank) hang.Snapshot {
 	var own hang.Snapshot
 	r := at(first)
 	own.Add(first, r.Activity, r.peer, nil)
-	own.Stand(first, hang.Position{ID: 1, Entered: r.entered})
+	own.AddPosition(first, hang.Position{ID: 1, Entered: r.entered})
 	parts := []hang.Snapshot{own}
 	for width, next := (count+fanOut-2)/fanOut, first+1; next < first+count; next += width {
 		parts = append(parts, gather(next, min(width, first+count-next), fanOut, at))

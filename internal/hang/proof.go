@@ -36,24 +36,24 @@ func (a *analysis) stuckOnCycle(cycle []int) bool {
 // everyRankWaits is a standstill that no news of a death can end.
 func (a *analysis) everyRankWaits() bool { return a.standstill && a.Dead == 0 && a.done < a.size }
 
-// leavers describes the finished members of an object.
-type leavers struct {
+// finishedMembers describes the finished members of an object.
+type finishedMembers struct {
 	count int
-	// hindmost has entered the fewest collectives.
-	hindmost int
-	entered  uint64
+	// furthestBehind has entered the fewest collectives.
+	furthestBehind int
+	entered        uint64
 }
 
-func (a *analysis) leaversByObject() map[uint64]leavers {
-	byObject := map[uint64]leavers{}
-	for id, standings := range a.standings {
-		var l leavers
-		for _, standing := range standings {
+func (a *analysis) finishedByObject() map[uint64]finishedMembers {
+	byObject := map[uint64]finishedMembers{}
+	for id, positions := range a.positions {
+		var l finishedMembers
+		for _, standing := range positions {
 			for rank := range standing.Ranks.all() {
 				if a.finished[rank] {
 					l.count++
 					if l.count == 1 {
-						l.hindmost, l.entered = rank, standing.Entered
+						l.furthestBehind, l.entered = rank, standing.Entered
 					}
 				}
 			}
@@ -68,7 +68,7 @@ func (a *analysis) proveByFinish() string {
 	if a.done == 0 {
 		return ""
 	}
-	left := a.leaversByObject()
+	left := a.finishedByObject()
 	dropped := map[turn]bool{} // A Cut entry has the sequence 0, and may stand for any.
 	a.each(Collective, func(g *Group, rank, _ int) {
 		if g.Background && a.finished[rank] {
@@ -96,7 +96,7 @@ func (a *analysis) proveByFinish() string {
 			case isMessage && peer != Any && a.finished[peer]:
 				gone = fmt.Sprintf("rank %d has", peer)
 			case g.Kind == Collective && a.seenWhole(g) && l.count > 0 && l.entered < g.Sequence:
-				gone = fmt.Sprintf("rank %d has", l.hindmost)
+				gone = fmt.Sprintf("rank %d has", l.furthestBehind)
 			case othersLeft && (short || isMessage && peer == Any && g.Alone):
 				gone = "every other member has"
 			default:
@@ -113,13 +113,13 @@ func (a *analysis) proveByFinishAndStandstill() string {
 	if a.done == 0 || !a.allWaitAlone() {
 		return ""
 	}
-	left, waiter, proof := a.leaversByObject(), a.size, ""
+	left, waiter, proof := a.finishedByObject(), a.size, ""
 	for i := range a.Groups {
 		g := &a.Groups[i]
 		for rank, peer := range g.members() {
 			gone := peer
 			if l := left[g.ID]; peer == Any && l.count > 0 {
-				gone = l.hindmost
+				gone = l.furthestBehind
 			}
 			if g.Maybe && !g.Cut && rank < waiter && gone != Any && a.finished[gone] {
 				waiter, proof = rank, fmt.Sprintf("rank %d has reached Finalize while rank %d waits in %s on %q, and no rank can go on", gone, rank, g.name(), g.Object)

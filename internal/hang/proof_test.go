@@ -44,7 +44,7 @@ func TestAssumptionsOfProofs(t *testing.T) {
 		"interruptible, after a death":     {ranks: model{send(1).with(interruptible).with(accompanied), finished(0)}, change: func(s *hang.Snapshot) { s.Dead = 1 }, proven: always},
 		"interruptible by a silent rank":   {ranks: model{send(1).with(interruptible), finished(0)}, proven: never},
 		"a finished rank that is behind":   {ranks: model{gather1, finished(0), busy}, proven: always},
-		"one that foreign code has":        {ranks: model{gather1, finished(0), busy}, change: func(s *hang.Snapshot) { s.Standings[0].Shared = true }, proven: never},
+		"one that foreign code has":        {ranks: model{gather1, finished(0), busy}, change: func(s *hang.Snapshot) { s.Positions[0].Shared = true }, proven: never},
 		"a short collective, passed":       {ranks: model{gather1, finished(1), finished(1)}, proven: always},
 		"a long collective, passed":        {ranks: model{gather1.with(long), finished(1), finished(1)}, proven: never},
 		"a Close that all are in":          {ranks: model{closing, closing, closing}, proven: never},

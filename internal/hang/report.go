@@ -141,9 +141,9 @@ func (a *Activity) Describe(peer string) string {
 
 func (a *Activity) name() string { return cmp.Or(a.Symbol, a.Op) }
 
-// telling picks the lines that fit: ranks that wait for nobody, then those on
+// linesToShow picks the lines that fit: ranks that wait for nobody, then those on
 // the cycle, then the crowds.
-func (r Report) telling() []Line {
+func (r Report) linesToShow() []Line {
 	if len(r.Lines) <= linesShown {
 		return r.Lines
 	}
@@ -184,7 +184,7 @@ func (l Line) details() string {
 func (r Report) String() string {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	shown := r.telling()
+	shown := r.linesToShow()
 	for _, line := range shown {
 		_, _ = fmt.Fprintf(columns, "%v\t%s\t%s\t%s\t%s\n", line.Ranks, line.Doing, line.Function, line.Place, line.details())
 	}

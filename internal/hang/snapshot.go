@@ -109,8 +109,8 @@ type Position struct {
 	Shared bool
 }
 
-// Standing is the ranks that are at one position.
-type Standing struct {
+// RanksAtPosition is the ranks that are at one position.
+type RanksAtPosition struct {
 	Position
 	Ranks Ranks
 }
@@ -122,7 +122,7 @@ type Snapshot struct {
 	// Cost is the most processor time that any of them has spent on its answer.
 	Cost      time.Duration
 	Groups    []Group
-	Standings []Standing
+	Positions []RanksAtPosition
 	// Dead is the number of ranks that are known to have died. Merge leaves it out.
 	Dead int
 }
@@ -132,20 +132,20 @@ func (s *Snapshot) Add(rank int, activity Activity, peer int, recent []string) {
 	s.Groups = append(s.Groups, Group{Activity: activity, Spans: []Span{{Run{rank, rank}, peer, 0}}, Recent: recent})
 }
 
-// Stand records one rank's position in an object.
-func (s *Snapshot) Stand(rank int, position Position) {
-	s.Standings = append(s.Standings, Standing{position, Ranks{{rank, rank}}})
+// AddPosition records one rank's position in an object.
+func (s *Snapshot) AddPosition(rank int, position Position) {
+	s.Positions = append(s.Positions, RanksAtPosition{position, Ranks{{rank, rank}}})
 }
 
 // Merge joins snapshots, and the entries that are equal in them.
 func Merge(parts []Snapshot) Snapshot {
 	var mostGroups, mostStandings int
 	for _, part := range parts {
-		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Standings)
+		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Positions)
 	}
-	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Standings: make([]Standing, 0, mostStandings)}
+	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Positions: make([]RanksAtPosition, 0, mostStandings)}
 	groups := newIndex(mostGroups, func(i int) Activity { return whole.Groups[i].Activity })
-	standings := newIndex(mostStandings, func(i int) Position { return whole.Standings[i].Position })
+	positions := newIndex(mostStandings, func(i int) Position { return whole.Positions[i].Position })
 	for _, part := range parts {
 		whole.Quiet, whole.Cost = min(whole.Quiet, part.Quiet), max(whole.Cost, part.Cost)
 		for _, group := range part.Groups {
@@ -156,19 +156,19 @@ func Merge(parts []Snapshot) Snapshot {
 			whole.Groups[i].Spans = append(whole.Groups[i].Spans, group.Spans...)
 			whole.Groups[i].Hosts = joinHosts(whole.Groups[i].Hosts, group.Hosts)
 		}
-		for _, standing := range part.Standings {
-			i, known := standings.number(standing.Position)
+		for _, standing := range part.Positions {
+			i, known := positions.number(standing.Position)
 			if !known {
-				whole.Standings = append(whole.Standings, Standing{Position: standing.Position})
+				whole.Positions = append(whole.Positions, RanksAtPosition{Position: standing.Position})
 			}
-			whole.Standings[i].Ranks = append(whole.Standings[i].Ranks, standing.Ranks...)
+			whole.Positions[i].Ranks = append(whole.Positions[i].Ranks, standing.Ranks...)
 		}
 	}
 	for i := range whole.Groups {
 		whole.Groups[i].Spans = join(whole.Groups[i].Spans)
 	}
-	for i := range whole.Standings {
-		whole.Standings[i].Ranks = whole.Standings[i].Ranks.tidy()
+	for i := range whole.Positions {
+		whole.Positions[i].Ranks = whole.Positions[i].Ranks.tidy()
 	}
 	return whole
 }

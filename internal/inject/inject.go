@@ -37,15 +37,15 @@ var armed struct {
 func Arm(faults []*Fault, attempt int) {
 	armed.calls, armed.fired = map[*Fault]int{}, map[*Fault]bool{}
 	armed.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
-		return !f.Aims(report.Rank()) || f.Attempt != Every && f.Attempt != attempt
+		return !f.Targets(report.Rank()) || f.Attempt != Every && f.Attempt != attempt
 	})
 }
 
 // Armed tells whether Due can ever give a fault.
 func Armed() bool { return len(armed.faults) > 0 || ExtraFault != nil }
 
-// Aims tells whether the fault is for a world rank.
-func (f *Fault) Aims(rank int) bool { return f.Rank == Every || f.Rank == rank }
+// Targets tells whether the fault is for a world rank.
+func (f *Fault) Targets(rank int) bool { return f.Rank == Every || f.Rank == rank }
 
 // CanEndRank tells whether the fault kills its rank or panics.
 func (f *Fault) CanEndRank() bool { return f.Do == Kill || f.Do == Panic }
@@ -99,5 +99,5 @@ func (f *Fault) Fire(op *call.Op) error {
 	return &errhandler.Error{Class: f.Class, Err: cause}
 }
 
-// Strike is Due and Fire, for Init and Finalize.
-func Strike(op *call.Op) error { return Due(op, native.KindComm).Fire(op) }
+// FireIfDue is Due and Fire, for Init and Finalize.
+func FireIfDue(op *call.Op) error { return Due(op, native.KindComm).Fire(op) }

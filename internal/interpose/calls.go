@@ -99,24 +99,24 @@ type Call struct {
 	Age time.Duration
 }
 
-type sighting struct {
+type firstSeen struct {
 	turn  C.uint64_t
 	first time.Time
 }
 
-var sightings = struct {
+var firstSeenCalls = struct {
 	sync.Mutex
-	last map[*C.mpiguard_caller]sighting
-}{last: map[*C.mpiguard_caller]sighting{}}
+	last map[*C.mpiguard_caller]firstSeen
+}{last: map[*C.mpiguard_caller]firstSeen{}}
 
 func ageOf(caller *C.mpiguard_caller, turn C.uint64_t) time.Duration {
-	sightings.Lock()
-	defer sightings.Unlock()
-	if sightings.last[caller].turn != turn {
-		sightings.last[caller] = sighting{turn, time.Now()}
+	firstSeenCalls.Lock()
+	defer firstSeenCalls.Unlock()
+	if firstSeenCalls.last[caller].turn != turn {
+		firstSeenCalls.last[caller] = firstSeen{turn, time.Now()}
 		return 0
 	}
-	return time.Since(sightings.last[caller].first)
+	return time.Since(firstSeenCalls.last[caller].first)
 }
 
 // Calls lists those in progress.

@@ -29,8 +29,8 @@ type Spec struct {
 	Form   Form
 	GoType reflect.Type
 	Type   native.Type
-	// Nil says that the program has given a nil pointer for the item, which Save and Load refuse.
-	Nil bool
+	// HasNilPointer says that the program has given a nil pointer for the item, which Save and Load refuse.
+	HasNilPointer bool
 	// Memory returns this rank's elements.
 	Memory func() native.Buffer
 	// Block lies in Memory with so many Ghosts on each side.
@@ -52,8 +52,8 @@ type Encoding struct {
 	Same            func(a, b []byte) (bool, error)
 }
 
-// Single tells whether every rank has all of the item.
-func (s *Spec) Single() bool { return s.Form == Value || s.Form == Encoded }
+// IsReplicated tells whether every rank has all of the item.
+func (s *Spec) IsReplicated() bool { return s.Form == Value || s.Form == Encoded }
 
 // Of describes an item whose elements memory returns.
 func Of[T any](name string, form Form, memory func() []T) *Spec {
@@ -62,7 +62,7 @@ func Of[T any](name string, form Form, memory func() []T) *Spec {
 
 // OfVariable describes an item that is stored as the encoding of *v.
 func OfVariable[T any](name string, form Form, v *T) *Spec {
-	return &Spec{Name: name, Form: form, GoType: reflect.TypeFor[T](), Type: native.Uint8, Nil: v == nil, Encoding: &Encoding{
+	return &Spec{Name: name, Form: form, GoType: reflect.TypeFor[T](), Type: native.Uint8, HasNilPointer: v == nil, Encoding: &Encoding{
 		Check:   codec.Check[T],
 		Encode:  func() (codec.Parts, error) { return codec.EncodeParts(v) },
 		Decode:  func(data []byte) (func(), error) { return codec.Prepare(data, v) },

@@ -49,7 +49,7 @@ var writer struct {
 // CreateFile makes a new file, and any folders above it. It waits only briefly, and then returns [ErrLate].
 func CreateFile(path string, data []byte) error {
 	return within(deadline.Drain, func() error {
-		err := give(createFile, path, data)
+		err := sendOrder(createFile, path, data)
 		if !errors.Is(err, errNoWriter) {
 			return err
 		}
@@ -66,7 +66,7 @@ func CreateLink(target, path string) error {
 		return syscall.ENAMETOOLONG
 	}
 	return within(deadline.Drain, func() error {
-		err := give(createLink, path, []byte(target))
+		err := sendOrder(createLink, path, []byte(target))
 		if errors.Is(err, errNoWriter) {
 			return os.Symlink(target, path)
 		}
@@ -76,12 +76,12 @@ func CreateLink(target, path string) error {
 
 // OpenRecord has the rank's record appended to the file, and kept current there from now on.
 func OpenRecord(path string) error {
-	return within(deadline.Folder, func() error { return give(openRecord, path, nil) })
+	return within(deadline.Folder, func() error { return sendOrder(openRecord, path, nil) })
 }
 
 // CloseRecord has it copied for the last time.
 func CloseRecord() error {
-	return within(deadline.Folder, func() error { return give(closeRecord, "/", nil) })
+	return within(deadline.Folder, func() error { return sendOrder(closeRecord, "/", nil) })
 }
 
 // within does not wait at all behind work that is late already, so a stalled folder costs a rank one limit.
@@ -101,7 +101,7 @@ func within(limit time.Duration, work func() error) error {
 	}
 }
 
-func give(kind orderKind, path string, data []byte) error {
+func sendOrder(kind orderKind, path string, data []byte) error {
 	path, err := filepath.Abs(path) // The writer has another working directory.
 	if err != nil {
 		return err

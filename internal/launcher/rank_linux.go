@@ -58,7 +58,7 @@ func Join(line string, rank, size int, libraryAbort unsafe.Pointer) {
 // planStep has the sentinel cancel srun's step if that is the job's, and otherwise keeps every abort from srun.
 func planStep(l Launch, world int) {
 	p := plan()
-	p.guest, p.step[0] = truth(l.Kind == Srun && !l.OwnsStep(world)), 0
+	p.guest, p.step[0] = cBool(l.Kind == Srun && !l.OwnsStep(world)), 0
 	if !l.OwnsStep(world) {
 		return
 	}
@@ -89,8 +89,8 @@ func Run(line string) {
 	plan().stage = C.MPIGUARD_RUNNING
 }
 
-// Reword changes the line that the sentinel says.
-func Reword(line string) { store(plan().line[:], line) }
+// SetMessage changes the line that the sentinel says.
+func SetMessage(line string) { store(plan().line[:], line) }
 
 // Leave undoes [Join], before MPI ends.
 func Leave() {
@@ -106,7 +106,7 @@ func Finish() {
 	case p.list[0] != 0:
 		p.stage = C.MPIGUARD_FINISHED
 	default:
-		dismissSentinel()
+		stopSentinel()
 	}
 }
 

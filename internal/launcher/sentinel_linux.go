@@ -42,7 +42,7 @@ func startSentinel(l Launch, ulfm bool) error {
 		abort: ms(deadline.Abort), stuck_launcher: ms(deadline.StuckLauncher), crash: ms(deadline.Crash),
 		copy: ms(deadline.Copy), flush: ms(deadline.Flush),
 	})
-	plan().tolerant = truth(ulfm && l.Kind == OpenMPI5)
+	plan().tolerant = cBool(ulfm && l.Kind == OpenMPI5)
 
 	var life [2]int
 	if err := unix.Pipe2(life[:], unix.O_CLOEXEC); err != nil {
@@ -65,7 +65,7 @@ func startSentinel(l Launch, ulfm bool) error {
 	if nearest >= 0 && l.Kind == OpenMPI5 {
 		pid := above[nearest].PID
 		log, overwritten := openLog(pid)
-		fds.launcher, fds.launcher_pid, fds.log, fds.overwritten = openFolder(pid), C.int(pid), C.int(log), truth(overwritten)
+		fds.launcher, fds.launcher_pid, fds.log, fds.overwritten = openFolder(pid), C.int(pid), C.int(log), cBool(overwritten)
 	}
 	for _, fd := range append(openDescriptors(), life[1]) {
 		fds.limit = max(fds.limit, C.int(fd)+1)
@@ -76,7 +76,7 @@ func startSentinel(l Launch, ulfm bool) error {
 	}
 	C.mpiguard_life = C.int(life[1])
 	if failure != 0 {
-		dismissSentinel()
+		stopSentinel()
 		_ = unix.Close(orders[1])
 		return os.NewSyscallError("fork", syscall.Errno(failure))
 	}
@@ -86,14 +86,14 @@ func startSentinel(l Launch, ulfm bool) error {
 	return nil
 }
 
-func dismissSentinel() {
+func stopSentinel() {
 	plan().stage = C.MPIGUARD_IDLE
 	life := C.mpiguard_life
 	C.mpiguard_life = -1
 	_ = unix.Close(int(life))
 }
 
-func truth(yes bool) C.int {
+func cBool(yes bool) C.int {
 	if yes {
 		return 1
 	}

@@ -11,6 +11,6 @@ import (
 func BenchmarkSentinel(b *testing.B) {
 	for b.Loop() {
 		require.NoError(b, startSentinel(Current(), false))
-		dismissSentinel()
+		stopSentinel()
 	}
 }

@@ -20,8 +20,8 @@ func threadsTakeTurns(Library) bool { return ULFM() && C.mpiguard_threads_take_t
 const (
 	// agreementAlone is no longer than the ranks may take to answer a survey.
 	agreementAlone = 600 * time.Millisecond
-	// pollPatience bounds the wait for a poll, which may itself be waiting for the agreeing goroutine.
-	pollPatience = 200 * time.Millisecond
+	// pollWait bounds the wait for a poll, which may itself be waiting for the agreeing goroutine.
+	pollWait = 200 * time.Millisecond
 )
 
 var (
@@ -32,7 +32,7 @@ var (
 
 func beginAgreement() (end func()) {
 	began := new(time.Now())
-	for agreementBegan.Store(began); polls.Load() > 0 && time.Since(*began) < pollPatience; {
+	for agreementBegan.Store(began); polls.Load() > 0 && time.Since(*began) < pollWait; {
 		time.Sleep(10 * time.Microsecond)
 	}
 	return func() { agreementBegan.CompareAndSwap(began, nil) }

@@ -48,7 +48,7 @@ func quirksOfCaches(l Library) []Quirk {
 
 // CostlyHazard returns why the caches are off, if they are and this host has a network that is slower for it.
 func CostlyHazard() PageHazard {
-	lapsed := slices.ContainsFunc(quirksOfCaches(Linked()), func(q Quirk) bool { return q.Lapse() != "" })
+	lapsed := slices.ContainsFunc(quirksOfCaches(Linked()), func(q Quirk) bool { return q.WhyNotCured() != "" })
 	if lapsed || len(rdmaDevices()) == 0 {
 		return NoHazard
 	}

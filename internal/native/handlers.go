@@ -58,8 +58,8 @@ func setOf(signals []syscall.Signal) (set C.uint32_t) {
 	return set
 }
 
-// Taking is the installation of a handler without SA_ONSTACK for a signal that Go needs.
-type Taking struct {
+// HandlerChange is the installation of a handler without SA_ONSTACK for a signal that Go needs.
+type HandlerChange struct {
 	Signal syscall.Signal
 	// File holds the handler. It is empty if that has been unloaded.
 	File string
@@ -68,15 +68,15 @@ type Taking struct {
 }
 
 // ReviewHandlers repairs the changes that no override has seen, and returns the takings since the last call.
-func ReviewHandlers() (takings []Taking) {
+func ReviewHandlers() (changes []HandlerChange) {
 	var takers C.mpiguard_takers
 	C.mpiguard_review_handlers(&takers)
 	for signal, handler := range takers.of {
 		if handler != 0 {
 			var symbol, file *C.char
 			C.mpiguard_locate(handler, &symbol, &file)
-			takings = append(takings, Taking{syscall.Signal(signal), C.GoString(file), takers.late>>signal&1 != 0})
+			changes = append(changes, HandlerChange{syscall.Signal(signal), C.GoString(file), takers.late>>signal&1 != 0})
 		}
 	}
-	return takings
+	return changes
 }

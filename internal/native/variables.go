@@ -169,8 +169,8 @@ func (q Quirk) inForce() string {
 	return configured(q.Variable)
 }
 
-// Lapse says why the quirk's cure is not in force, or is "" if it is or need not be.
-func (q Quirk) Lapse() string {
+// WhyNotCured says why the quirk's cure is not in force, or is "" if it is or need not be.
+func (q Quirk) WhyNotCured() string {
 	switch {
 	case q.Variable == "", q.Variable == rdmaVariable && avoidsOB1(), q.mustMatch && isUnused(q.Variable):
 		return ""

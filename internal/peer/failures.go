@@ -21,7 +21,7 @@ type failures struct {
 }
 
 var (
-	failureNotice = NewNotice("failure", true, func(first ending.Verdict) {
+	failureNotice = NewNotice("failure", true, func(first ending.Termination) {
 		if !hasFailure.Swap(true) {
 			go reportFailures(first)
 		}
@@ -33,7 +33,7 @@ var (
 		return failures{}
 	}, mergeFailures)
 
-	// hasFailure says that this rank is about to report failures, which go before any shared verdict.
+	// hasFailure says that this rank is about to report failures, which go before any shared termination.
 	hasFailure atomic.Bool
 )
 
@@ -58,7 +58,7 @@ func withoutRank(text string) string {
 	return text
 }
 
-func reportFailures(first ending.Verdict) {
+func reportFailures(first ending.Termination) {
 	counted := make(chan failures, 1)
 	go func() {
 		time.Sleep(deadline.Forward) // Ranks that fail alike do not do so at the same instant.
@@ -71,7 +71,7 @@ func reportFailures(first ending.Verdict) {
 	case <-time.After(deadline.Unwind):
 	}
 	first.Shared = true // The failure need not be this rank's.
-	first.Pronounce()
+	first.ReportAndAbort()
 }
 
 // text starts with the report that has arrived first, even if its rank has not answered since.

@@ -90,7 +90,7 @@ func (p *poller) handUp(topic string, body []byte) bool {
 				return
 			}
 			// As a branch with no ranks below it, the ancestor is pinged for as long as it takes.
-			w := &wave{finish: func(w *wave) { answered <- len(w.answers) > 0 }}
+			w := &openSurvey{finish: func(w *openSurvey) { answered <- len(w.answers) > 0 }}
 			p.open(w, to, message{Kind: bundle, Topic: topic, Body: body})
 		})
 		select {

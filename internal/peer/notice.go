@@ -8,8 +8,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// echo is the time within which further notices of a topic count as the same one.
-const echo = 200 * time.Millisecond
+// duplicateWindow is the time within which further notices of a topic count as the same one.
+const duplicateWindow = 200 * time.Millisecond
 
 // Notice is a message of type T that climbs the tree to the lowest rank that
 // answers. Of many that are sent at once, one arrives.
@@ -43,22 +43,22 @@ func (n Notice[T]) Tell(value T) {
 	}
 }
 
-// climb is a notice on its way up, with the ranks to try if its receiver is silent.
-type climb struct {
+// noticeInTransit is a notice on its way up, with the ranks to try if its receiver is silent.
+type noticeInTransit struct {
 	notice message
 	route  []int
-	letter *letter
+	send   *pendingSend
 	// pinged says that the whole route has been tried at once.
 	pinged bool
 }
 
 func (p *poller) pass(m message) {
-	if p.closing && !notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < echo {
+	if p.closing && !notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < duplicateWindow {
 		return
 	}
 	p.passed[m.Topic] = time.Now()
-	if c := (&climb{notice: m, route: route(p.own)}); p.step(c) {
-		p.climbs = append(p.climbs, c)
+	if c := (&noticeInTransit{notice: m, route: route(p.own)}); p.step(c) {
+		p.noticesInTransit = append(p.noticesInTransit, c)
 	}
 }
 
@@ -82,9 +82,9 @@ func route(rank int) []int {
 }
 
 // step sends the notice to the next rank on its route, and tells whether there was one.
-func (p *poller) step(c *climb) bool {
-	if c.letter != nil {
-		p.Log.Debug("notice goes around a rank", "topic", c.notice.Topic, "silent", c.letter.to)
+func (p *poller) step(c *noticeInTransit) bool {
+	if c.send != nil {
+		p.Log.Debug("notice goes around a rank", "topic", c.notice.Topic, "silent", c.send.to)
 	}
 	c.route = slices.DeleteFunc(c.route, p.unreachable)
 	if len(c.route) == 0 {
@@ -92,18 +92,18 @@ func (p *poller) step(c *climb) bool {
 		return false
 	}
 	// One silent rank suggests more, and each would take its own time to find.
-	if c.letter != nil && !c.pinged {
+	if c.send != nil && !c.pinged {
 		c.pinged = true
 		for _, rank := range c.route[1:] {
 			p.send(rank, message{Kind: ping})
 		}
 	}
-	c.letter, c.route = p.send(c.route[0], c.notice), c.route[1:]
+	c.send, c.route = p.send(c.route[0], c.notice), c.route[1:]
 	return true
 }
 
-func (p *poller) trackClimbs() {
-	p.climbs = slices.DeleteFunc(p.climbs, func(c *climb) bool {
-		return c.letter.delivered() || p.overdue(c.letter) && !p.step(c)
+func (p *poller) trackNotices() {
+	p.noticesInTransit = slices.DeleteFunc(p.noticesInTransit, func(c *noticeInTransit) bool {
+		return c.send.delivered() || p.overdue(c.send) && !p.step(c)
 	})
 }

@@ -20,9 +20,9 @@ const (
 	Tag    = 1
 	fanOut = 32
 	// eagerFor is how long the poller stays quick after any traffic.
-	eagerFor        = 20 * time.Millisecond
-	eagerInterval   = 500 * time.Microsecond
-	hurriedInterval = 40 * time.Millisecond
+	eagerFor      = 20 * time.Millisecond
+	eagerInterval = 500 * time.Microsecond
+	fastInterval  = 40 * time.Millisecond
 )
 
 // Config is what Start needs.
@@ -58,8 +58,8 @@ type message struct {
 	Silent      []int
 }
 
-// letter is a synchronous send, so its completion shows that the receiver is awake.
-type letter struct {
+// pendingSend is a synchronous send, so its completion shows that the receiver is awake.
+type pendingSend struct {
 	to      int
 	sent    time.Time
 	request native.Request
@@ -67,27 +67,27 @@ type letter struct {
 	failed  bool
 }
 
-func (l *letter) delivered() bool { return l.request.Done() && !l.failed }
+func (l *pendingSend) delivered() bool { return l.request.Done() && !l.failed }
 
 // poller's fields belong to its goroutine. It goes by the ranks of Comm, and gives other packages world ranks.
 type poller struct {
 	Config
 	own int
-	// patience is how long a rank may take to look at a message before it counts as silent.
-	patience time.Duration
-	commands chan func()
-	stop     chan struct{}
-	stopped  chan struct{}
+	// answerLimit is how long a rank may take to look at a message before it counts as silent.
+	answerLimit time.Duration
+	commands    chan func()
+	stop        chan struct{}
+	stopped     chan struct{}
 	// lookEvery is Interval as it was at the start, which the lookout keeps.
 	lookEvery time.Duration
 
-	active   time.Time
-	letters  []*letter
-	branches map[uint64]*branch
-	branched uint64
-	climbs   []*climb
-	passed   map[string]time.Time
-	dead     map[int]bool
+	active           time.Time
+	sends            []*pendingSend
+	branches         map[uint64]*branch
+	branched         uint64
+	noticesInTransit []*noticeInTransit
+	passed           map[string]time.Time
+	dead             map[int]bool
 	// told holds the world ranks whose deaths are no news.
 	told    map[int]bool
 	closing bool
@@ -98,7 +98,7 @@ var running atomic.Pointer[poller]
 // Start starts the poller.
 func Start(config Config) {
 	p := &poller{
-		Config: config, own: config.Peers.Index(config.Rank), patience: time.Second + 3*config.Interval, lookEvery: config.Interval,
+		Config: config, own: config.Peers.Index(config.Rank), answerLimit: time.Second + 3*config.Interval, lookEvery: config.Interval,
 		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
 		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{}, told: map[int]bool{},
 	}
@@ -109,9 +109,9 @@ func Start(config Config) {
 // Running tells whether there is a poller.
 func Running() bool { return running.Load() != nil }
 
-// Nudge makes a poller with a long interval look for messages now.
-func Nudge() {
-	if p := running.Load(); p != nil && p.lookEvery > hurriedInterval {
+// PollNow makes a poller with a long interval look for messages now.
+func PollNow() {
+	if p := running.Load(); p != nil && p.lookEvery > fastInterval {
 		p.wake()
 	}
 }
@@ -123,10 +123,10 @@ func (p *poller) wake() {
 	}
 }
 
-// Hurry makes the poller quick from now on, whatever its interval.
-func Hurry() {
+// PollFaster makes the poller quick from now on, whatever its interval.
+func PollFaster() {
 	if p := running.Load(); p != nil {
-		p.do(func() { p.Interval = min(p.Interval, hurriedInterval) })
+		p.do(func() { p.Interval = min(p.Interval, fastInterval) })
 	}
 }
 
@@ -137,7 +137,7 @@ func Close() {
 		idle := make(chan bool, 1)
 		p.commands <- func() {
 			p.closing = true
-			idle <- len(p.letters) == 0 && len(p.branches) == 0
+			idle <- len(p.sends) == 0 && len(p.branches) == 0
 		}
 		if <-idle {
 			return
@@ -187,8 +187,8 @@ func (p *poller) run() {
 			timer.Reset(eagerInterval)
 		} else if time.Since(p.active) < eagerFor {
 			timer.Reset(min(eagerInterval, p.Interval))
-		} else if len(p.letters)+len(p.branches) > 0 {
-			timer.Reset(min(hurriedInterval, p.Interval))
+		} else if len(p.sends)+len(p.branches) > 0 {
+			timer.Reset(min(fastInterval, p.Interval))
 		} else if hasLookout && p.Interval == p.lookEvery {
 			timer.Stop()
 		} else {
@@ -204,11 +204,11 @@ func (p *poller) poll() {
 	p.track()
 }
 
-// retired keeps the buffers of letters that the library never finished with.
+// retired keeps the buffers of sends that the library never finished with.
 var retired atomic.Pointer[poller]
 
 func (p *poller) flush() {
-	for began := time.Now(); len(p.letters) > 0 && time.Since(began) < time.Second; Pause(began) {
+	for began := time.Now(); len(p.sends) > 0 && time.Since(began) < time.Second; Pause(began) {
 		p.track()
 	}
 	retired.Store(p)
@@ -235,8 +235,8 @@ func (p *poller) receive(from int, data []byte) {
 	}
 }
 
-func (p *poller) send(to int, m message) *letter {
-	l := &letter{to: to, sent: time.Now()}
+func (p *poller) send(to int, m message) *pendingSend {
+	l := &pendingSend{to: to, sent: time.Now()}
 	p.active = l.sent
 	data := wire.Encode(m)
 	l.pinner.Pin(&data[0])
@@ -245,7 +245,7 @@ func (p *poller) send(to int, m message) *letter {
 		l.failed = true
 		return l
 	}
-	p.letters = append(p.letters, l)
+	p.sends = append(p.sends, l)
 	return l
 }
 
@@ -253,7 +253,7 @@ func (p *poller) track() {
 	if native.ULFM() {
 		p.noteDeaths()
 	}
-	p.letters = slices.DeleteFunc(p.letters, func(l *letter) bool {
+	p.sends = slices.DeleteFunc(p.sends, func(l *pendingSend) bool {
 		if !l.request.Advance(native.Test) {
 			return false
 		}
@@ -262,7 +262,7 @@ func (p *poller) track() {
 		return true
 	})
 	p.trackBranches()
-	p.trackClimbs()
+	p.trackNotices()
 }
 
 func (p *poller) noteDeaths() {
@@ -290,11 +290,11 @@ func ForeignDead() []int {
 	return slices.DeleteFunc(dead, peerlist.Peers().Has)
 }
 
-func (p *poller) overdue(l *letter) bool {
-	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.patience
+func (p *poller) overdue(l *pendingSend) bool {
+	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.answerLimit
 }
 
 // unreachable tells whether a new message to the rank would only pile up.
 func (p *poller) unreachable(rank int) bool {
-	return p.dead[rank] || slices.ContainsFunc(p.letters, func(l *letter) bool { return l.to == rank && p.overdue(l) })
+	return p.dead[rank] || slices.ContainsFunc(p.sends, func(l *pendingSend) bool { return l.to == rank && p.overdue(l) })
 }

@@ -63,31 +63,31 @@ func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {
 	}
 }
 
-// wave is a question that this rank has passed on.
-type wave struct {
+// openSurvey is a question that this rank has passed on.
+type openSurvey struct {
 	question message
 	answers  [][]byte
 	silent   []int
 	open     int
 	// finish is called once no branch is open.
-	finish func(*wave)
+	finish func(*openSurvey)
 }
 
 // branch is a child, and the distances that it answers for.
 type branch struct {
-	wave        *wave
+	survey      *openSurvey
 	first, last int
-	letter      *letter
+	send        *pendingSend
 }
 
 func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
-	w := &wave{question: m, open: 1, finish: func(w *wave) { reply(surveys[m.Topic].merge(w.answers), w.silent) }}
+	w := &openSurvey{question: m, open: 1, finish: func(w *openSurvey) { reply(surveys[m.Topic].merge(w.answers), w.silent) }}
 	p.cover(w, m.First+1, m.Last)
 	w.answers = append(w.answers, surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
 	w.closeOne()
 }
 
-func (w *wave) closeOne() {
+func (w *openSurvey) closeOne() {
 	if w.open--; w.open == 0 {
 		w.finish(w)
 	}
@@ -103,7 +103,7 @@ func divide(first, last int) iter.Seq2[int, int] {
 	}
 }
 
-func (p *poller) cover(w *wave, first, last int) {
+func (p *poller) cover(w *openSurvey, first, last int) {
 	m := w.question
 	for m.First, m.Last = range divide(first, last) {
 		child := (m.Origin + m.First) % p.Peers.Len()
@@ -116,14 +116,14 @@ func (p *poller) cover(w *wave, first, last int) {
 }
 
 // open sends a message to which the wave awaits an answer.
-func (p *poller) open(w *wave, to int, m message) {
+func (p *poller) open(w *openSurvey, to int, m message) {
 	p.branched++
 	m.Branch = p.branched
 	p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(to, m)}
 	w.open++
 }
 
-func (p *poller) bypass(w *wave, child, first, last int) {
+func (p *poller) bypass(w *openSurvey, child, first, last int) {
 	if !p.dead[child] {
 		w.silent = append(w.silent, child)
 	}
@@ -133,9 +133,9 @@ func (p *poller) bypass(w *wave, child, first, last int) {
 func (p *poller) collect(m message) {
 	if b, awaited := p.branches[m.Branch]; awaited {
 		delete(p.branches, m.Branch)
-		b.wave.answers = append(b.wave.answers, m.Body)
-		b.wave.silent = append(b.wave.silent, m.Silent...)
-		b.wave.closeOne()
+		b.survey.answers = append(b.survey.answers, m.Body)
+		b.survey.silent = append(b.survey.silent, m.Silent...)
+		b.survey.closeOne()
 	}
 }
 
@@ -144,12 +144,12 @@ func (p *poller) collect(m message) {
 func (p *poller) trackBranches() {
 	for id, b := range p.branches {
 		switch {
-		case p.overdue(b.letter):
+		case p.overdue(b.send):
 			delete(p.branches, id)
-			p.bypass(b.wave, b.letter.to, b.first, b.last)
-			b.wave.closeOne()
-		case b.letter.delivered() && time.Since(b.letter.sent) > p.patience:
-			b.letter = p.send(b.letter.to, message{Kind: ping})
+			p.bypass(b.survey, b.send.to, b.first, b.last)
+			b.survey.closeOne()
+		case b.send.delivered() && time.Since(b.send.sent) > p.answerLimit:
+			b.send = p.send(b.send.to, message{Kind: ping})
 		}
 	}
 }

@@ -58,13 +58,13 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	}
 	peer := peerOf(b, c)
 	e.whom = whomOf(b, request, peer)
-	if op.Waits && (op.Drives || request != c) && !b.Deals { // NoteAwaited will tell, if the wait lasts.
+	if op.Waits && (op.Drives || request != c) && !b.HandsOutTasks { // NoteAwaited will tell, if the wait lasts.
 		e.whom = straggler.Unknown
 	}
 	id := caller.Goroutine()
 
 	r.lock.Lock()
-	k := r.ledger.find(id)
+	k := r.account.find(id)
 	if k != nil && k.open {
 		r.lock.Unlock()
 		return 0
@@ -77,9 +77,9 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	}
 	e.row, e.background = answer&^unattended, answer&unattended != 0
 	if e.collective {
-		r.ledger.History.Join(straggler.Group(b.ID))
+		r.account.History.Join(straggler.Group(b.ID))
 	}
-	k, ticket = r.ledger.begin(k, id, &e, r.clock.now())
+	k, ticket = r.account.begin(k, id, &e, r.clock.now())
 	if facts.inRing && !op.Unlisted {
 		if b.Recorded.Load() == 0 {
 			b.Recorded.Store(known | uint32(r.texts.addName(b.Name())))
@@ -97,14 +97,14 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 }
 
 // addToRing leaves the entry's number to the caller, who sets it last.
-func (r *Recorder) addToRing(k *lane, name, object uint16, kind flight.Kind, id uint64) *flight.Call {
+func (r *Recorder) addToRing(k *callerState, name, object uint16, kind flight.Kind, id uint64) *flight.Call {
 	r.calls++
 	k.number = r.calls
 	slot := &r.region.Ring[k.number%flight.Calls]
 	slot.Number = 0
 	slot.Start, slot.End, slot.Bytes, slot.ID = k.start, 0, k.bytes, id
 	slot.Turn, slot.Peer, slot.Tag = 0, flight.NoPeer, flight.AnyTag
-	slot.Name, slot.Object, slot.Line, slot.Kind, slot.Listens = name, object, r.ledger.Rows[k.row].Line, kind, 0
+	slot.Name, slot.Object, slot.Line, slot.Kind, slot.Listens = name, object, r.account.Rows[k.row].Line, kind, 0
 	if k.background {
 		slot.Listens = 1
 	}
@@ -112,7 +112,7 @@ func (r *Recorder) addToRing(k *lane, name, object uint16, kind flight.Kind, id 
 }
 
 // inRing gives nil for a call that is not there, or whose place a later one has taken.
-func (r *Recorder) inRing(k *lane) *flight.Call {
+func (r *Recorder) inRing(k *callerState) *flight.Call {
 	if slot := &r.region.Ring[k.number%flight.Calls]; k.number != 0 && slot.Number == k.number {
 		return slot
 	}
@@ -132,7 +132,7 @@ func peerOf(b *core.Base, c call.Call) int32 {
 
 func whomOf(b *core.Base, c call.Call, peer int32) straggler.Whom {
 	switch {
-	case b.Deals || b.Size == 1:
+	case b.HandsOutTasks || b.Size == 1:
 		return straggler.Nobody
 	case peer >= 0:
 		return straggler.Named(int(peer))
@@ -151,15 +151,15 @@ func (r *Recorder) End(ticket uint64) {
 	}
 	r.catchUp()
 	r.lock.Lock()
-	r.end(&r.ledger.lanes[ticket-1], r.clock.now())
+	r.end(&r.account.callers[ticket-1], r.clock.now())
 	r.lock.Unlock()
 }
 
-func (r *Recorder) end(k *lane, now int64) {
+func (r *Recorder) end(k *callerState, now int64) {
 	if !k.open {
 		return
 	}
-	r.ledger.end(k, now)
+	r.account.end(k, now)
 	if slot := r.inRing(k); slot != nil {
 		slot.End = k.ended
 		if k.background {
@@ -169,8 +169,8 @@ func (r *Recorder) end(k *lane, now int64) {
 }
 
 // current returns the goroutine's call, or nil. What happens within a collective says nothing of it.
-func (r *Recorder) current() *lane {
-	if k := r.ledger.find(caller.Goroutine()); k != nil && k.open && !k.collective {
+func (r *Recorder) current() *callerState {
+	if k := r.account.find(caller.Goroutine()); k != nil && k.open && !k.collective {
 		return k
 	}
 	return nil
@@ -189,13 +189,13 @@ func (r *Recorder) NoteBytes(bytes int) {
 func (r *Recorder) NoteBytesOf(op *call.Op, bytes int) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.ledger.find(caller.Goroutine()); k != nil && k.open && k.op == op {
+	if k := r.account.find(caller.Goroutine()); k != nil && k.open && k.op == op {
 		r.amend(k, bytes)
 	}
 }
 
-func (r *Recorder) amend(k *lane, bytes int) {
-	r.ledger.amend(k, int64(bytes))
+func (r *Recorder) amend(k *callerState, bytes int) {
+	r.account.amend(k, int64(bytes))
 	if slot := r.inRing(k); slot != nil {
 		slot.Bytes = int64(bytes)
 	}

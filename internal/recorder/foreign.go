@@ -33,7 +33,7 @@ func (r *Recorder) followForeign() (stop func(), err error) {
 	return interpose.StartLog(fetchPause, r.fetchForeign)
 }
 
-// catchUp comes before any other entry, since the ledger takes them in the order of time.
+// catchUp comes before any other entry, since the time account takes them in the order of time.
 func (r *Recorder) catchUp() {
 	if interpose.LogCount() != r.foreign.fetched.Load() || r.foreign.anyOpen.Load() {
 		r.fetchForeign()
@@ -77,7 +77,7 @@ func (r *Recorder) endForeign(thread uintptr, inLog uint64) bool {
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.ledger.find(thread); k != nil {
+	if k := r.account.find(thread); k != nil {
 		r.end(k, int64(end-r.foreign.zero))
 	}
 	return true
@@ -91,7 +91,7 @@ func (r *Recorder) describeForeign(logged *interpose.Logged) (e entry, step *int
 		step, kind, e.whom = &logged.Request, flight.Wait, straggler.Unknown
 	case step.Waits == hang.Collective:
 		kind, e.whom, e.collective = flight.Collective, straggler.Group(step.ID), true
-		r.ledger.History.Join(e.whom)
+		r.account.History.Join(e.whom)
 	case step.Waits != hang.Busy && step.Peer == hang.Any:
 		kind, e.whom = flight.Message, straggler.AnyRank
 	case step.Waits != hang.Busy:
@@ -110,7 +110,7 @@ func (r *Recorder) addSum(sum *interpose.Sum) {
 		e, _, _ = r.describeForeign(&sum.First)
 	}
 	e.bytes = sum.Bytes
-	r.ledger.addBulk(&e, sum.Count, int64(sum.Time), int64(sum.First.Start-r.foreign.zero), int64(sum.End-r.foreign.zero))
+	r.account.addBulk(&e, sum.Count, int64(sum.Time), int64(sum.First.Start-r.foreign.zero), int64(sum.End-r.foreign.zero))
 }
 
 func (r *Recorder) addForeign(inLog uint64, logged *interpose.Logged) {
@@ -127,11 +127,11 @@ func (r *Recorder) addForeign(inLog uint64, logged *interpose.Logged) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	e, step, kind := r.describeForeign(logged)
-	k := r.ledger.find(logged.Thread)
+	k := r.account.find(logged.Thread)
 	if k != nil {
 		r.end(k, start)
 	}
-	k, _ = r.ledger.begin(k, logged.Thread, &e, start)
+	k, _ = r.account.begin(k, logged.Thread, &e, start)
 	name, _ := r.texts.add(logged.Symbol)
 	slot := r.addToRing(k, name, r.texts.addName(object), kind, step.ID)
 	slot.Turn = uint32(step.Sequence)

@@ -31,9 +31,9 @@ func (r *Recorder) NoteStep(done, total int, ofTasks bool) {
 	defer r.lock.Unlock()
 	now := max(r.clock.now(), 1)
 	if ofTasks {
-		r.tasks.note(&r.ledger.Tasks, int64(done), int64(total), now)
+		r.tasks.note(&r.account.Tasks, int64(done), int64(total), now)
 	} else {
-		r.step.note(&r.ledger.Step, int64(done), int64(total), now)
+		r.step.note(&r.account.Step, int64(done), int64(total), now)
 	}
 }
 
@@ -41,9 +41,9 @@ func (r *Recorder) NoteStep(done, total int, ofTasks bool) {
 func (r *Recorder) NoteSaved() {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	r.ledger.SavedAt, r.ledger.SavedStep = max(r.clock.now(), 1), -1
-	if r.ledger.Step.At != 0 {
-		r.ledger.SavedStep = r.ledger.Step.Done
+	r.account.SavedAt, r.account.SavedStep = max(r.clock.now(), 1), -1
+	if r.account.Step.At != 0 {
+		r.account.SavedStep = r.account.Step.Done
 	}
 }
 

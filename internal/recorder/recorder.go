@@ -50,20 +50,20 @@ type Recorder struct {
 	clock  clock
 	// calls counts those of the ring.
 	calls       uint64
-	ledger      ledger
+	account     timeAccount
 	step, tasks counter
 	texts       texts
 	sites       sites
 }
 
-// complaints lets all ranks give one warning.
-var complaints = peer.NewNotice("recorder", true, func(text string) { warnOnce.Do(func() { report.Warn(text) }) })
+// warnings lets all ranks give one warning.
+var warnings = peer.NewNotice("recorder", true, func(text string) { warnOnce.Do(func() { report.Warn(text) }) })
 
 var warnOnce sync.Once
 
-// Complain warns that a rank is not being recorded.
-func Complain(dir string, cause error) {
-	complaints.Tell(fmt.Sprintf("the flight recorder of rank %d, and maybe others, cannot use %q, and the job goes on without it: %v", report.Rank(), dir, cause))
+// WarnUnrecorded warns that a rank is not being recorded.
+func WarnUnrecorded(dir string, cause error) {
+	warnings.Tell(fmt.Sprintf("the flight recorder of rank %d, and maybe others, cannot use %q, and the job goes on without it: %v", report.Rank(), dir, cause))
 }
 
 // Open adds this rank to its host's file. If the folder is slow, that happens once it answers.
@@ -98,7 +98,7 @@ func newRecorder(c Config, region *flight.Region) *Recorder {
 	copy(region.Host[:], report.Host())
 	r.texts.init(region)
 	r.sites.init(&r.texts, &region.Totals.Totals)
-	r.ledger.init(&region.Totals.Totals, caller.Goroutine())
+	r.account.init(&region.Totals.Totals, caller.Goroutine())
 	r.learnOps()
 	return r
 }
@@ -118,7 +118,7 @@ func (r *Recorder) keepBeating(ctx context.Context) {
 		}
 		if failure != nil && complain {
 			complain = false
-			go Complain(r.Dir, failure)
+			go WarnUnrecorded(r.Dir, failure)
 		}
 		r.beat()
 		return false
@@ -132,8 +132,8 @@ func (r *Recorder) beat() {
 	defer r.lock.Unlock()
 	if r.region.State != flight.Finished {
 		r.clock.adjust()
-		r.ledger.showOpenCalls(r.clock.now())
-		r.region.Alive, r.region.Forgiven, r.region.Flags = r.ledger.Latest, uint32(forgiven), flags
+		r.account.showOpenCalls(r.clock.now())
+		r.region.Alive, r.region.Forgiven, r.region.Flags = r.account.Latest, uint32(forgiven), flags
 	}
 }
 
@@ -154,6 +154,6 @@ func (r *Recorder) Close() {
 	r.stop()
 	_ = launcher.CloseRecord() // The writer's state has its failure.
 	if _, failure := launcher.WriterState(); failure != nil && r.IsFirst {
-		Complain(r.Dir, failure)
+		WarnUnrecorded(r.Dir, failure)
 	}
 }

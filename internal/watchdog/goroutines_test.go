@@ -88,7 +88,7 @@ func TestGoroutinesThatAreNotTheUsers(t *testing.T) {
 	assert.Empty(t, parseAll(
 		stack("IO wait", "os.(*File).Read", "io.ReadFull", module+"internal/event.watch", module+"internal/event.Start"),
 		stack("select", module+"internal/watchdog.Start.func1", "sync.(*WaitGroup).Go.func1", "sync.(*WaitGroup).Go"),
-		stack("sleep", "time.Sleep", module+"internal/ending.Conclude", "time.goFunc"),
+		stack("sleep", "time.Sleep", module+"internal/ending.CompleteAbort", "time.goFunc"),
 		stack("syscall", "os/signal.signal_recv", "os/signal.loop", "os/signal.Notify.func1.1"),
 		stack("chan receive", "testing.(*T).Run", "main.main", "runtime.main"),
 	))

@@ -57,7 +57,7 @@ func answerOnStalls(_ int, q stallQuestion) (s hang.Snapshot) {
 func describeStalls(q stallQuestion) hang.Snapshot {
 	s, rank, waits := hang.Snapshot{Quiet: quiet()}, report.Rank(), stalledWaits(q.Limit)
 	for _, position := range core.Positions() {
-		s.Stand(rank, position)
+		s.AddPosition(rank, position)
 	}
 	if len(waits) == 0 {
 		return s
@@ -92,12 +92,12 @@ func describeStalls(q stallQuestion) hang.Snapshot {
 	return s
 }
 
-func (j *judge) examineStalls() {
+func (j *hangReporter) examineStalls() {
 	if time.Since(j.stallsSurveyed) < j.Report/2 || !j.stallsRest.isOver() {
 		return
 	}
 	j.stallsSurveyed = time.Now()
-	var e evidence
+	var e surveyResult
 	for _, stacks := range []bool{false, true} {
 		s, _ := stallSurvey.Ask(stallQuestion{stacks, j.Report})
 		e.Snapshot = s

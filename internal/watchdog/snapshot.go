@@ -19,7 +19,7 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 	defer seal(&s)
 	rank := report.Rank()
 	for _, position := range core.Positions() {
-		s.Stand(rank, position)
+		s.AddPosition(rank, position)
 	}
 	seen := core.Observe()
 	for _, o := range core.InFlight() {
@@ -124,7 +124,7 @@ func countWaiters(seen []core.Observation) int {
 
 // bestMatch finds the goroutine that is in a blocking call.
 func bestMatch(goroutines []*goroutine, o core.Observation) int {
-	if o.Clues == nil {
+	if o.StackArguments == nil {
 		return -1
 	}
 	best, bestScore := -1, 0
@@ -136,7 +136,7 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 		if strings.Contains(g.ours, "."+o.Op) {
 			score++
 		}
-		for _, clue := range o.Clues {
+		for _, clue := range o.StackArguments {
 			if slices.Contains(g.arguments, clue) {
 				score += 2
 			}

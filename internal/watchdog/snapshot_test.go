@@ -10,7 +10,7 @@ import (
 )
 
 func TestWhatOtherGoroutinesMeanForAWait(t *testing.T) {
-	recv := core.Observation{Activity: hang.Activity{Kind: hang.Receive, Op: "Recv", Firm: true}, Clues: []string{"0xc000012345"}}
+	recv := core.Observation{Activity: hang.Activity{Kind: hang.Receive, Op: "Recv", Firm: true}, StackArguments: []string{"0xc000012345"}}
 	irecv := core.Observation{Activity: hang.Activity{Kind: hang.Receive, Op: "Irecv", Firm: true}, Waiter: 1}
 	issend := core.Observation{Activity: hang.Activity{Kind: hang.Send, Op: "Issend", Firm: true}, Waiter: 1, EndsWithRun: true}
 	type facts struct{ firm, alone, still, interruptible, busy bool }

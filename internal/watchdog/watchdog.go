@@ -2,7 +2,7 @@
 // every rank is doing, and reports it.
 //
 // Any rank can raise a suspicion. It climbs to the lowest rank that answers,
-// which surveys the job and judges.
+// which surveys the job and decides.
 package watchdog
 
 import (
@@ -25,8 +25,8 @@ import (
 
 const (
 	// stuckAfter is how long a rank must be quiet before its waits count towards a proof.
-	stuckAfter   = time.Second
-	proofCadence = 600 * time.Millisecond
+	stuckAfter    = time.Second
+	proofInterval = 600 * time.Millisecond
 	// backOff is how many times as long as the pause between two surveys a rank has waited, once that pause grows.
 	backOff     = 8
 	longestTick = peer.SlowBeat
@@ -59,9 +59,9 @@ const (
 )
 
 var (
-	survey     = peer.NewSurvey("survey", false, answer, hang.Merge)
-	suspicions = peer.NewNotice("suspicion", false, func(bool) { offer(suspected) })
-	demands    = peer.NewNotice("demand", false, func(bool) { offer(demanded) })
+	survey         = peer.NewSurvey("survey", false, answer, hang.Merge)
+	suspicions     = peer.NewNotice("suspicion", false, func(bool) { offer(suspected) })
+	reportRequests = peer.NewNotice("demand", false, func(bool) { offer(demanded) })
 
 	suspected, demanded      = make(chan struct{}, 1), make(chan struct{}, 1)
 	finishing, ownerFinishes atomic.Bool
@@ -130,12 +130,12 @@ func answer(origin int, d detail) hang.Snapshot {
 func Start(config Config) (stop func()) {
 	quiet()
 	call.ExpectProgressWithin(config.limit())
-	j := &judge{Config: config}
+	j := &hangReporter{Config: config}
 	done := make(chan struct{})
 	var running sync.WaitGroup
 	own := suspicion{Config: config}
 	stalls := stallWatch{limit: config.Report}
-	// The judge can be long at a survey, and the clock must be read meanwhile.
+	// The reporter can be long at a survey, and the clock must be read meanwhile.
 	stopTicks := peer.Every(min(max(config.limit()/10, 10*time.Millisecond), longestTick), func() {
 		audit.Review()
 		own.tick()
@@ -190,19 +190,19 @@ func (c *suspicion) tick() {
 		c.lookRest.take(max(costOf(c.look), leastCost))
 	}
 	if c.waits || elapsed >= c.limit() {
-		peer.Nudge() // A long poll_interval must not delay the verdict.
+		peer.PollNow() // A long poll_interval must not delay the result.
 	}
 	cadence := min(max(c.limit()/4, 250*time.Millisecond), 5*time.Second)
 	switch {
 	case elapsed >= stuckAfter && (finishing.Load() || c.closes || c.Strict && c.waits):
-		cadence = min(cadence, max(proofCadence, elapsed/backOff))
+		cadence = min(cadence, max(proofInterval, elapsed/backOff))
 	case elapsed < c.limit():
 		return
 	}
 	clock.Lock()
 	since, asker := time.Since(clock.asked), clock.asker
 	clock.Unlock()
-	// Where the last judge has the same reason, its own timer comes first.
+	// Where the last reporter has the same reason, its own timer comes first.
 	if asker != report.Rank() && !finishing.Load() {
 		cadence += 2 * longestTick
 	}
@@ -223,5 +223,5 @@ func Status() {
 		text += `; last on "world": ` + strings.Join(recent[max(len(recent)-3, 0):], "; ")
 	}
 	fmt.Fprint(os.Stderr, report.Format(text, nil))
-	demands.Tell(true)
+	reportRequests.Tell(true)
 }

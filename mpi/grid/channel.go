@@ -19,8 +19,8 @@ import (
 // channel is what a field and a plan share: a transfer on a communicator of its own, whose failures
 // go to a handler, and whose waits show in hang reports. A round of it is started, and later completed.
 type channel struct {
-	// parent has the handler, unless it is freed first. Line has the name.
-	parent, line *comm.Comm
+	// parent has the handler, unless it is freed first. Its ownComm has the name.
+	parent, ownComm *comm.Comm
 	// whole stands for a round in the flight recorder.
 	whole    core.Pending
 	messages []message
@@ -45,7 +45,7 @@ func defineRound(name string) roundOps {
 
 // newChannel makes a channel in a collective of op on parent, once plan has succeeded on all ranks. Prepare must follow.
 func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Base) error) (*channel, error) {
-	c, number := &channel{parent: parent, line: new(comm.Comm)}, []int{1}
+	c, number := &channel{parent: parent, ownComm: new(comm.Comm)}, []int{1}
 	err := objectOf(parent).Do(op.Plain(), func(b *core.Base) error {
 		if err := plan(b); err != nil {
 			return err
@@ -54,7 +54,7 @@ func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Bas
 		if err != nil {
 			return err
 		}
-		if err := objectOf(parent).OpenChild(objectOf(c.line), c.line, handle, true, noun); err != nil {
+		if err := objectOf(parent).OpenChild(objectOf(c.ownComm), c.ownComm, handle, true, noun); err != nil {
 			return err
 		}
 		c.base().Owner.Store(b)
@@ -62,7 +62,7 @@ func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Bas
 		return native.Combine(b.Handle, number, native.Max)
 	})
 	if err == nil && number[0] > 1 {
-		err = c.line.SetName(fmt.Sprintf("%s (%d)", c.line.Name(), number[0]))
+		err = c.ownComm.SetName(fmt.Sprintf("%s (%d)", c.ownComm.Name(), number[0]))
 	}
 	return c, err
 }
@@ -71,7 +71,7 @@ func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Bas
 func (c *channel) freeNumber() int {
 	number := 1
 	for _, other := range core.Objects() {
-		rest, alike := strings.CutPrefix(other.Name(), c.line.Name())
+		rest, alike := strings.CutPrefix(other.Name(), c.ownComm.Name())
 		if !alike || other == c.base() || other.Broken() {
 			continue
 		}
@@ -84,12 +84,12 @@ func (c *channel) freeNumber() int {
 	return number
 }
 
-func (c *channel) base() *core.Base { return objectOf(c.line).Base() }
+func (c *channel) base() *core.Base { return objectOf(c.ownComm).Base() }
 
 // prepare gives the channel its moves.
 func (c *channel) prepare(ops roundOps, moves boxes.Moves, element native.Type, direct bool) {
 	b := c.base()
-	line := boxes.Line{Handle: b.Handle, Rank: b.Rank, Size: b.Size}
+	line := boxes.CommTeam{Handle: b.Handle, Rank: b.Rank, Size: b.Size}
 	c.transfer = boxes.NewTransfer(line, moves, element.Size(), boxes.Options{Direct: direct, Synchronous: core.Strict()})
 	c.whole = core.Pending{Base: b, Call: ops.wait.Plain(), Type: element}
 	c.whole.FindUser()
@@ -136,7 +136,7 @@ func (c *channel) step(steps native.Steps) (over bool, failure error) {
 		return done, nil
 	}
 	c.base().NoteFailure(failure)
-	named := core.Label("", "", failure)
+	named := core.CallError("", "", failure)
 	named.Err = fmt.Errorf("%v: %w", c.messages[failed].pending.Call, named.Err)
 	return true, named
 }
@@ -185,7 +185,7 @@ func (c *channel) inFlight() (open []core.Awaitable) {
 
 func (c *channel) handlerHolder() *comm.Comm {
 	if objectOf(c.parent).Base().Freed() && !c.base().Freed() {
-		return c.line
+		return c.ownComm
 	}
 	return c.parent
 }
@@ -195,7 +195,7 @@ func (c *channel) fail(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return objectOf(c.handlerHolder()).FailAs(op, c.line.Name(), err)
+	return objectOf(c.handlerHolder()).FailAs(op, c.ownComm.Name(), err)
 }
 
 func (c *channel) checkNotFreed() error {
@@ -205,13 +205,13 @@ func (c *channel) checkNotFreed() error {
 	return nil
 }
 
-// onLine makes a call of the line's own, under the handler that is in force.
-func (c *channel) onLine(op string, work func() error) error {
+// onOwnComm makes a call of ownComm's, under the handler that is in force.
+func (c *channel) onOwnComm(op string, work func() error) error {
 	if err := c.checkNotFreed(); err != nil {
 		return c.fail(op, err)
 	}
-	if h := c.handlerHolder().Errhandler(); h != c.line.Errhandler() {
-		if err := c.line.SetErrhandler(h); err != nil {
+	if h := c.handlerHolder().Errhandler(); h != c.ownComm.Errhandler() {
+		if err := c.ownComm.SetErrhandler(h); err != nil {
 			return err
 		}
 	}
@@ -221,7 +221,7 @@ func (c *channel) onLine(op string, work func() error) error {
 // free refuses while a round is open, unless a death has made sure that it will never end.
 func (c *channel) free() error {
 	const op = "Free"
-	return c.onLine(op, func() error {
+	return c.onOwnComm(op, func() error {
 		err := core.UseMPI(func() error {
 			if c.isOpen() && !c.base().Lost() {
 				return core.Refuse(errhandler.ErrRequest, "its last exchange has been started and not completed")
@@ -232,7 +232,7 @@ func (c *channel) free() error {
 		if err != nil {
 			return c.fail(op, err)
 		}
-		return c.line.Free()
+		return c.ownComm.Free()
 	})
 }
 

@@ -56,7 +56,7 @@ func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
 			return err
 		}
 		refusal := cmp.Or(element.Check(), f.measure(g, s, element.Size()))
-		return b.Concur(refusal, "the stencil or the type", s.Width, number(s.Corners), int(element.Hash()))
+		return b.CompareArguments(refusal, "the stencil or the type", s.Width, number(s.Corners), int(element.Hash()))
 	})
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (f *Field[T]) check() error {
 // SetName gives the field the name by which errors and reports know it, in place of
 // the Go line that made it. Local; MPI_Comm_set_name.
 func (f *Field[T]) SetName(name string) error {
-	return f.channel.onLine("SetName", func() error { return f.channel.line.SetName(name) })
+	return f.channel.onOwnComm("SetName", func() error { return f.channel.ownComm.SetName(name) })
 }
 
 // Item is the field without its ghosts, as a [checkpoint.Block]. It stands for this field's

@@ -72,7 +72,7 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 		for axis, cuts := range division {
 			numbers, ranks = append(append(numbers, cuts...), -1-number(periodic[axis])), append(ranks, division.Ranks(axis))
 		}
-		if err := b.Concur(refusal, "the shape, periodic or the layout", numbers...); err != nil {
+		if err := b.CompareArguments(refusal, "the shape, periodic or the layout", numbers...); err != nil {
 			return err
 		}
 		handle, err := native.Cart(b.Handle, ranks, g.periodic)
@@ -183,7 +183,7 @@ func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
 			return err
 		}
 		kept, refusal := g.keep(axes)
-		if err := b.Concur(refusal, "the set of axes", slices.Sorted(slices.Values(axes))...); err != nil {
+		if err := b.CompareArguments(refusal, "the set of axes", slices.Sorted(slices.Values(axes))...); err != nil {
 			return err
 		}
 		handle, err := subgrid(b, kept)

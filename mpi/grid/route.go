@@ -31,7 +31,7 @@ func (s side) check(what string, element native.Type) error {
 		return refuseDims("%s has %d dimensions, and the most is %d", what, len(s.Shape), maxPlanAxes)
 	}
 	if err := block.New(element.Size(), s.Shape, s.Start, s.Count).Check(math.MaxInt); err != nil {
-		failure := core.Label("", "", err)
+		failure := core.CallError("", "", err)
 		return core.Refuse(failure.Class, "%s: %w", what, failure.Err)
 	}
 	return nil
@@ -54,17 +54,17 @@ type routing struct {
 func route(b *core.Base, refusal error, element native.Type, have, want side) (routing, error) {
 	shape, err := agreeOnShape(b, cmp.Or(refusal, have.check("have", element), want.check("want", element)), element, have, want)
 	if err == nil {
-		err = b.EnsureLine()
+		err = b.EnsureInternalComm()
 	}
 	if err != nil {
 		return routing{}, err
 	}
 	had, wanted := have.box(len(shape)), want.box(len(shape))
-	overlaps, flaw, err := boxes.Match(boxes.Line{Handle: b.Line(), Rank: b.Rank, Size: b.Size}, shape, []boxes.Box{had}, []boxes.Box{wanted})
+	overlaps, flaw, err := boxes.Match(boxes.CommTeam{Handle: b.InternalComm(), Rank: b.Rank, Size: b.Size}, shape, []boxes.Box{had}, []boxes.Box{wanted})
 	if err != nil {
-		return routing{}, b.RevokeLineAfter(err)
+		return routing{}, b.RevokeInternalCommAfter(err)
 	}
-	if err := b.ShareError(b.Handle, describeFlaw(b, flaw)); err != nil {
+	if err := b.ShareError(b.Handle, describeBadCell(b, flaw)); err != nil {
 		return routing{}, err
 	}
 	from, to := had.Grown(have.ghosts), wanted.Grown(want.ghosts)
@@ -88,10 +88,10 @@ func agreeOnShape(b *core.Base, refusal error, element native.Type, have, want s
 	if len(own) == 0 {
 		own = shape
 	}
-	return shape, b.Concur(refusal, "the shape or the type", append([]int{int(element.Hash())}, own...)...)
+	return shape, b.CompareArguments(refusal, "the shape or the type", append([]int{int(element.Hash())}, own...)...)
 }
 
-func describeFlaw(b *core.Base, flaw *boxes.Flaw) error {
+func describeBadCell(b *core.Base, flaw *boxes.BadCell) error {
 	switch {
 	case flaw == nil:
 		return nil

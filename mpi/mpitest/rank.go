@@ -63,7 +63,7 @@ func (c Config) runRank(t *testing.T, faults []*inject.Fault, fn func(*testing.T
 		abortJob()
 	}
 	for rank := range mpi.World().Size() {
-		if c.ULFM && slices.ContainsFunc(faults, func(f *inject.Fault) bool { return f.CanEndRank() && f.Aims(rank) }) {
+		if c.ULFM && slices.ContainsFunc(faults, func(f *inject.Fault) bool { return f.CanEndRank() && f.Targets(rank) }) {
 			event.Forgive(rank)
 		}
 	}

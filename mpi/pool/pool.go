@@ -40,7 +40,7 @@ type Pool struct {
 // outside that binding is ErrArg. Local; no MPI call.
 func New(cores ...int) (*Pool, error) {
 	if errBinding != nil {
-		return nil, core.Label("pool.New", "", errBinding)
+		return nil, core.CallError("pool.New", "", errBinding)
 	}
 	allowed := allowedCores()
 	for _, c := range cores {
@@ -57,7 +57,7 @@ func New(cores ...int) (*Pool, error) {
 }
 
 func refuse(op string, class errhandler.Class, format string, args ...any) error {
-	return core.Label(op, "", core.Refuse(class, format, args...))
+	return core.CallError(op, "", core.Refuse(class, format, args...))
 }
 
 var sharedPool = sync.OnceValues(func() (*Pool, error) { return New() })
@@ -123,7 +123,7 @@ func (p *Pool) submit(b *batch, hasTaskContext bool) (nested bool, err error) {
 	}
 	for p.idle < wanted && len(p.threads) < len(p.cores) {
 		if err := p.startWorker(); err != nil {
-			return false, core.Label("pool.Run", "", err)
+			return false, core.CallError("pool.Run", "", err)
 		}
 	}
 	p.queue = append(p.queue, b)

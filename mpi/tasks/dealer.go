@@ -15,7 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/wire"
 )
 
-// dealer is rank 0. Its workers go by their ranks in the line.
+// dealer is rank 0. Its workers go by their ranks in the communicator.
 type dealer[In, Out any] struct {
 	worker[In, Out]
 	options
@@ -31,8 +31,8 @@ type dealer[In, Out any] struct {
 	holds map[int]int
 	// busy has the task of each rank that waits for an overrun to return, or core.NoTask for one of an earlier Map.
 	busy map[int]int
-	// patience is how long tasks wait while every rank is busy. Zero is no limit.
-	patience time.Duration
+	// busyLimit is how long tasks wait while every rank is busy. Zero is no limit.
+	busyLimit time.Duration
 
 	log      *taskLog
 	progress *progress
@@ -42,9 +42,9 @@ type dealer[In, Out any] struct {
 func newDealer[In, Out any](w worker[In, Out], inputs []In, o options) *dealer[In, Out] {
 	d := &dealer[In, Out]{
 		worker: w, options: o, inputs: inputs, results: slices.Repeat([]Result[Out]{{Rank: -1}}, len(inputs)), finished: make([]bool, len(inputs)),
-		deaths: map[int]int{}, holds: map[int]int{}, busy: map[int]int{}, patience: o.timeout, progress: &progress{total: len(inputs)},
+		deaths: map[int]int{}, holds: map[int]int{}, busy: map[int]int{}, busyLimit: o.timeout, progress: &progress{total: len(inputs)},
 	}
-	for rank := 1; rank < w.line.Size(); rank++ {
+	for rank := 1; rank < w.comm.Size(); rank++ {
 		d.idle = append(d.idle, rank)
 	}
 	return d
@@ -68,7 +68,7 @@ func (d *dealer[In, Out]) run() (*ending, error) {
 		d.noteJournal(d.log.sync())
 	}
 	if err == nil {
-		err = d.recall()
+		err = d.stopWorkers()
 	}
 	d.log.close()
 	stopShowing()
@@ -105,7 +105,7 @@ func (d *dealer[In, Out]) finish(task int, err error) {
 	d.progress.count(task, err)
 }
 
-// start notes that a rank of the line gets the task, and returns its order. It settles a task whose input cannot travel.
+// start notes that a rank of the communicator gets the task, and returns its order. It settles a task whose input cannot travel.
 func (d *dealer[In, Out]) start(task, rank int) (o order, started bool) {
 	input, err := codec.Encode(d.inputs[task])
 	if err != nil {
@@ -113,8 +113,8 @@ func (d *dealer[In, Out]) start(task, rank int) (o order, started bool) {
 		return o, false
 	}
 	result := &d.results[task]
-	result.Rank, result.Tries = d.line.ranks[rank], result.Tries+1
-	d.log.addStart(task, result.Rank, result.Tries, int(d.line.members[result.Rank]))
+	result.Rank, result.Tries = d.comm.ranks[rank], result.Tries+1
+	d.log.addStart(task, result.Rank, result.Tries, int(d.comm.members[result.Rank]))
 	d.noteJournal(d.log.flush())
 	return order{Task: task, Input: input, Timeout: d.timeout, Journalled: d.log != nil}, true
 }
@@ -145,15 +145,15 @@ func (d *dealer[In, Out]) deal() error {
 			return true, limit, nil
 		case d.stopped() || d.waiting.isEmpty() || len(d.busy) == 0:
 			return false, limit, nil
-		case d.patience == 0:
+		case d.busyLimit == 0:
 			return true, limit, nil
 		case allBusySince.IsZero():
 			allBusySince = time.Now()
-		case time.Since(allBusySince) >= d.patience:
+		case time.Since(allBusySince) >= d.busyLimit:
 			d.failWaiting()
 			return false, limit, nil
 		}
-		return true, allBusySince.Add(d.patience), nil
+		return true, allBusySince.Add(d.busyLimit), nil
 	})
 }
 
@@ -169,7 +169,7 @@ func (d *dealer[In, Out]) handOut() error {
 			continue
 		}
 		d.idle = d.idle[1:]
-		switch err := comm.SendValue(d.line.Comm, o, rank, 0); {
+		switch err := comm.SendValue(d.comm.Comm, o, rank, 0); {
 		case errors.Is(err, errhandler.ErrProcFailed):
 			d.takeBack(task)
 		case err != nil:
@@ -183,7 +183,7 @@ func (d *dealer[In, Out]) handOut() error {
 
 // failWaiting settles the tasks for which no rank has fallen free.
 func (d *dealer[In, Out]) failWaiting() {
-	err := core.Refuse(errhandler.ErrBusy, "no rank was free for %v, since each is still running a task that has outlasted its context", d.patience)
+	err := core.Refuse(errhandler.ErrBusy, "no rank was free for %v, since each is still running a task that has outlasted its context", d.busyLimit)
 	for task, found := d.waiting.take(false); found; task, found = d.waiting.take(false) {
 		d.finish(task, err)
 	}
@@ -195,7 +195,7 @@ func (d *dealer[In, Out]) collect(parent context.Context, step func() (more bool
 	var ctx context.Context
 	for interrupted := true; ; {
 		if interrupted {
-			ctx = d.line.listen(parent)
+			ctx = d.comm.listen(parent)
 			if err := d.noteDeaths(); err != nil {
 				return err
 			}
@@ -219,7 +219,7 @@ func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interru
 		ctx, release = context.WithDeadline(ctx, limit)
 		defer release()
 	}
-	r, status, err := comm.RecvValue[reply](ctx, d.line.Comm, comm.AnySource, 0)
+	r, status, err := comm.RecvValue[reply](ctx, d.comm.Comm, comm.AnySource, 0)
 	switch {
 	case errors.Is(err, errhandler.ErrValueTooLarge):
 		r = failed(fmt.Errorf("the result: %w", err))
@@ -250,7 +250,7 @@ func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interru
 	return false, nil
 }
 
-// accept takes the reply of a rank of the line.
+// accept takes the reply of a rank of the communicator.
 func (d *dealer[In, Out]) accept(task, rank int, r reply) {
 	if r.Busy != nil {
 		d.beginOverrun(*r.Busy, rank, r.Outcome == notStarted)
@@ -285,8 +285,8 @@ func (d *dealer[In, Out]) beginOverrun(o overrun, rank int, ofEarlierMap bool) {
 	if ofEarlierMap {
 		whose, d.busy[rank] = " of an earlier Map", core.NoTask
 	}
-	d.patience = cmp.Or(d.patience, o.Timeout)
-	d.progress.mention("task %d%s is still running after its context has ended, so rank %d takes no other until it returns", o.Task, whose, d.line.ranks[rank])
+	d.busyLimit = cmp.Or(d.busyLimit, o.Timeout)
+	d.progress.warnOfTask("task %d%s is still running after its context has ended, so rank %d takes no other until it returns", o.Task, whose, d.comm.ranks[rank])
 }
 
 // endOverrun leaves the rank's task running in the journal unless it is over, since it may yet kill the rank.
@@ -300,7 +300,7 @@ func (d *dealer[In, Out]) endOverrun(rank int, isOver bool) {
 // workAlone does a task here, since no worker is left.
 func (d *dealer[In, Out]) workAlone() {
 	task, _ := d.waiting.take(false)
-	if d.deaths[task] > 0 && d.line.Size() > 1 { // It may have killed its worker, and this rank must live.
+	if d.deaths[task] > 0 && d.comm.Size() > 1 { // It may have killed its worker, and this rank must live.
 		d.giveUp(task)
 		return
 	}
@@ -316,14 +316,14 @@ func (d *dealer[In, Out]) workAlone() {
 	}
 	d.noteJournal(d.log.flush())
 	began := time.Now()
-	awaitOverruns(d.ctx, d.patience > 0, func() bool { return d.patience > 0 && time.Since(began) >= d.patience })
+	awaitOverruns(d.ctx, d.busyLimit > 0, func() bool { return d.busyLimit > 0 && time.Since(began) >= d.busyLimit })
 	if firstOverrun() != nil && !d.stopped() {
 		d.failWaiting()
 	}
 }
 
-// recall gives the last order, and takes the replies that are still due.
-func (d *dealer[In, Out]) recall() error {
+// stopWorkers gives the last order, and takes the replies that are still due.
+func (d *dealer[In, Out]) stopWorkers() error {
 	if !slices.Contains(d.finished, false) {
 		d.end.Stop = running // It has come too late to matter.
 	}
@@ -335,8 +335,8 @@ func (d *dealer[In, Out]) recall() error {
 	}
 	// A worker may be sending its reply just now, so these must not wait.
 	var sends []*comm.Request
-	for rank := 1; rank < d.line.Size(); rank++ {
-		switch send, err := comm.Isend(d.line.Comm, last, rank, 0); {
+	for rank := 1; rank < d.comm.Size(); rank++ {
+		switch send, err := comm.Isend(d.comm.Comm, last, rank, 0); {
 		case err == nil:
 			sends = append(sends, send)
 		case !errors.Is(err, errhandler.ErrProcFailed):

@@ -13,13 +13,13 @@ func (d *dealer[In, Out]) noteDeaths() error {
 	if !ulfm.Available() {
 		return nil
 	}
-	ranks, err := ulfm.Failed(d.line.Comm)
+	ranks, err := ulfm.Failed(d.comm.Comm)
 	dead := map[int]bool{}
 	for _, rank := range ranks {
 		dead[rank] = true
-		event.Forgive(int(d.line.members[d.line.ranks[rank]]))
+		event.Forgive(int(d.comm.members[d.comm.ranks[rank]]))
 		if task, held := d.holds[rank]; held {
-			d.progress.mention("rank %d has died in task %d", d.line.ranks[rank], task)
+			d.progress.warnOfTask("rank %d has died in task %d", d.comm.ranks[rank], task)
 			d.deaths[task]++
 			d.log.add(kindDied, task)
 			d.retry(task, true)
@@ -49,6 +49,6 @@ func (d *dealer[In, Out]) requeue(task int, list *[]int) {
 }
 
 func (d *dealer[In, Out]) giveUp(task int) {
-	d.progress.mention("task %d is given up, since its rank has died under it in %d of %d tries", task, d.deaths[task], d.results[task].Tries)
+	d.progress.warnOfTask("task %d is given up, since its rank has died under it in %d of %d tries", task, d.deaths[task], d.results[task].Tries)
 	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "%d of those that were given the task", d.deaths[task]))
 }

@@ -46,10 +46,10 @@ func firstOverrun() *runningOverrun {
 }
 
 // awaitOverruns returns once none is left, or ctx has ended, or the rank is recalled. A wait that is limited is no hang.
-func awaitOverruns(ctx context.Context, limited bool, recalled func() bool) {
+func awaitOverruns(ctx context.Context, limited bool, mustStop func() bool) {
 	looks := time.NewTicker(lookEvery)
 	defer looks.Stop()
-	for o := firstOverrun(); o != nil && stopOf(ctx) == running && !recalled(); o = firstOverrun() {
+	for o := firstOverrun(); o != nil && stopOf(ctx) == running && !mustStop(); o = firstOverrun() {
 		select {
 		case <-o.done:
 		case <-looks.C:

@@ -23,21 +23,21 @@ type progress struct {
 	done, failed    atomic.Int64
 	// firstFailure describes that of the task that has failed first.
 	firstFailure string
-	mentions     int
+	taskWarnings int
 }
 
-// mostMentions keeps many bad tasks from flooding the output.
-const mostMentions = 10
+// mostTaskWarnings keeps many bad tasks from flooding the output.
+const mostTaskWarnings = 10
 
 func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "tasks: "+format+"\n", args...) }
 
-// mention says something of a single task.
-func (p *progress) mention(format string, args ...any) {
-	p.mentions++
+// warnOfTask says something of a single task.
+func (p *progress) warnOfTask(format string, args ...any) {
+	p.taskWarnings++
 	switch {
-	case p.mentions <= mostMentions:
+	case p.taskWarnings <= mostTaskWarnings:
 		say(format, args...)
-	case p.mentions == mostMentions+1:
+	case p.taskWarnings == mostTaskWarnings+1:
 		say("there are more such tasks, which only their results tell of")
 	}
 }

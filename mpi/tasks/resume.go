@@ -98,8 +98,8 @@ func (d *dealer[In, Out]) queueRest(h *history) {
 			}
 		}
 	}
-	if len(names) > mostMentions {
-		names = append(names[:mostMentions], fmt.Sprintf("and %d more", len(names)-mostMentions))
+	if len(names) > mostTaskWarnings {
+		names = append(names[:mostTaskWarnings], fmt.Sprintf("and %d more", len(names)-mostTaskWarnings))
 	}
 	if names != nil {
 		say("an earlier job has ended while these were running, so they go last: task %s", strings.Join(names, ", "))

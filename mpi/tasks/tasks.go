@@ -77,7 +77,7 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 			option.apply(&o)
 		}
 	}
-	l, err := openLine(c, func() error {
+	l, err := openMapComm(c, func() error {
 		return cmp.Or(o.check(ctx == nil || fn == nil), codec.Check[In](), codec.Check[Out]())
 	})
 	if err != nil {

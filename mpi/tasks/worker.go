@@ -25,17 +25,17 @@ const (
 type worker[In, Out any] struct {
 	ctx  context.Context
 	fn   func(context.Context, In) (Out, error)
-	line *line
+	comm *mapComm
 }
 
 func (w worker[In, Out]) serve() (*ending, error) {
-	recalled := func() bool {
-		_, there, err := comm.Iprobe[byte](w.line.Comm, 0, 0)
+	mustStop := func() bool {
+		_, there, err := comm.Iprobe[byte](w.comm.Comm, 0, 0)
 		return there || err != nil
 	}
 	for {
 		// Even once ctx has ended, it is rank 0 that says when Map is over.
-		o, _, err := comm.RecvValue[order](context.Background(), w.line.Comm, 0, 0)
+		o, _, err := comm.RecvValue[order](context.Background(), w.comm.Comm, 0, 0)
 		var r reply
 		switch {
 		case errors.Is(err, errhandler.ErrValueTooLarge):
@@ -43,15 +43,15 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		case err != nil || o.End != nil:
 			return o.End, err
 		default:
-			r = w.perform(o, w.newLook(recalled))
+			r = w.perform(o, w.newLook(mustStop))
 		}
-		err = comm.SendValue(w.line.Comm, r, 0, 0)
+		err = comm.SendValue(w.comm.Comm, r, 0, 0)
 		if err == nil && r.Busy != nil {
-			awaitOverruns(w.ctx, o.Timeout > 0, recalled)
+			awaitOverruns(w.ctx, o.Timeout > 0, mustStop)
 			if firstOverrun() == nil {
 				r.Busy = nil
 			}
-			err = comm.SendValue(w.line.Comm, reply{Outcome: notStarted, Stop: stopOf(w.ctx), Busy: r.Busy}, 0, 0)
+			err = comm.SendValue(w.comm.Comm, reply{Outcome: notStarted, Stop: stopOf(w.ctx), Busy: r.Busy}, 0, 0)
 		}
 		if err != nil {
 			return nil, err
@@ -60,19 +60,19 @@ func (w worker[In, Out]) serve() (*ending, error) {
 }
 
 // newLook returns recalled for one task. It also tells rank 0 of a WindDown that only this rank has had.
-func (w worker[In, Out]) newLook(recalled func() bool) func() bool {
+func (w worker[In, Out]) newLook(mustStop func() bool) func() bool {
 	told := false
 	return func() bool {
 		if !told && stopOf(w.ctx) == windingDown {
 			told = true
-			_ = comm.SendValue(w.line.Comm, reply{Outcome: stillRunning, Stop: windingDown}, 0, 0) // The task's reply meets any failure too.
+			_ = comm.SendValue(w.comm.Comm, reply{Outcome: stillRunning, Stop: windingDown}, 0, 0) // The task's reply meets any failure too.
 		}
-		return recalled()
+		return mustStop()
 	}
 }
 
 // perform runs a task on a goroutine of its own, so that it can be left behind.
-func (w worker[In, Out]) perform(o order, recalled func() bool) (r reply) {
+func (w worker[In, Out]) perform(o order, mustStop func() bool) (r reply) {
 	defer func() { r.Stop = stopOf(w.ctx) }()
 	if stopOf(w.ctx) != running {
 		return reply{Outcome: notStarted}
@@ -111,7 +111,7 @@ func (w worker[In, Out]) perform(o order, recalled func() bool) (r reply) {
 			if o.Timeout > 0 {
 				call.NoteProgress() // The task has a limit of its own, so it is no hang.
 			}
-			if recalled() {
+			if mustStop() {
 				cancel()
 			}
 		}

@@ -20,21 +20,21 @@ import (
 // reviewInterval is how often a rank looks at its signal handlers.
 const reviewInterval = time.Second
 
-// taker is a library that has installed handlers without SA_ONSTACK for signals that Go needs.
-type taker struct {
+// signalOverrider is a library that has installed handlers without SA_ONSTACK for signals that Go needs.
+type signalOverrider struct {
 	Library string
 	Rank    int
 	Signals []string
 	Late    bool
 }
 
-var takersNotice = peer.NewNotice("takers", true, warnOfTakers)
+var overridersNotice = peer.NewNotice("takers", true, warnOfOverriders)
 
 // warned holds the libraries that have been named.
 var warned sync.Map
 
-func warnOfTakers(takers []taker) {
-	for _, t := range takers {
+func warnOfOverriders(overriders []signalOverrider) {
+	for _, t := range overriders {
 		if _, again := warned.LoadOrStore(t.Library, true); again {
 			continue
 		}
@@ -52,7 +52,7 @@ func warnOfTakers(takers []taker) {
 
 // ReviewHandlers names, once for the job, each library that takes Go's signals until stop is called.
 func ReviewHandlers() (stop func()) {
-	known := map[string]taker{}
+	known := map[string]signalOverrider{}
 	review(known)
 	stopReviews := peer.Every(reviewInterval, func() { review(known) })
 	return func() {
@@ -61,14 +61,14 @@ func ReviewHandlers() (stop func()) {
 	}
 }
 
-// review adds the new takers to known, and has them named.
-func review(known map[string]taker) {
-	fresh := map[string]taker{}
+// review adds the new overriders to known, and has them named.
+func review(known map[string]signalOverrider) {
+	fresh := map[string]signalOverrider{}
 	for _, taking := range native.ReviewHandlers() {
 		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
 		if _, old := known[library]; !old {
 			t := fresh[library]
-			fresh[library] = taker{library, report.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+			fresh[library] = signalOverrider{library, report.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
 		}
 	}
 	if len(fresh) == 0 {
@@ -76,10 +76,10 @@ func review(known map[string]taker) {
 	}
 	maps.Copy(known, fresh)
 	// A notice can be dropped as the echo of another, so each has the whole list.
-	takers := slices.Collect(maps.Values(known))
+	overriders := slices.Collect(maps.Values(known))
 	if report.Rank() == 0 {
-		warnOfTakers(takers)
+		warnOfOverriders(overriders)
 	} else if peer.Running() {
-		takersNotice.Tell(takers)
+		overridersNotice.Tell(overriders)
 	}
 }

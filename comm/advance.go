@@ -18,7 +18,7 @@ func (r *Request) outcome() outcome {
 	switch state := r.state.Load(); {
 	case state == active:
 		return someOpen
-	case state == resting && r.failure() == nil:
+	case state == inactive && r.failure() == nil:
 		return allSucceeded
 	}
 	return someToReport
@@ -26,23 +26,23 @@ func (r *Request) outcome() outcome {
 
 // step is advance for a caller that does not hold the lock.
 func (r *Request) step(steps native.Steps) bool {
-	defer r.hold().Unlock()
+	defer r.acquireLock().Unlock()
 	return r.advance(steps)
 }
 
-// sweepWidth is how many requests share a crossing into C.
-const sweepWidth = 8
+// advanceWidth is how many requests share a crossing into C.
+const advanceWidth = 8
 
-// sweep takes the steps on all the requests. A success gives the state next.
+// advanceAll takes the steps on all the requests. A success gives the state next.
 // It spins until one is slow, and only tests the rest.
-func sweep(reqs []*Request, steps native.Steps, next uint32) outcome {
+func advanceAll(reqs []*Request, steps native.Steps, next uint32) outcome {
 	all := allSucceeded
 	for len(reqs) > 0 {
-		var held [sweepWidth]*Request
-		var natives [sweepWidth]native.Request
+		var held [advanceWidth]*Request
+		var natives [advanceWidth]native.Request
 		n := 0
 	gather:
-		for ; len(reqs) > 0 && n < sweepWidth; reqs = reqs[1:] {
+		for ; len(reqs) > 0 && n < advanceWidth; reqs = reqs[1:] {
 			switch r := reqs[0]; {
 			case r == nil:
 			case !r.lock.TryLock(): // To wait for it while we hold others could deadlock.
@@ -52,7 +52,7 @@ func sweep(reqs []*Request, steps native.Steps, next uint32) outcome {
 				if n > 0 {
 					break gather
 				}
-				all = max(all, r.sweepAlone(next))
+				all = max(all, r.advanceAlone(next))
 			case r.state.Load() == active:
 				held[n], natives[n] = r, r.own
 				n++
@@ -78,8 +78,8 @@ func sweep(reqs []*Request, steps native.Steps, next uint32) outcome {
 	return all
 }
 
-func (r *Request) sweepAlone(next uint32) outcome {
-	defer r.hold().Unlock()
+func (r *Request) advanceAlone(next uint32) outcome {
+	defer r.acquireLock().Unlock()
 	if r.advance(native.Test) {
 		r.state.CompareAndSwap(complete, next)
 	}

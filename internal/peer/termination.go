@@ -9,8 +9,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/launcher"
 )
 
-// attendance is the ranks' answer to the roll call.
-type attendance struct {
+// rollCallAnswer is the ranks' answer to the roll call.
+type rollCallAnswer struct {
 	// MoreToSay says that some rank may yet report a first cause.
 	MoreToSay bool
 	// InDeferredFinalize says that some rank may have one in hand, and has to be released to report it.
@@ -18,49 +18,49 @@ type attendance struct {
 }
 
 var (
-	verdicts = NewNotice("abort", true, func(v ending.Verdict) { go carryOut(v) })
-	rollCall = NewSurvey("roll call", false, attend, func(answers []attendance) (all attendance) {
+	terminations = NewNotice("abort", true, func(v ending.Termination) { go reportAndAbort(v) })
+	rollCall     = NewSurvey("roll call", false, answerRollCall, func(answers []rollCallAnswer) (all rollCallAnswer) {
 		for _, a := range answers {
-			all = attendance{all.MoreToSay || a.MoreToSay, all.InDeferredFinalize || a.InDeferredFinalize}
+			all = rollCallAnswer{all.MoreToSay || a.MoreToSay, all.InDeferredFinalize || a.InDeferredFinalize}
 		}
 		return all
 	})
 	// The launcher may end any rank once a released one exits, so all hear of the report first.
-	reports  = newOrder("reported", func(v ending.Verdict) { launcher.NoteReported(v.Cause.Status()) })
-	releases = newOrder("release", ending.Verdict.ReleaseDeferredFinalize)
+	reports  = newOrder("reported", func(v ending.Termination) { launcher.NoteReported(v.Cause.Status()) })
+	releases = newOrder("release", ending.Termination.ReleaseDeferredFinalize)
 )
 
 // newOrder defines a survey that has no answer.
-func newOrder(name string, act func(ending.Verdict)) Survey[ending.Verdict, bool] {
-	answer := func(_ int, v ending.Verdict) bool { act(v); return true }
+func newOrder(name string, act func(ending.Termination)) Survey[ending.Termination, bool] {
+	answer := func(_ int, v ending.Termination) bool { act(v); return true }
 	return NewSurvey(name, false, answer, func([]bool) bool { return true })
 }
 
-func attend(_ int, v ending.Verdict) attendance {
+func answerRollCall(_ int, v ending.Termination) rollCallAnswer {
 	if v.Cause.Reason() == exit.BySignal {
-		return attendance{MoreToSay: ending.HasMoreToSay()} // No function's error has brought a signal about.
+		return rollCallAnswer{MoreToSay: ending.MayReportOwnCause()} // No function's error has brought a signal about.
 	}
 	v.EndCleanupWaits()
-	return attendance{ending.HasMoreToSay(), ending.InDeferredFinalize() && v.Cause.Reason() != exit.ByDeath}
+	return rollCallAnswer{ending.MayReportOwnCause(), ending.InDeferredFinalize() && v.Cause.Reason() != exit.ByDeath}
 }
 
-// Relay sends a verdict to the rank that reports, and tells whether there is one.
-func Relay(v ending.Verdict) bool {
+// Relay sends a termination to the rank that reports, and tells whether there is one.
+func Relay(v ending.Termination) bool {
 	if !Running() {
 		return false
 	}
 	notice := failureNotice
 	if v.Shared {
-		notice = verdicts
+		notice = terminations
 	}
 	go notice.Tell(v) // A stuck poller must not hold up the abort.
 	return true
 }
 
-// carryOut holds the report back while another rank may have the first cause. For
+// reportAndAbort holds the report back while another rank may have the first cause. For
 // a signal that includes a rank that is gone: Open MPI then sends TERM to the rest.
-func carryOut(v ending.Verdict) {
-	heard := make(chan attendance, 1)
+func reportAndAbort(v ending.Termination) {
+	heard := make(chan rollCallAnswer, 1)
 	go func() {
 		for began := time.Now(); ; Pause(began) {
 			ranks, silent := rollCall.Ask(v)
@@ -81,6 +81,6 @@ func carryOut(v ending.Verdict) {
 	case <-time.After(deadline.RollCall):
 	}
 	if !hasFailure.Load() {
-		v.Pronounce()
+		v.ReportAndAbort()
 	}
 }

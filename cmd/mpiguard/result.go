@@ -14,8 +14,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/report"
 )
 
-// verdict is how a job, or a whole attempt, has ended.
-type verdict struct {
+// jobResult is how a job, or a whole attempt, has ended.
+type jobResult struct {
 	status int
 	// failed says that a job has, whatever the status, and stopped that it was asked to.
 	failed, stopped bool
@@ -25,7 +25,7 @@ type verdict struct {
 	deaths []int
 }
 
-func (v verdict) firstDeath() int {
+func (v jobResult) firstDeath() int {
 	switch len(v.deaths) {
 	case 0:
 		return flight.NoDeath
@@ -35,22 +35,22 @@ func (v verdict) firstDeath() int {
 	return flight.UnknownRank
 }
 
-// judge reports on every job of the attempt. A launcher's status is checked against its job's records, but a script's stands.
+// classify reports on every job of the attempt. A launcher's status is checked against its job's records, but a script's stands.
 // Unless all is recorded, a job that has finished would seem to have fallen silent, so the status alone counts.
-func (a *attempt) judge(recorded bool) verdict {
+func (a *attempt) classify(recorded bool) jobResult {
 	var jobs []flight.Job
 	if recorded {
 		jobs = a.run.Jobs()
 	}
-	var all, last verdict
+	var all, last jobResult
 	if !recorded {
 		say("going by the command's status of %d alone, since the folder %s does not answer", a.status, a.run.Dir)
-		all = verdictOf(a.status)
+		all = resultOfStatus(a.status)
 		last = all
 	} else if a.run.DiedInInit() {
 		say("a rank has died within Init")
-		all = verdict{failed: true, curable: true}
-		last = verdict{status: max(a.status, 1)}
+		all = jobResult{failed: true, curable: true}
+		last = jobResult{status: max(a.status, 1)}
 	} else if len(jobs) == 0 {
 		all = a.byStatus("there is no record of the job")
 		last = all
@@ -58,7 +58,7 @@ func (a *attempt) judge(recorded bool) verdict {
 	for i, job := range jobs {
 		isLast := i == len(jobs)-1
 		a.direct = a.direct || isLast && job.LauncherOn(report.Host()) == a.process.PID
-		last = a.judgeJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
+		last = a.classifyJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
 		all.failed, all.stopped, all.curable = all.failed || last.failed, all.stopped || last.stopped, all.curable || last.curable
 		all.deaths = append(all.deaths, last.deaths...)
 	}
@@ -76,8 +76,8 @@ func (a *attempt) judge(recorded bool) verdict {
 	return all
 }
 
-// judgeJob is told whether the command's status may be this job's, as the last one's may, and whether it is that for certain.
-func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
+// classifyJob is told whether the command's status may be this job's, as the last one's may, and whether it is that for certain.
+func (a *attempt) classifyJob(s flight.Summary, isLast, hasStatus bool) jobResult {
 	unrepaired := len(s.Dead) > 0 && !s.Repaired
 	if s.Outcome == flight.Succeeded && len(s.Incomplete) > 0 && hasStatus && a.status != 0 && !s.ExitedLater {
 		s.Outcome = flight.Silence // The launcher knows better: their host may have gone within Finalize.
@@ -89,25 +89,25 @@ func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 		return a.byStatus(fmt.Sprint("there is no record of ", s.Missing)) // The first cause may lie with those ranks.
 	case len(s.Foreign) > 0 && isLast && !a.commandWasEnded() && a.stopped == 0 && a.status != 0 && (s.MayBeForeign() || s.Outcome == flight.Succeeded):
 		say("going by the launcher's status of %d, since the first cause may lie with the foreign %v", a.status, s.Foreign)
-		return verdictOf(a.status)
+		return resultOfStatus(a.status)
 	// Ranks finish together, so if one has, a silent one has only lost its recorder.
 	case s.Outcome == flight.Succeeded || s.Outcome == flight.Silence && s.Finished > 0 && (a.status == 0 || !hasStatus):
 		// A launcher that kills a rank's sentinel with it leaves only its own status to tell.
 		if sig := exit.SignalOf(a.status); hasStatus && !s.ExitedLater && isDeadly(sig) {
 			say("a rank has died after Finalize, of %s", unix.SignalName(sig))
-			return verdict{status: a.status, failed: true, curable: true}
+			return jobResult{status: a.status, failed: true, curable: true}
 		}
-		return verdict{}
+		return jobResult{}
 	}
 	for line := range strings.Lines(s.String()) {
 		say("%s", strings.TrimSuffix(line, "\n"))
 	}
-	first, status := cmp.Or(s.First, new(flight.Culprit)), 0
+	first, status := cmp.Or(s.First, new(flight.FirstFailure)), 0
 	if hasStatus {
 		status = a.status
 	}
 	a.isRank = a.isRank || s.Size == 1 && first.PID == a.process.PID
-	v := verdict{status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped}
+	v := jobResult{status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped}
 	switch {
 	// A crash of Go's runtime would come again, but a later attempt can give up the task that causes it.
 	case s.Outcome == flight.Error && first.Journalled && first.CrashedInGo(), s.Outcome == flight.Death && !exitedOnPurpose(first, status):
@@ -120,7 +120,7 @@ func (a *attempt) judgeJob(s flight.Summary, isLast, hasStatus bool) verdict {
 }
 
 // exitedOnPurpose tells log.Fatal from a death, given the launcher's status or 0. Where nobody can, it takes it for a death.
-func exitedOnPurpose(first *flight.Culprit, status int) bool {
+func exitedOnPurpose(first *flight.FirstFailure, status int) bool {
 	if cmp.Or(first.Status, status) == flight.LostPeerStatus && (first.InCall || first.How == launcher.Collected) {
 		return false // That status is the library's, and may be a survivor's.
 	}
@@ -144,13 +144,13 @@ func signalOf(status int) syscall.Signal {
 	return exit.SignalOf(status)
 }
 
-func (a *attempt) byStatus(lack string) verdict {
+func (a *attempt) byStatus(lack string) jobResult {
 	say("going by the launcher's status of %d alone, since %s in %s; the recorder may be off, the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
-	return verdictOf(a.status)
+	return resultOfStatus(a.status)
 }
 
-func verdictOf(status int) verdict {
-	v := verdict{status: status, failed: status != 0, curable: status == exit.Hang.Status()}
+func resultOfStatus(status int) jobResult {
+	v := jobResult{status: status, failed: status != 0, curable: status == exit.Hang.Status()}
 	if isDeadly(signalOf(status)) {
 		v.curable, v.deaths = true, []int{flight.UnknownRank}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestNewProofMustComeTwice(t *testing.T) {
-	j := judge{proof: "the suspicion"}
+	j := hangReporter{proof: "the suspicion"}
 	for i, step := range []struct {
 		proof     string
 		confirmed bool
@@ -21,12 +21,12 @@ func TestNewProofMustComeTwice(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	quietFor := func(d time.Duration) evidence { return evidence{Snapshot: hang.Snapshot{Quiet: d}} }
-	var off judge
+	quietFor := func(d time.Duration) surveyResult { return surveyResult{Snapshot: hang.Snapshot{Quiet: d}} }
+	var off hangReporter
 	assert.False(t, off.timedOut(quietFor(time.Hour)))
 	assert.False(t, off.reportDue(quietFor(time.Hour)))
 
-	j := judge{Config: Config{Report: time.Hour, Timeout: 3 * time.Hour}}
+	j := hangReporter{Config: Config{Report: time.Hour, Timeout: 3 * time.Hour}}
 	assert.Equal(t, time.Hour, j.limit())
 	assert.False(t, j.reportDue(quietFor(time.Minute)))
 	assert.True(t, j.reportDue(quietFor(time.Hour)))

@@ -20,12 +20,12 @@ const (
 	proofStands = 1200 * time.Millisecond
 	// refutedFor is how long stacks are spared after they have refuted a proof.
 	refutedFor = 4 * time.Second
-	// demandEcho is the time within which the launcher's signals to all ranks count as one.
-	demandEcho = 500 * time.Millisecond
+	// requestWindow is the time within which the launcher's signals to all ranks count as one.
+	requestWindow = 500 * time.Millisecond
 )
 
-// judge's fields belong to one goroutine.
-type judge struct {
+// hangReporter's fields belong to one goroutine.
+type hangReporter struct {
 	Config
 	reported, refuted, demanded time.Time
 	// proof has held since proven.
@@ -40,23 +40,23 @@ type judge struct {
 	waitsRest, stacksRest, stallsRest rest
 }
 
-type evidence struct {
+type surveyResult struct {
 	hang.Snapshot
 	hang.Finding
 	silent hang.Ranks
 }
 
-func (j *judge) gather(d detail) evidence {
+func (j *hangReporter) gather(d detail) surveyResult {
 	s, silent := survey.Ask(d)
 	s.Dead = len(event.Dead())
 	var finding hang.Finding
 	if d != quietOnly {
 		s.Cost += costOf(func() { finding = j.analyze(s) })
 	}
-	return evidence{s, finding, hang.RanksOf(silent...)}
+	return surveyResult{s, finding, hang.RanksOf(silent...)}
 }
 
-func (j *judge) analyze(s hang.Snapshot) hang.Finding {
+func (j *hangReporter) analyze(s hang.Snapshot) hang.Finding {
 	finding := hang.Analyze(s, j.Size)
 	if j.Strict && finding.Proof == "" {
 		finding.Proof = hang.Deadlock(s, j.Size, finding)
@@ -67,7 +67,7 @@ func (j *judge) analyze(s hang.Snapshot) hang.Finding {
 	return finding
 }
 
-func (e evidence) report(headline string) string {
+func (e surveyResult) report(headline string) string {
 	found := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
 	found.Dead, found.Time = hang.RanksOf(event.Dead()...), report.Now()
 	found.Foreign = hang.RanksIn(peerlist.Foreign())
@@ -75,23 +75,23 @@ func (e evidence) report(headline string) string {
 	return found.String()
 }
 
-func (j *judge) timedOut(e evidence) bool { return j.Timeout > 0 && e.Quiet >= j.Timeout }
+func (j *hangReporter) timedOut(e surveyResult) bool { return j.Timeout > 0 && e.Quiet >= j.Timeout }
 
 // reportDue allows one report for each stretch without progress.
-func (j *judge) reportDue(e evidence) bool {
+func (j *hangReporter) reportDue(e surveyResult) bool {
 	return j.Report > 0 && e.Quiet >= j.Report && time.Since(j.reported) > e.Quiet-j.Report/2
 }
 
 // confirm tells whether a proof from the stacks has stood for long enough. The ranks
 // answer at different moments, so a new one may rest on a message that is on its way.
-func (j *judge) confirm(proof string) bool {
+func (j *hangReporter) confirm(proof string) bool {
 	stood := proof != "" && (proof == j.proof || proof == j.unconfirmed)
 	j.unconfirmed = proof
 	return stood
 }
 
 // look makes the survey without stacks, and tells whether a proof has stood for long enough to ask for them.
-func (j *judge) look() (e evidence, proofDue bool) {
+func (j *hangReporter) look() (e surveyResult, proofDue bool) {
 	mayConfirm := time.Since(j.refuted) >= refutedFor && j.stacksRest.isOver()
 	if !j.waitsRest.isOver() && (j.proof == "" || !mayConfirm) {
 		return j.gather(quietOnly), false
@@ -105,7 +105,7 @@ func (j *judge) look() (e evidence, proofDue bool) {
 	return e, j.proof != "" && time.Since(j.proven) >= proofStands && mayConfirm
 }
 
-func (j *judge) examine() {
+func (j *hangReporter) examine() {
 	e, proofDue := j.look()
 	reportDue := j.reportDue(e) && (j.stacksRest.isOver() || e.Quiet >= slowFactor*j.Report)
 	if !proofDue && !j.timedOut(e) && !reportDue {
@@ -131,8 +131,8 @@ func (j *judge) examine() {
 	}
 }
 
-func (j *judge) reportOnDemand() {
-	if time.Since(j.demanded) < demandEcho {
+func (j *hangReporter) reportOnDemand() {
+	if time.Since(j.demanded) < requestWindow {
 		return
 	}
 	e := j.gather(withStacks)

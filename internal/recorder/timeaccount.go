@@ -8,32 +8,32 @@ import (
 	"github.com/mpiguard/mpiguard/internal/straggler"
 )
 
-// ledger divides a rank's time among its calls, so that each moment counts once. A rank is in MPI while any call is in
+// timeAccount divides a rank's time among its calls, so that each moment counts once. A rank is in MPI while any call is in
 // progress, apart from a listener's, and calls that overlap get equal parts. Its times are nanoseconds since the start.
-type ledger struct {
+type timeAccount struct {
 	*flight.Totals
-	// lanes grows to the most goroutines that have made calls lately. A ticket is one more than an index.
-	lanes  []lane
-	index  map[uintptr]int
-	unused []int
-	// recent is the index of the lane that was last looked for.
+	// callers grows to the most goroutines that have made calls lately. A ticket is one more than an index.
+	callers []callerState
+	index   map[uintptr]int
+	unused  []int
+	// recent is the index of the caller that was last looked for.
 	recent int
 
 	// waiting counts the calls that get a part. Each of them that has been there all along would have got share by now.
 	waiting int
 	share   int64
-	// outside is the time outside MPI that no call has followed yet, and inMPI all the time that is booked.
+	// outside is the time outside MPI that no call has followed yet, and inMPI all the time that is accounted for.
 	outside, inMPI int64
 	// sorted is when the listeners were last looked for.
 	sorted int64
 }
 
-// lane is a goroutine, or a thread of foreign code.
-type lane struct {
+// callerState is a goroutine, or a thread of foreign code.
+type callerState struct {
 	id uintptr
 	// inside and outside are its recent time in calls and between them, and ended is when it left the last.
 	inside, outside, ended int64
-	// listens says that it only waits for messages, beside another lane that works.
+	// listens says that it only waits for messages, beside another caller that works.
 	listens bool
 
 	// The rest describes its call, while open is set.
@@ -44,7 +44,7 @@ type lane struct {
 	shown int
 }
 
-// entry is what the ledger needs to know of a call.
+// entry is what the time account needs to know of a call.
 type entry struct {
 	// op is nil for a foreign call.
 	op    *call.Op
@@ -58,46 +58,46 @@ type entry struct {
 }
 
 const (
-	lanesKept = 32
-	// A lane works if it spends more than that part of its time between calls.
+	callersKept = 32
+	// A caller works if it spends more than that part of its time between calls.
 	leastWork = 10
-	// A lane is judged once it has had these times in calls, or between them.
+	// A caller is classified once it has had these times in calls, or between them.
 	leastListening, leastWorking = int64(10 * time.Millisecond), int64(time.Millisecond)
-	// memory is the time after which a lane's past counts half.
-	memory = int64(10 * time.Second)
+	// halfLife is the time after which a caller's past counts half.
+	halfLife = int64(10 * time.Second)
 )
 
 // init takes the goroutine that has started MPI, whose time before its first call is work.
-func (l *ledger) init(totals *flight.Totals, starter uintptr) {
-	l.Totals, l.index = totals, make(map[uintptr]int, lanesKept)
-	l.lanes, l.unused = make([]lane, 0, lanesKept), make([]int, 0, lanesKept)
-	l.addLane(starter)
+func (l *timeAccount) init(totals *flight.Totals, starter uintptr) {
+	l.Totals, l.index = totals, make(map[uintptr]int, callersKept)
+	l.callers, l.unused = make([]callerState, 0, callersKept), make([]int, 0, callersKept)
+	l.addCaller(starter)
 }
 
-// find gives nil for a lane that has made no call lately.
-func (l *ledger) find(id uintptr) *lane {
-	if l.lanes[l.recent].id != id {
+// find gives nil for a caller that has made no call lately.
+func (l *timeAccount) find(id uintptr) *callerState {
+	if l.callers[l.recent].id != id {
 		i, known := l.index[id]
 		if !known {
 			return nil
 		}
 		l.recent = i
 	}
-	return &l.lanes[l.recent]
+	return &l.callers[l.recent]
 }
 
-func (l *ledger) addLane(id uintptr) *lane {
+func (l *timeAccount) addCaller(id uintptr) *callerState {
 	if last := len(l.unused) - 1; last >= 0 {
 		l.recent, l.unused = l.unused[last], l.unused[:last]
 	} else {
-		l.recent, l.lanes = len(l.lanes), append(l.lanes, lane{})
+		l.recent, l.callers = len(l.callers), append(l.callers, callerState{})
 	}
-	l.index[id], l.lanes[l.recent] = l.recent, lane{id: id, ended: l.Latest}
-	return &l.lanes[l.recent]
+	l.index[id], l.callers[l.recent] = l.recent, callerState{id: id, ended: l.Latest}
+	return &l.callers[l.recent]
 }
 
 // advance ignores a time that is past, since foreign calls come in late, and the clock may be set back a little.
-func (l *ledger) advance(now int64) {
+func (l *timeAccount) advance(now int64) {
 	passed := max(now-l.Latest, 0)
 	l.Latest += passed
 	switch l.waiting {
@@ -110,13 +110,13 @@ func (l *ledger) advance(now int64) {
 	}
 }
 
-func (k *lane) works(inside int64) bool { return k.outside*leastWork > inside }
+func (k *callerState) works(inside int64) bool { return k.outside*leastWork > inside }
 
-// begin takes what find has given for a lane with no open call, and returns its ticket. The lane then has the entry as it is in force.
-func (l *ledger) begin(k *lane, id uintptr, e *entry, now int64) (*lane, uint64) {
+// begin takes what find has given for a caller with no open call, and returns its ticket. The caller then has the entry as it is in force.
+func (l *timeAccount) begin(k *callerState, id uintptr, e *entry, now int64) (*callerState, uint64) {
 	l.advance(max(now, 1))
 	if k == nil {
-		k = l.addLane(id)
+		k = l.addCaller(id)
 	}
 	k.outside += l.Latest - k.ended
 	if l.waiting > 0 && l.Latest-l.sorted >= leastWorking && k.outside >= leastWorking && k.works(k.inside) {
@@ -136,7 +136,7 @@ func (l *ledger) begin(k *lane, id uintptr, e *entry, now int64) (*lane, uint64)
 }
 
 // followWork gives the row the time outside MPI that has led up to its call.
-func (l *ledger) followWork(row *flight.Row) {
+func (l *timeAccount) followWork(row *flight.Row) {
 	if l.outside > 0 {
 		row.Before += l.outside
 		l.History.Squares += float64(l.outside) * float64(l.outside)
@@ -144,11 +144,11 @@ func (l *ledger) followWork(row *flight.Row) {
 	}
 }
 
-// findListeners runs when a lane that works begins a call. So the rank was working while the listeners seemed to make it wait.
-func (l *ledger) findListeners() {
+// findListeners runs when a caller that works begins a call. So the rank was working while the listeners seemed to make it wait.
+func (l *timeAccount) findListeners() {
 	l.sorted = l.Latest
-	for i := range l.lanes {
-		k := &l.lanes[i]
+	for i := range l.callers {
+		k := &l.callers[i]
 		inside := k.inside + l.Latest - k.start
 		if k.open && k.receives && !k.background && inside >= leastListening && !k.works(inside) {
 			k.listens, k.background = true, true
@@ -159,61 +159,61 @@ func (l *ledger) findListeners() {
 	}
 }
 
-// soFar returns what the lane's call has come to.
-func (l *ledger) soFar(k *lane) flight.OpenCall {
+// soFar returns what the caller's call has come to.
+func (l *timeAccount) soFar(k *callerState) flight.OpenCall {
 	if k.background {
 		return flight.OpenCall{Start: k.start, Time: l.Latest - k.start, Whom: k.whom, Row: k.row, Listens: 1}
 	}
 	return flight.OpenCall{Start: k.start, Time: l.share - k.share, Whom: k.whom, Row: k.row}
 }
 
-func (l *ledger) end(k *lane, now int64) {
+func (l *timeAccount) end(k *callerState, now int64) {
 	l.advance(now)
 	l.hide(k)
 	c := l.soFar(k)
-	l.Book(c, l.Latest, 1)
+	l.AddCalls(c, l.Latest, 1)
 	if !k.background {
 		l.waiting--
 		l.inMPI += c.Time
 	}
 	k.open, k.ended, k.inside = false, l.Latest, k.inside+l.Latest-k.start
-	if k.inside+k.outside > 2*memory {
+	if k.inside+k.outside > 2*halfLife {
 		k.inside, k.outside = k.inside/2, k.outside/2
 	}
 }
 
-func (l *ledger) hide(k *lane) {
+func (l *timeAccount) hide(k *callerState) {
 	if k.shown != 0 {
 		l.Open[k.shown-1].Start, k.shown = 0, 0
 	}
 }
 
-// amend replaces the bytes of the lane's call.
-func (l *ledger) amend(k *lane, bytes int64) {
+// amend replaces the bytes of the caller's call.
+func (l *timeAccount) amend(k *callerState, bytes int64) {
 	l.Rows[k.row].Bytes += bytes - k.bytes
 	k.bytes = bytes
 }
 
-// addBulk books foreign calls that lie between start and end, and of which only the sums are left.
-func (l *ledger) addBulk(e *entry, count, waited, start, end int64) {
+// addBulk records foreign calls that lie between start and end, and of which only the sums are left.
+func (l *timeAccount) addBulk(e *entry, count, waited, start, end int64) {
 	l.advance(end)
 	row := &l.Rows[e.row]
 	row.Count += count
 	row.Bytes += e.bytes
 	// Threads of foreign code may have overlapped, and other calls may have had their parts of that time.
 	waited = max(min(waited, end-start, l.Latest-l.inMPI), 0)
-	l.Book(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0), uint32(count))
+	l.AddCalls(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0), uint32(count))
 	l.inMPI += waited
 	l.outside -= waited
 }
 
-// showOpenCalls lets a reader see the calls in progress, and forgets lanes if there are many. Listeners get the places that are left.
-func (l *ledger) showOpenCalls(now int64) {
+// showOpenCalls lets a reader see the calls in progress, and forgets callers if there are many. Listeners get the places that are left.
+func (l *timeAccount) showOpenCalls(now int64) {
 	l.advance(now)
 	shown := 0
 	for _, background := range []bool{false, true} {
-		for i := range l.lanes {
-			k := &l.lanes[i]
+		for i := range l.callers {
+			k := &l.callers[i]
 			if !k.open || k.background != background {
 				continue
 			}
@@ -225,10 +225,10 @@ func (l *ledger) showOpenCalls(now int64) {
 		}
 	}
 	clear(l.Open[shown:])
-	for i := 1; i < len(l.lanes) && len(l.index) > lanesKept; i++ {
-		if k := &l.lanes[i]; k.id != 0 && !k.open && l.Latest-k.ended > memory {
+	for i := 1; i < len(l.callers) && len(l.index) > callersKept; i++ {
+		if k := &l.callers[i]; k.id != 0 && !k.open && l.Latest-k.ended > halfLife {
 			delete(l.index, k.id)
-			*k, l.unused = lane{}, append(l.unused, i)
+			*k, l.unused = callerState{}, append(l.unused, i)
 		}
 	}
 }

@@ -17,14 +17,14 @@ import (
 // Our tags on the private communicator.
 const (
 	tallyTag = peer.Tag + 1 + iota
-	labelTag
+	typeNoteTag
 )
 
 const (
 	// grace lets a rank that left early report why, before we report that it left.
 	grace = time.Second
-	// tallyPatience is how long Await waits for other members before it leaves the comparison for later.
-	tallyPatience = time.Second
+	// tallyWait is how long Await waits for other members before it leaves the comparison for later.
+	tallyWait = time.Second
 )
 
 var (
@@ -51,7 +51,7 @@ type entry struct {
 	wasComplete bool
 }
 
-var ledger = struct {
+var comparisons = struct {
 	sync.Mutex
 	entries map[uint64]*entry
 	// unconfirmed holds the entries that wait for a receipt.
@@ -68,18 +68,18 @@ var ledger = struct {
 }{entries: map[uint64]*entry{}, unconfirmed: map[uint64]*entry{}, interim: map[uint64]map[uint64]tallies{}}
 
 func entryOf(id uint64) *entry {
-	if ledger.entries[id] == nil {
-		ledger.entries[id] = &entry{received: tallies{}}
+	if comparisons.entries[id] == nil {
+		comparisons.entries[id] = &entry{received: tallies{}}
 	}
-	return ledger.entries[id]
+	return comparisons.entries[id]
 }
 
-func book(from int, t tally) {
+func addTally(from int, t tally) {
 	switch {
 	case t.IsReceipt:
 		confirm(t.ID)
 	case t.Asker != 0:
-		bookInterim(from, t)
+		addInterimTally(from, t)
 	default:
 		e := entryOf(t.ID)
 		e.received[from] = &t
@@ -89,10 +89,10 @@ func book(from int, t tally) {
 
 // Submit begins the final comparison, for which every member submits a statement of the same ID. It does not wait.
 func (s *Statement) Submit() {
-	ledger.Lock()
-	defer ledger.Unlock()
+	comparisons.Lock()
+	defer comparisons.Unlock()
 	exchangeTallies()
-	s.leaveOut(ledger.dead)
+	s.leaveOut(comparisons.dead)
 	s.MarkLast()
 	e := entryOf(s.own.ID)
 	e.statement = s
@@ -101,15 +101,15 @@ func (s *Statement) Submit() {
 
 // Await waits for the children's tallies, and is for members that have just met. Review or CompareAll takes those that come later.
 func (s *Statement) Await() {
-	for began := time.Now(); s.own.Trust != Void && time.Since(began) < tallyPatience && s.pollChildren(); {
+	for began := time.Now(); s.own.Trust != Void && time.Since(began) < tallyWait && s.pollChildren(); {
 		peer.Pause(began)
 	}
 }
 
 func (s *Statement) pollChildren() (missing bool) {
-	ledger.Lock()
-	defer ledger.Unlock()
-	e := ledger.entries[s.own.ID]
+	comparisons.Lock()
+	defer comparisons.Unlock()
+	e := comparisons.entries[s.own.ID]
 	if e == nil || !e.complete.IsZero() {
 		return false
 	}
@@ -135,7 +135,7 @@ func (e *entry) advance() {
 	if e.complete.IsZero() {
 		e.complete = time.Now()
 	}
-	if total.sameNumber() || total.Trust == Void || ledger.closing || !s.inOpenAttempt() && time.Since(e.complete) > grace {
+	if total.sameNumber() || total.Trust == Void || comparisons.closing || !s.inOpenAttempt() && time.Since(e.complete) > grace {
 		e.finish(total)
 		s.decide(total)
 	}
@@ -148,7 +148,7 @@ func (s *Statement) decide(total tally) {
 	case difference == "":
 	case proven:
 		s.noteDisagreement(difference)
-		endJob(ledger.disagreement)
+		endJob(comparisons.disagreement)
 	default:
 		s.warn(total.Trust, ": "+difference)
 	}
@@ -161,44 +161,44 @@ func (s *Statement) noteDisagreement(difference string) {
 	} else if s.own.HasForeignCalls || s.own.ID == foreignID {
 		advice = "check=on finds a call from Go, and the flight recorder shows each rank's last ones in any language"
 	}
-	if ledger.disagreement == "" {
-		ledger.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; %s", s.subject, difference, advice)
+	if comparisons.disagreement == "" {
+		comparisons.disagreement = fmt.Sprintf("ranks disagree on %s: %s; results may be wrong; %s", s.subject, difference, advice)
 	}
 }
 
 func endJob(cause string) {
-	ending.Verdict{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
+	ending.Termination{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
 }
 
 // warn says that a comparison is excused, once for each reason.
 func (s *Statement) warn(trust Trust, detail string) {
-	if !ledger.warned[trust] {
-		ledger.warned[trust] = true
+	if !comparisons.warned[trust] {
+		comparisons.warned[trust] = true
 		report.Warn(fmt.Sprintf("the collectives on %s cannot be compared, since %s%s", s.subject, reasons[trust], detail))
 	}
 }
 
 func advanceAll() {
 	exchangeTallies()
-	for _, e := range ledger.entries {
+	for _, e := range comparisons.entries {
 		e.advance()
 	}
 }
 
 // Review goes on with the comparisons that were left for later, and ends the job if one finds a difference.
 func Review() {
-	ledger.Lock()
-	defer ledger.Unlock()
-	if len(ledger.entries)+len(ledger.unconfirmed)+len(ledger.sends) > 0 {
+	comparisons.Lock()
+	defer comparisons.Unlock()
+	if len(comparisons.entries)+len(comparisons.unconfirmed)+len(comparisons.sends) > 0 {
 		native.BetweenAgreements(advanceAll)
 	}
 }
 
 // CompareAll finishes every comparison. It is collective over the live ranks, which have submitted all their statements.
 func CompareAll() error {
-	ledger.Lock()
-	defer ledger.Unlock()
-	ledger.closing = true
+	comparisons.Lock()
+	defer comparisons.Unlock()
+	comparisons.closing = true
 	err := deliverAll()
 	if err == nil && native.ULFM() {
 		err = repeatAmongSurvivors()
@@ -206,13 +206,13 @@ func CompareAll() error {
 	if err != nil {
 		return err
 	}
-	if ledger.disagreement != "" {
-		endJob(ledger.disagreement)
+	if comparisons.disagreement != "" {
+		endJob(comparisons.disagreement)
 	}
-	for _, e := range ledger.entries {
+	for _, e := range comparisons.entries {
 		e.close()
 	}
-	closeLabels()
+	closeTypeNotes()
 	return nil
 }
 
@@ -220,7 +220,7 @@ func CompareAll() error {
 func deliverAll() error {
 	for {
 		advanceAll()
-		delivered, err := peer.Vote(private, len(ledger.sends) == 0)
+		delivered, err := peer.Vote(private, len(comparisons.sends) == 0)
 		if delivered || err != nil {
 			return err
 		}

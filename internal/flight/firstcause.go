@@ -16,9 +16,9 @@ import (
 // LostPeerStatus is that with which Open MPI 5 ends a rank whose connection is reset.
 const LostPeerStatus = 14
 
-// lifeTest returns a test of whether a rank that has not ended is still there. Only this
+// aliveTest returns a test of whether a rank that has not ended is still there. Only this
 // host's clock can be trusted to the second, and only its files are always current.
-func lifeTest() func(*rank) bool {
+func aliveTest() func(*rank) bool {
 	here, _ := os.Hostname()
 	now := time.Now()
 	return func(k *rank) bool {
@@ -85,7 +85,7 @@ func (k *rank) noteEnd(e end) {
 }
 
 // CrashedInGo tells whether Go's runtime has ended the rank.
-func (k *Culprit) CrashedInGo() bool {
+func (k *FirstFailure) CrashedInGo() bool {
 	return k.How == launcher.Crashed || k.How == launcher.OutOfMemory
 }
 
@@ -120,8 +120,8 @@ func (r *reader) inferFinished(ranks []*rank, isAlive func(*rank) bool) (inferre
 	return inferred
 }
 
-// judge finds the first cause. Ranks that outlive it report the launcher's TERM, or are killed.
-func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
+// findFirstCause finds the first cause. Ranks that outlive it report the launcher's TERM, or are killed.
+func (r *reader) findFirstCause(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	ranks := slices.Collect(maps.Values(r.ranks))
 	inferred := r.inferFinished(ranks, isAlive)
 	s.Incomplete, r.totals.incomplete = hang.RanksOf(inferred...), append(r.totals.incomplete, inferred...)
@@ -162,7 +162,7 @@ func (r *reader) judge(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	}
 	s.ExitedLater = slices.ContainsFunc(slices.Concat(ends...), func(e end) bool { return e.how == launcher.ExitedLater })
 	if first != nil {
-		s.First = &first.Culprit
+		s.First = &first.FirstFailure
 	}
 	if s.Outcome == Death && first.CrashedInGo() {
 		s.Outcome = Error

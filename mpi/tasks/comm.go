@@ -14,8 +14,8 @@ import (
 
 func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
 
-// line is Map's own communicator, of the ranks that were alive at its start. It returns its errors.
-type line struct {
+// mapComm is Map's own communicator, of the ranks that were alive at its start. It returns its errors.
+type mapComm struct {
 	*comm.Comm
 	// ranks holds each rank's number in the user's communicator. Only the dealer has it.
 	ranks       []int
@@ -24,11 +24,11 @@ type line struct {
 	cancel      atomic.Pointer[context.CancelFunc]
 }
 
-func openLine(c *comm.Comm, check func() error) (l *line, err error) {
+func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
 	if err := objectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
 		return nil, err
 	}
-	l = &line{members: objectOf(c).Base().Members}
+	l = &mapComm{members: objectOf(c).Base().Members}
 	derive := (*comm.Comm).Dup
 	if ulfm.Available() {
 		derive = ulfm.Shrink
@@ -39,7 +39,7 @@ func openLine(c *comm.Comm, check func() error) (l *line, err error) {
 	if err := cmp.Or(l.SetName("tasks of "+c.Name()), l.SetErrhandler(errhandler.Return)); err != nil {
 		return nil, err
 	}
-	objectOf(l.Comm).Base().Deals = true
+	objectOf(l.Comm).Base().HandsOutTasks = true
 	alive := objectOf(l.Comm).Base().Members
 	if alive[0] != l.members[0] {
 		return nil, cmp.Or(l.Free(), objectOf(c).Fail(opMap.Name, errDealerDead()))
@@ -65,14 +65,14 @@ func placesOf(alive, members []int32) []int {
 }
 
 // wake ends the context that listen has given.
-func (l *line) wake() {
+func (l *mapComm) wake() {
 	if cancel := l.cancel.Load(); cancel != nil {
 		(*cancel)()
 	}
 }
 
 // listen returns a context that also ends at the next death.
-func (l *line) listen(parent context.Context) context.Context {
+func (l *mapComm) listen(parent context.Context) context.Context {
 	l.wake()
 	ctx, cancel := context.WithCancel(parent)
 	l.cancel.Store(&cancel)
@@ -84,7 +84,7 @@ func errDealerDead() error {
 }
 
 // close forgives the deaths of workers. After a failure of this rank, it brings the others out if it can.
-func (l *line) close(failed bool) error {
+func (l *mapComm) close(failed bool) error {
 	if l.wake(); !ulfm.Available() {
 		return l.Free()
 	}

@@ -16,8 +16,8 @@ import (
 
 const ms = int64(time.Millisecond)
 
-// Each lane has the row of its number. Lane 1 has started MPI.
-type testLedger struct{ ledger }
+// Each caller has the row of its number. Caller 1 has started MPI.
+type testLedger struct{ timeAccount }
 
 func newLedger() *testLedger {
 	l := new(testLedger)
@@ -87,7 +87,7 @@ func TestNoMomentCountsTwice(t *testing.T) {
 		var total, counted, inWindows int64
 		for _, c := range l.Open {
 			if c.Start != 0 {
-				l.Book(c, l.Latest, 0)
+				l.AddCalls(c, l.Latest, 0)
 			}
 		}
 		for _, w := range l.History.Windows {

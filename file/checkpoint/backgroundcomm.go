@@ -12,19 +12,19 @@ import (
 	"github.com/mpiguard/mpiguard/internal/native"
 )
 
-// quietLine is the communicator on which a series works beside the solver. The libraries' own waits spin,
+// backgroundComm is the communicator on which a series works beside the solver. The libraries' own waits spin,
 // which would take half of the solver's core, so all calls on it are nonblocking, and its waits sleep.
 //
 // Hang reports do not see these waits. They end without the program's help, so they can be no
 // part of a deadlock, and they must not hide one. What they move counts as progress.
-type quietLine struct {
+type backgroundComm struct {
 	// Identity is a copy, since the original belongs to the collective that the program is in.
 	group.Identity
-	// awaited says that the program is waiting for the line's work, and so has no use for the core.
+	// awaited says that the program is waiting for the communicator's work, and so has no use for the core.
 	awaited atomic.Bool
 	// giveUpAt ends a wait, unless it is zero.
 	giveUpAt time.Time
-	// cutShort says that the library may still have a request on the line, and memory of ours.
+	// cutShort says that the library may still have a request on the communicator, and memory of ours.
 	cutShort atomic.Bool
 }
 
@@ -32,12 +32,12 @@ const (
 	shortNap, longNap = 50 * time.Microsecond, 10 * time.Millisecond
 	// spanInC is how long a wait naps without coming back to Go.
 	spanInC = 50 * time.Millisecond
-	// eagerWait is how long an awaited line polls without a nap.
+	// eagerWait is how long an awaited communicator polls without a nap.
 	eagerWait = 5 * time.Millisecond
 )
 
-// interruption tells why the line's work must stop. A nil line never stops.
-func (l *quietLine) interruption() error {
+// interruption tells why the communicator's work must stop. A nil communicator never stops.
+func (l *backgroundComm) interruption() error {
 	switch {
 	case l == nil:
 		return nil
@@ -55,15 +55,15 @@ func (l *quietLine) interruption() error {
 	return nil
 }
 
-// revoke brings the other ranks out of their waits on the line.
-func (l *quietLine) revoke() {
+// revoke brings the other ranks out of their waits on the communicator.
+func (l *backgroundComm) revoke() {
 	if native.ULFM() && !core.Aborting() {
 		_ = native.Revoke(l.Handle) // That fails only if it has been done already.
 	}
 }
 
 // await waits for a request that moves so many bytes. After a failure the library may still have it.
-func (l *quietLine) await(r *native.Request, bytes int) (err error) {
+func (l *backgroundComm) await(r *native.Request, bytes int) (err error) {
 	defer func() {
 		if err != nil {
 			l.cutShort.Store(true)
@@ -87,7 +87,7 @@ func (l *quietLine) await(r *native.Request, bytes int) (err error) {
 //
 // A long message moves only while both of its ends poll. But on a rank that has one core, a goroutine that sleeps beside
 // a busy one wakes only every 10 ms or so, which would move a few megabytes a second. So short naps are taken in C.
-func (l *quietLine) poll(r *native.Request, waited time.Duration, hasData bool) {
+func (l *backgroundComm) poll(r *native.Request, waited time.Duration, hasData bool) {
 	awaited := l.awaited.Load()
 	polled := native.BetweenAgreements(func() {
 		switch {
@@ -107,15 +107,15 @@ func (l *quietLine) poll(r *native.Request, waited time.Duration, hasData bool) 
 	}
 }
 
-// combine is MPI_Allreduce in place, on the line if the session has one.
+// combine is MPI_Allreduce in place, on the communicator if the session has one.
 func combine[T any](s *session, values []T, op native.Op) error {
-	if s.quiet == nil {
+	if s.backgroundComm == nil {
 		return native.Combine(s.Handle, values, op)
 	}
-	return combineOnLine(s.quiet, values, op)
+	return combineInBackground(s.backgroundComm, values, op)
 }
 
-func combineOnLine[T any](l *quietLine, values []T, op native.Op) error {
+func combineInBackground[T any](l *backgroundComm, values []T, op native.Op) error {
 	if err := l.interruption(); err != nil || len(values) == 0 {
 		return err
 	}
@@ -128,13 +128,13 @@ func combineOnLine[T any](l *quietLine, values []T, op native.Op) error {
 }
 
 // shareError gives every rank the same outcome.
-func (l *quietLine) shareError(local error) error {
+func (l *backgroundComm) shareError(local error) error {
 	// Counting the successes fails safely if a rank's part is missing from the sum.
 	succeeded := []int{0}
 	if local == nil {
 		succeeded[0] = 1
 	}
-	if err := combineOnLine(l, succeeded, native.Sum); err != nil || succeeded[0] == l.Size {
+	if err := combineInBackground(l, succeeded, native.Sum); err != nil || succeeded[0] == l.Size {
 		return err
 	}
 	return l.ShareError(l.Handle, local) // All ranks have just met, so this wait is short.
