@@ -60,8 +60,8 @@ bench-features:
 	scripts/install mpi4py
 	$(WITH) go build -o build/bench ./tests/bench
 	$(WITH) build/bench -jobs $(JOBS) $(BENCHFLAGS)
-	go test -run '^$$' -bench . -benchtime 1x ./internal/hang ./internal/flight ./internal/boxes
-	go test -run '^$$' -bench . -benchtime 25x ./internal/launcher
+	go test -run '^$$' -bench . -benchtime 1x ./internal/diagnosis/hang ./internal/diagnosis/flight ./internal/calls/boxes
+	go test -run '^$$' -bench . -benchtime 25x ./internal/process/launcher
 
 # Each program gives four jobs: two correct ones, and two with a failure.
 campaign:

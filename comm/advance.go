@@ -1,7 +1,7 @@
 package comm
 
 import (
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // outcome sums up some requests. Of two, the higher counts.

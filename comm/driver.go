@@ -1,10 +1,10 @@
 package comm
 
 import (
-	"github.com/mpiguard/mpiguard/internal/audit"
-	"github.com/mpiguard/mpiguard/internal/caller"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/audit"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 )
 
 // drive takes a collective of any form through its checks and the ranks' comparison.

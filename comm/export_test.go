@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // Row is a collective in one of its forms, so that the table's test needs no list of its own.

@@ -2,8 +2,8 @@ package comm
 
 import (
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // freeAfterRequests frees the native communicator now, or leaves that to the last of its requests.

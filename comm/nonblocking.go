@@ -1,7 +1,7 @@
 package comm
 
 import (
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // Ibarrier starts a [Comm.Barrier]. Like every nonblocking collective, it does

@@ -1,6 +1,6 @@
 package comm
 
-import "github.com/mpiguard/mpiguard/internal/native"
+import "github.com/mpiguard/mpiguard/internal/calls/native"
 
 // Op is a way to combine elements. One that MPI does not define for the element
 // type is [errhandler.ErrOp].

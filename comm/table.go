@@ -3,12 +3,12 @@ package comm
 import (
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
-// row describes a collective, in all its forms. internal/native/collective.c has its other half.
+// row describes a collective, in all its forms. internal/calls/native/collective.c has its other half.
 type row struct {
 	name       string
 	send, recv shape

@@ -5,11 +5,11 @@ import (
 	"context"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/codec"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/hang"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
 var (

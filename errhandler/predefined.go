@@ -3,10 +3,10 @@ package errhandler
 import (
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/deadline"
-	"github.com/mpiguard/mpiguard/internal/ending"
-	"github.com/mpiguard/mpiguard/internal/exit"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/deadline"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
 // The predefined handlers, at indices 0 to 3. They fit every kind of object.

@@ -4,7 +4,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // descriptor is the library's file as the system has it, for the few things that MPI cannot do.

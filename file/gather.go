@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // Small parts that follow each other in the file share its pages, over whose locks their writers would fight.

@@ -3,13 +3,13 @@ package mpi
 import (
 	"fmt"
 
-	"github.com/mpiguard/mpiguard/internal/ending"
-	"github.com/mpiguard/mpiguard/internal/event"
-	"github.com/mpiguard/mpiguard/internal/exit"
-	"github.com/mpiguard/mpiguard/internal/hang"
-	"github.com/mpiguard/mpiguard/internal/interpose"
-	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/calls/interpose"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
 // agreeOnWrappers has all peers count foreign collectives, or none: otherwise their counts would differ in a correct job.

@@ -1,8 +1,8 @@
 package mpi
 
 import (
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
 )
 
 // Progress says that this rank has done so many steps of total, which is 0 if it is not known. With a report_dir,

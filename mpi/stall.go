@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/deadline"
-	"github.com/mpiguard/mpiguard/internal/ending"
-	"github.com/mpiguard/mpiguard/internal/event"
-	"github.com/mpiguard/mpiguard/internal/exit"
-	"github.com/mpiguard/mpiguard/internal/hang"
-	"github.com/mpiguard/mpiguard/internal/launcher"
-	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/peerlist"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/deadline"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
 // The functions of this file stand in for the watchdog, before it starts and after it has stopped.

@@ -3,9 +3,9 @@ package mpi
 import (
 	"sync"
 
-	"github.com/mpiguard/mpiguard/internal/ending"
-	"github.com/mpiguard/mpiguard/internal/event"
-	"github.com/mpiguard/mpiguard/internal/peer"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
 // followSupervisor lets mpiguard run, if that has started the job, find its records and send it signals.

@@ -38,18 +38,18 @@ var layers = []string{
 	"mpi/pool comm/ulfm file/checkpoint",
 	"win file",
 	"comm",
-	"internal/watchdog internal/leak internal/recorder",
-	"internal/core",
-	"internal/audit internal/event internal/item internal/inject internal/boxes",
-	"internal/group internal/call internal/peer",
-	"internal/interpose internal/export",
-	"internal/checkpointfile",
-	"internal/native internal/wire internal/codec internal/block",
+	"internal/diagnosis/watchdog internal/calls/leak internal/diagnosis/recorder",
+	"internal/calls/core",
+	"internal/calls/audit internal/process/event internal/storage/item internal/calls/inject internal/calls/boxes",
+	"internal/calls/group internal/calls/call internal/process/peer",
+	"internal/calls/interpose internal/storage/export",
+	"internal/storage/checkpointfile",
+	"internal/calls/native internal/process/wire internal/storage/codec internal/storage/block",
 	"errhandler",
-	"internal/ending internal/flight",
-	"f2c internal/report internal/param internal/hang internal/pin internal/caller internal/straggler internal/exact",
-	"internal/launcher",
-	"internal/deadline internal/exit internal/peerlist internal/release",
+	"internal/process/ending internal/diagnosis/flight",
+	"f2c internal/diagnosis/report internal/process/param internal/diagnosis/hang internal/calls/pin internal/diagnosis/caller internal/diagnosis/straggler internal/calls/exact",
+	"internal/process/launcher",
+	"internal/process/deadline internal/process/exit internal/process/peerlist internal/calls/release",
 }
 
 func layerOf(pkg string) int {
@@ -63,7 +63,7 @@ func TestImportOrder(t *testing.T) {
 		pkg, imports := strings.Fields(line)[0][2:], strings.Fields(line)[1:]
 		layer := layerOf(pkg)
 		require.NotEqual(t, -1, layer, "%s has no layer", pkg)
-		assert.Equal(t, slices.Contains(imports, "C"), slices.Contains([]string{"internal/native", "internal/interpose", "internal/launcher"}, pkg) || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
+		assert.Equal(t, slices.Contains(imports, "C"), slices.Contains([]string{"internal/calls/native", "internal/calls/interpose", "internal/process/launcher"}, pkg) || strings.HasPrefix(pkg, "tests/") && pkg != "tests/campaign", "cgo in %s", pkg)
 		for _, path := range imports {
 			if imported, ours := strings.CutPrefix(path, "./"); ours {
 				assert.Greater(t, layerOf(imported), layer, "%s imports %s", pkg, imported)

@@ -8,10 +8,10 @@ import (
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/boxes"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/wire"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/process/wire"
 )
 
 // accessRange is what an access does to its target's elements, from Start up to End.

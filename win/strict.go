@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/audit"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/native"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/calls/audit"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
 // With check=strict an access is held back until the call that completes it, as MPI

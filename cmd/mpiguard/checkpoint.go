@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/export"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/export"
 )
 
 func checkpoint(args []string) (status int, err error) {

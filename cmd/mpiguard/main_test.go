@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/mpiguard/mpiguard/internal/deadline"
+	"github.com/mpiguard/mpiguard/internal/process/deadline"
 )
 
 func TestHelpAndVersionOnEveryCommand(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 )
 
 // pprofBuilder makes a sample of each row of each rank. Its innermost frame is the call.

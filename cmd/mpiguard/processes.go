@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/deadline"
-	"github.com/mpiguard/mpiguard/internal/flight"
-	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
+	"github.com/mpiguard/mpiguard/internal/process/deadline"
+	"github.com/mpiguard/mpiguard/internal/process/launcher"
 )
 
 // roots lists the command, and the attempt's orphans, which have its variable in their environments. The other children

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/flight"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
 func read(command string, args []string) error {

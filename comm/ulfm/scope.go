@@ -3,10 +3,10 @@ package ulfm
 import (
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/group"
-	"github.com/mpiguard/mpiguard/internal/interpose"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/interpose"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // An attempt's scope is its communicator and all that is made from it, which one

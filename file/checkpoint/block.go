@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/block"
-	"github.com/mpiguard/mpiguard/internal/boxes"
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/storage/block"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
 )
 
 // tradePiece is the bytes of a Block that a rank reads or writes at once.

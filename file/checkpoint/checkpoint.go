@@ -17,14 +17,14 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
-	"github.com/mpiguard/mpiguard/internal/audit"
-	"github.com/mpiguard/mpiguard/internal/boxes"
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/codec"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/item"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/audit"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 // ErrDamaged is the class of a file that is there but cannot be trusted: cut

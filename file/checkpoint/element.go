@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/item"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 func elementOf(spec *item.Spec) checkpointfile.Element {

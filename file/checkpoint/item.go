@@ -4,9 +4,9 @@ import (
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/file"
-	"github.com/mpiguard/mpiguard/internal/block"
-	"github.com/mpiguard/mpiguard/internal/item"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/storage/block"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 // Item is something to save or load. All ranks list the same items in the same

@@ -3,7 +3,7 @@ package checkpoint
 import (
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 )
 
 // place is where a rank's local files lie. Both are hashes, and Folder is zero if it has none.

@@ -6,7 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/item"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 // A part file is one rank's snapshot: partMagic, the length and the checksum of a partHeader in JSON, that, and then

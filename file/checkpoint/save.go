@@ -4,11 +4,11 @@ import (
 	"cmp"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/codec"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/item"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 var opSave = call.Define("checkpoint.Save", call.Collective).Agreeing()

@@ -3,8 +3,8 @@ package checkpoint
 import (
 	"sync/atomic"
 
-	"github.com/mpiguard/mpiguard/internal/boxes"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // longestChain is the most ranks for which MPI_Scan will do. Open MPI passes it from each rank to the next.

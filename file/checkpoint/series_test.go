@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
 )
 
 func TestStripes(t *testing.T) {

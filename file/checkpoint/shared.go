@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"os"
 
-	"github.com/mpiguard/mpiguard/internal/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/item"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
+	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
 // sharedFile is the store that is one file, of which each rank writes its share.

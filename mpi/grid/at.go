@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/boxes"
-	"github.com/mpiguard/mpiguard/internal/core"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
 )
 
 // geometry finds a field's cells in its Data.

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/mpiguard/mpiguard/internal/boxes"
+	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 )
 
 // nanWriter puts NaN into the floats of some cells of a field, and leaves their other fields alone.

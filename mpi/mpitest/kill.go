@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mpiguard/mpiguard/internal/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/launcher"
 )
 
 // endWithTest calls end when the test is over, or just before a signal ends the tests.

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
-	"github.com/mpiguard/mpiguard/internal/inject"
-	"github.com/mpiguard/mpiguard/internal/native"
+	"github.com/mpiguard/mpiguard/internal/calls/inject"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // Run runs fn on so many ranks, between mpi.Init and mpi.Finalize, and shows

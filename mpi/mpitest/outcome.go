@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/exit"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
 // outcome is what a sweep's failure has led to. It completes the sentence "a failure on rank 0".

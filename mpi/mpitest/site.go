@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/call"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
 // site is a call together with all of the user's frames that have led to it, since each of

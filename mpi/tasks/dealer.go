@@ -10,9 +10,9 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/codec"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/wire"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/process/wire"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
 // dealer is rank 0. Its workers go by their ranks in the communicator.

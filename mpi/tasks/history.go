@@ -3,7 +3,7 @@ package tasks
 import (
 	"encoding/binary"
 
-	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 )
 
 // history is what a journal tells of one Map's tasks.

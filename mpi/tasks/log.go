@@ -3,8 +3,8 @@ package tasks
 import (
 	"encoding/binary"
 
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/flight"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 )
 
 // taskLog writes what becomes of one Map's tasks to a journal. It does nothing if it is nil.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/event"
-	"github.com/mpiguard/mpiguard/internal/wire"
+	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/wire"
 )
 
 // A worker has one order at a time, and answers each with one reply, or with two if the first is Busy.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/call"
+	"github.com/mpiguard/mpiguard/internal/calls/call"
 )
 
 type runningOverrun struct {

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mpiguard/mpiguard/internal/codec"
-	"github.com/mpiguard/mpiguard/internal/core"
-	"github.com/mpiguard/mpiguard/internal/flight"
-	"github.com/mpiguard/mpiguard/internal/report"
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
 // resume opens the journal, takes from it the results that are this Map's, and queues the other tasks.

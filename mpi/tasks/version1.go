@@ -5,7 +5,7 @@ import (
 	"encoding/gob"
 	"reflect"
 
-	"github.com/mpiguard/mpiguard/internal/codec"
+	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
 // adoptVersion1 copies version 1's results into entries of this Map's, and returns how many. They name no function,

@@ -1,0 +1,169 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/calls/audit"
+	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/interpose"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
+)
+
+// freedByOwner holds the communicators that foreign code freed, from inside a call in
+// which we could not submit their accounts.
+var freedByOwner struct {
+	sync.Mutex
+	objects []*Base
+}
+
+func (b *Base) audited() bool {
+	_, peers := b.PlaceAmongPeers()
+	return config.Peers && b.kind == native.KindComm && len(peers) > 1
+}
+
+// trust needs a handle that no other goroutine frees meanwhile. The audit finds dead members by itself.
+func (b *Base) trust() audit.Trust {
+	if native.ULFM() && !b.Freed() && native.Revoked(b.Handle) {
+		return audit.Void
+	}
+	return b.trustWithoutHandle()
+}
+
+func (b *Base) trustWithoutHandle() audit.Trust {
+	switch {
+	case b.Broken():
+		return audit.Void
+	case b.Shared() && !interpose.Sees(), interpose.HasCallerInC():
+		return audit.Shared
+	}
+	return audit.Exact
+}
+
+// peekTrust is trust for a goroutine that is in no call on b. It needs the lock peeking.
+func (b *Base) peekTrust() audit.Trust {
+	if b.state.Load() == live && !b.Shared() { // Foreign code does not take the lock.
+		return b.trust()
+	}
+	return b.trustWithoutHandle()
+}
+
+// SetScope puts a communicator that has just been made into the scope of an attempt.
+func (b *Base) SetScope(s *group.Scope) {
+	b.peeking.Lock()
+	defer b.peeking.Unlock()
+	b.Scope = s
+	b.ShareScope()
+}
+
+// submitAccount begins the final comparison, which goes on in the background.
+func (b *Base) submitAccount() {
+	switch {
+	case !b.audited():
+	case !b.Agreed():
+		b.CloseAdopted()
+	default:
+		b.Statement(b.Name(), b.trust).Submit()
+	}
+}
+
+// SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
+func SubmitRounds(p *Pending, turn hang.Position) {
+	if p.Base.audited() && p.Base.Agreed() {
+		p.rounds(turn).Submit()
+	}
+	p.Base.ForgetRounds(turn.ID)
+}
+
+func (p *Pending) rounds(turn hang.Position) *audit.Statement {
+	b := p.Base
+	b.peeking.Lock()
+	defer b.peeking.Unlock()
+	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
+}
+
+// persistentCollectives lists those whose rounds are compared.
+func persistentCollectives() []Request {
+	return slices.DeleteFunc(Requests(), func(r Request) bool {
+		p := r.Describe()
+		return !p.Call.IsCollective() || r.Turn().ID == p.Base.ID || !p.Base.audited() || !p.Base.Agreed()
+	})
+}
+
+// CompareOwnSoFar has b's collectives so far compared in the background, while all members are alive
+// to give their part. A difference ends the job. It is collective, follows an agreement, and needs no member to answer.
+func (b *Base) CompareOwnSoFar() {
+	if b.audited() && b.Agreed() && !b.Shared() {
+		s := b.Interim(b.Name(), b.trust)
+		s.Submit()
+		s.Await()
+	}
+}
+
+// CompareCollectives compares the collectives so far on b, and on every communicator, live or freed,
+// whose members are all b's. Other goroutines may be using those. A difference is ErrNotSame on every
+// rank, and the job can then no longer end well. It is a part of a collective on b that has been announced.
+func (b *Base) CompareCollectives() error {
+	if !config.Peers {
+		return nil
+	}
+	began := time.Now()
+	// Asking whether this goroutine is alone stops the world, so the first round does not.
+	for alone := false; ; alone = config.Alone() {
+		again, err := b.CompareSoFar(openStatements(alone), time.Since(began) > quietWait)
+		if !again {
+			return err
+		}
+		time.Sleep(min(time.Since(began)/4, quietWait/10))
+	}
+}
+
+// quietWait is how long a comparison waits for another rank's goroutine before it says so.
+const quietWait = 3 * time.Second
+
+// openStatements is told whether no other goroutine can add to them.
+func openStatements(alone bool) (open []*audit.Statement) {
+	for _, b := range unsubmitted() {
+		if b.audited() && b.Agreed() {
+			b.peeking.Lock()
+			open = append(open, b.Statement(b.Name(), b.peekTrust))
+			b.peeking.Unlock()
+		}
+	}
+	for _, r := range persistentCollectives() {
+		open = append(open, r.Describe().rounds(r.Turn()))
+	}
+	if alone {
+		for _, s := range open {
+			s.MarkLast()
+		}
+	}
+	return open
+}
+
+// unsubmitted lists the objects whose accounts are open.
+func unsubmitted() []*Base {
+	live := Objects()
+	freedByOwner.Lock()
+	defer freedByOwner.Unlock()
+	return slices.Concat(live, freedByOwner.objects)
+}
+
+// CloseAccounts compares the collectives of all communicators that are left.
+// It is collective over the live ranks, which must have closed their gates.
+func CloseAccounts() error {
+	if !config.Peers {
+		return nil
+	}
+	for _, b := range unsubmitted() {
+		b.submitAccount()
+	}
+	for _, r := range persistentCollectives() {
+		SubmitRounds(r.Describe(), r.Turn())
+	}
+	lookup(native.KindComm, native.World()).SubmitForeign()
+	return audit.CompareAll()
+}

@@ -1,0 +1,71 @@
+package core
+
+import (
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+)
+
+// foreignFailed runs inside a foreign call. Unwinding through the library would
+// wedge it, so a handler that does not return ends the job.
+func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.Error) {
+	gate.Add(gateHandler)
+	failure.Op = "a foreign call"
+	returned := false
+	defer func() {
+		if returned {
+			gate.Add(^uint32(gateHandler - 1))
+			return
+		}
+		text := report.Format(failure.Error(), report.Stack())
+		if value := recover(); value != nil {
+			if _, thrown := value.(ending.Thrown); !thrown {
+				text = report.Panic(" in the handler of "+failure.Error(), value)
+			}
+		}
+		ending.Abort(exit.Error, text, "a handler that cannot unwind a foreign call")
+	}()
+
+	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {
+	case kind == native.KindComm && interruptsAttempt(handle, b, failure):
+	case b != nil:
+		failure.Object = b.Name()
+		b.object.raise(failure)
+	case kind == native.KindFile:
+		kinds[kind].family.raise(failure)
+	// Foreign code made this communicator from one of ours, and it inherited the trampoline.
+	case world != nil && world.object.handler() != errhandler.Return:
+		world.object.raise(failure)
+	default:
+		_ = new(errhandler.Slot[native.Handle]).Raise(handle, failure)
+	}
+	returned = true
+}
+
+func foreignFreed(kind native.Kind, handle native.Handle) {
+	if kind == native.KindComm && handle == native.Self() {
+		config.OwnerFinalizes()
+		return
+	}
+	b := lookup(kind, handle)
+	if b == nil {
+		return
+	}
+	disown(b)
+	b.markFreed()
+	if b.Forget != nil {
+		b.Forget()
+	}
+	b.freeLineLater()
+	switch {
+	case !b.audited():
+	case !b.Agreed():
+		b.CloseAdopted()
+	default:
+		freedByOwner.Lock()
+		defer freedByOwner.Unlock()
+		freedByOwner.objects = append(freedByOwner.objects, b)
+	}
+}

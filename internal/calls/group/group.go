@@ -1,0 +1,142 @@
+// Package group is the members of a communicator, window or file: who they are,
+// and how they come to one identity or one error.
+package group
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+)
+
+// Identity is who an object's members are.
+type Identity struct {
+	Handle     native.Handle
+	Rank, Size int
+	// ID is equal on all members.
+	ID uint64
+	// Members holds each member's world rank.
+	Members []int32
+	// peers holds the members that are peers, if others are foreign, and peerRank is this rank's place there.
+	peers    []int32
+	peerRank int
+	// sorted says that FindPeers has made those two.
+	sorted bool
+	Scope  *Scope
+	// Adopted says that foreign code made the object, and frees it.
+	Adopted bool
+	// InjectedErr is an injected failure, which the collective in progress takes to its next agreement.
+	InjectedErr error
+}
+
+// Scope marks the objects of one attempt of a ulfm.Run.
+type Scope struct {
+	// Freeing keeps a revocation from a handle that is being freed.
+	Freeing sync.RWMutex
+	// Broken says that a call in the scope has met a dead rank or a revocation.
+	Broken atomic.Bool
+	// Cancelled says that the function's context has told it of one.
+	Cancelled atomic.Bool
+	// Completed says that the function has succeeded on all ranks, and Abandoned that it has not. Neither is set while it runs.
+	Completed, Abandoned atomic.Bool
+	number               atomic.Uint64
+}
+
+var scopes atomic.Uint64
+
+// Number stands for the scope in C. That of nil is 0.
+func (s *Scope) Number() uint64 {
+	if s == nil {
+		return 0
+	}
+	s.number.CompareAndSwap(0, scopes.Add(1))
+	return s.number.Load()
+}
+
+// HoldRevocation keeps the scope, which may be nil, from being revoked until release.
+func (s *Scope) HoldRevocation() (release func()) {
+	if s == nil {
+		return func() {}
+	}
+	s.Freeing.RLock()
+	return s.Freeing.RUnlock
+}
+
+const (
+	// WorldID is the ID of the world.
+	WorldID = 1
+	// guessed marks an ID that the members did not agree on, and that may not be unique.
+	guessed = 1 << 63
+)
+
+// Agreed tells whether the ID is sure to be the object's alone.
+func (id *Identity) Agreed() bool { return IsUnique(id.ID) }
+
+// IsUnique is Agreed for a bare ID.
+func IsUnique(id uint64) bool { return id&guessed == 0 }
+
+var serial atomic.Uint64
+
+// NewID returns an ID that no other rank returns.
+func NewID() uint64 { return uint64(report.Rank()+1)<<40 | serial.Add(1) }
+
+// Renewed returns the identity with an ID that the first member proposes. It is collective.
+func (id Identity) Renewed() (Identity, error) {
+	proposal := [1]uint64{NewID()}
+	err := native.Broadcast(id.Handle, proposal[:], 0)
+	id.ID, id.Adopted = proposal[0], false
+	return id, err
+}
+
+// ChildID returns, without a message, an ID for the nth thing made from the object.
+func (id *Identity) ChildID(n uint64) uint64 {
+	// IDs may be as close to each other as the numbers are, so the ID is mixed by itself first.
+	const salt = 1 << 62
+	return Mix(Mix(id.ID, salt), n)&^guessed | id.ID&guessed
+}
+
+// Mix adds a word to a digest.
+func Mix(digest, word uint64) uint64 {
+	digest = (digest ^ word) * 0x9e3779b97f4a7c15
+	return digest ^ digest>>29
+}
+
+// Digest mixes a list, and its length.
+func Digest(numbers []int) uint64 {
+	digest := uint64(len(numbers))
+	for _, n := range numbers {
+		digest = Mix(digest, uint64(n))
+	}
+	return digest
+}
+
+// Describe works out an object's identity without asking the other members.
+// Objects with the same members get the same ID.
+func Describe(kind native.Kind, handle native.Handle) (Identity, error) {
+	id := Identity{Handle: handle}
+	var err error
+	if id.Rank, id.Size, err = kind.Place(handle); err != nil {
+		return id, err
+	}
+	if id.Members, err = kind.Members(handle, id.Size); err != nil {
+		return id, err
+	}
+	id.GuessID(kind)
+	return id, nil
+}
+
+// GuessID gives an object the ID that Describe would.
+func (id *Identity) GuessID(kind native.Kind) {
+	id.ID = uint64(kind)
+	for _, member := range id.Members {
+		id.ID = Mix(id.ID, uint64(member)+1)
+	}
+	id.ID |= guessed
+}
+
+// Copy returns the identity of a new object of the same members in the same order, which shares their lists.
+func (id Identity) Copy(handle native.Handle, newID uint64) Identity {
+	id.Handle, id.ID, id.Adopted, id.InjectedErr = handle, newID, false, nil
+	return id
+}

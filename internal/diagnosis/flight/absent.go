@@ -1,0 +1,121 @@
+package flight
+
+import "github.com/mpiguard/mpiguard/internal/diagnosis/straggler"
+
+// collectiveMembers finds the members that have not entered a collective in which others still are.
+type collectiveMembers struct {
+	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
+	members map[straggler.Whom]map[int]lastTurn
+	open    map[openKey]*openCollective
+	// world is the group of all ranks, once a call has shown it. They are members even before their first collective.
+	world straggler.Whom
+}
+
+func newCollectiveMembers() *collectiveMembers {
+	return &collectiveMembers{members: map[straggler.Whom]map[int]lastTurn{}, open: map[openKey]*openCollective{}}
+}
+
+// openKey has no turn for the calls that are restored.
+type openKey struct {
+	turn
+	group    straggler.Whom
+	restored bool
+}
+
+type lastTurn struct {
+	number uint32
+	// start is by rank 0's clock.
+	start                 int64
+	known, open, restored bool
+}
+
+// openCollective has the seconds for which each rank has been in it.
+type openCollective struct {
+	seconds map[int]float64
+	// start is the earliest, by rank 0's clock.
+	start int64
+}
+
+func (a *collectiveMembers) note(group straggler.Whom, rank int, last lastTurn) {
+	if a.members[group] == nil {
+		a.members[group] = map[int]lastTurn{}
+	}
+	a.members[group][rank] = last
+}
+
+func (a *collectiveMembers) add(region *Region, calls []Call, started int64) {
+	rank := int(region.Rank)
+	for _, group := range &region.Totals.History.Groups {
+		if group != straggler.Nobody {
+			a.note(group, rank, lastTurn{})
+		}
+	}
+	for i := range calls {
+		c := &calls[i]
+		if a.world == straggler.Nobody && region.Text(c.Object) == "world" {
+			a.world = c.group()
+		}
+		if c.Kind != Collective {
+			continue
+		}
+		a.note(c.group(), rank, lastTurn{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
+		if c.End != 0 || c.listens() {
+			continue
+		}
+		key := openKey{turn{c.ID, c.Turn}, c.group(), c.isRestored()}
+		if a.open[key] == nil {
+			a.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
+		}
+		a.open[key].start = min(a.open[key].start, started+c.Start)
+		a.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
+	}
+}
+
+// hasEntered goes by the turns. Where one is lost, a member has entered if it is in a collective of the group, or has begun one since.
+func (last lastTurn) hasEntered(key openKey, start int64) bool {
+	if key.restored || last.restored {
+		return last.known && (last.open || last.start >= start)
+	}
+	return last.known && int32(last.number-key.number) >= 0
+}
+
+// absentFrom returns the members that have not entered an open collective.
+func (w waits) absentFrom(key openKey) (absent []*waiter) {
+	members := w.members.members[key.group]
+	for rank, last := range members {
+		if !last.hasEntered(key, w.members.open[key].start) {
+			absent = append(absent, w.of(rank))
+		}
+	}
+	if key.group == w.members.world {
+		for rank, k := range w.ranks {
+			if _, listed := members[rank]; !listed && k.recorded {
+				absent = append(absent, k)
+			}
+		}
+	}
+	return absent
+}
+
+// chargeAbsent divides the waits in each open collective among the members that have not entered it. Those waits are links of a chain too.
+func (w waits) chargeAbsent() {
+	for key, open := range w.members.open {
+		absent := w.absentFrom(key)
+		if len(absent) == 0 {
+			continue
+		}
+		delete(w.turns, key.turn) // The last to have come so far has held nobody up.
+		next := absent[0].number
+		for _, k := range absent {
+			next = min(next, k.number)
+		}
+		var sum, longest float64
+		for rank, waited := range open.seconds {
+			sum, longest = sum+waited, max(longest, waited)
+			w.of(rank).waitFor(next, waited)
+		}
+		for _, k := range absent {
+			k.caused, k.longest = k.caused+sum/float64(len(absent)), max(k.longest, longest)
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package flight
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+)
+
+// screenLines is what a profile may fill. A line about other jobs and the shell's prompt follow it.
+const screenLines = 22
+
+// Name words a site's call.
+func (s Site) Name() string {
+	if s.Overflow {
+		return "(all others)"
+	}
+	return report.OneLine(s.Call)
+}
+
+func (s Site) place() string {
+	var parts []string
+	if s.Library != "" {
+		parts = append(parts, s.Library)
+	}
+	if s.File != "" {
+		frame := report.NewFrame(s.Function, s.File, s.Line)
+		parts = append(parts, frame.Function+" "+frame.Place)
+	}
+	switch {
+	case s.Overflow:
+		return fmt.Sprintf("the lines beyond the %d or more that a rank has room for", Lines)
+	case parts == nil:
+		return "no Go line of the program's"
+	}
+	return report.OneLine(strings.Join(parts, " from "))
+}
+
+// duration gives about three digits.
+func duration(seconds float64) string {
+	switch {
+	case seconds < 0.9995e-3:
+		return fmt.Sprintf("%.0f µs", seconds*1e6)
+	case seconds < 0.9995:
+		return fmt.Sprintf("%.3g ms", seconds*1e3)
+	case seconds < 99.95:
+		return fmt.Sprintf("%.3g s", seconds)
+	case seconds > 1e9:
+		return "decades"
+	}
+	return (time.Duration(seconds+0.5) * time.Second).String()
+}
+
+func byteSize(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}
+	for ; size >= 999.5; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", size, units[0])
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func (p Profile) String() string {
+	head := []string{fmt.Sprintf("Job %s, of %d ranks, %s. Its record covers %s.", report.OneLine(p.Job), p.Size, shortHeadline(p.Outcome), duration(p.Seconds))}
+	if len(p.Ranks) == 0 {
+		return head[0] + "\n"
+	}
+	byBusy := func(a, b RankTotal) int { return cmp.Compare(a.busy(), b.busy()) }
+	busiest, idlest := slices.MaxFunc(p.Ranks, byBusy), slices.MinFunc(p.Ranks, byBusy)
+	head = append(head,
+		fmt.Sprintf("In MPI: %s of the time, from %s on rank %d to %s on rank %d.",
+			percent(p.MPIShare), percent(1-busiest.busy()), busiest.Rank, percent(1-idlest.busy()), idlest.Rank),
+		fmt.Sprintf("Imbalance: the busiest rank works %s longer than the mean.", percent(p.Imbalance)))
+	head = append(head, stragglerLines(p.Stragglers, p.Outcome == StillRunning)...)
+	if len(p.Stragglers) == 0 && len(p.Ranks) > 1 {
+		head = append(head, "No rank holds the others up.")
+	}
+	notes := p.notes()
+	return strings.Join(slices.Concat(head, []string{""}, p.table(screenLines-len(head)-len(notes)-1), notes), "\n") + "\n"
+}
+
+func shortHeadline(o Outcome) string {
+	headline, _, _ := strings.Cut(headlines[o], ":")
+	return headline
+}
+
+// table fills at most so many lines of the screen.
+func (p Profile) table(room int) []string {
+	shown := p.Lines
+	if len(shown) > room-1 {
+		shown = slices.Clone(shown[:room-2])
+		// The row for the lines without room is never hidden, since it says that the table is incomplete.
+		if i := slices.IndexFunc(p.Lines, func(l *LineTotal) bool { return l.Overflow }); i >= len(shown) {
+			shown[len(shown)-1] = p.Lines[i]
+		}
+	}
+	var all float64
+	for _, k := range p.Ranks {
+		all += k.Seconds
+	}
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	width := len("Call")
+	for _, l := range shown {
+		width = max(width, len(l.Name()))
+	}
+	_, _ = fmt.Fprintf(columns, "Share\tLeast\tMean\tMost\tRanks\tCalls\tBytes\t  %-*s  Go line\n", width, "Call")
+	for _, l := range shown {
+		_, _ = fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%d\t%d\t%s\t  %-*s  %s\n", percent(min(ratio(l.Seconds, all), 1)),
+			duration(l.Least), duration(l.Mean), duration(l.Most), l.Ranks, l.Count, byteSize(l.Bytes), width, l.Name(), strings.ToValidUTF8(l.place(), "?"))
+	}
+	_ = columns.Flush()
+	if hidden := len(p.Lines) - len(shown); hidden > 0 {
+		fmt.Fprintf(&text, "and %d more lines, which -json lists\n", hidden)
+	}
+	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+}
+
+func (p Profile) notes() (notes []string) {
+	if len(p.Lines) > 0 {
+		l := slices.MaxFunc(p.Lines, func(a, b *LineTotal) int { return cmp.Compare(a.Listening, b.Listening) })
+		if l.Listening > 0 {
+			notes = append(notes, fmt.Sprintf("Not counted: %s a rank in the background, in %s  %s", duration(l.Listening/float64(l.Ranks)), l.Name(), l.place()))
+		}
+	}
+	if len(p.Dead) > 0 {
+		notes = append(notes, fmt.Sprintf("%v: counted until death", p.Dead))
+	}
+	if len(p.Foreign) > 0 {
+		notes = append(notes, fmt.Sprintf("%v: foreign, and not recorded", p.Foreign))
+	}
+	if len(p.Missing) > 0 {
+		notes = append(notes, fmt.Sprintf("There is no record of %v.", p.Missing))
+	}
+	if len(p.Incomplete) > 0 {
+		notes = append(notes, fmt.Sprintf("%v: counted only as far as the record goes, if at all", p.Incomplete))
+	}
+	if len(p.Faults) > 0 {
+		notes = append(notes, "Warning: "+report.OneLine(p.Faults[0]))
+	}
+	return notes
+}

@@ -1,0 +1,115 @@
+package watchdog
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
+)
+
+// Some ranks can deadlock while others go on, or while their own other goroutines do. Such
+// a cycle is made of waits that have each lasted for hang_report. It is reported once, and aborts nothing.
+
+type stallQuestion struct {
+	Stacks bool
+	Limit  time.Duration
+}
+
+var (
+	stallSurvey = peer.NewSurvey("stalls", false, answerOnStalls, hang.Merge)
+	stallNotice = peer.NewNotice("stall", false, func(bool) { offer(stalled) })
+	stalled     = make(chan struct{}, 1)
+)
+
+func stalledWaits(limit time.Duration) []core.Observation {
+	return slices.DeleteFunc(core.Observe(), func(o core.Observation) bool { return o.Age < limit })
+}
+
+// stallWatch looks at the waits four times within the limit, which is also what gives them their age.
+type stallWatch struct {
+	limit  time.Duration
+	looked time.Time
+}
+
+func (w *stallWatch) tick() {
+	if w.limit == 0 || time.Since(w.looked) < w.limit/4 {
+		return
+	}
+	// A rank that has only just been resumed has not been waiting.
+	if w.looked = time.Now(); len(stalledWaits(w.limit)) > 0 && awake() >= w.limit {
+		stallNotice.Tell(true)
+	}
+}
+
+func answerOnStalls(_ int, q stallQuestion) (s hang.Snapshot) {
+	cost := costOf(func() { s = describeStalls(q); seal(&s) })
+	s.Cost = cost
+	return s
+}
+
+// describeStalls leaves out the waits that may be a listener's, or that the rank may yet end by itself.
+func describeStalls(q stallQuestion) hang.Snapshot {
+	s, rank, waits := hang.Snapshot{Quiet: quiet()}, report.Rank(), stalledWaits(q.Limit)
+	for _, position := range core.Positions() {
+		s.AddPosition(rank, position)
+	}
+	if len(waits) == 0 {
+		return s
+	}
+	for _, o := range core.InFlight() {
+		s.Add(rank, o.Activity, o.Peer, nil)
+	}
+	var goroutines []*goroutine
+	if q.Stacks {
+		goroutines = parseGoroutines(event.Goroutines())
+	}
+	inForeignCalls := matchForeignCalls(waits, goroutines)
+	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
+	for _, o := range waits {
+		locate(&o.Activity, report.TrailOf(o.Stack))
+		inMain := slices.ContainsFunc(goroutines, func(g *goroutine) bool { return g.first && g.awaiting && g.frame.Place == o.Place })
+		if i := bestMatch(goroutines, o); i >= 0 {
+			goroutines[i].locate(&o.Activity)
+			inMain = goroutines[i].first
+		} else if g := inForeignCalls[o.Foreign]; g != nil {
+			g.locate(&o.Activity)
+			inMain = g.first
+		}
+		if q.Stacks {
+			o.Note = o.Mismatch()
+		}
+		// Beside goroutines that work, only main's wait counts, and only after a longer time.
+		if !q.Stacks || idle || inMain && o.Age >= slowFactor*q.Limit {
+			s.Add(rank, o.Activity, o.Peer, o.Recent)
+		}
+	}
+	return s
+}
+
+func (j *hangReporter) examineStalls() {
+	if time.Since(j.stallsSurveyed) < j.Report/2 || !j.stallsRest.isOver() {
+		return
+	}
+	j.stallsSurveyed = time.Now()
+	var e surveyResult
+	for _, stacks := range []bool{false, true} {
+		s, _ := stallSurvey.Ask(stallQuestion{stacks, j.Report})
+		e.Snapshot = s
+		j.stallsRest.take(s.Cost + costOf(func() { e.Cycle = hang.Analyze(s, j.Size).Cycle }))
+		if e.Cycle == nil && !stacks {
+			j.stalledCycle = nil
+		}
+		// Once all ranks are quiet, the report on the whole job is due.
+		if e.Cycle == nil || e.Quiet >= j.Report/2 || slices.Equal(e.Cycle, j.stalledCycle) {
+			return
+		}
+	}
+	j.stalledCycle = e.Cycle
+	fmt.Fprint(os.Stderr, e.report(fmt.Sprintf("some ranks have waited for each other for %v or more, while the job goes on", j.Report)))
+}

@@ -1,0 +1,162 @@
+package ending
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/deadline"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+)
+
+// Termination is why a job ends, and with which status.
+type Termination struct {
+	Cause         exit.Cause
+	Report, Actor string
+	// Shared says that many ranks see the failure, or that it may only follow from
+	// another. One rank reports it, once no rank has a first cause to tell.
+	Shared bool
+}
+
+// AbortFuncs is how a rank reaches the others. Any of its functions may be nil.
+type AbortFuncs struct {
+	// EndJob ends every rank, and never returns.
+	EndJob func(status int)
+	// Relay passes a termination on to the rank that reports, and tells whether there is one.
+	Relay func(Termination) bool
+	// SayAtExit gives the sentinel the line to say if the rank ends by itself.
+	SayAtExit func(line string)
+}
+
+var (
+	abortFuncs atomic.Pointer[AbortFuncs]
+	reportLock sync.Mutex
+)
+
+func init() { abortFuncs.Store(&AbortFuncs{}) }
+
+// A EndHook records how this rank ends. It is told each termination, and whether that ends the rank alone.
+type EndHook func(v Termination, alone bool)
+
+var endHook atomic.Pointer[EndHook]
+
+// SetEndHook makes w this rank's end hook.
+func SetEndHook(w EndHook) { endHook.Store(&w) }
+
+func (v Termination) callEndHook(alone bool) {
+	if w := endHook.Load(); w != nil {
+		(*w)(v, alone)
+	}
+}
+
+// SetAbortFuncs gives aborts their means.
+func SetAbortFuncs(m AbortFuncs) { abortFuncs.Store(&m) }
+
+// Abort prints text, says that actor is aborting, and ends the job. It never
+// returns, and only the first caller is heard.
+func Abort(cause exit.Cause, text, actor string) { Termination{cause, text, actor, false}.Abort() }
+
+// AbortTogether is Abort for a [Termination] that is Shared.
+func AbortTogether(cause exit.Cause, text, actor string) {
+	Termination{cause, text, actor, true}.Abort()
+}
+
+// Abort ends the job, and never returns.
+func (v Termination) Abort() {
+	becomeAborting()
+	v.callEndHook(false)
+	isHeld := v.mayBeOneOfMany()
+	if isHeld && held.CompareAndSwap(nil, &v) {
+		v.leaveWithSentinel()
+	}
+	if isHeld || v.Shared {
+		wait := turnOf(report.Rank())
+		if relay := abortFuncs.Load().Relay; relay != nil && relay(v) {
+			wait += deadline.Relay
+		}
+		time.Sleep(wait)
+	}
+	cmp.Or(Held(), &v).ReportAndAbort()
+}
+
+// ReportAndAbort is Abort by the rank that gives the report.
+func (v Termination) ReportAndAbort() {
+	becomeAborting()
+	v.callEndHook(false)
+	status := v.Cause.Status()
+	claimReport()
+	report.Save("abort", struct {
+		Status int    `json:"status"`
+		Text   string `json:"text"`
+		Time   string `json:"time"`
+		Host   string `json:"host"`
+	}{status, v.Report, report.Now(), report.Host()})
+	if v.Report == printedEarly() {
+		v.Report = ""
+	}
+	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
+	if endJob := abortFuncs.Load().EndJob; endJob != nil {
+		drainOutput()
+		if endHook.Load() != nil {
+			time.Sleep(deadline.News) // The other ranks' heartbeats then show that they did not die before this report.
+		}
+		time.AfterFunc(deadline.Abort, func() { os.Exit(status) })
+		endJob(status)
+	}
+	os.Exit(status)
+}
+
+// Die prints text and ends this rank through die, for the others to go on. A rank
+// that is Aborting already ends the job instead.
+func Die(cause exit.Cause, text, actor string, die func(status int)) {
+	if Current() == Aborting {
+		Abort(cause, text, actor)
+	}
+	becomeAborting()
+	Termination{cause, text, actor, false}.callEndHook(true)
+	claimReport()
+	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())
+	drainOutput()
+	die(cause.Status())
+}
+
+// Warn prints text before an abort that is not ours.
+func Warn(text string) {
+	fmt.Fprint(os.Stderr, text)
+	drainOutput()
+}
+
+// claimReport returns to its first caller only.
+func claimReport() {
+	reportLock.Lock()
+	rank.Lock()
+	defer rank.Unlock()
+	rank.reporting = true
+}
+
+// drainOutput waits for the launcher to read our pipes: it drops what is still
+// in them when the job aborts.
+func drainOutput() {
+	until := time.Now().Add(deadline.Drain)
+	for _, fd := range []int{unix.Stdout, unix.Stderr} {
+		for unread(fd) && time.Now().Before(until) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	time.Sleep(20 * time.Millisecond) // The launcher's proxy still has to pass it on.
+}
+
+func unread(fd int) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFIFO {
+		return false
+	}
+	n, err := bytesInPipe(fd)
+	return err == nil && n > 0
+}

@@ -1,0 +1,41 @@
+package ending
+
+import (
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+)
+
+// MostReports bounds the reports of a job in which many ranks fail. In a job of
+// no more ranks, each gives its own at once. In a larger one, they leave that to one rank.
+const MostReports = 8
+
+var held atomic.Pointer[Termination]
+
+// Held returns the failure of its own that this rank has left to another to report, or nil.
+func Held() *Termination { return held.Load() }
+
+// mayBeOneOfMany tells whether a rank's own termination is held back. After a crash, the report is out and the library may be stuck.
+func (v Termination) mayBeOneOfMany() bool {
+	return !v.Shared && v.Report != "" && report.Size() > MostReports && abortFuncs.Load().EndJob != nil
+}
+
+// leaveWithSentinel has the report's first line said if the program exits before the rest is out.
+func (v Termination) leaveWithSentinel() {
+	const room = 900
+	line, _, _ := strings.Cut(v.Report, "\n")
+	if sayAtExit := abortFuncs.Load().SayAtExit; sayAtExit != nil {
+		sayAtExit(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
+	}
+}
+
+// turnOf is how much longer than the lowest ranks a rank waits before it gives a report that
+// no other rank has taken. Each second lets eight times as many speak, so their abort spares the rest.
+func turnOf(rank int) (wait time.Duration) {
+	for ; rank >= MostReports; rank /= MostReports {
+		wait += time.Second
+	}
+	return wait
+}

@@ -1,0 +1,33 @@
+package ending
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+)
+
+func TestAFailureThatNoRankTakesIsStillReported(t *testing.T) {
+	status, output := inProcess(t, func() {
+		synctest.Test(t, func(*testing.T) {
+			report.Identify(99_999, 100_000)
+			SetAbortFuncs(AbortFuncs{EndJob: os.Exit, Relay: func(Termination) bool { println("relayed"); return true }})
+			go AbortTogether(exit.Hang, "the effect\n", "a test")
+			time.Sleep(5 * time.Second)
+			Abort(exit.ByError.WithStatus(7), "the cause\n", "a test")
+		})
+	})
+	assert.Equal(t, 7, status)
+	assert.True(t, strings.HasPrefix(output, "relayed\nrelayed\nthe cause\n"), output)
+}
+
+func TestTheLowestRanksSpeakFirst(t *testing.T) {
+	assert.Zero(t, turnOf(MostReports-1))
+	assert.IsIncreasing(t, []int64{0, int64(turnOf(MostReports)), int64(turnOf(64)), int64(turnOf(99_999))})
+}

@@ -1,0 +1,166 @@
+package event
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/wire"
+)
+
+// backlog bounds the notices that wait to be sent, and those that wait for a
+// rank's handlers before senders hold back.
+const backlog = 1024
+
+// batch is the notices that one rank sends at a time.
+type batch struct {
+	Origin   int
+	Serial   uint64
+	Prefix   string
+	Failures []wire.Failure
+}
+
+// A survey for each batch would take 2P² messages if all P ranks called Notify, so batches are first brought together.
+var (
+	outgoing = peer.NewFunnel("events", deliver)
+	// Without any batch, the survey only asks how long the queues are.
+	batches = peer.NewSurvey("events", true, accept, slices.Max[[]int])
+)
+
+var outbox struct {
+	sync.Mutex
+	failures []wire.Failure
+	sending  bool
+	serial   uint64
+	total    uint64
+}
+
+var outboxRoom = sync.NewCond(&outbox)
+
+// Notify raises err on every rank. It waits while the handlers are far behind.
+func Notify(err error) {
+	failure := wire.FailureOf(err)
+	outbox.Lock()
+	defer outbox.Unlock()
+	// A handler that waited would wait for itself.
+	for len(outbox.failures) >= backlog && !ending.InHook() {
+		outboxRoom.Wait()
+	}
+	outbox.failures = append(outbox.failures, failure)
+	outbox.total++
+	if !outbox.sending {
+		outbox.sending = true
+		go send()
+	}
+}
+
+func takeBatch() (b batch, more bool) {
+	outbox.Lock()
+	defer outbox.Unlock()
+	if outbox.sending = len(outbox.failures) > 0; !outbox.sending {
+		return b, false
+	}
+	b = batch{report.Rank(), outbox.serial, report.Prefix(), outbox.failures}
+	outbox.failures = nil
+	outbox.serial++
+	outboxRoom.Broadcast()
+	return b, true
+}
+
+func send() {
+	for b, more := takeBatch(); more; b, more = takeBatch() {
+		outgoing.Pass(b)
+	}
+}
+
+// deliver returns once every rank has the batches, and no rank's handlers are far behind.
+func deliver(all []batch) {
+	began := time.Now()
+	for longest, _ := batches.Ask(all); longest > backlog; longest, _ = batches.Ask(nil) {
+		peer.Pause(began)
+	}
+}
+
+// AwaitIdle waits until this rank's notices have reached every rank and its
+// handlers are idle. It returns how many notices it has ever sent.
+func AwaitIdle() uint64 {
+	for began := time.Now(); ; peer.Pause(began) {
+		if total, isIdle := ownNotices(); isIdle {
+			return total
+		}
+	}
+}
+
+func ownNotices() (total uint64, isIdle bool) {
+	// Idle handlers cannot fill the outbox, and an idle outbox cannot wake them.
+	idle := !Dispatching()
+	outbox.Lock()
+	total, sending := outbox.total, outbox.sending
+	outbox.Unlock()
+	return total, idle && !sending && !Dispatching()
+}
+
+// arrivals is the batches seen from one rank: all below next, and those in early.
+type arrivals struct {
+	next  uint64
+	early map[uint64]bool
+}
+
+var seen = map[int]*arrivals{}
+
+// isNew drops the second copy that a detour around a slow rank can bring.
+func isNew(origin int, serial uint64) bool {
+	if seen[origin] == nil {
+		seen[origin] = &arrivals{early: map[uint64]bool{}}
+	}
+	a := seen[origin]
+	if serial < a.next || a.early[serial] {
+		return false
+	}
+	for a.early[serial] = true; a.early[a.next]; a.next++ {
+		delete(a.early, a.next)
+	}
+	return true
+}
+
+func accept(_ int, all []batch) int {
+	var events []Event
+	for _, b := range all {
+		if isNew(b.Origin, b.Serial) {
+			events = append(events, b.events()...)
+		}
+	}
+	return raise(events...)
+}
+
+func (b batch) events() []Event {
+	events := make([]Event, len(b.Failures))
+	for i, failure := range b.Failures {
+		err := &errhandler.Error{Class: failure.Class(), Rank: b.Origin, Err: failure}
+		events[i] = Event{Kind: Notified, Source: b.Origin, Err: err, unhandled: func() {
+			text := fmt.Sprintf("%s: unhandled event from Notify: %s\n", b.Prefix, report.OneLine(failure.Text))
+			ending.AbortTogether(exit.Error, text, defaultHandler())
+		}}
+	}
+	return events
+}
+
+func defaultHandler() string {
+	return fmt.Sprintf("the default event handler of rank %d", report.Rank())
+}
+
+// AwaitOwn waits a moment for the handlers to get through the notices that this rank has sent.
+func AwaitOwn() {
+	const moment = 200 * time.Millisecond
+	for began := time.Now(); time.Since(began) < moment; peer.Pause(began) {
+		if _, isIdle := ownNotices(); isIdle {
+			return
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package event
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
+)
+
+// reviewInterval is how often a rank looks at its signal handlers.
+const reviewInterval = time.Second
+
+// signalOverrider is a library that has installed handlers without SA_ONSTACK for signals that Go needs.
+type signalOverrider struct {
+	Library string
+	Rank    int
+	Signals []string
+	Late    bool
+}
+
+var overridersNotice = peer.NewNotice("takers", true, warnOfOverriders)
+
+// warned holds the libraries that have been named.
+var warned sync.Map
+
+func warnOfOverriders(overriders []signalOverrider) {
+	for _, t := range overriders {
+		if _, again := warned.LoadOrStore(t.Library, true); again {
+			continue
+		}
+		outcome := "Go keeps what it needs, so nothing has to change"
+		if t.Late {
+			outcome = "Go has what it needs again, but that was seen only afterwards, and a signal could have ended the job; turn the library's handlers off"
+		}
+		culprit := t.Library
+		if t.Rank != report.Rank() {
+			culprit = fmt.Sprintf("on rank %d, %s", t.Rank, t.Library)
+		}
+		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(t.Signals, ", "), outcome))
+	}
+}
+
+// ReviewHandlers names, once for the job, each library that takes Go's signals until stop is called.
+func ReviewHandlers() (stop func()) {
+	known := map[string]signalOverrider{}
+	review(known)
+	stopReviews := peer.Every(reviewInterval, func() { review(known) })
+	return func() {
+		stopReviews()
+		review(known)
+	}
+}
+
+// review adds the new overriders to known, and has them named.
+func review(known map[string]signalOverrider) {
+	fresh := map[string]signalOverrider{}
+	for _, taking := range native.ReviewHandlers() {
+		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
+		if _, old := known[library]; !old {
+			t := fresh[library]
+			fresh[library] = signalOverrider{library, report.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+		}
+	}
+	if len(fresh) == 0 {
+		return
+	}
+	maps.Copy(known, fresh)
+	// A notice can be dropped as the echo of another, so each has the whole list.
+	overriders := slices.Collect(maps.Values(known))
+	if report.Rank() == 0 {
+		warnOfOverriders(overriders)
+	} else if peer.Running() {
+		overridersNotice.Tell(overriders)
+	}
+}

@@ -1,0 +1,300 @@
+// Package peer is the channel between the ranks' runtimes: a private
+// communicator, and one goroutine that polls it. Traffic follows a tree, and
+// goes around ranks that are dead or do not answer.
+package peer
+
+import (
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/wire"
+)
+
+const (
+	// Tag is the channel's own. Other tags of the communicator are free.
+	Tag    = 1
+	fanOut = 32
+	// eagerFor is how long the poller stays quick after any traffic.
+	eagerFor      = 20 * time.Millisecond
+	eagerInterval = 500 * time.Microsecond
+	fastInterval  = 40 * time.Millisecond
+)
+
+// Config is what Start needs.
+type Config struct {
+	// Comm has the Peers, and Rank is this one's world rank.
+	Comm     native.Handle
+	Peers    peerlist.List
+	Rank     int
+	Interval time.Duration
+	Log      *slog.Logger
+	// Died is told of each world rank that ULFM finds dead. It must not block.
+	Died func(rank int)
+}
+
+type kind uint8
+
+const (
+	ping kind = iota + 1
+	question
+	answer
+	notice
+	bundle
+)
+
+type message struct {
+	Kind   kind
+	Topic  string
+	Body   []byte
+	Origin int
+	// First and Last are the distances from Origin that the receiver covers.
+	First, Last int
+	Branch      uint64
+	Silent      []int
+}
+
+// pendingSend is a synchronous send, so its completion shows that the receiver is awake.
+type pendingSend struct {
+	to      int
+	sent    time.Time
+	request native.Request
+	pinner  runtime.Pinner
+	failed  bool
+}
+
+func (l *pendingSend) delivered() bool { return l.request.Done() && !l.failed }
+
+// poller's fields belong to its goroutine. It goes by the ranks of Comm, and gives other packages world ranks.
+type poller struct {
+	Config
+	own int
+	// answerLimit is how long a rank may take to look at a message before it counts as silent.
+	answerLimit time.Duration
+	commands    chan func()
+	stop        chan struct{}
+	stopped     chan struct{}
+	// lookEvery is Interval as it was at the start, which the lookout keeps.
+	lookEvery time.Duration
+
+	active           time.Time
+	sends            []*pendingSend
+	branches         map[uint64]*branch
+	branched         uint64
+	noticesInTransit []*noticeInTransit
+	passed           map[string]time.Time
+	dead             map[int]bool
+	// told holds the world ranks whose deaths are no news.
+	told    map[int]bool
+	closing bool
+}
+
+var running atomic.Pointer[poller]
+
+// Start starts the poller.
+func Start(config Config) {
+	p := &poller{
+		Config: config, own: config.Peers.Index(config.Rank), answerLimit: time.Second + 3*config.Interval, lookEvery: config.Interval,
+		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
+		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{}, told: map[int]bool{},
+	}
+	running.Store(p)
+	go p.run()
+}
+
+// Running tells whether there is a poller.
+func Running() bool { return running.Load() != nil }
+
+// PollNow makes a poller with a long interval look for messages now.
+func PollNow() {
+	if p := running.Load(); p != nil && p.lookEvery > fastInterval {
+		p.wake()
+	}
+}
+
+func (p *poller) wake() {
+	select {
+	case p.commands <- func() {}:
+	default:
+	}
+}
+
+// PollFaster makes the poller quick from now on, whatever its interval.
+func PollFaster() {
+	if p := running.Load(); p != nil {
+		p.do(func() { p.Interval = min(p.Interval, fastInterval) })
+	}
+}
+
+// Close waits until this rank has nothing on its way. From then on it passes
+// on only urgent notices, and takes no death for news.
+func Close() {
+	for p := running.Load(); p != nil; time.Sleep(eagerInterval) {
+		idle := make(chan bool, 1)
+		p.commands <- func() {
+			p.closing = true
+			idle <- len(p.sends) == 0 && len(p.branches) == 0
+		}
+		if <-idle {
+			return
+		}
+	}
+}
+
+// Stop ends the poller and joins it.
+func Stop() {
+	if p := running.Swap(nil); p != nil {
+		close(p.stop)
+		<-p.stopped
+	}
+}
+
+// do runs fn on the poller's goroutine, unless that has stopped.
+func (p *poller) do(fn func()) {
+	select {
+	case p.commands <- fn:
+	case <-p.stopped:
+	}
+}
+
+func (p *poller) run() {
+	defer close(p.stopped)
+	p.Log.Debug("poller started", "interval", p.Interval)
+	defer p.Log.Debug("poller stopped")
+	stopLookout, err := native.LookOut(p.Comm, Tag, p.lookEvery, p.wake)
+	hasLookout := err == nil
+	if hasLookout {
+		defer stopLookout()
+	} else {
+		p.Log.Debug("poller has no lookout", "error", err)
+	}
+	timer := time.NewTimer(p.Interval)
+	defer timer.Stop()
+	for {
+		select {
+		case command := <-p.commands:
+			command()
+		case <-timer.C:
+		case <-p.stop:
+			p.flush()
+			return
+		}
+		if !native.BetweenAgreements(p.poll) {
+			timer.Reset(eagerInterval)
+		} else if time.Since(p.active) < eagerFor {
+			timer.Reset(min(eagerInterval, p.Interval))
+		} else if len(p.sends)+len(p.branches) > 0 {
+			timer.Reset(min(fastInterval, p.Interval))
+		} else if hasLookout && p.Interval == p.lookEvery {
+			timer.Stop()
+		} else {
+			timer.Reset(p.Interval)
+		}
+	}
+}
+
+func (p *poller) poll() {
+	if err := native.Drain(p.Comm, Tag, p.receive); err != nil {
+		p.Log.Debug("poller cannot receive", "error", err)
+	}
+	p.track()
+}
+
+// retired keeps the buffers of sends that the library never finished with.
+var retired atomic.Pointer[poller]
+
+func (p *poller) flush() {
+	for began := time.Now(); len(p.sends) > 0 && time.Since(began) < time.Second; Pause(began) {
+		p.track()
+	}
+	retired.Store(p)
+}
+
+func (p *poller) receive(from int, data []byte) {
+	m, err := wire.Decode[message](data)
+	p.Log.Debug("poller received", "from", from, "kind", m.Kind, "topic", m.Topic, "error", err)
+	p.active = time.Now()
+	switch m.Kind {
+	case question:
+		p.spread(m, func(body []byte, silent []int) {
+			p.send(from, message{Kind: answer, Body: body, Branch: m.Branch, Silent: silent})
+		})
+	case answer:
+		p.collect(m)
+	case notice:
+		p.pass(m)
+	case bundle:
+		funnels[m.Topic](m.Body, func() {
+			p.do(func() { p.send(from, message{Kind: answer, Branch: m.Branch}) })
+		})
+	case ping:
+	}
+}
+
+func (p *poller) send(to int, m message) *pendingSend {
+	l := &pendingSend{to: to, sent: time.Now()}
+	p.active = l.sent
+	data := wire.Encode(m)
+	l.pinner.Pin(&data[0])
+	if l.request.Post(p.Comm, native.Synchronous, native.BufferOf(data), to, Tag) != nil {
+		l.pinner.Unpin()
+		l.failed = true
+		return l
+	}
+	p.sends = append(p.sends, l)
+	return l
+}
+
+func (p *poller) track() {
+	if native.ULFM() {
+		p.noteDeaths()
+	}
+	p.sends = slices.DeleteFunc(p.sends, func(l *pendingSend) bool {
+		if !l.request.Advance(native.Test) {
+			return false
+		}
+		l.failed = l.request.Failed()
+		l.pinner.Unpin()
+		return true
+	})
+	p.trackBranches()
+	p.trackNotices()
+}
+
+func (p *poller) noteDeaths() {
+	dead, _ := native.Failed(p.Comm, true)
+	for _, rank := range dead {
+		p.dead[rank] = true
+	}
+	for _, rank := range append(p.Peers.Ranks(dead), ForeignDead()...) {
+		if !p.told[rank] {
+			p.told[rank] = true
+			p.Log.Debug("poller found a dead rank", "dead", rank)
+			if !p.closing {
+				p.Died(rank)
+			}
+		}
+	}
+}
+
+// ForeignDead lists the foreign ranks that ULFM knows to be dead.
+func ForeignDead() []int {
+	if peerlist.Foreign() == nil {
+		return nil
+	}
+	dead, _ := native.Failed(native.World(), false)
+	return slices.DeleteFunc(dead, peerlist.Peers().Has)
+}
+
+func (p *poller) overdue(l *pendingSend) bool {
+	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.answerLimit
+}
+
+// unreachable tells whether a new message to the rank would only pile up.
+func (p *poller) unreachable(rank int) bool {
+	return p.dead[rank] || slices.ContainsFunc(p.sends, func(l *pendingSend) bool { return l.to == rank && p.overdue(l) })
+}
