@@ -36,9 +36,11 @@ type Elem interface {
 }
 
 // Comm is a communicator. The first ones come from mpi.Run, mpi.World and mpi.Self.
-type Comm core.Object[*Comm]
+type Comm struct {
+	common core.Object[*Comm]
+}
 
-var family = core.NewFamily[*Comm](native.KindComm, errhandler.Fatal)
+var family = core.NewFamily[*Comm](native.KindComm, errhandler.Fatal, (*Comm).object)
 
 var (
 	opRank       = call.Define("Rank", call.Local)
@@ -48,7 +50,12 @@ var (
 	opAgree      = call.Define("Agree", call.Collective)
 )
 
-func (c *Comm) object() *core.Object[*Comm] { return (*core.Object[*Comm])(c) }
+func (c *Comm) object() *core.Object[*Comm] {
+	if c == nil {
+		return nil
+	}
+	return &c.common
+}
 
 // Rank returns this process's rank, also after Free or Finalize. Local; MPI_Comm_rank.
 func (c *Comm) Rank() int {

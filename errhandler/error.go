@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // Error is a failed call. Match its class with errors.Is, and reach its fields
@@ -49,7 +51,7 @@ func (e *Error) Error() string {
 	return report.OneLine(text)
 }
 
-func (e *Error) goLine() string { return report.Caller(e.Stack).Place }
+func (e *Error) goLine() string { return traceback.Caller(e.Stack).Place }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
@@ -99,9 +101,9 @@ func withRankAndStack(err error) *Error {
 		errors.As(err, &failure.Class)
 	}
 	if failure.Stack == nil {
-		failure.Stack = report.Stack()
+		failure.Stack = traceback.Stack()
 		if failure.Ranks == nil {
-			failure.Rank = report.Rank()
+			failure.Rank = whoami.Rank()
 		}
 	}
 	return &failure

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 )
 
@@ -96,7 +96,7 @@ func (s *Slot[T]) isNested(h *Handler) bool {
 	if h.running.Load() == 0 {
 		return false
 	}
-	depth := report.Inside("errhandler.(*Handler).invoke")
+	depth := traceback.Inside("errhandler.(*Handler).invoke")
 	return depth >= maxNesting || depth > 0 && s.raising.Load() > 0
 }
 

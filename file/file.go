@@ -38,7 +38,7 @@ type File struct {
 	}
 }
 
-var family = core.NewFamily[*File](native.KindFile, errhandler.Return)
+var family = core.NewFamily[*File](native.KindFile, errhandler.Return, (*File).object)
 
 func (f *File) object() *core.Object[*File] {
 	if f == nil {

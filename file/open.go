@@ -31,7 +31,7 @@ func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 // Open is the function [Open] with these hints. Collective; MPI_File_open with an MPI_Info.
 func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 	f := &File{mode: mode}
-	err := (*core.Object[*comm.Comm])(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
+	err := core.ObjectOf(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		}
 		return err
 	})
-	if (*core.Object[*comm.Comm])(c).Base().Interrupted(err) {
+	if core.ObjectOf(c).Base().Interrupted(err) {
 		return nil, core.CallError(opOpen.Name, name, err)
 	}
 	if err != nil {

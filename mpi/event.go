@@ -68,7 +68,7 @@ var opNotify = call.Define("Notify", call.Local)
 // while handlers are thousands of events behind. Its own failure goes to the
 // world's handler. Not collective; MPI has no such call.
 func Notify(err error) error {
-	refusal := objectOf(world).Do(opNotify.Plain(), func(b *core.Base) error {
+	refusal := core.ObjectOf(world).Do(opNotify.Plain(), func(b *core.Base) error {
 		switch {
 		case err == nil:
 			return core.Refuse(errhandler.ErrArg, "the error is nil")
@@ -90,7 +90,7 @@ var opWindingDown = call.Define("WindingDown", call.Collective)
 // all of them at the same call, and stays so. Collective; one small MPI_Iallreduce.
 func WindingDown(c *comm.Comm) (bool, error) {
 	var asked bool
-	err := objectOf(c).Do(opWindingDown.Plain(), func(b *core.Base) (err error) {
+	err := core.ObjectOf(c).Do(opWindingDown.Plain(), func(b *core.Base) (err error) {
 		if err = b.AnnounceOwn(&audit.Signature{Op: opWindingDown}); err == nil {
 			asked, err = native.Any(b.Handle, event.WindingDown())
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/inject"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 func (j *job) readFaults() (err error) {
@@ -36,7 +37,7 @@ func (j *job) warnOfIdleFaults() error {
 			return err
 		}
 		if !j.Peers { // Only its own rank knows.
-			speaks = report.Rank() == max(f.Rank, 0)
+			speaks = whoami.Rank() == max(f.Rank, 0)
 		}
 		if idle && speaks && (f.Attempt == inject.Every || f.Attempt >= j.run.Attempt) {
 			report.Warn(fmt.Sprintf("the fault %q of the setting inject never fired", f.Text))

@@ -12,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
@@ -43,11 +44,11 @@ func Finalize() error {
 	if value := recover(); value != nil {
 		abortUnwinding(value, finalizeActor)
 	}
-	if report.Panicking() && inRun.Load() {
+	if traceback.Panicking() && inRun.Load() {
 		return nil // Run either reports the panic or finalizes.
 	}
 	// As cleanup, it lets its function return the first cause.
-	if core.Aborting() && !report.Panicking() && ending.PrintPostponed() {
+	if core.Aborting() && !traceback.Panicking() && ending.PrintPostponed() {
 		return errFinalizeAborted()
 	}
 	var stack caller.Deep
@@ -62,7 +63,7 @@ func errFinalizeAborted() error {
 
 func finalizeForOwner() {
 	if err := (finish{forOwner: true}).run(); errors.Is(err, errhandler.ErrBusy) {
-		core.AbortWith(exit.Error, err, report.Stack(), "a foreign MPI_Finalize")
+		core.AbortWith(exit.Error, err, traceback.Stack(), "a foreign MPI_Finalize")
 	}
 }
 
@@ -79,7 +80,7 @@ func (f finish) run() error {
 	finishing.Lock()
 	defer finishing.Unlock()
 	life.Lock()
-	f.job, f.panicking = life.job, report.Panicking()
+	f.job, f.panicking = life.job, traceback.Panicking()
 	life.Unlock()
 	if f.job == nil || ending.Current() == ending.Ended {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
@@ -95,8 +96,8 @@ func (f finish) run() error {
 		ending.Enter(ending.Running)
 		return core.CallError("Finalize", "", err)
 	}
-	stack := report.Stack()
-	ticket := objectOf(world).Base().BeginWhole(opFinalize.Plain())
+	stack := traceback.Stack()
+	ticket := core.ObjectOf(world).Base().BeginWhole(opFinalize.Plain())
 	if !f.deferred || f.panicking || !peer.Running() {
 		f.together(stack)
 	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
@@ -147,7 +148,7 @@ func (f finish) await(work func()) {
 // quiesce ends this rank's own work.
 func (f finish) quiesce() error {
 	if f.panicking {
-		text := report.Format("panic, and Finalize cannot go on", report.Stack())
+		text := report.Format("panic, and Finalize cannot go on", traceback.Stack())
 		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
 	}
 	peer.PollFaster()
@@ -155,7 +156,7 @@ func (f finish) quiesce() error {
 	ending.RunAsHook(func() {
 		for hook := nextHook(); hook != nil; hook = nextHook() {
 			if err := hook(); err != nil {
-				core.AbortWith(exit.Error, core.CallError("OnFinalize", "", err), report.Stack(), finalizeActor)
+				core.AbortWith(exit.Error, core.CallError("OnFinalize", "", err), traceback.Stack(), finalizeActor)
 			}
 		}
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/recorder"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
@@ -28,11 +28,9 @@ var world, self = reserve("world"), reserve("self")
 
 func reserve(name string) *comm.Comm {
 	c := new(comm.Comm)
-	objectOf(c).Reserve(c, name)
+	core.ObjectOf(c).Reserve(c, name)
 	return c
 }
-
-func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
 
 // World returns the communicator of all ranks. Local; MPI_COMM_WORLD.
 func World() *comm.Comm { return world }
@@ -102,7 +100,7 @@ func (j *job) start(opts []Option) (err error) {
 	if j.choices, err = choose(opts); err != nil {
 		return err
 	}
-	report.SaveTo(j.ReportDir)
+	reportfile.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
 		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.shareSettings,
@@ -185,7 +183,7 @@ func (j *job) startOnOwnThread() error {
 }
 
 func (j *job) openObjects(all group.Identity) error {
-	report.SaveTo(j.ReportDir)
+	reportfile.SaveTo(j.ReportDir)
 	if j.Strict {
 		native.ChooseSenders(j.Seed, j.private)
 	}
@@ -216,9 +214,9 @@ func (j *job) openObjects(all group.Identity) error {
 
 func (j *job) open(c *comm.Comm, id group.Identity) error {
 	if j.adopted {
-		return objectOf(c).Adopt(c, id, j.handlerChosen())
+		return core.ObjectOf(c).Adopt(c, id, j.handlerChosen())
 	}
-	return objectOf(c).Open(c, id, "", "", core.FamilyOf[*comm.Comm]().Default())
+	return core.ObjectOf(c).Open(c, id, "", "", core.FamilyOf[*comm.Comm]().Default())
 }
 
 func (j *job) watchCrashes() error {

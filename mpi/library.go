@@ -32,7 +32,7 @@ func ProcessorName() string { return query(opProcessorName, native.ProcessorName
 func AppNum() int { return query(opAppNum, native.AppNum) }
 
 func query[T any](op *call.Op, ask func() T) (answer T) {
-	_ = objectOf(world).Do(op.Plain(), func(*core.Base) error { answer = ask(); return nil })
+	_ = core.ObjectOf(world).Do(op.Plain(), func(*core.Base) error { answer = ask(); return nil })
 	return answer
 }
 

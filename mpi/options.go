@@ -11,8 +11,8 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/param"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -120,7 +120,7 @@ func (c *choices) logger() *slog.Logger {
 	case !c.Debug:
 		return slog.New(slog.DiscardHandler)
 	case slog.Default().Enabled(jobContext, slog.LevelDebug):
-		return slog.With("rank", report.Rank())
+		return slog.With("rank", whoami.Rank())
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("rank", report.Rank())
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("rank", whoami.Rank())
 }

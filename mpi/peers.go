@@ -12,7 +12,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
@@ -20,6 +19,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/param"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/internal/process/wire"
 )
 
@@ -31,7 +31,7 @@ type initMessage struct {
 }
 
 // isFirst tells whether this rank speaks for all: the lowest peer, or with peers=off rank 0.
-func (j *job) isFirst() bool { return report.Rank() == j.PeerList.First() }
+func (j *job) isFirst() bool { return whoami.Rank() == j.PeerList.First() }
 
 // findPeers makes the private communicator, by calls in which no other rank takes part.
 func (j *job) findPeers() error {
@@ -119,7 +119,7 @@ func (j *job) nameProgram() error {
 		}
 	}
 	if several[0] {
-		report.NameProgram(number, filepath.Base(os.Args[0]))
+		whoami.NameProgram(number, filepath.Base(os.Args[0]))
 	}
 	return nil
 }

@@ -24,15 +24,17 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/calls/causes"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 const runActor = "mpi.Run"
@@ -68,7 +70,7 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 		core.AbortWith(exit.Error, err, start, runActor)
 	}
 	if err := (finish{}).run(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
-		core.AbortWith(exit.Error, err, report.Stack(), runActor)
+		core.AbortWith(exit.Error, err, traceback.Stack(), runActor)
 	}
 	returned = true
 }
@@ -79,19 +81,19 @@ func Abort(status int, cause error) {
 	if cause == nil {
 		cause = errors.New("aborted with no cause given")
 	}
-	if core.Aborting() && group.IsSecondary(cause) {
+	if core.Aborting() && causes.IsSecondary(cause) {
 		ending.CompleteAbort() // The first cause is being reported already.
 	}
-	core.AbortWith(exit.ByError.WithStatus(status), cause, report.Stack(), "mpi.Abort")
+	core.AbortWith(exit.ByError.WithStatus(status), cause, traceback.Stack(), "mpi.Abort")
 }
 
 // abortUnwinding takes what recover returned in a goroutine that is ending early.
 func abortUnwinding(value any, actor string) {
 	switch value := value.(type) {
 	case nil:
-		ending.Abort(exit.Error, report.Format("runtime.Goexit ended the function early", report.Stack()), actor)
+		ending.Abort(exit.Error, report.Format("runtime.Goexit ended the function early", traceback.Stack()), actor)
 	case ending.Thrown:
-		core.AbortWith(exit.Error, value.Err, report.Stack(), actor)
+		core.AbortWith(exit.Error, value.Err, traceback.Stack(), actor)
 	default:
 		ending.Abort(exit.Panic, report.Panic("", value), actor)
 	}
@@ -105,8 +107,8 @@ func abortUnstarted(err error) {
 		_ = joinLauncher()
 		ending.SetAbortFuncs(ending.AbortFuncs{EndJob: launcher.EndJob})
 	}
-	if report.Rank() != peerlist.Peers().First() {
+	if whoami.Rank() != peerlist.Peers().First() {
 		time.Sleep(deadline.Unwind) // The first rank most likely has the same to say.
 	}
-	core.AbortWith(exit.Error, err, report.Stack(), runActor)
+	core.AbortWith(exit.Error, err, traceback.Stack(), runActor)
 }

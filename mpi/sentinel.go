@@ -8,6 +8,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // A fork costs time in proportion to the heap, so a rank starts its sentinel before the program has filled that.
@@ -48,7 +49,7 @@ func (j *job) startSentinel() error {
 func joinLauncher() error {
 	rank, size, err := native.KindComm.Place(native.World())
 	if launched := launcher.Current().Size; launched == 0 || launched == size {
-		report.Identify(rank, size)
+		whoami.Identify(rank, size)
 	}
 	launcher.Join(sentinelLine(insideInit), rank, size, native.AbortFunction())
 	return err

@@ -14,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // The functions of this file stand in for the watchdog, before it starts and after it has stopped.
@@ -40,7 +41,7 @@ func (j *job) warnOfStall(delay time.Duration) (stop func()) {
 
 func (j *job) watchStart() (stop func()) {
 	peers, stopWarning := j.PeerList, func() {}
-	if place := report.Rank() - peers.First(); place >= 0 && place < ending.MostReports {
+	if place := whoami.Rank() - peers.First(); place >= 0 && place < ending.MostReports {
 		stopWarning = j.warnOfStall(time.Duration(place) * nextSpeaker)
 	}
 	if j.HangTimeout == 0 {

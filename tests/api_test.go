@@ -44,12 +44,14 @@ var layers = []string{
 	"internal/calls/group internal/calls/call internal/process/peer",
 	"internal/calls/interpose internal/storage/export",
 	"internal/storage/checkpointfile",
-	"internal/calls/native internal/process/wire internal/storage/codec internal/storage/block",
+	"internal/calls/native internal/process/wire internal/storage/codec internal/storage/block internal/calls/causes",
 	"errhandler",
 	"internal/process/ending internal/diagnosis/flight",
+	"internal/diagnosis/reportfile",
 	"f2c internal/diagnosis/report internal/process/param internal/diagnosis/hang internal/calls/pin internal/diagnosis/caller internal/diagnosis/straggler internal/calls/exact",
+	"internal/process/whoami",
 	"internal/process/launcher",
-	"internal/process/deadline internal/process/exit internal/process/peerlist internal/calls/release",
+	"internal/process/deadline internal/process/exit internal/process/peerlist internal/calls/release internal/diagnosis/traceback internal/calls/hashing internal/calls/ulfmscope",
 }
 
 func layerOf(pkg string) int {

@@ -10,7 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 var (
@@ -90,7 +90,7 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 				err = access.Run(b.Handle, buf, target, displacement, combine)
 			}
 		default:
-			what := accessRange{Name: op.Name, Access: access, Op: combine, Start: offset, End: offset + buf.Len, Origin: report.Rank()}
+			what := accessRange{Name: op.Name, Access: access, Op: combine, Start: offset, End: offset + buf.Len, Origin: whoami.Rank()}
 			err = e.holdBack(heldAccess{accessRange: what, buf: buf, target: target, at: displacement})
 		}
 		e.Unlock()

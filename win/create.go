@@ -71,7 +71,7 @@ func Shared[T any](w *Win, rank int) (memory []T, err error) {
 
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
 	w := &Win{element: buf.Type, length: buf.Len, isShared: flavor == native.WinShared}
-	err := (*core.Object[*comm.Comm])(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
+	err := core.ObjectOf(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // With check=strict an access is held back until the call that completes it, as MPI
@@ -52,7 +53,7 @@ func (e *epochs) holdBack(a heldAccess) error {
 		return err
 	}
 	a.use().Claim()
-	a.checksum, a.Place, a.inFenceEpoch = audit.ChecksumOf(a.buf), report.Caller(report.Stack()).Place, e.fence == held
+	a.checksum, a.Place, a.inFenceEpoch = audit.ChecksumOf(a.buf), traceback.Caller(traceback.Stack()).Place, e.fence == held
 	t := e.at(a.target)
 	t.heldBack = append(t.heldBack, a)
 	return nil

@@ -35,7 +35,7 @@ type Win struct {
 	epochs epochs
 }
 
-var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal)
+var family = core.NewFamily[*Win](native.KindWin, errhandler.Fatal, (*Win).object)
 
 var (
 	opFree    = call.Define("Free", call.Closes)

@@ -13,11 +13,12 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
@@ -64,14 +65,14 @@ func (r *recovery) died(e event.Event) {
 // regroup replaces the current attempt with one on the ranks that are still alive.
 func (r *recovery) regroup(ctx context.Context) error {
 	next := &attempt{foreignLosses: interpose.Losses()}
-	err := objectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
-		next.all, err = shrink(b, &group.Scope{}, r.handler, b.Name())
+	err := core.ObjectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
+		next.all, err = shrink(b, &ulfmscope.Scope{}, r.handler, b.Name())
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	next.base = objectOf(next.all).Base()
+	next.base = core.ObjectOf(next.all).Base()
 	if next.base.Size < r.alive {
 		r.alive, r.workers = next.base.Size, replaceDead(r.workers, next.base.Members)
 	}
@@ -95,13 +96,13 @@ func (r *recovery) close() {
 
 // dead lists the world ranks that the recovery has left behind.
 func (r *recovery) dead() []int {
-	if r.alive == objectOf(r.parent).Base().Size {
+	if r.alive == core.ObjectOf(r.parent).Base().Size {
 		return nil
 	}
 	a := r.current.Load()
 	var dead []int
 	alive := a.base.Members
-	for _, member := range objectOf(r.parent).Base().Members {
+	for _, member := range core.ObjectOf(r.parent).Base().Members {
 		if len(alive) > 0 && alive[0] == member {
 			alive = alive[1:]
 		} else {
@@ -136,7 +137,7 @@ func (a *attempt) run(fn func(context.Context, *comm.Comm) error) error {
 		if value := recover(); value != nil {
 			event.Crash(exit.Panic, report.Panic("", value), opRun.Name)
 		}
-		event.Crash(exit.Error, report.Format("runtime.Goexit ended the function early", report.Stack()), opRun.Name)
+		event.Crash(exit.Error, report.Format("runtime.Goexit ended the function early", traceback.Stack()), opRun.Name)
 	}()
 	defer a.spreadRevocation()()
 	err := a.team.run(func(work *comm.Comm) error { return fn(a.ctx, work) })
@@ -160,7 +161,7 @@ func (a *attempt) spreadRevocation() (stop func()) {
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		peer.Repeat(ctx, revocationPoll, peer.SlowBeat, func() bool {
-			if work := a.work.Load(); isRevoked(a.base) || work != nil && isRevoked(objectOf(work).Base()) {
+			if work := a.work.Load(); isRevoked(a.base) || work != nil && isRevoked(core.ObjectOf(work).Base()) {
 				a.interrupt(errhandler.ErrRevoked)
 			}
 			return false
@@ -191,7 +192,7 @@ func (r *recovery) endAttempt(ctx context.Context, failure error) (int32, error)
 	if flags&complete == 0 {
 		revokeAll(a.base.Scope) // The others may be waiting for this rank.
 	}
-	err := objectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
+	err := core.ObjectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
 		b.Join()
 		if flags, err = native.Agree(b.Handle, flags); core.IsLoss(err) {
 			return nil // The flags are still the survivors'.
@@ -223,7 +224,7 @@ func (r *recovery) share(ctx context.Context, failure error) error {
 	for {
 		work := r.current.Load().all
 		var agreed error
-		err := objectOf(work).Try(opRun.Plain(), func(b *core.Base) (err error) {
+		err := core.ObjectOf(work).Try(opRun.Plain(), func(b *core.Base) (err error) {
 			agreed, err = b.Agree(b.Handle, failure)
 			return err
 		})

@@ -10,9 +10,9 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
@@ -51,12 +51,12 @@ type Config struct {
 // never needed returns what the others return. Collective; also MPI_Comm_split.
 func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
 	if ctx == nil || fn == nil {
-		return objectOf(c).Fail(opRun.Name, core.Refuse(errhandler.ErrArg, "the context or the function is nil"))
+		return core.ObjectOf(c).Fail(opRun.Name, core.Refuse(errhandler.ErrArg, "the context or the function is nil"))
 	}
-	if err := objectOf(c).Do(opRun.Plain(), config.check); err != nil {
+	if err := core.ObjectOf(c).Do(opRun.Plain(), config.check); err != nil {
 		return err
 	}
-	members := objectOf(c).Base().Members
+	members := core.ObjectOf(c).Base().Members
 	workers := members[:len(members)-config.Spares]
 	if !Available() {
 		return runOnce(ctx, c, workers, fn)
@@ -71,7 +71,7 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 		r.announce()
 		a := r.current.Load()
 		failure := a.run(fn)
-		core.HandleReturn(failure, report.Stack(), opRun.Name)
+		core.HandleReturn(failure, traceback.Stack(), opRun.Name)
 		if a.interrupted(failure) {
 			failure = errhandler.ErrRevoked
 		}
@@ -127,13 +127,13 @@ func runOnce(ctx context.Context, c *comm.Comm, workers []int32, fn func(context
 	if err != nil {
 		return err
 	}
-	t := team{all: all, base: objectOf(all).Base(), workers: workers}
-	t.base.SetScope(&group.Scope{})
+	t := team{all: all, base: core.ObjectOf(all).Base(), workers: workers}
+	t.base.SetScope(&ulfmscope.Scope{})
 	if err := all.SetName(c.Name()); err != nil {
 		return err
 	}
 	failure := t.run(func(work *comm.Comm) error { return fn(ctx, work) })
-	core.HandleReturn(failure, report.Stack(), opRun.Name)
+	core.HandleReturn(failure, traceback.Stack(), opRun.Name)
 	allHaveCome, agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
 		if allHaveCome {
@@ -159,13 +159,13 @@ func agreeOrAbort(c *comm.Comm, failure error) (allHaveCome bool, _ error) {
 	}
 	var err error
 	if failure == nil {
-		err = objectOf(c).Try(opRun.Plain(), agree)
-	} else if err = objectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree); errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate) {
-		core.AbortWith(exit.Error, failure, report.Stack(), "ulfm.Run, whose other ranks have not returned,")
+		err = core.ObjectOf(c).Try(opRun.Plain(), agree)
+	} else if err = core.ObjectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree); errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate) {
+		core.AbortWith(exit.Error, failure, traceback.Stack(), "ulfm.Run, whose other ranks have not returned,")
 	}
 	switch {
 	case err != nil:
-		return false, objectOf(c).Fail(opRun.Name, err)
+		return false, core.ObjectOf(c).Fail(opRun.Name, err)
 	case agreed != nil:
 		return true, core.CallError(opRun.Name, c.Name(), agreed)
 	}

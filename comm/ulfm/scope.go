@@ -4,20 +4,20 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 )
 
 // An attempt's scope is its communicator and all that is made from it, which one
 // rank may abandon in the middle of their work.
 
-func objectsIn(s *group.Scope) []*core.Base {
+func objectsIn(s *ulfmscope.Scope) []*core.Base {
 	return slices.DeleteFunc(core.Objects(), func(b *core.Base) bool { return b.Scope != s })
 }
 
 // visitFreed visits the scope's communicators that were freed, and still have requests.
-func visitFreed(s *group.Scope, visit func(*core.Base)) {
+func visitFreed(s *ulfmscope.Scope, visit func(*core.Base)) {
 	core.VisitHeld(func(b *core.Base) {
 		if b.Scope == s {
 			visit(b)
@@ -26,7 +26,7 @@ func visitFreed(s *group.Scope, visit func(*core.Base)) {
 }
 
 // revokeAll interrupts the calls on every object of the scope.
-func revokeAll(s *group.Scope) {
+func revokeAll(s *ulfmscope.Scope) {
 	s.Freeing.Lock()
 	defer s.Freeing.Unlock()
 	_ = core.UseMPI(func() error {
@@ -62,7 +62,7 @@ func isRevoked(b *core.Base) (revoked bool) {
 }
 
 // abandon keeps the scope's objects out of the comparisons and the list of leaks.
-func abandon(s *group.Scope) {
+func abandon(s *ulfmscope.Scope) {
 	s.Abandoned.Store(true)
 	for _, b := range objectsIn(s) {
 		b.Break()

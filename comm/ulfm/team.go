@@ -96,5 +96,5 @@ func (t *team) seat() int {
 
 // unfreed lists the team's communicators, unless the user has freed them.
 func (t *team) unfreed() []*comm.Comm {
-	return slices.DeleteFunc([]*comm.Comm{t.work.Load(), t.all}, func(c *comm.Comm) bool { return c == nil || objectOf(c).Base().Freed() })
+	return slices.DeleteFunc([]*comm.Comm{t.work.Load(), t.all}, func(c *comm.Comm) bool { return c == nil || core.ObjectOf(c).Base().Freed() })
 }

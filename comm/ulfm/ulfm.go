@@ -11,8 +11,8 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 )
 
 var (
@@ -25,10 +25,8 @@ var (
 // Available tells whether the library has ULFM and the launcher has switched it on. Local; no MPI call.
 func Available() bool { return native.ULFM() }
 
-func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
-
 func do(c *comm.Comm, op *call.Op, work func(*core.Base) error) error {
-	return objectOf(c).Do(op.Plain(), func(b *core.Base) error {
+	return core.ObjectOf(c).Do(op.Plain(), func(b *core.Base) error {
 		if !Available() {
 			return core.Refuse(errhandler.ErrUnsupportedOperation, "it needs Open MPI 5, started by mpirun --with-ft ulfm")
 		}
@@ -89,7 +87,7 @@ func Shrink(c *comm.Comm) (survivors *comm.Comm, err error) {
 	return survivors, err
 }
 
-func shrink(b *core.Base, scope *group.Scope, h *errhandler.Handler, name string) (*comm.Comm, error) {
+func shrink(b *core.Base, scope *ulfmscope.Scope, h *errhandler.Handler, name string) (*comm.Comm, error) {
 	b.Join()
 	handle, err := native.Shrink(b.Handle)
 	if err != nil {
@@ -107,7 +105,7 @@ func shrink(b *core.Base, scope *group.Scope, h *errhandler.Handler, name string
 	}
 	survivors := new(comm.Comm)
 	id.Scope = scope
-	if err := objectOf(survivors).Open(survivors, id, opShrink.Name, name, h); err != nil {
+	if err := core.ObjectOf(survivors).Open(survivors, id, opShrink.Name, name, h); err != nil {
 		return nil, err
 	}
 	return survivors, nil

@@ -58,7 +58,7 @@ type part struct {
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
-	return raise(op, path, objectOf(c).Try(op.Over(1<<30), func(b *core.Base) error {
+	return raise(op, path, core.ObjectOf(c).Try(op.Over(1<<30), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
@@ -79,8 +79,6 @@ func (s *session) noteBytes(op *call.Op) {
 	}
 	core.NoteBytesOf(op, bytes)
 }
-
-func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
 
 // raise gives a call's failure, if it has one, to the handler.
 func raise(op *call.Op, path string, err error) error {

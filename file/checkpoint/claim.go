@@ -21,6 +21,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 const (
@@ -77,7 +78,7 @@ type holder struct {
 func thisHolder() holder {
 	const longest = 80 // The holder must fit claimBytes.
 	run, short := flight.RunOf(os.Getenv), func(text string) string { return fmt.Sprintf("%.*s", longest, text) }
-	return holder{short(report.Host()), os.Getpid(), report.Rank(), short(os.Getenv("PMIX_NAMESPACE")), short(run.ID), run.Attempt}
+	return holder{short(report.Host()), os.Getpid(), whoami.Rank(), short(os.Getenv("PMIX_NAMESPACE")), short(run.ID), run.Attempt}
 }
 
 // isKnownToBeDead matters on NFS and Lustre, whose servers keep the locks of a lost host for minutes.

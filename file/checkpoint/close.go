@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 var opSeriesClose = call.Define("Series.Close", call.Closes).Agreeing()
@@ -28,9 +29,9 @@ func (s *Series) Close() error {
 		return raise(opSeriesClose, "", errNoSeries())
 	}
 	defer core.EndWhole(s.base.BeginWhole(opSeriesClose.Plain())) // The profile counts the Free as a part of it.
-	panicking := report.Panicking()
+	panicking := traceback.Panicking()
 	outcome := make(chan error, 1)
-	err := objectOf(s.comm).TryOrGiveUp(opSeriesClose.Plain(), panicking, func(*core.Base) error {
+	err := core.ObjectOf(s.comm).TryOrGiveUp(opSeriesClose.Plain(), panicking, func(*core.Base) error {
 		s.inCall.Lock()
 		defer s.inCall.Unlock()
 		if s.closed {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/calls/pin"
 	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
@@ -43,7 +43,7 @@ func (g *hostGeneration) write(s *session, layout []checkpointfile.Item) error {
 	if err != nil {
 		return err
 	}
-	content := []uint64{group.Mix(uint64(s.Rank+1), uint64(header.Checksum))}
+	content := []uint64{hashing.Mix(uint64(s.Rank+1), uint64(header.Checksum))}
 	if err := combine(s, content, native.BitXor); err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 	}
 	s := &Series{config: config, name: folder, comm: new(comm.Comm)}
 	opened := false
-	err := objectOf(c).Try(opOpen.Over(1<<30), func(b *core.Base) error {
+	err := core.ObjectOf(c).Try(opOpen.Over(1<<30), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
 			return err
 		}
@@ -86,12 +86,12 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 		}
 		handle, err := native.Dup(b.Handle)
 		if err == nil {
-			err = objectOf(c).OpenChild(objectOf(s.comm), s.comm, handle, true, opOpen.Name)
+			err = core.ObjectOf(c).OpenChild(core.ObjectOf(s.comm), s.comm, handle, true, opOpen.Name)
 		}
 		if err != nil {
 			return err
 		}
-		s.parent, s.base, opened = b, objectOf(s.comm).Base(), true
+		s.parent, s.base, opened = b, core.ObjectOf(s.comm).Base(), true
 		return s.open()
 	})
 	if opened {
@@ -177,7 +177,7 @@ func (s *Series) call(op *call.Op, work func(*session) error) error {
 	if s == nil || s.comm == nil {
 		return raise(op, "", errNoSeries())
 	}
-	return raise(op, s.name, objectOf(s.comm).Try(op.Over(1<<30), func(b *core.Base) (err error) {
+	return raise(op, s.name, core.ObjectOf(s.comm).Try(op.Over(1<<30), func(b *core.Base) (err error) {
 		s.inCall.Lock()
 		defer s.inCall.Unlock()
 		if s.closed {

@@ -46,7 +46,7 @@ func defineRound(name string) roundOps {
 // newChannel makes a channel in a collective of op on parent, once plan has succeeded on all ranks. Prepare must follow.
 func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Base) error) (*channel, error) {
 	c, number := &channel{parent: parent, ownComm: new(comm.Comm)}, []int{1}
-	err := objectOf(parent).Do(op.Plain(), func(b *core.Base) error {
+	err := core.ObjectOf(parent).Do(op.Plain(), func(b *core.Base) error {
 		if err := plan(b); err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Bas
 		if err != nil {
 			return err
 		}
-		if err := objectOf(parent).OpenChild(objectOf(c.ownComm), c.ownComm, handle, true, noun); err != nil {
+		if err := core.ObjectOf(parent).OpenChild(core.ObjectOf(c.ownComm), c.ownComm, handle, true, noun); err != nil {
 			return err
 		}
 		c.base().Owner.Store(b)
@@ -84,7 +84,7 @@ func (c *channel) freeNumber() int {
 	return number
 }
 
-func (c *channel) base() *core.Base { return objectOf(c.ownComm).Base() }
+func (c *channel) base() *core.Base { return core.ObjectOf(c.ownComm).Base() }
 
 // prepare gives the channel its moves.
 func (c *channel) prepare(ops roundOps, moves boxes.Moves, element native.Type, direct bool) {
@@ -184,7 +184,7 @@ func (c *channel) inFlight() (open []core.Awaitable) {
 }
 
 func (c *channel) handlerHolder() *comm.Comm {
-	if objectOf(c.parent).Base().Freed() && !c.base().Freed() {
+	if core.ObjectOf(c.parent).Base().Freed() && !c.base().Freed() {
 		return c.ownComm
 	}
 	return c.parent
@@ -195,7 +195,7 @@ func (c *channel) fail(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return objectOf(c.handlerHolder()).FailAs(op, c.ownComm.Name(), err)
+	return core.ObjectOf(c.handlerHolder()).FailAs(op, c.ownComm.Name(), err)
 }
 
 func (c *channel) checkNotFreed() error {

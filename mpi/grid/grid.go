@@ -36,8 +36,6 @@ type Grid struct {
 
 type freer interface{ Free() error }
 
-func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
-
 // Config fixes a grid's layout, along some axes or all. Each list is empty, or has an entry for every axis.
 type Config struct {
 	// Ranks is the number of blocks along each axis, which is at most its cells. 0 leaves an axis to New, or to its Cuts.
@@ -62,7 +60,7 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 		periodic = make([]bool, len(shape))
 	}
 	g := &Grid{comm: new(comm.Comm), shape: slices.Clone(shape), periodic: slices.Clone(periodic)}
-	err := objectOf(c).Do(opNew.Plain(), func(b *core.Base) error {
+	err := core.ObjectOf(c).Do(opNew.Plain(), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: opNew}); err != nil {
 			return err
 		}
@@ -79,7 +77,7 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 		if err != nil {
 			return err
 		}
-		return objectOf(c).OpenChild(objectOf(g.comm), g.comm, handle, true, opNew.Name)
+		return core.ObjectOf(c).OpenChild(core.ObjectOf(g.comm), g.comm, handle, true, opNew.Name)
 	})
 	if err != nil {
 		return nil, err
@@ -122,7 +120,7 @@ func (g *Grid) Coords() []int { return g.division.Position(g.rank) }
 // will do; beyond the edge of another, the owner is [comm.ProcNull]. Local; stands for MPI_Cart_rank.
 func (g *Grid) Owner(cell ...int) int {
 	if len(cell) != len(g.shape) {
-		_ = objectOf(g.comm).Fail("Owner", refuseDims("the cell has %d coordinates, and the grid %d axes", len(cell), len(g.shape)))
+		_ = core.ObjectOf(g.comm).Fail("Owner", refuseDims("the cell has %d coordinates, and the grid %d axes", len(cell), len(g.shape)))
 		return comm.Undefined
 	}
 	rank := 0
@@ -155,7 +153,7 @@ func (g *Grid) checkAxis(axis int) error {
 // or [comm.ProcNull] beyond an edge. Local; stands for MPI_Cart_shift.
 func (g *Grid) Shift(axis, by int) (source, dest int) {
 	if err := g.checkAxis(axis); err != nil {
-		_ = objectOf(g.comm).Fail("Shift", err)
+		_ = core.ObjectOf(g.comm).Fail("Shift", err)
 		return comm.Undefined, comm.Undefined
 	}
 	return g.neighbour(axis, -by), g.neighbour(axis, by)
@@ -178,7 +176,7 @@ func (g *Grid) neighbour(axis, by int) int {
 // in the grid's order. With no axes it holds this rank alone. The caller frees it. Collective; MPI_Cart_sub.
 func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
 	along := new(comm.Comm)
-	err := objectOf(g.comm).Do(opAlong.Plain(), func(b *core.Base) error {
+	err := core.ObjectOf(g.comm).Do(opAlong.Plain(), func(b *core.Base) error {
 		if err := b.AnnounceOwn(&audit.Signature{Op: opAlong}); err != nil {
 			return err
 		}
@@ -190,7 +188,7 @@ func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
 		if err != nil {
 			return err
 		}
-		return objectOf(g.comm).OpenChild(objectOf(along), along, handle, false, opAlong.Name)
+		return core.ObjectOf(g.comm).OpenChild(core.ObjectOf(along), along, handle, false, opAlong.Name)
 	})
 	if err != nil {
 		return nil, err
@@ -221,7 +219,7 @@ func subgrid(b *core.Base, kept []bool) (native.Handle, error) {
 
 // Free ends the grid, and those of its fields that are left. Collective; MPI_Comm_free.
 func (g *Grid) Free() error {
-	defer core.EndWhole(objectOf(g.comm).Base().BeginWhole(opFree.Plain()))
+	defer core.EndWhole(core.ObjectOf(g.comm).Base().BeginWhole(opFree.Plain()))
 	for len(g.fields) > 0 {
 		if err := g.fields[0].Free(); err != nil {
 			return err

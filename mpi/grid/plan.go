@@ -139,5 +139,5 @@ func (p *Plan[T]) Free() error {
 func errPlanBusy() error { return core.Refuse(errhandler.ErrBusy, "another goroutine is using it") }
 
 func failNilPlan(op string) error {
-	return objectOf(nil).Fail(op, core.Refuse(errhandler.ErrRequest, "the plan is nil, or was not made by NewPlan"))
+	return core.ObjectOf[*comm.Comm](nil).Fail(op, core.Refuse(errhandler.ErrRequest, "the plan is nil, or was not made by NewPlan"))
 }

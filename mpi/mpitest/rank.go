@@ -16,6 +16,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -43,7 +44,7 @@ func init() {
 var reportFolder string
 
 func openReport(kind string) (*os.File, error) {
-	return os.OpenFile(reportPath(reportFolder, report.Rank(), kind), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	return os.OpenFile(reportPath(reportFolder, whoami.Rank(), kind), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 }
 
 // runRank runs fn on this rank. It never returns, since the ranks must not run the rest of the test.

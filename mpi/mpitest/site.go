@@ -9,6 +9,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // site is a call together with all of the user's frames that have led to it, since each of
@@ -30,9 +31,9 @@ func siteOf(op *call.Op) (s site, isUsers bool) {
 		if strings.HasSuffix(frame.Function, sweepName) {
 			break // The frames of the test are the same for all sites.
 		}
-		if report.IsUsers(frame.Function, frame.File) {
+		if traceback.IsUsers(frame.Function, frame.File) {
 			_, _ = fmt.Fprintln(hash, op.Name, frame.Function, frame.Line, frame.PC-frame.Entry)
-			short := report.NewFrame(frame.Function, frame.File, frame.Line)
+			short := traceback.NewFrame(frame.Function, frame.File, frame.Line)
 			places = append(places, short.Place+" in "+short.Function)
 		}
 	}
@@ -40,7 +41,7 @@ func siteOf(op *call.Op) (s site, isUsers bool) {
 	return site{fmt.Sprintf("%x", hash.Sum(nil)), text}, places != nil
 }
 
-// wholeStack is report.Stack without its limit on the depth.
+// wholeStack is traceback.Stack without its limit on the depth.
 func wholeStack() []uintptr {
 	for room := 64; ; room *= 2 {
 		stack := make([]uintptr, room)

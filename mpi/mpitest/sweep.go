@@ -13,7 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/inject"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -100,7 +100,7 @@ func sweepRank(t *testing.T, fn func(context.Context, *comm.Comm) error) {
 		case again || !isUsers:
 		case !hasTarget:
 			appendReport(sitesFile, s.encode())
-		case target == s.target(report.Rank()):
+		case target == s.target(whoami.Rank()):
 			appendReport(fatalFaultFile)
 			return &inject.Fault{Text: sweepName, Class: errhandler.ErrOther}
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
@@ -76,7 +77,7 @@ func (b *batch) runTask(task int) (err error) {
 		case ending.Thrown:
 			err = value.Err
 		case nil:
-			event.Crash(exit.Panic, report.Format(fmt.Sprintf("runtime.Goexit ended task %d early", task), report.Stack()), "the pool")
+			event.Crash(exit.Panic, report.Format(fmt.Sprintf("runtime.Goexit ended task %d early", task), traceback.Stack()), "the pool")
 		default:
 			event.Crash(exit.Panic, report.Panic(fmt.Sprint(" in task ", task), value), "the pool")
 		}

@@ -12,8 +12,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/event"
 )
 
-func objectOf(c *comm.Comm) *core.Object[*comm.Comm] { return (*core.Object[*comm.Comm])(c) }
-
 // mapComm is Map's own communicator, of the ranks that were alive at its start. It returns its errors.
 type mapComm struct {
 	*comm.Comm
@@ -25,10 +23,10 @@ type mapComm struct {
 }
 
 func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
-	if err := objectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
+	if err := core.ObjectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
 		return nil, err
 	}
-	l = &mapComm{members: objectOf(c).Base().Members}
+	l = &mapComm{members: core.ObjectOf(c).Base().Members}
 	derive := (*comm.Comm).Dup
 	if ulfm.Available() {
 		derive = ulfm.Shrink
@@ -39,10 +37,10 @@ func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
 	if err := cmp.Or(l.SetName("tasks of "+c.Name()), l.SetErrhandler(errhandler.Return)); err != nil {
 		return nil, err
 	}
-	objectOf(l.Comm).Base().HandsOutTasks = true
-	alive := objectOf(l.Comm).Base().Members
+	core.ObjectOf(l.Comm).Base().HandsOutTasks = true
+	alive := core.ObjectOf(l.Comm).Base().Members
 	if alive[0] != l.members[0] {
-		return nil, cmp.Or(l.Free(), objectOf(c).Fail(opMap.Name, errDealerDead()))
+		return nil, cmp.Or(l.Free(), core.ObjectOf(c).Fail(opMap.Name, errDealerDead()))
 	}
 	if l.Rank() == 0 {
 		l.ranks = placesOf(alive, l.members)
@@ -95,7 +93,7 @@ func (l *mapComm) close(failed bool) error {
 	if err != nil {
 		return err
 	}
-	alive := objectOf(survivors).Base().Members
+	alive := core.ObjectOf(survivors).Base().Members
 	if alive[0] != l.members[0] {
 		err = errDealerDead()
 	}

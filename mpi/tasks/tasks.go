@@ -96,7 +96,7 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 		end, err = w.serve()
 	}
 	if err := cmp.Or(err, l.close(err != nil)); err != nil {
-		return results, objectOf(c).Fail(opMap.Name, err)
+		return results, core.ObjectOf(c).Fail(opMap.Name, err)
 	}
 	return results, end.err(ctx)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
@@ -138,7 +138,7 @@ func (w worker[In, Out]) call(ctx context.Context, o order, r *reply) {
 	defer func() {
 		if value := recover(); value != nil {
 			text := []string{fmt.Sprint("panic: ", value)}
-			for _, frame := range report.UserFrames(report.Stack()) {
+			for _, frame := range traceback.UserFrames(traceback.Stack()) {
 				text = append(text, fmt.Sprintf("    %s  %s", frame.Function, frame.Place))
 			}
 			*r = failed(errors.New(strings.Join(text, "\n")))

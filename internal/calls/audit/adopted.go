@@ -4,8 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
-
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // The members of a communicator that foreign code has made do not pair up their tallies.
@@ -49,7 +48,7 @@ func (a *Account) SubmitForeign() {
 }
 
 func (a *Account) submitSum(subject string, id uint64, trust Trust, sums ...sample) {
-	mine := state{WorldRank: int32(report.Rank())}
+	mine := state{WorldRank: int32(whoami.Rank())}
 	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && adoptedHaveForeignCalls.Load()}, sums}
 	rank, peers := a.PlaceAmongPeers()
 	(&Statement{subject: subject, rank: rank, members: peers, own: own}).Submit()

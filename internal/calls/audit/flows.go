@@ -5,6 +5,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
@@ -24,8 +25,8 @@ type Flows struct {
 // imbalance is a number whose sum over all ranks is zero if they agree.
 func (f *Flows) imbalance(rank int, id, sequence uint64) uint64 {
 	var sum uint64
-	base := group.Mix(id, sequence<<32|uint64(f.Type.Hash()))
-	weight := func(from, to int) uint64 { return group.Mix(base, uint64(from)<<32|uint64(to)) | 1 }
+	base := hashing.Mix(id, sequence<<32|uint64(f.Type.Hash()))
+	weight := func(from, to int) uint64 { return hashing.Mix(base, uint64(from)<<32|uint64(to)) | 1 }
 	for i, count := range f.Sends.Each {
 		sum += uint64(count) * weight(rank, f.Sends.First+i)
 	}

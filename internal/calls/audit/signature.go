@@ -9,7 +9,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
@@ -26,8 +26,8 @@ type Signature struct {
 
 // fold adds the signature to a digest.
 func (s *Signature) fold(digest uint64) uint64 {
-	digest = group.Mix(digest, uint64(s.Op.Code^s.Type.Hash())<<32|uint64(s.Root)<<4|uint64(s.Reduction))
-	return group.Mix(digest, uint64(s.Count))
+	digest = hashing.Mix(digest, uint64(s.Op.Code^s.Type.Hash())<<32|uint64(s.Root)<<4|uint64(s.Reduction))
+	return hashing.Mix(digest, uint64(s.Count))
 }
 
 // outline is what a call from C can tell too, of the collective with that number. internal/calls/interpose/call.c has its twin.
@@ -37,7 +37,7 @@ func (s *Signature) outline(number uint64) uint64 {
 		bytes = 0
 	}
 	what := uint64(s.Op.Kind)<<32 | uint64(s.Root)<<4 | uint64(s.Reduction)
-	return group.Mix(group.Mix(group.Mix(0, number), what), uint64(bytes))
+	return hashing.Mix(hashing.Mix(hashing.Mix(0, number), what), uint64(bytes))
 }
 
 const (
@@ -47,7 +47,7 @@ const (
 )
 
 // HashOf turns a list into a Count.
-func HashOf(numbers []int) int { return int(group.Digest(numbers)&valueMask | hashedBit) }
+func HashOf(numbers []int) int { return int(hashing.Digest(numbers)&valueMask | hashedBit) }
 
 func showCount(count int64) string {
 	if count&hashedBit != 0 {

@@ -3,7 +3,8 @@ package audit
 import (
 	"slices"
 
-	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 )
 
 // fanOut is the most children of a member, in the tree along which tallies are added up.
@@ -13,7 +14,7 @@ const fanOut = 8
 type Statement struct {
 	// subject names the communicator in a report.
 	subject string
-	scope   *group.Scope
+	scope   *ulfmscope.Scope
 	// rank and members leave out the foreign members, if there are any.
 	rank       int
 	members    []int32
@@ -78,7 +79,7 @@ func (s *Statement) leaveOut(dead []int) {
 	}
 	for _, member := range s.members {
 		if isDead(member) {
-			s.own.LeftOut += group.Mix(1, uint64(member)<<1)
+			s.own.LeftOut += hashing.Mix(1, uint64(member)<<1)
 		}
 	}
 	alive := slices.DeleteFunc(slices.Clone(s.members), isDead)

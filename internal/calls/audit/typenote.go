@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // maxTypeNotes bounds those whose message was truncated, or went to foreign code.
@@ -65,7 +66,7 @@ func SendTypeNote(id uint64, dest, tag int, buf native.Buffer) {
 	if buf.Len == 0 {
 		return
 	}
-	l := typeNoteOf(id, tag, buf.Bytes(), report.Rank())
+	l := typeNoteOf(id, tag, buf.Bytes(), whoami.Rank())
 	if dest == l.source { // MPICH's send to self waits for its receive.
 		typeNotes.Lock()
 		defer typeNotes.Unlock()

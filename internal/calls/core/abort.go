@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/causes"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
@@ -15,7 +15,7 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 	text := err.Error()
 	var failure *errhandler.Error
 	if errors.As(err, &failure) {
-		if failure.Stack != nil && (group.IsSecondary(err) || !group.IsSecondary(failure)) {
+		if failure.Stack != nil && (causes.IsSecondary(err) || !causes.IsSecondary(failure)) {
 			stack = failure.Stack
 		}
 		if bare := *failure; failure.Error() == text {
@@ -26,13 +26,13 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 		text, stack = text+wait, at
 	}
 	ending.NoteUnwinding(false)
-	ending.Termination{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: group.IsAgreed(err)}.Abort()
+	ending.Termination{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: causes.IsAgreed(err)}.Abort()
 }
 
 // HandleReturn takes what a user's function has returned. On a rank that is aborting
 // it never returns, and reports err if that is the first cause.
 func HandleReturn(err error, stack []uintptr, actor string) {
-	if err != nil && Aborting() && !group.IsSecondary(err) {
+	if err != nil && Aborting() && !causes.IsSecondary(err) {
 		AbortWith(exit.Error, err, stack, actor)
 	}
 	ending.CompleteAbort()

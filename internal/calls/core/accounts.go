@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
 
@@ -52,7 +52,7 @@ func (b *Base) peekTrust() audit.Trust {
 }
 
 // SetScope puts a communicator that has just been made into the scope of an attempt.
-func (b *Base) SetScope(s *group.Scope) {
+func (b *Base) SetScope(s *ulfmscope.Scope) {
 	b.peeking.Lock()
 	defer b.peeking.Unlock()
 	b.Scope = s

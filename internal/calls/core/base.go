@@ -16,7 +16,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // The states of an object.
@@ -62,7 +62,7 @@ type Base struct {
 	kind       native.Kind
 	index      f2c.Index
 	name       atomic.Pointer[string]
-	made       report.Frame
+	made       traceback.Frame
 	predefined bool
 	// shared says that foreign code has the handle.
 	shared atomic.Bool

@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
@@ -34,7 +35,7 @@ func raise[T any](slot *errhandler.Slot[T], object T, failure *errhandler.Error)
 	inCleanup := slices.Contains(cleanups, failure.Op)
 	switch {
 	case errors.Is(failure, ErrAborting):
-		if !inCleanup && !report.Panicking() {
+		if !inCleanup && !traceback.Panicking() {
 			ending.AwaitAbort()
 		}
 		return failure
@@ -42,7 +43,7 @@ func raise[T any](slot *errhandler.Slot[T], object T, failure *errhandler.Error)
 		return failure
 	case inCleanup && failure.Err != nil:
 		ending.NoteUnwinding(true)
-		if failure.Err = ending.MarkSecondary(failure.Err, true); slot.Get() == errhandler.Throw && report.Panicking() {
+		if failure.Err = ending.MarkSecondary(failure.Err, true); slot.Get() == errhandler.Throw && traceback.Panicking() {
 			report.Warn("not thrown, since a panic is under way: " + failure.Error())
 			return failure
 		}
@@ -123,10 +124,10 @@ func RunUntilReleased(work func()) *ending.Termination {
 
 // boundPanic aborts the job if a call that cannot be given up holds up a panic for long.
 func boundPanic(op string) (stop func()) {
-	if !report.Panicking() {
+	if !traceback.Panicking() {
 		return func() {}
 	}
-	text := report.Format("panic, and "+op+" cannot go on", report.Stack())
+	text := report.Format("panic, and "+op+" cannot go on", traceback.Stack())
 	return ending.AfterRunning(deadline.Patience, func() { ending.Abort(exit.Panic, text, op) })
 }
 

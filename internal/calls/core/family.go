@@ -13,6 +13,7 @@ import (
 // Family is all objects of the public type T.
 type Family[T any] struct {
 	kind     native.Kind
+	objectOf func(T) *Object[T]
 	table    f2c.Table[*Object[T]]
 	fallback errhandler.Slot[T]
 	adopting sync.Mutex
@@ -30,8 +31,8 @@ var kinds = [...]struct {
 }
 
 // NewFamily defines the family of a kind. Call it from a package-level variable.
-func NewFamily[T any](kind native.Kind, fallback *errhandler.Handler) *Family[T] {
-	f := &Family[T]{kind: kind}
+func NewFamily[T any](kind native.Kind, fallback *errhandler.Handler, objectOf func(T) *Object[T]) *Family[T] {
+	f := &Family[T]{kind: kind, objectOf: objectOf}
 	_ = f.fallback.Set(fallback)
 	kinds[kind].family = f
 	return f
@@ -46,6 +47,9 @@ func FamilyOf[T any]() *Family[T] {
 	}
 	panic("mpiguard: no family of objects has this type")
 }
+
+// ObjectOf returns the shared part of a communicator, window or file, or nil for nil.
+func ObjectOf[T any](public T) *Object[T] { return FamilyOf[T]().objectOf(public) }
 
 // Default returns the handler of errors that have no object.
 func (f *Family[T]) Default() *errhandler.Handler { return f.fallback.Get() }

@@ -4,6 +4,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
@@ -19,7 +20,7 @@ func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.E
 			gate.Add(^uint32(gateHandler - 1))
 			return
 		}
-		text := report.Format(failure.Error(), report.Stack())
+		text := report.Format(failure.Error(), traceback.Stack())
 		if value := recover(); value != nil {
 			if _, thrown := value.(ending.Thrown); !thrown {
 				text = report.Panic(" in the handler of "+failure.Error(), value)

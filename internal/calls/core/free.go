@@ -4,7 +4,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // Free ends the object. If ready refuses, the object lives on; if release
@@ -15,7 +15,7 @@ func (o *Object[T]) Free(op *call.Op, ready, release func(*Base) error) error {
 	if op.Role != call.Closes {
 		return o.Do(op.Plain(), work)
 	}
-	if err := o.TryOrGiveUp(op.Plain(), report.Panicking(), work); err != nil {
+	if err := o.TryOrGiveUp(op.Plain(), traceback.Panicking(), work); err != nil {
 		return o.Fail(op.Name, err)
 	}
 	return nil

@@ -2,8 +2,9 @@ package core
 
 import (
 	"github.com/mpiguard/mpiguard/internal/calls/group"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
@@ -30,7 +31,7 @@ func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity
 		return id, err
 	}
 	// Asking the members takes linear time whatever their order, which translating their ranks does not.
-	if id.Members, err = native.GatherAll(handle, id.Size, int32(report.Rank())); err != nil {
+	if id.Members, err = native.GatherAll(handle, id.Size, int32(whoami.Rank())); err != nil {
 		return id, err
 	}
 	return id.Renewed()
@@ -94,7 +95,7 @@ func (b *Base) copyOffspring(handle native.Handle) group.Identity {
 func (b *Base) describeOffspring(handle native.Handle) (group.Identity, error) {
 	b.childCount++
 	id, err := group.Describe(native.KindComm, handle)
-	id.ID, id.Scope = b.ChildID(group.Mix(id.ID, b.childCount)), b.Scope
+	id.ID, id.Scope = b.ChildID(hashing.Mix(id.ID, b.childCount)), b.Scope
 	return id, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
@@ -47,7 +48,7 @@ var config Config
 func Prepare(c Config) error {
 	config = c
 	codec.AllowBytes(c.ValueLimit)
-	if c.Check && !c.Peers && report.Rank() == 0 {
+	if c.Check && !c.Peers && whoami.Rank() == 0 {
 		report.Warn("with peers=off, the setting check compares nothing between ranks, and checks only each rank's own buffers")
 	}
 	return native.Prepare(native.Foreign{Failed: foreignFailed, Freed: foreignFreed})

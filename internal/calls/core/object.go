@@ -10,7 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 var (
@@ -136,7 +136,7 @@ func (o *Object[T]) Open(self T, id group.Identity, op, name string, h *errhandl
 	id.FindPeers()
 	b.Identity, b.kind, b.object = id, family.kind, o
 	if !b.predefined {
-		o.self, b.made = self, report.Caller(report.Stack())
+		o.self, b.made = self, traceback.Caller(traceback.Stack())
 		if name == "" {
 			name = op + " at " + b.made.Place
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // Pending is what never changes about a request.
@@ -26,12 +26,12 @@ type Pending struct {
 func (p *Pending) Bytes() int { return p.Len * p.Type.Size() }
 
 // Place returns the Go line that made the request.
-func (p *Pending) Place() string { return report.Caller(p.Made.Stack()).Place }
+func (p *Pending) Place() string { return traceback.Caller(p.Made.Stack()).Place }
 
 // FindUser moves Made outward to the user's own code, from a request that ours has made.
 func (p *Pending) FindUser() {
-	stack := report.Stack()
-	for len(stack) > 0 && report.UserFrames(stack[:1]) == nil {
+	stack := traceback.Stack()
+	for len(stack) > 0 && traceback.UserFrames(stack[:1]) == nil {
 		stack = stack[1:]
 	}
 	p.Made = caller.Site{}

@@ -13,7 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
@@ -39,8 +39,8 @@ func IsEndless(ctx context.Context) bool { return ctx.Done() == nil || ctx.Done(
 
 // showWait shows the calling goroutine's wait to hang reports, until hide is called.
 func showWait(w *wait) (hide func()) {
-	w.stack = report.Stack()
-	w.endsWithRun = w.done != nil && w.done == config.RunDone && report.Inside("mpi.Run") == 0
+	w.stack = traceback.Stack()
+	w.endsWithRun = w.done != nil && w.done == config.RunDone && traceback.Inside("mpi.Run") == 0
 	index := waits.Add(w)
 	return func() { _, _ = waits.Remove(index) }
 }
@@ -141,7 +141,7 @@ var lastCutShort atomic.Pointer[cutShort]
 
 func noteCutShort(cause error, requests []Awaitable) {
 	if len(requests) > 0 {
-		lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), report.Stack()})
+		lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), traceback.Stack()})
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/mpiguard/mpiguard/errhandler"
+	"github.com/mpiguard/mpiguard/internal/calls/causes"
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/process/wire"
 )
@@ -17,7 +19,7 @@ func (id *Identity) Agree(internalComm native.Handle, local error) (agreed, err 
 	// A first cause on any rank goes before what may only follow from it.
 	lowest := [1]int32{int32(2 * id.Size)}
 	if local != nil {
-		if lowest[0] = int32(id.Rank); IsSecondary(local) {
+		if lowest[0] = int32(id.Rank); causes.IsSecondary(local) {
 			lowest[0] += int32(id.Size)
 		}
 	}
@@ -104,7 +106,7 @@ func (id *Identity) ShareError(internalComm native.Handle, local error) error {
 // CompareArguments is ShareError that also fails if the members' numbers, which are what, are not all the same.
 func (id *Identity) CompareArguments(local error, what string, numbers ...int) error {
 	local = id.OrInjectedErr(local)
-	digest := Digest(numbers)
+	digest := hashing.Digest(numbers)
 	highest := [...]int64{int64(digest), ^int64(digest), 0}
 	if local != nil {
 		highest[2] = 1

@@ -3,11 +3,12 @@
 package group
 
 import (
-	"sync"
 	"sync/atomic"
 
+	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // Identity is who an object's members are.
@@ -23,44 +24,11 @@ type Identity struct {
 	peerRank int
 	// sorted says that FindPeers has made those two.
 	sorted bool
-	Scope  *Scope
+	Scope  *ulfmscope.Scope
 	// Adopted says that foreign code made the object, and frees it.
 	Adopted bool
 	// InjectedErr is an injected failure, which the collective in progress takes to its next agreement.
 	InjectedErr error
-}
-
-// Scope marks the objects of one attempt of a ulfm.Run.
-type Scope struct {
-	// Freeing keeps a revocation from a handle that is being freed.
-	Freeing sync.RWMutex
-	// Broken says that a call in the scope has met a dead rank or a revocation.
-	Broken atomic.Bool
-	// Cancelled says that the function's context has told it of one.
-	Cancelled atomic.Bool
-	// Completed says that the function has succeeded on all ranks, and Abandoned that it has not. Neither is set while it runs.
-	Completed, Abandoned atomic.Bool
-	number               atomic.Uint64
-}
-
-var scopes atomic.Uint64
-
-// Number stands for the scope in C. That of nil is 0.
-func (s *Scope) Number() uint64 {
-	if s == nil {
-		return 0
-	}
-	s.number.CompareAndSwap(0, scopes.Add(1))
-	return s.number.Load()
-}
-
-// HoldRevocation keeps the scope, which may be nil, from being revoked until release.
-func (s *Scope) HoldRevocation() (release func()) {
-	if s == nil {
-		return func() {}
-	}
-	s.Freeing.RLock()
-	return s.Freeing.RUnlock
 }
 
 const (
@@ -79,7 +47,7 @@ func IsUnique(id uint64) bool { return id&guessed == 0 }
 var serial atomic.Uint64
 
 // NewID returns an ID that no other rank returns.
-func NewID() uint64 { return uint64(report.Rank()+1)<<40 | serial.Add(1) }
+func NewID() uint64 { return uint64(whoami.Rank()+1)<<40 | serial.Add(1) }
 
 // Renewed returns the identity with an ID that the first member proposes. It is collective.
 func (id Identity) Renewed() (Identity, error) {
@@ -93,22 +61,7 @@ func (id Identity) Renewed() (Identity, error) {
 func (id *Identity) ChildID(n uint64) uint64 {
 	// IDs may be as close to each other as the numbers are, so the ID is mixed by itself first.
 	const salt = 1 << 62
-	return Mix(Mix(id.ID, salt), n)&^guessed | id.ID&guessed
-}
-
-// Mix adds a word to a digest.
-func Mix(digest, word uint64) uint64 {
-	digest = (digest ^ word) * 0x9e3779b97f4a7c15
-	return digest ^ digest>>29
-}
-
-// Digest mixes a list, and its length.
-func Digest(numbers []int) uint64 {
-	digest := uint64(len(numbers))
-	for _, n := range numbers {
-		digest = Mix(digest, uint64(n))
-	}
-	return digest
+	return hashing.Mix(hashing.Mix(id.ID, salt), n)&^guessed | id.ID&guessed
 }
 
 // Describe works out an object's identity without asking the other members.
@@ -130,7 +83,7 @@ func Describe(kind native.Kind, handle native.Handle) (Identity, error) {
 func (id *Identity) GuessID(kind native.Kind) {
 	id.ID = uint64(kind)
 	for _, member := range id.Members {
-		id.ID = Mix(id.ID, uint64(member)+1)
+		id.ID = hashing.Mix(id.ID, uint64(member)+1)
 	}
 	id.ID |= guessed
 }

@@ -13,8 +13,10 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // Package mpitest sets these before Init.
@@ -37,7 +39,7 @@ var armed struct {
 func Arm(faults []*Fault, attempt int) {
 	armed.calls, armed.fired = map[*Fault]int{}, map[*Fault]bool{}
 	armed.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
-		return !f.Targets(report.Rank()) || f.Attempt != Every && f.Attempt != attempt
+		return !f.Targets(whoami.Rank()) || f.Attempt != Every && f.Attempt != attempt
 	})
 }
 
@@ -88,7 +90,7 @@ func (f *Fault) Fire(op *call.Op) error {
 	case Panic:
 		panic(fmt.Errorf("%s: %w", op.Name, cause))
 	case Kill, Hang:
-		ending.Warn(report.Format(fmt.Sprintf("%s in %s, %v", f.Do, op.Name, cause), report.Stack()))
+		ending.Warn(report.Format(fmt.Sprintf("%s in %s, %v", f.Do, op.Name, cause), traceback.Stack()))
 		if f.Do == Kill {
 			launcher.Raise(unix.SIGKILL)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // screenLines is what a profile may fill. A line about other jobs and the shell's prompt follow it.
@@ -28,7 +29,7 @@ func (s Site) place() string {
 		parts = append(parts, s.Library)
 	}
 	if s.File != "" {
-		frame := report.NewFrame(s.Function, s.File, s.Line)
+		frame := traceback.NewFrame(s.Function, s.File, s.Line)
 		parts = append(parts, frame.Function+" "+frame.Place)
 	}
 	switch {

@@ -18,6 +18,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // This compiles only while the writer copies a whole region.
@@ -63,7 +64,7 @@ var warnOnce sync.Once
 
 // WarnUnrecorded warns that a rank is not being recorded.
 func WarnUnrecorded(dir string, cause error) {
-	warnings.Tell(fmt.Sprintf("the flight recorder of rank %d, and maybe others, cannot use %q, and the job goes on without it: %v", report.Rank(), dir, cause))
+	warnings.Tell(fmt.Sprintf("the flight recorder of rank %d, and maybe others, cannot use %q, and the job goes on without it: %v", whoami.Rank(), dir, cause))
 }
 
 // Open adds this rank to its host's file. If the folder is slow, that happens once it answers.

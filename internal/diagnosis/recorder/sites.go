@@ -7,7 +7,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // sites finds the row of a call from its return addresses. Only the first call from a place resolves them, and allocates.
@@ -94,7 +94,7 @@ func (s *sites) findLine(p place, stack []uintptr) uint16 {
 		case *slot != 0:
 		case s.entries >= mostEntries:
 			return flight.OverflowRow
-		case isLast || report.UserFrames([]uintptr{address[0], 0}) != nil:
+		case isLast || traceback.UserFrames([]uintptr{address[0], 0}) != nil:
 			answer = s.remember(slot, hash, s.learn(p, address, 1))
 		default:
 			answer = s.remember(slot, hash, ours)
@@ -115,8 +115,8 @@ func (s *sites) learn(p place, addresses []uintptr, depth int) (answer uint16) {
 		library := interpose.SiteOf(p.caller).Library
 		frames, words, depth, shown = []flight.Frame{{Function: library}}, []string{library}, min(depth+1, flight.DeepestStack), 4
 	}
-	report.EachUserFrame(slices.Concat(addresses, []uintptr{0}), func(function, file string, line int) {
-		short := report.NewFrame(function, file, line)
+	traceback.EachUserFrame(slices.Concat(addresses, []uintptr{0}), func(function, file string, line int) {
+		short := traceback.NewFrame(function, file, line)
 		frames, words = append(frames, flight.Frame{Function: function, File: file, Line: line}), append(words, short.Function+" "+short.Place)
 	})
 	if frames == nil && slices.Contains(addresses, 0) {

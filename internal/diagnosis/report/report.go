@@ -3,63 +3,24 @@
 package report
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 
-	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
-
-type identity struct{ rank, size int }
-
-var (
-	self      atomic.Pointer[identity]
-	program   atomic.Pointer[string]
-	reportDir atomic.Pointer[string]
-)
-
-func init() {
-	// Until Init, only the launcher knows who we are.
-	l := launcher.Current()
-	Identify(l.Rank, max(l.Size, l.Rank+1))
-}
-
-// Identify records this process's place in the world.
-func Identify(rank, size int) { self.Store(&identity{rank, size}) }
-
-// Rank returns this process's world rank.
-func Rank() int { return self.Load().rank }
-
-// Size returns the number of ranks in the world.
-func Size() int { return self.Load().size }
 
 // Prefix starts every report of this rank.
 func Prefix() string {
-	id, where := self.Load(), Host()
-	if name := Program(); name != "" {
+	where := Host()
+	if name := whoami.Program(); name != "" {
 		where += ", " + name
 	}
-	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", id.rank, id.size, where)
-}
-
-// NameProgram records which of the job's several programs this rank runs.
-func NameProgram(number int, name string) {
-	program.Store(new(fmt.Sprintf("program %d %q", number, name)))
-}
-
-// Program words this rank's program, or gives "" if the job has only one.
-func Program() string {
-	if name := program.Load(); name != nil {
-		return *name
-	}
-	return ""
+	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", whoami.Rank(), whoami.Size(), where)
 }
 
 // Host returns this host's name.
@@ -78,7 +39,7 @@ func Now() string { return time.Now().Format(TimeLayout) }
 func Format(cause string, stack []uintptr) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s\n", Prefix(), OneLine(cause))
-	frames, width := UserFrames(stack), 0
+	frames, width := traceback.UserFrames(stack), 0
 	for _, frame := range frames {
 		width = max(width, len(frame.Function))
 	}
@@ -91,7 +52,7 @@ func Format(cause string, stack []uintptr) string {
 // Panic words a recovered value. Call it from the deferred function,
 // while the frames that panicked are still on the stack.
 func Panic[V any](where string, value V) string {
-	return Format(fmt.Sprintf("panic%s: %v", where, value), Stack())
+	return Format(fmt.Sprintf("panic%s: %v", where, value), traceback.Stack())
 }
 
 // Warn prints one line under this rank's prefix.
@@ -111,29 +72,4 @@ func OneLine(text string) string {
 		}
 	}
 	return line.String()
-}
-
-// SaveTo makes Save write to dir. With "", Save does nothing. A later change of the working directory does not move it.
-func SaveTo(dir string) {
-	absolute, err := filepath.Abs(dir)
-	if dir != "" && err == nil {
-		dir = absolute
-	}
-	reportDir.Store(&dir)
-}
-
-// Save writes a report as a JSON file, since a launcher can lose the last output.
-func Save[R any](kind string, report R) {
-	dir := reportDir.Load()
-	if dir == nil || *dir == "" {
-		return
-	}
-	name := fmt.Sprintf("%s-%s-rank%d.json", kind, time.Now().UTC().Format("20060102T150405.000000"), Rank())
-	data, err := json.MarshalIndent(report, "", "  ")
-	if err == nil {
-		err = launcher.CreateFile(filepath.Join(*dir, name), append(data, '\n'))
-	}
-	if err != nil && !errors.Is(err, launcher.ErrLate) {
-		Warn("cannot save the report: " + err.Error())
-	}
 }

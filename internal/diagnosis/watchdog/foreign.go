@@ -7,7 +7,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // matchForeignCalls finds and marks the goroutine of each foreign call, by its Go line or else as the next that is in C.
@@ -18,7 +18,7 @@ func matchForeignCalls(seen []core.Observation, goroutines []*goroutine) map[*in
 			if o.Foreign == nil || !o.Foreign.InGo || matches[o.Foreign] != nil {
 				continue
 			}
-			trail := report.TrailOf(o.Stack)
+			trail := traceback.TrailOf(o.Stack)
 			i := slices.IndexFunc(goroutines, func(g *goroutine) bool {
 				return g.inForeignCode() && !g.inForeignCall && (!byLine || samePlaces(g.trail, trail))
 			})
@@ -30,8 +30,8 @@ func matchForeignCalls(seen []core.Observation, goroutines []*goroutine) map[*in
 	return matches
 }
 
-func samePlaces(a, b report.Trail) bool {
-	return slices.EqualFunc(a.Frames, b.Frames, func(x, y report.Frame) bool { return x.Place == y.Place })
+func samePlaces(a, b traceback.Trail) bool {
+	return slices.EqualFunc(a.Frames, b.Frames, func(x, y traceback.Frame) bool { return x.Place == y.Place })
 }
 
 // describeDeferral says where a goroutine whose deferred call waits in foreign code began to return or to panic.
@@ -44,6 +44,6 @@ func describeDeferral(call *interpose.Call, g *goroutine) (a hang.Activity, defe
 	if deferral == caller.NotDeferred {
 		return a, false
 	}
-	from := report.Caller(call.Stack[deferral:])
+	from := traceback.Caller(call.Stack[deferral:])
 	return hang.Activity{Kind: hang.Idle, Op: "in a deferred call, returning from", Function: from.Function, Place: from.Place}, true
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 )
 
 // goroutine is one that runs the user's code.
@@ -16,12 +16,12 @@ type goroutine struct {
 	// inner is the innermost function outside Go's runtime.
 	inner       string
 	innerIsOurs bool
-	frame       report.Frame
-	trail       report.Trail
+	frame       traceback.Frame
+	trail       traceback.Trail
 	// first says that it is the goroutine of main.
 	first bool
 	// panicked is where it panicked, if it is running deferred calls for that.
-	panicked report.Frame
+	panicked traceback.Frame
 	// awaiting says that it waits for requests, and delegating for a call on a goroutine of ours.
 	awaiting, delegating bool
 	unreadable           bool
@@ -53,7 +53,7 @@ func parseGoroutine(lines []string) *goroutine {
 		g.state = match[1]
 	}
 	// fallback stands in if no frame is the program's own.
-	var fallback report.Frame
+	var fallback traceback.Frame
 	inPanic := false
 	for i := 1; i+1 < len(lines); i++ {
 		where, isFrame := strings.CutPrefix(lines[i+1], "\t")
@@ -64,13 +64,13 @@ func parseGoroutine(lines []string) *goroutine {
 		if creator, isLast := strings.CutPrefix(lines[i], "created by "); isLast {
 			// After "go c.Barrier()", nothing else tells that the goroutine is the user's.
 			function, _, _ := strings.Cut(creator, " in goroutine ")
-			if fallback.Function == "" && g.ours != "" && report.IsUsers(function, file) && !report.IsStandard(function, file) {
-				fallback = report.NewFrame(function, file, line)
+			if fallback.Function == "" && g.ours != "" && traceback.IsUsers(function, file) && !traceback.IsStandard(function, file) {
+				fallback = traceback.NewFrame(function, file, line)
 			}
 			break
 		}
 		function := lines[i][:max(strings.LastIndex(lines[i], "("), 0)]
-		isStandard, isOurs, isUsers := report.IsStandard(function, file), report.IsOurs(function, file), report.IsUsers(function, file)
+		isStandard, isOurs, isUsers := traceback.IsStandard(function, file), traceback.IsOurs(function, file), traceback.IsUsers(function, file)
 		if g.inner == "" && (!isStandard && !strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "testing.")) {
 			g.inner, g.innerIsOurs = function, isOurs
 		}
@@ -78,7 +78,7 @@ func parseGoroutine(lines []string) *goroutine {
 		if isUsers && !isStandard {
 			g.trail.Add(function, file, line)
 			if inPanic && g.panicked.Function == "" {
-				g.panicked = report.NewFrame(function, file, line)
+				g.panicked = traceback.NewFrame(function, file, line)
 			}
 		}
 		switch {
@@ -88,12 +88,12 @@ func parseGoroutine(lines []string) *goroutine {
 			g.awaiting = g.awaiting || strings.HasSuffix(function, "core.KeepWaiting") || strings.HasSuffix(function, "core.KeepPolling")
 			g.delegating = g.delegating || strings.HasSuffix(function, "core.awaitOrGiveUp") || strings.HasSuffix(function, "core.RunUntilReleased")
 			g.arguments = append(g.arguments, strings.FieldsFunc(lines[i][len(function):], func(r rune) bool { return strings.ContainsRune("(){}?, ", r) })...)
-			fallback = report.Frame{} // What we call is not the user's.
+			fallback = traceback.Frame{} // What we call is not the user's.
 		case !isUsers:
 		case !isStandard:
-			g.frame = report.NewFrame(function, file, line)
+			g.frame = traceback.NewFrame(function, file, line)
 		case g.ours == "":
-			fallback = report.NewFrame(function, file, line)
+			fallback = traceback.NewFrame(function, file, line)
 		}
 	}
 	if g.frame.Function == "" {
@@ -148,7 +148,7 @@ func (g *goroutine) locate(a *hang.Activity) {
 	a.Function, a.Place = g.frame.Function, g.frame.Place
 }
 
-func locate(a *hang.Activity, trail report.Trail) {
+func locate(a *hang.Activity, trail traceback.Trail) {
 	var callers []string
 	for i, frame := range trail.Frames {
 		if i == 0 {

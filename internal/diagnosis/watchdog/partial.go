@@ -8,9 +8,10 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // Some ranks can deadlock while others go on, or while their own other goroutines do. Such
@@ -55,7 +56,7 @@ func answerOnStalls(_ int, q stallQuestion) (s hang.Snapshot) {
 
 // describeStalls leaves out the waits that may be a listener's, or that the rank may yet end by itself.
 func describeStalls(q stallQuestion) hang.Snapshot {
-	s, rank, waits := hang.Snapshot{Quiet: quiet()}, report.Rank(), stalledWaits(q.Limit)
+	s, rank, waits := hang.Snapshot{Quiet: quiet()}, whoami.Rank(), stalledWaits(q.Limit)
 	for _, position := range core.Positions() {
 		s.AddPosition(rank, position)
 	}
@@ -72,7 +73,7 @@ func describeStalls(q stallQuestion) hang.Snapshot {
 	inForeignCalls := matchForeignCalls(waits, goroutines)
 	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
 	for _, o := range waits {
-		locate(&o.Activity, report.TrailOf(o.Stack))
+		locate(&o.Activity, traceback.TrailOf(o.Stack))
 		inMain := slices.ContainsFunc(goroutines, func(g *goroutine) bool { return g.first && g.awaiting && g.frame.Place == o.Place })
 		if i := bestMatch(goroutines, o); i >= 0 {
 			goroutines[i].locate(&o.Activity)

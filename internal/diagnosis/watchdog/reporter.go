@@ -7,6 +7,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
@@ -71,7 +72,7 @@ func (e surveyResult) report(headline string) string {
 	found := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
 	found.Dead, found.Time = hang.RanksOf(event.Dead()...), report.Now()
 	found.Foreign = hang.RanksIn(peerlist.Foreign())
-	report.Save("hang", found)
+	reportfile.Save("hang", found)
 	return found.String()
 }
 

@@ -9,15 +9,17 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/event"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
 func describeRank(stacks bool) (s hang.Snapshot) {
 	defer seal(&s)
-	rank := report.Rank()
+	rank := whoami.Rank()
 	for _, position := range core.Positions() {
 		s.AddPosition(rank, position)
 	}
@@ -51,7 +53,7 @@ func seal(s *hang.Snapshot) {
 	s.Bound()
 	hosts := []string{report.Host()}
 	for i := range s.Groups {
-		s.Groups[i].Hosts, s.Groups[i].Program = hosts, report.Program()
+		s.Groups[i].Hosts, s.Groups[i].Program = hosts, whoami.Program()
 	}
 }
 
@@ -75,7 +77,7 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 	}
 	others := slices.DeleteFunc(slices.Clone(goroutines), func(g *goroutine) bool { return g.inForeignCall })
 	for _, o := range seen {
-		locate(&o.Activity, report.TrailOf(o.Stack))
+		locate(&o.Activity, traceback.TrailOf(o.Stack))
 		if i := bestMatch(others, o); i >= 0 {
 			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)

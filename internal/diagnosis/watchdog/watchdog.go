@@ -21,6 +21,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 const (
@@ -203,7 +204,7 @@ func (c *suspicion) tick() {
 	since, asker := time.Since(clock.asked), clock.asker
 	clock.Unlock()
 	// Where the last reporter has the same reason, its own timer comes first.
-	if asker != report.Rank() && !finishing.Load() {
+	if asker != whoami.Rank() && !finishing.Load() {
 		cadence += 2 * longestTick
 	}
 	if since >= cadence && time.Since(c.told) >= cadence {

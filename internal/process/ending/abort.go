@@ -11,8 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // Termination is why a job ends, and with which status.
@@ -76,7 +78,7 @@ func (v Termination) Abort() {
 		v.leaveWithSentinel()
 	}
 	if isHeld || v.Shared {
-		wait := turnOf(report.Rank())
+		wait := turnOf(whoami.Rank())
 		if relay := abortFuncs.Load().Relay; relay != nil && relay(v) {
 			wait += deadline.Relay
 		}
@@ -91,7 +93,7 @@ func (v Termination) ReportAndAbort() {
 	v.callEndHook(false)
 	status := v.Cause.Status()
 	claimReport()
-	report.Save("abort", struct {
+	reportfile.Save("abort", struct {
 		Status int    `json:"status"`
 		Text   string `json:"text"`
 		Time   string `json:"time"`
@@ -121,7 +123,7 @@ func Die(cause exit.Cause, text, actor string, die func(status int)) {
 	becomeAborting()
 	Termination{cause, text, actor, false}.callEndHook(true)
 	claimReport()
-	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, report.Rank(), report.Now())
+	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, whoami.Rank(), report.Now())
 	drainOutput()
 	die(cause.Status())
 }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // MostReports bounds the reports of a job in which many ranks fail. In a job of
@@ -19,7 +19,7 @@ func Held() *Termination { return held.Load() }
 
 // mayBeOneOfMany tells whether a rank's own termination is held back. After a crash, the report is out and the library may be stuck.
 func (v Termination) mayBeOneOfMany() bool {
-	return !v.Shared && v.Report != "" && report.Size() > MostReports && abortFuncs.Load().EndJob != nil
+	return !v.Shared && v.Report != "" && whoami.Size() > MostReports && abortFuncs.Load().EndJob != nil
 }
 
 // leaveWithSentinel has the report's first line said if the program exits before the rest is out.

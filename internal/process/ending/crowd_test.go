@@ -9,14 +9,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 func TestAFailureThatNoRankTakesIsStillReported(t *testing.T) {
 	status, output := inProcess(t, func() {
 		synctest.Test(t, func(*testing.T) {
-			report.Identify(99_999, 100_000)
+			whoami.Identify(99_999, 100_000)
 			SetAbortFuncs(AbortFuncs{EndJob: os.Exit, Relay: func(Termination) bool { println("relayed"); return true }})
 			go AbortTogether(exit.Hang, "the effect\n", "a test")
 			time.Sleep(5 * time.Second)

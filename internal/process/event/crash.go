@@ -14,9 +14,11 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // WatchCrashes reports the given fatal signals, and panics that nobody recovers.
@@ -67,9 +69,9 @@ func reportCrash(sig syscall.Signal, frames []native.CFrame) {
 	}
 	fmt.Fprintf(&text, "\n%s\n", Goroutines())
 	fmt.Fprint(os.Stderr, text.String())
-	report.Save("crash", map[string]string{"text": text.String(), "time": report.Now(), "host": report.Host()})
+	reportfile.Save("crash", map[string]string{"text": text.String(), "time": report.Now(), "host": report.Host()})
 	native.RunEarlierHandler()
-	Crash(exit.ByCrash.WithSignal(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), report.Rank()))
+	Crash(exit.ByCrash.WithSignal(sig), "", fmt.Sprintf("%s on rank %d", unix.SignalName(sig), whoami.Rank()))
 }
 
 // Crash prints text. It aborts the job, or inside a recovery ends this rank alone.

@@ -14,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // One rank's forgiveness counts for the whole job. The lowest live rank asks for
@@ -37,11 +38,11 @@ var checkedDeaths sync.Map
 
 // IsLowestAlive tells whether all peers below this rank are dead. With peers=off it goes by all ranks.
 func IsLowestAlive() bool {
-	dead, below := slices.DeleteFunc(Dead(), peerlist.Foreign().Has), report.Rank()
+	dead, below := slices.DeleteFunc(Dead(), peerlist.Foreign().Has), whoami.Rank()
 	if peers := peerlist.Peers(); peers != nil {
-		below = peers.Index(report.Rank())
+		below = peers.Index(whoami.Rank())
 	}
-	deadBelow, _ := slices.BinarySearch(dead, report.Rank())
+	deadBelow, _ := slices.BinarySearch(dead, whoami.Rank())
 	return deadBelow == below
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // WatchForeignEnds ends the job if a foreign rank ends badly while this one waits in MPI_Finalize, which under ULFM
@@ -36,7 +37,7 @@ func WatchForeignEnds() (check func()) {
 		defer close(stopped)
 		for !returnsWithin(deadline.News) {
 			// A rank that has exited after its own MPI_Finalize has let ours return too, though in a large job not at once.
-			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(report.Size())) {
+			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(whoami.Size())) {
 				abortForLateEnd(ends)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 	"github.com/mpiguard/mpiguard/internal/process/wire"
 )
 
@@ -66,7 +67,7 @@ func takeBatch() (b batch, more bool) {
 	if outbox.sending = len(outbox.failures) > 0; !outbox.sending {
 		return b, false
 	}
-	b = batch{report.Rank(), outbox.serial, report.Prefix(), outbox.failures}
+	b = batch{whoami.Rank(), outbox.serial, report.Prefix(), outbox.failures}
 	outbox.failures = nil
 	outbox.serial++
 	outboxRoom.Broadcast()
@@ -152,7 +153,7 @@ func (b batch) events() []Event {
 }
 
 func defaultHandler() string {
-	return fmt.Sprintf("the default event handler of rank %d", report.Rank())
+	return fmt.Sprintf("the default event handler of rank %d", whoami.Rank())
 }
 
 // AwaitOwn waits a moment for the handlers to get through the notices that this rank has sent.

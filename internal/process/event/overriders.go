@@ -15,6 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // reviewInterval is how often a rank looks at its signal handlers.
@@ -43,7 +44,7 @@ func warnOfOverriders(overriders []signalOverrider) {
 			outcome = "Go has what it needs again, but that was seen only afterwards, and a signal could have ended the job; turn the library's handlers off"
 		}
 		culprit := t.Library
-		if t.Rank != report.Rank() {
+		if t.Rank != whoami.Rank() {
 			culprit = fmt.Sprintf("on rank %d, %s", t.Rank, t.Library)
 		}
 		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(t.Signals, ", "), outcome))
@@ -68,7 +69,7 @@ func review(known map[string]signalOverrider) {
 		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
 		if _, old := known[library]; !old {
 			t := fresh[library]
-			fresh[library] = signalOverrider{library, report.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+			fresh[library] = signalOverrider{library, whoami.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
 		}
 	}
 	if len(fresh) == 0 {
@@ -77,7 +78,7 @@ func review(known map[string]signalOverrider) {
 	maps.Copy(known, fresh)
 	// A notice can be dropped as the echo of another, so each has the whole list.
 	overriders := slices.Collect(maps.Values(known))
-	if report.Rank() == 0 {
+	if whoami.Rank() == 0 {
 		warnOfOverriders(overriders)
 	} else if peer.Running() {
 		overridersNotice.Tell(overriders)

@@ -15,6 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // received holds the time at which each signal last came.
@@ -72,7 +73,7 @@ func watchSignals() (stop func()) {
 // onSignal keeps in firsts when each signal that asks the job to end first came.
 func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 	err := fmt.Errorf("received %s", unix.SignalName(sig))
-	e := Event{Kind: Signaled, Source: report.Rank(), Signal: sig, Err: err, unhandled: func() {}}
+	e := Event{Kind: Signaled, Source: whoami.Rank(), Signal: sig, Err: err, unhandled: func() {}}
 	received[sig].Store(new(time.Now()))
 	if sig == unix.SIGUSR1 {
 		e.unhandled = queue.Status

@@ -1,4 +1,5 @@
-package group
+// Package causes looks through a tree of errors, to decide which rank reports it and whether it is a first cause.
+package causes
 
 import (
 	"errors"

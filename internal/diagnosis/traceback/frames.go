@@ -1,4 +1,5 @@
-package report
+// Package traceback takes a goroutine's stack, and tells the user's frames from ours and from Go's own.
+package traceback
 
 import (
 	"fmt"
@@ -82,7 +83,7 @@ func EachUserFrame(stack []uintptr, visit func(function, file string, line int))
 // root is the folder of this library's sources, as stacks spell it.
 var root = func() string {
 	_, file, _, _ := runtime.Caller(0)
-	return strings.TrimSuffix(file, "internal/diagnosis/report/frames.go")
+	return strings.TrimSuffix(file, "internal/diagnosis/traceback/frames.go")
 }()
 
 // inlinedClosure matches a closure that bears the name of the function into which its own was inlined.

@@ -1,4 +1,4 @@
-package report
+package traceback
 
 import (
 	"runtime"
@@ -44,7 +44,7 @@ func TestThisBuildKnowsItsFrames(t *testing.T) {
 		frame, more = frames.Next()
 		standard[frame.Function] = IsStandard(frame.Function, frame.File)
 	}
-	assert.Equal(t, map[string]bool{module + "internal/diagnosis/report.TestThisBuildKnowsItsFrames": false, "testing.tRunner": true, "runtime.goexit": true}, standard)
+	assert.Equal(t, map[string]bool{module + "internal/diagnosis/traceback.TestThisBuildKnowsItsFrames": false, "testing.tRunner": true, "runtime.goexit": true}, standard)
 }
 
 func TestFunctionsOfTheProgram(t *testing.T) {
