@@ -23,7 +23,7 @@ func refuse(class errhandler.Class, format string, args ...any) error {
 	return &errhandler.Error{Class: class, Err: fmt.Errorf(format, args...)}
 }
 
-// docs/checkpoints.md describes the format.
+// docs/formats.md describes the format.
 const (
 	// Magic starts every checkpoint.
 	Magic         = "MPIGCKPT"

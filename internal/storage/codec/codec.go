@@ -1,5 +1,5 @@
 // Package codec turns users' Go values into bytes and back. A value arrives deeply equal to the one that left, with
-// its floats' bits and its shared pointers, or the call fails with ErrType. docs/values.md has the rules and the format.
+// its floats' bits and its shared pointers, or the call fails with ErrType. docs/values.md has the rules, and docs/formats.md the format.
 package codec
 
 import (
