@@ -74,7 +74,7 @@ func about(path string, err error) error {
 	return fmt.Errorf("%q: %w", path, err)
 }
 
-// eachCheckpoint goes on after a fault, so that a damaged generation does not hide the others.
+// eachCheckpoint runs action on the file, or on each generation of a series. It goes on after a fault, so that a damaged generation does not hide the others.
 func eachCheckpoint(path string, action func(path string, r *checkpointfile.Reader) (faults []error)) (status int, err error) {
 	files, isSeries, err := checkpointsAt(path)
 	for i, file := range files {

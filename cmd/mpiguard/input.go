@@ -37,6 +37,7 @@ func (in *input) isWhole() bool {
 	return in.dropped == 0
 }
 
+// fromTheStart returns the standard input for a new attempt. Call release once that is over.
 func (in *input) fromTheStart() (stdin *os.File, release func(), err error) {
 	if in.isFile {
 		_, err = os.Stdin.Seek(in.start, io.SeekStart)
@@ -67,16 +68,18 @@ type replay struct {
 }
 
 func (r *replay) Read(p []byte) (int, error) {
-	if n, err := r.readKept(p); n > 0 || err != nil {
+	n, err := r.readKept(p)
+	if n > 0 || err != nil {
 		return n, err
 	}
 	r.reading.Lock()
 	defer r.reading.Unlock()
 	// An earlier attempt's reader may have added some meanwhile.
-	if n, err := r.readKept(p); n > 0 || err != nil {
+	n, err = r.readKept(p)
+	if n > 0 || err != nil {
 		return n, err
 	}
-	n, err := os.Stdin.Read(p)
+	n, err = os.Stdin.Read(p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if n > 0 && !r.over && len(r.kept)+n > r.limit {

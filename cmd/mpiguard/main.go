@@ -60,7 +60,8 @@ func dispatch(args []string) (status int, err error) {
 	if len(args) == 0 {
 		return 0, usageError{errors.New("name a command")}
 	}
-	switch command := commandOf(args[0]); command {
+	command := commandOf(args[0])
+	switch command {
 	case "checkpoint":
 		return checkpoint(args[1:])
 	case "run":
@@ -89,7 +90,8 @@ var errVersion = errors.New("the version is asked for")
 // version is the module's, which Go derives from the commit in a checkout.
 func version() string {
 	module := "(devel)"
-	if info, known := debug.ReadBuildInfo(); known && info.Main.Version != "" {
+	info, known := debug.ReadBuildInfo()
+	if known && info.Main.Version != "" {
 		module = info.Main.Version
 	}
 	return fmt.Sprintf("mpiguard %s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
@@ -120,7 +122,8 @@ func parseAround(flags *flag.FlagSet, args []string) (operands []string, err err
 			return nil, err
 		}
 		rest := flags.Args()
-		if taken := len(args) - len(rest); len(rest) == 0 || taken > 0 && args[taken-1] == "--" {
+		taken := len(args) - len(rest)
+		if len(rest) == 0 || taken > 0 && args[taken-1] == "--" {
 			return append(operands, rest...), nil
 		}
 		operands, args = append(operands, rest[0]), rest[1:]

@@ -11,6 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
+// read is the commands report, profile and trace, which all read the records of one job.
 func read(command string, args []string) error {
 	flags := newFlags()
 	name, asJSON := flags.String("job", "", ""), flags.Bool("json", false, "")
@@ -63,7 +64,7 @@ func checkReadable(job flight.Job, size int, faults []string) error {
 	return nil
 }
 
-// readProfile also writes it for pprof, if a path is given.
+// readProfile returns the job's profile, and also writes it for pprof if a path is given.
 func readProfile(job flight.Job, pprof *string) (flight.Profile, error) {
 	p := job.Profile()
 	if err := checkReadable(job, p.Size, p.Faults); err != nil {
@@ -84,6 +85,7 @@ func readProfile(job flight.Job, pprof *string) (flight.Profile, error) {
 	return p, nil
 }
 
+// pick returns the latest job in dir whose name begins with name, and all the other jobs.
 func pick(dir, name string) (job flight.Job, others []flight.Job, err error) {
 	jobs, err := flight.Jobs(dir)
 	if err != nil {

@@ -17,20 +17,21 @@ import (
 // jobResult is how a job, or a whole attempt, has ended.
 type jobResult struct {
 	status int
-	// failed says that a job has, whatever the status, and stopped that it was asked to.
+	// failed says that a job has failed, whatever the status, and stopped that it was asked to stop.
 	failed, stopped bool
-	// curable says that another attempt may end better, and saved that this one has got further.
-	curable, saved bool
+	// worthRestart says that another attempt may end better, and saved that this one has got further.
+	worthRestart, saved bool
 	// deaths holds the rank that died first in each job that has lost one, or flight.UnknownRank.
 	deaths []int
 }
 
-func (v jobResult) firstDeath() int {
-	switch len(v.deaths) {
+// firstDeath returns the rank to blame for the attempt, which is unknown if several jobs have lost one.
+func (result jobResult) firstDeath() int {
+	switch len(result.deaths) {
 	case 0:
 		return flight.NoDeath
 	case 1:
-		return v.deaths[0]
+		return result.deaths[0]
 	}
 	return flight.UnknownRank
 }
@@ -43,15 +44,16 @@ func (a *attempt) classify(recorded bool) jobResult {
 		jobs = a.run.Jobs()
 	}
 	var all, last jobResult
-	if !recorded {
+	switch {
+	case !recorded:
 		say("going by the command's status of %d alone, since the folder %s does not answer", a.status, a.run.Dir)
 		all = resultOfStatus(a.status)
 		last = all
-	} else if a.run.DiedInInit() {
+	case a.run.DiedInInit():
 		say("a rank has died within Init")
-		all = jobResult{failed: true, curable: true}
+		all = jobResult{failed: true, worthRestart: true}
 		last = jobResult{status: max(a.status, 1)}
-	} else if len(jobs) == 0 {
+	case len(jobs) == 0:
 		all = a.byStatus("there is no record of the job")
 		last = all
 	}
@@ -59,7 +61,7 @@ func (a *attempt) classify(recorded bool) jobResult {
 		isLast := i == len(jobs)-1
 		a.direct = a.direct || isLast && job.LauncherOn(report.Host()) == a.process.PID
 		last = a.classifyJob(job.SummarizeEnded(), isLast, isLast && a.direct && !a.commandWasEnded())
-		all.failed, all.stopped, all.curable = all.failed || last.failed, all.stopped || last.stopped, all.curable || last.curable
+		all.failed, all.stopped, all.worthRestart = all.failed || last.failed, all.stopped || last.stopped, all.worthRestart || last.worthRestart
 		all.deaths = append(all.deaths, last.deaths...)
 	}
 	if exit.SignalOf(a.status) == unix.SIGPIPE {
@@ -72,11 +74,12 @@ func (a *attempt) classify(recorded bool) jobResult {
 	if a.commandWasEnded() && a.stopped != 0 {
 		all.status, all.failed = exit.StatusOf(a.stopped), true
 	}
-	all.curable = all.curable && all.status != 0 && !all.stopped && !a.commandWasStopped()
+	all.worthRestart = all.worthRestart && all.status != 0 && !all.stopped && !a.commandWasStopped()
 	return all
 }
 
-// classifyJob is told whether the command's status may be this job's, as the last one's may, and whether it is that for certain.
+// classifyJob prints the summary of a job that has failed, and decides whether a restart can help.
+// With isLast the command's status may be this job's, and with hasStatus it is that for certain.
 func (a *attempt) classifyJob(s flight.Summary, isLast, hasStatus bool) jobResult {
 	unrepaired := len(s.Dead) > 0 && !s.Repaired
 	if s.Outcome == flight.Succeeded && len(s.Incomplete) > 0 && hasStatus && a.status != 0 && !s.ExitedLater {
@@ -93,9 +96,10 @@ func (a *attempt) classifyJob(s flight.Summary, isLast, hasStatus bool) jobResul
 	// Ranks finish together, so if one has, a silent one has only lost its recorder.
 	case s.Outcome == flight.Succeeded || s.Outcome == flight.Silence && s.Finished > 0 && (a.status == 0 || !hasStatus):
 		// A launcher that kills a rank's sentinel with it leaves only its own status to tell.
-		if sig := exit.SignalOf(a.status); hasStatus && !s.ExitedLater && isDeadly(sig) {
+		sig := exit.SignalOf(a.status)
+		if hasStatus && !s.ExitedLater && isDeadly(sig) {
 			say("a rank has died after Finalize, of %s", unix.SignalName(sig))
-			return jobResult{status: a.status, failed: true, curable: true}
+			return jobResult{status: a.status, failed: true, worthRestart: true}
 		}
 		return jobResult{}
 	}
@@ -107,16 +111,16 @@ func (a *attempt) classifyJob(s flight.Summary, isLast, hasStatus bool) jobResul
 		status = a.status
 	}
 	a.isRank = a.isRank || s.Size == 1 && first.PID == a.process.PID
-	v := jobResult{status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped}
+	result := jobResult{status: cmp.Or(first.Status, status, 1), failed: true, stopped: s.Outcome == flight.Stopped}
 	switch {
 	// A crash of Go's runtime would come again, but a later attempt can give up the task that causes it.
 	case s.Outcome == flight.Error && first.Journalled && first.CrashedInGo(), s.Outcome == flight.Death && !exitedOnPurpose(first, status):
-		v.deaths = []int{first.Rank}
+		result.deaths = []int{first.Rank}
 	case s.Outcome == flight.Silence && !exitedOnPurpose(first, status):
-		v.deaths = []int{flight.UnknownRank}
+		result.deaths = []int{flight.UnknownRank}
 	}
-	v.curable = s.Outcome == flight.Hang || v.deaths != nil
-	return v
+	result.worthRestart = s.Outcome == flight.Hang || result.deaths != nil
+	return result
 }
 
 // exitedOnPurpose tells log.Fatal from a death, given the launcher's status or 0. Where nobody can, it takes it for a death.
@@ -132,6 +136,7 @@ func (a *attempt) commandWasStopped() bool {
 	return !a.commandWasEnded() && (a.signal == unix.SIGKILL && !a.isRank || exit.AsksToStop(a.signal) || exit.SignalOf(a.status) == unix.SIGPIPE)
 }
 
+// isDeadly tells a signal that kills a rank from one by which a user or a scheduler ends the job.
 func isDeadly(sig syscall.Signal) bool {
 	return sig != 0 && !exit.AsksToStop(sig) && sig != unix.SIGXCPU
 }
@@ -144,15 +149,16 @@ func signalOf(status int) syscall.Signal {
 	return exit.SignalOf(status)
 }
 
+// byStatus classifies by the status alone, and says which records are lacking.
 func (a *attempt) byStatus(lack string) jobResult {
 	say("going by the launcher's status of %d alone, since %s in %s; the recorder may be off, the hosts may not share that folder, or Init was not reached", a.status, lack, a.run.Dir)
 	return resultOfStatus(a.status)
 }
 
 func resultOfStatus(status int) jobResult {
-	v := jobResult{status: status, failed: status != 0, curable: status == exit.Hang.Status()}
+	result := jobResult{status: status, failed: status != 0, worthRestart: status == exit.Hang.Status()}
 	if isDeadly(signalOf(status)) {
-		v.curable, v.deaths = true, []int{flight.UnknownRank}
+		result.worthRestart, result.deaths = true, []int{flight.UnknownRank}
 	}
-	return v
+	return result
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	defaultRestarts = 3
-	// earnedFactor bounds the restarts of a job that keeps saving, as a multiple of -restarts.
-	earnedFactor = 5
+	// mostRestartsFactor bounds the restarts of a job that keeps saving, as a multiple of -restarts.
+	mostRestartsFactor = 5
 )
 
 func run(args []string) (status int, err error) {
@@ -55,32 +55,32 @@ func run(args []string) (status int, err error) {
 	return last.status, err
 }
 
-// runAttempts returns the result on the last one.
+// runAttempts runs the command until no restart is needed or left, and returns the result of the last attempt.
 func (s *supervisor) runAttempts(dir string) (jobResult, error) {
 	allowed := s.restarts
 	for run := (flight.Run{Dir: dir, ID: rand.Text()[:8], Attempt: 1}); ; run.Attempt++ {
-		v, err := s.attempt(run)
+		result, err := s.attempt(run)
 		if err != nil {
 			return jobResult{status: startStatus(err)}, err
 		}
-		if v.saved && allowed/earnedFactor < s.restarts {
+		if result.saved && allowed/mostRestartsFactor < s.restarts {
 			allowed++
 		}
 		switch {
-		case !v.curable || s.askedToStop():
-			return v, nil
+		case !result.worthRestart || s.askedToStop():
+			return result, nil
 		case run.Attempt > allowed:
-			say("no restart is left after %d attempts (status %d)", run.Attempt, v.status)
-			return v, nil
+			say("no restart is left after %d attempts (status %d)", run.Attempt, result.status)
+			return result, nil
 		case !s.input.isWhole():
 			say("the job cannot start again, since it has taken more than the %d MiB of standard input that are kept; redirect that from a file", inputLimit>>20)
-			return v, nil
+			return result, nil
 		}
 		say("starting the job again, as attempt %d of %d", run.Attempt+1, uint(allowed)+1)
 	}
 }
 
-// reportDir supplies one in the working folder, which the hosts most likely share.
+// reportDir returns the setting report_dir. If that is empty, it supplies a new folder in the working one, which the hosts most likely share.
 func reportDir() (dir string, supplied bool, err error) {
 	settings, _, err := param.Load(nil)
 	if err != nil {
@@ -88,7 +88,8 @@ func reportDir() (dir string, supplied bool, err error) {
 	}
 	dir, supplied = settings.ReportDir, settings.ReportDir == ""
 	if supplied {
-		if dir, err = os.MkdirTemp(".", "mpiguard-reports-"); err != nil {
+		dir, err = os.MkdirTemp(".", "mpiguard-reports-")
+		if err != nil {
 			dir, err = os.MkdirTemp("", "mpiguard-reports-")
 		}
 	}
@@ -99,7 +100,7 @@ func reportDir() (dir string, supplied bool, err error) {
 	return dir, supplied, err
 }
 
-// startStatus is a shell's, for a command that cannot be started.
+// startStatus returns the status that a shell gives for a command that cannot be started.
 func startStatus(err error) int {
 	if errors.Is(err, os.ErrPermission) {
 		return 126

@@ -43,6 +43,7 @@ func newDelivery() delivery {
 	}
 }
 
+// noteLaunchers lists the launchers, and notes when each was first seen.
 func (a *attempt) noteLaunchers() []launcher.State {
 	launchers := a.launchers()
 	for _, l := range launchers {
@@ -69,6 +70,7 @@ func postSignals(run flight.Run, toPost <-chan []syscall.Signal, taken chan<- in
 	}
 }
 
+// receive handles a signal that this process has got. A second stop cuts the grace short.
 func (a *attempt) receive(sig syscall.Signal) {
 	if a.taken >= len(a.posted) {
 		a.untakenSince = time.Now()
@@ -106,7 +108,7 @@ func (a *attempt) pass(sig syscall.Signal) {
 	}
 }
 
-// warnScript serves a script that has a trap for the warning, as to submit the next job.
+// warnScript passes a warning to a script that has a trap for it, as one does that submits the next job.
 func (a *attempt) warnScript(sig syscall.Signal) {
 	// A process that catches even VTALRM catches them all: to pass them on to the launcher,
 	// or, in bash with a trap on EXIT, to run that and die. To timeout, ALRM means that time is up.
@@ -125,7 +127,7 @@ func (a *attempt) untaken(p launcher.Process) syscall.Signal {
 	return rest[max(slices.IndexFunc(rest, exit.AsksToStop), 0)]
 }
 
-// signalUntaken falls back on real signals.
+// signalUntaken sends real signals for those that no rank has taken from the folder in time.
 func (a *attempt) signalUntaken(launchers []launcher.State) {
 	if a.taken >= len(a.posted) || time.Since(a.untakenSince) < deadline.Receipt {
 		return
@@ -154,7 +156,7 @@ func (a *attempt) signalLauncher(l launcher.State) {
 	a.sent[l.Process] = len(a.posted)
 	sig, target := asked, l.Process
 	if isWarning {
-		sig, target = unix.SIGUSR1, relayOfWarnings(l) // Of the warnings, only USR1 is passed on by every launcher.
+		sig, target = unix.SIGUSR1, forwarderOfWarnings(l) // Of the warnings, only USR1 is passed on by every launcher.
 	}
 	outcome := "the launcher gets no signal instead, which could kill it or ranks that are no Go programs"
 	if target.Alive() {
@@ -165,9 +167,9 @@ func (a *attempt) signalLauncher(l launcher.State) {
 		unix.SignalName(asked), a.run.Dir, outcome)
 }
 
-// relayOfWarnings returns the process that can pass USR1 on without harm, if there is
+// forwarderOfWarnings returns the process that can pass USR1 on without harm, if there is
 // one. A launcher that is a script dies of the signal, unlike the program inside.
-func relayOfWarnings(l launcher.State) launcher.Process {
+func forwarderOfWarnings(l launcher.State) launcher.Process {
 	for _, p := range append([]launcher.State{l}, l.Descendants()...) {
 		waitsForIt := p.Name == "srun" // It has no handler, and takes its signals by sigwait.
 		if launcher.IsProgram(p.Name) && (waitsForIt || p.Catches(unix.SIGUSR1)) && p.StartsGoPrograms() {

@@ -47,7 +47,7 @@ func (s *supervisor) prepare() error {
 	return adoptOrphans()
 }
 
-// askedToStop also takes the signals that have come while there was no attempt.
+// askedToStop tells whether a stop has come. It first takes the signals that have come while there was no attempt.
 func (s *supervisor) askedToStop() bool {
 	for len(s.signals) > 0 {
 		s.remember((<-s.signals).(syscall.Signal))
@@ -55,6 +55,7 @@ func (s *supervisor) askedToStop() bool {
 	return s.stopped != 0
 }
 
+// remember keeps a warning or a stop, so that later attempts get it too.
 func (s *supervisor) remember(sig syscall.Signal) {
 	if slices.Contains(exit.EventSignals, sig) {
 		s.posted = append(s.posted, sig)
@@ -85,6 +86,7 @@ type attempt struct {
 	signal syscall.Signal
 }
 
+// attempt runs the command once. It returns an error only if that cannot be started.
 func (s *supervisor) attempt(run flight.Run) (jobResult, error) {
 	defer run.Remove()
 	run.Post(s.posted)
@@ -107,18 +109,25 @@ func (s *supervisor) attempt(run flight.Run) (jobResult, error) {
 		process: command.Process, direct: launcher.IsProgram(filepath.Base(s.command[0])),
 	}
 	a.watch(cmd)
+	result := a.finish(cmd)
+	s.deaths = append(s.deaths, result.firstDeath())
+	return result, nil
+}
+
+// finish classifies an attempt whose command has ended, and clears away its processes so that another can start.
+func (a *attempt) finish(cmd *exec.Cmd) jobResult {
 	a.status = cmd.ProcessState.ExitCode()
-	if wait := cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
+	wait := cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if wait.Signaled() {
 		a.status, a.signal = exit.StatusOf(wait.Signal()), wait.Signal()
 	}
 	a.finishEndings()
-	v := a.classify(a.awaitLastWords())
-	if v.failed {
+	result := a.classify(a.awaitFinalRecords())
+	if result.failed {
 		a.endLeftovers()
 	}
-	v.saved = run.Saved()
-	s.deaths = append(s.deaths, v.firstDeath())
-	return v, nil
+	result.saved = a.run.Saved()
+	return result
 }
 
 // watch returns once the command has ended, and every launcher that it has started.
@@ -127,8 +136,8 @@ func (a *attempt) watch(cmd *exec.Cmd) {
 	exited, over := make(chan struct{}), make(chan struct{})
 	defer close(over)
 	go func() { _ = cmd.Wait(); close(exited) }()
-	sights, taken := make(chan sight), make(chan int)
-	go lookAtRecords(a.run, sights, over)
+	states, taken := make(chan recordState), make(chan int)
+	go pollRecords(a.run, states, over)
 	go postSignals(a.run, a.toPost, taken, over)
 	for ticks := time.Tick(deadline.Look); exited != nil || len(a.launchers()) > 0; {
 		select {
@@ -136,7 +145,7 @@ func (a *attempt) watch(cmd *exec.Cmd) {
 			exited = nil
 		case sig := <-a.signals:
 			a.receive(sig.(syscall.Signal))
-		case seen := <-sights:
+		case seen := <-states:
 			a.endDoomed(seen)
 		case a.taken = <-taken:
 		case <-ticks:

@@ -73,7 +73,8 @@ func launcher() string {
 
 func describe(world *comm.Comm) [][]string {
 	binding := "unknown"
-	if p, err := pool.New(); err == nil {
+	p, err := pool.New()
+	if err == nil {
 		binding = fmt.Sprintf("rank 0 may use the cores %v of %s", p.Cores(), mpi.ProcessorName())
 	}
 	tolerance := "not available; it needs Open MPI 5 and mpirun --with-ft ulfm"
@@ -103,14 +104,16 @@ func describeHosts(world *comm.Comm) string {
 	if err != nil {
 		return "unknown: " + err.Error()
 	}
-	if err := host.Free(); err != nil || host.Size() == world.Size() {
+	err = host.Free()
+	if err != nil || host.Size() == world.Size() {
 		return "one, so the trials say nothing of the network; run on two hosts for that"
 	}
 	return "several, so the trials cross the network"
 }
 
 func tryThreads(*comm.Comm) error {
-	if level := mpi.Library().ThreadLevel; level != "MPI_THREAD_MULTIPLE" {
+	level := mpi.Library().ThreadLevel
+	if level != "MPI_THREAD_MULTIPLE" {
 		return fmt.Errorf("at %s there are no events between ranks and no hang reports", level)
 	}
 	return nil

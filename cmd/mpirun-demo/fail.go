@@ -29,40 +29,40 @@ type failure struct {
 }
 
 var (
-	impatient = map[string]string{"hang_timeout": "3s"}
-	checking  = map[string]string{"check": "on"}
-	watchful  = map[string]string{"hang_report": "500ms"}
-	strict    = map[string]string{"check": "strict"}
-	errDemo   = errors.New("the mesh has a negative volume")
+	shortTimeout = map[string]string{"hang_timeout": "3s"}
+	checkOn      = map[string]string{"check": "on"}
+	earlyReport  = map[string]string{"hang_report": "500ms"}
+	checkStrict  = map[string]string{"check": "strict"}
+	errDemo      = errors.New("the mesh has a negative volume")
 )
 
 var failures = []failure{
-	{name: "rank", help: "send to a rank that does not exist", run: alone(sendToNobody)},
-	{name: "truncate", help: "receive 256 KiB into 8 bytes", run: alone(truncate)},
-	{name: "error", help: "return an error", run: alone(func(*comm.Comm) error { return errDemo })},
-	{name: "throw", help: "throw, with no Try", run: alone(throw)},
-	{name: "panic", help: "index out of range", run: alone(indexTooFar)},
-	{name: "goexit", help: "call runtime.Goexit", run: alone(func(*comm.Comm) error { runtime.Goexit(); return nil })},
-	{name: "abort", help: "call mpi.Abort with status 7", run: alone(func(*comm.Comm) error { mpi.Abort(7, errDemo); return nil })},
+	{name: "rank", help: "send to a rank that does not exist", run: onCulprit(sendToNobody)},
+	{name: "truncate", help: "receive 256 KiB into 8 bytes", run: onCulprit(truncate)},
+	{name: "error", help: "return an error", run: onCulprit(func(*comm.Comm) error { return errDemo })},
+	{name: "throw", help: "throw, with no Try", run: onCulprit(throw)},
+	{name: "panic", help: "index out of range", run: onCulprit(indexTooFar)},
+	{name: "goexit", help: "call runtime.Goexit", run: onCulprit(func(*comm.Comm) error { runtime.Goexit(); return nil })},
+	{name: "abort", help: "call mpi.Abort with status 7", run: onCulprit(func(*comm.Comm) error { mpi.Abort(7, errDemo); return nil })},
 	{name: "window", help: "put past the end of a window", run: putTooFar},
 	{name: "file", help: "open a file that one rank misspells", run: openMisspelled},
-	{name: "event", help: "notify the others, who have no handler", run: alone(func(*comm.Comm) error { return waitAfter(mpi.Notify(errDemo)) })},
-	{name: "signal", help: "get SIGTERM", run: alone(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGTERM)) })},
-	{name: "crash", help: "crash inside the MPI library", run: alone(crashInC)},
-	{name: "goroutine", help: "panic on a goroutine of its own", run: alone(panicElsewhere)},
-	{name: "worker", help: "panic in a task of the pool", run: alone(panicInTask)},
+	{name: "event", help: "notify the others, who have no handler", run: onCulprit(func(*comm.Comm) error { return waitAfter(mpi.Notify(errDemo)) })},
+	{name: "signal", help: "get SIGTERM", run: onCulprit(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGTERM)) })},
+	{name: "crash", help: "crash inside the MPI library", run: onCulprit(crashInC)},
+	{name: "goroutine", help: "panic on a goroutine of its own", run: onCulprit(panicElsewhere)},
+	{name: "worker", help: "panic in a task of the pool", run: onCulprit(panicInTask)},
 	{name: "early", help: "return nil while the others wait", run: leaveEarly, needsPeer: true},
-	{name: "deadlock", help: "all receive first (with hang_timeout=3s)", run: receiveFirst, settings: impatient},
-	{name: "send-first", help: "all send 64 MiB first (with hang_timeout=3s)", run: sendFirst(64 << 20), needsPeer: true, settings: impatient},
-	{name: "collective", help: "Barrier against Allreduce (with hang_timeout=3s)", run: differentCalls, needsPeer: true, settings: impatient},
+	{name: "deadlock", help: "all receive first (with hang_timeout=3s)", run: receiveFirst, settings: shortTimeout},
+	{name: "send-first", help: "all send 64 MiB first (with hang_timeout=3s)", run: sendFirst(64 << 20), needsPeer: true, settings: shortTimeout},
+	{name: "collective", help: "Barrier against Allreduce (with hang_timeout=3s)", run: differentCalls, needsPeer: true, settings: shortTimeout},
 	{name: "disagree", help: "Max against Sum, found at Finalize", run: differentOps, needsPeer: true},
-	{name: "check", help: "the same, found at the call (with check=on)", run: differentOps, needsPeer: true, settings: checking},
-	{name: "type", help: "send int64, receive float64 (with check=on)", run: alone(differentTypes), settings: checking},
-	{name: "buffer", help: "write to the buffer of a pending Isend (with check=strict)", run: alone(writeTooEarly), settings: strict},
-	{name: "buffering", help: "all send 8 bytes first (with check=strict)", run: sendFirst(8), settings: strict},
-	{name: "conflict", help: "all put into one cell (with check=strict)", run: putIntoOneCell, needsPeer: true, settings: strict},
-	{name: "part", help: "wait for the wrong tag while a heartbeat goes on, for 8 s (with hang_report=500ms)", run: deadlockBesideHeartbeat, needsPeer: true, settings: watchful},
-	{name: "killed", help: "get SIGKILL; set MPIGUARD_REPORT_DIR, and run mpiguard report", run: alone(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL)) })},
+	{name: "check", help: "the same, found at the call (with check=on)", run: differentOps, needsPeer: true, settings: checkOn},
+	{name: "type", help: "send int64, receive float64 (with check=on)", run: onCulprit(differentTypes), settings: checkOn},
+	{name: "buffer", help: "write to the buffer of a pending Isend (with check=strict)", run: onCulprit(writeTooEarly), settings: checkStrict},
+	{name: "buffering", help: "all send 8 bytes first (with check=strict)", run: sendFirst(8), settings: checkStrict},
+	{name: "conflict", help: "all put into one cell (with check=strict)", run: putIntoOneCell, needsPeer: true, settings: checkStrict},
+	{name: "part", help: "wait for the wrong tag while a heartbeat goes on, for 8 s (with hang_report=500ms)", run: deadlockBesideHeartbeat, needsPeer: true, settings: earlyReport},
+	{name: "killed", help: "get SIGKILL; set MPIGUARD_REPORT_DIR, and run mpiguard report", run: onCulprit(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL)) })},
 }
 
 func parseFail(args []string) (job, error) {
@@ -92,8 +92,8 @@ func parseFail(args []string) (job, error) {
 	return j, nil
 }
 
-// alone has the culprit call fn while the others wait for it.
-func alone(fn func(*comm.Comm) error) func(context.Context, *comm.Comm, bool) error {
+// onCulprit has the culprit call fn while the others wait for it.
+func onCulprit(fn func(*comm.Comm) error) func(context.Context, *comm.Comm, bool) error {
 	return func(_ context.Context, world *comm.Comm, culprit bool) error {
 		if culprit {
 			if err := fn(world); err != nil {
@@ -159,7 +159,8 @@ func putTooFar(_ context.Context, world *comm.Comm, culprit bool) error {
 	if err != nil {
 		return err
 	}
-	if err = w.Fence(); err == nil && culprit {
+	err = w.Fence()
+	if err == nil && culprit {
 		err = win.Put(w, []int64{1}, 0, 8)
 	}
 	if err != nil {

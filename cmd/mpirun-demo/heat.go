@@ -44,7 +44,8 @@ func parseHeat(args []string) (job, error) {
 	flags.StringVar(&h.series, "series", "", "as -checkpoint, but save generations to `FOLDER` in the background")
 	flags.Func("every", "save every `N` steps (default 100)", number(&h.every, 1, math.MaxInt32))
 	flags.Func("kill", "make a world rank die at a step, given as `RANK@STEP`; may be repeated", h.addKill)
-	switch help, err := parseFlags(flags, args); {
+	help, err := parseFlags(flags, args)
+	switch {
 	case err != nil || help != "":
 		return printing(help), err
 	case h.checkpoint != "" && h.series != "":
@@ -60,7 +61,8 @@ func parseHeat(args []string) (job, error) {
 
 func number(into *int, least, most int) func(string) error {
 	return func(text string) (err error) {
-		if *into, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || *into < least || *into > most {
+		*into, err = strconv.Atoi(strings.TrimSpace(text))
+		if err != nil || *into < least || *into > most {
 			return fmt.Errorf("use a whole number from %d to %d", least, most)
 		}
 		return nil
@@ -95,7 +97,8 @@ func (h *heat) run(ctx context.Context, world *comm.Comm) error {
 	}
 	// A misspelled folder should not cost the whole run.
 	for _, path := range []string{h.png, h.out, h.checkpoint} {
-		if _, err := os.Stat(filepath.Dir(path)); err != nil && world.Rank() == 0 {
+		_, err := os.Stat(filepath.Dir(path))
+		if err != nil && world.Rank() == 0 {
 			return fmt.Errorf("cannot write %q: %w", path, err)
 		}
 	}
@@ -121,13 +124,15 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 	if err != nil {
 		return err
 	}
-	for h.dieIfDue(step); step < h.steps; h.dieIfDue(step) {
+	h.dieIfDue(step)
+	for step < h.steps {
 		if err := p.step(ctx); err != nil {
 			return err
 		}
 		step++
 		mpi.Progress(step, h.steps)
-		if stopped, err := h.saveIfDue(p, saved, step); stopped || err != nil {
+		stopped, err := h.saveIfDue(p, saved, step)
+		if stopped || err != nil {
 			return err
 		}
 		if step%max(h.steps/10, 1) == 0 {
@@ -137,6 +142,7 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 			}
 			say(p.comm, "step %d of %d: hottest %.6f", step, h.steps, peak)
 		}
+		h.dieIfDue(step)
 	}
 	return h.finish(p)
 }

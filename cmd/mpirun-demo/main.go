@@ -53,7 +53,8 @@ func main() {
 		if !errors.As(err, new(usageError)) {
 			return err
 		}
-		if status = statusUsage; world.Rank() == 0 {
+		status = statusUsage
+		if world.Rank() == 0 {
 			fmt.Fprintf(os.Stderr, "mpirun-demo: %v\nRun mpirun-demo -h for help.\n", err)
 		}
 		return nil
@@ -71,7 +72,8 @@ func parse(args []string) (job, error) {
 	if len(args) == 0 {
 		return job{run: tour}, nil
 	}
-	switch command, rest := word(args[0]), args[1:]; {
+	command, rest := word(args[0]), args[1:]
+	switch {
 	case command == "heat":
 		return parseHeat(rest)
 	case command == "fail":
@@ -114,7 +116,8 @@ func table(rows [][]string) string {
 func parseFlags(flags *flag.FlagSet, args []string) (help string, err error) {
 	var text strings.Builder
 	flags.SetOutput(&text)
-	switch err := flags.Parse(args); {
+	err = flags.Parse(args)
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		return text.String(), nil
 	case err != nil:

@@ -19,7 +19,8 @@ func (p *plate) writeGrid(name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAtAll(f, p.grid(), int64(p.first*p.size*cellBytes)); err == nil {
+	_, err = file.WriteAtAll(f, p.grid(), int64(p.first*p.size*cellBytes))
+	if err == nil {
 		err = f.Truncate(int64(p.size * p.size * cellBytes))
 	}
 	return cmp.Or(err, f.Close())
@@ -45,7 +46,8 @@ func (p *plate) writePicture(name string) error {
 	if p.comm.Rank() == 0 {
 		picture = image.NewPaletted(image.Rect(0, 0, p.size, p.size), glow())
 	}
-	if err := comm.Gatherv(p.comm, shades, picture.Pix, counts, 0); err != nil || p.comm.Rank() != 0 {
+	err = comm.Gatherv(p.comm, shades, picture.Pix, counts, 0)
+	if err != nil || p.comm.Rank() != 0 {
 		return err
 	}
 	f, err := os.Create(name)

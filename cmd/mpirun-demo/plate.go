@@ -43,7 +43,8 @@ func newPlate(c *comm.Comm, size int) (p *plate, err error) {
 	p.first, p.rows = rowsOf(c.Rank(), c.Size(), size)
 	for _, l := range []*layer{&p.now, &p.next} {
 		l.cells = make([]float64, (p.rows+2)*size)
-		if l.halo, err = p.planHalo(l.cells); err != nil {
+		l.halo, err = p.planHalo(l.cells)
+		if err != nil {
 			return nil, err
 		}
 	}

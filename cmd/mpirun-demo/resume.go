@@ -49,7 +49,8 @@ func (h *heat) resume(p *plate, saved checkpoints) (step int, err error) {
 	if !h.saves() {
 		return 0, nil
 	}
-	switch err := saved.Load(state(p, &step)...); {
+	err = saved.Load(state(p, &step)...)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return 0, nil
 	case err != nil:
@@ -69,7 +70,8 @@ func (h *heat) saveIfDue(p *plate, saved checkpoints, step int) (stopped bool, e
 	if err != nil || !stop && step%h.every != 0 {
 		return false, err
 	}
-	if err := saved.Save(state(p, &step)...); err != nil || !stop {
+	err = saved.Save(state(p, &step)...)
+	if err != nil || !stop {
 		return false, err
 	}
 	if err := saved.Wait(); err != nil {

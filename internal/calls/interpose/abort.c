@@ -5,7 +5,7 @@
 #include <execinfo.h>
 #include <unistd.h>
 
-int mpiguard_abort_pipe = -1, mpiguard_abort_patience;
+int mpiguard_abort_pipe = -1, mpiguard_abort_wait;
 
 void mpiguard_report_abort(int code, int in_library) {
 	int pipe = __atomic_exchange_n(&mpiguard_abort_pipe, -1, __ATOMIC_ACQ_REL);
@@ -21,6 +21,6 @@ void mpiguard_report_abort(int code, int in_library) {
 		if (write(pipe, &call, sizeof call) < 0) return;
 	}
 	// A second caller waits too, or it would cut the report short.
-	mpiguard_await(&(int){0}, MPIGUARD_LOAD(mpiguard_abort_patience));
-	MPIGUARD_STORE(mpiguard_abort_patience, 0);
+	mpiguard_await(&(int){0}, MPIGUARD_LOAD(mpiguard_abort_wait));
+	MPIGUARD_STORE(mpiguard_abort_wait, 0);
 }

@@ -30,18 +30,19 @@ func WatchAborts(end func(Abort)) (stop func(), err error) {
 	go func() {
 		defer close(done)
 		var call C.mpiguard_abort_call
-		if _, err := io.ReadFull(reader, unsafe.Slice((*byte)(unsafe.Pointer(&call)), unsafe.Sizeof(call))); err == nil {
+		_, err := io.ReadFull(reader, unsafe.Slice((*byte)(unsafe.Pointer(&call)), unsafe.Sizeof(call)))
+		if err == nil {
 			end(Abort{int(call.code), callerOfAbort(stackOf(call.c_frames[:])), stackOf(call.go_frames[:])})
 		}
 	}()
-	word(&C.mpiguard_abort_patience).Store(int32((deadline.Abort + deadline.Unwind).Milliseconds()))
-	word(&C.mpiguard_abort_pipe).Store(int32(writer.Fd()))
+	sharedInt(&C.mpiguard_abort_wait).Store(int32((deadline.Abort + deadline.Unwind).Milliseconds()))
+	sharedInt(&C.mpiguard_abort_pipe).Store(int32(writer.Fd()))
 	return func() {
-		if word(&C.mpiguard_abort_pipe).Swap(-1) >= 0 { // Otherwise a caller has the pipe, and the job is ending.
+		if sharedInt(&C.mpiguard_abort_pipe).Swap(-1) >= 0 { // Otherwise a caller has the pipe, and the job is ending.
 			_ = writer.Close()
 		}
 		<-done
-		word(&C.mpiguard_abort_patience).Store(0)
+		sharedInt(&C.mpiguard_abort_wait).Store(0)
 		_ = reader.Close()
 	}, nil
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-int mpiguard_sees, mpiguard_used, mpiguard_moved, mpiguard_losses;
+int mpiguard_sees, mpiguard_used, mpiguard_progressed, mpiguard_losses;
 __thread int mpiguard_inside;
 static __thread mpiguard_caller *this_thread __attribute__((tls_model("initial-exec")));
 
@@ -28,9 +28,9 @@ __attribute__((constructor)) static void hash_names(void) {
 static mpiguard_caller *own_caller(void) { return this_thread ? this_thread : (this_thread = mpiguard_take_caller()); }
 
 static void note_progress(void) {
-	if (MPIGUARD_LOAD(mpiguard_moved)) return; // So busy threads do not fight over it.
+	if (MPIGUARD_LOAD(mpiguard_progressed)) return; // So busy threads do not fight over it.
 	MPIGUARD_STORE(mpiguard_used, 1);
-	MPIGUARD_STORE(mpiguard_moved, 1);
+	MPIGUARD_STORE(mpiguard_progressed, 1);
 }
 
 // A rank can post receives for ever without communicating, and a wait counts once a request completes.
@@ -63,16 +63,16 @@ static void begin_collective(const mpiguard_call *call, mpiguard_step *step) {
 	// Another member may make this call from Go, which has its own operation where the library's is wrong.
 	if (step->op && object->compared) *call->op = mpiguard_integer_reduction(*call->op, call->data.type);
 	mpiguard_collectives *c = &object->collectives;
-	step->sequence = MPIGUARD_LOAD(c->ours) + c->turn / 2 + 1;
+	step->sequence = MPIGUARD_LOAD(c->ours) + c->version / 2 + 1;
 	// Freeing a communicator waits for nobody, so it is not counted, and the other two are the object's last collective.
-	if (step->role == MPIGUARD_COLLECTS || object->kind != MPIGUARD_COMM) MPIGUARD_STORE(c->turn, c->turn | 1);
+	if (step->role == MPIGUARD_COLLECTS || object->kind != MPIGUARD_COMM) MPIGUARD_STORE(c->version, c->version | 1);
 }
 
 // The outline is that of audit.Signature. A call that has failed is not counted.
 static void end_collective(const mpiguard_call *call, const mpiguard_step *step, int code) {
 	mpiguard_object *object = step->object;
 	mpiguard_collectives *c = &object->collectives;
-	uint64_t made = c->turn / 2;
+	uint64_t made = c->version / 2;
 	if (code == MPI_SUCCESS) {
 		uint64_t place = mpiguard_mix(0, step->sequence);
 		uint64_t what = (uint64_t)mpiguard_rows[step->row].kind << 32 | (uint64_t)call->root << 4 | step->op;
@@ -82,7 +82,7 @@ static void end_collective(const mpiguard_call *call, const mpiguard_step *step,
 	} else if (object->compared && !object->in_go && !object->scope) {
 		MPIGUARD_STORE(mpiguard_out_of_step, 1);
 	}
-	MPIGUARD_STORE(c->turn, 2 * made);
+	MPIGUARD_STORE(c->version, 2 * made);
 }
 
 static void describe_message(mpiguard_step *step, int role, int peer, int tag, mpiguard_data data) {
@@ -99,16 +99,17 @@ static void describe(const mpiguard_call *call, uintptr_t caller, mpiguard_calle
 	*step = (mpiguard_step){object, object ? object->id : 0, 0, caller, 0, call->row, role, MPIGUARD_NOBODY, MPIGUARD_ANY};
 	if (object && !object->used) MPIGUARD_STORE(object->used, 1);
 	if (role == MPIGUARD_EXCHANGES) {
-		self->beside = *step;
-		describe_message(&self->beside, MPIGUARD_SENDS, call->send->peer, call->send->tag, call->send->data);
+		self->send_half = *step;
+		describe_message(&self->send_half, MPIGUARD_SENDS, call->send->peer, call->send->tag, call->send->data);
 	}
 	if (role <= MPIGUARD_EXCHANGES) describe_message(step, role, call->peer, call->tag, call->data);
 	else if (object && (role == MPIGUARD_COLLECTS || role == MPIGUARD_FREES)) begin_collective(call, step);
 	else if (role == MPIGUARD_WORKS) step->bytes = bytes_of(call->data);
 }
 
-void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_progress *progress) {
-	*progress = (mpiguard_progress){0};
+// Shows the call in the thread's record, where the watchdog finds it, and adds it to the log.
+void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_call_state *state) {
+	*state = (mpiguard_call_state){0};
 	int role = mpiguard_rows[call->row].role;
 	if (role == MPIGUARD_FREES && !mpiguard_is_foreign()) {
 		mpiguard_object *object = mpiguard_find(call->kind, call->handle);
@@ -117,10 +118,10 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 	}
 	// A callback is hidden whichever call runs it, so that all ranks count alike. Those of Self, which Finalize runs, never are.
 	if (role == MPIGUARD_CALLS_BACK && call->handle == (mpiguard_handle)MPI_COMM_SELF) return mpiguard_note_self_attribute(call->tag, caller);
-	mpiguard_caller *self = progress->self = own_caller();
+	mpiguard_caller *self = state->self = own_caller();
 	mpiguard_inside = 1;
 	self->count = 0;
-	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) progress->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
+	if (role >= MPIGUARD_WAITS_FOR_ALL && call->given && call->given->list) state->posts = mpiguard_await_requests(self, call->given->count, call->given->list);
 	if (role == MPIGUARD_TESTS || role == MPIGUARD_DROPS || role >= MPIGUARD_CALLS_BACK) return; // These wait for nothing.
 
 	describe(call, caller, self);
@@ -128,16 +129,16 @@ void mpiguard_begin_call(const mpiguard_call *call, uintptr_t caller, mpiguard_p
 	if (role == MPIGUARD_FREES && self->step.object) mpiguard_forget(self->step.object);
 	if (communicates(call, role)) note_progress();
 	mpiguard_note_stack(self);
-	MPIGUARD_STORE(self->turn, self->turn + 1);
-	if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) progress->logged = mpiguard_log_begin(self);
+	MPIGUARD_STORE(self->version, self->version + 1);
+	if (MPIGUARD_LOAD(mpiguard_log_pipe) >= 0) state->logged = mpiguard_log_begin(self);
 }
 
 // Revoking a communicator crashes a rank that is still making it, so in a scope all ranks meet first, as in native.AwaitMade.
 static void await_made(const mpiguard_call *call, mpiguard_handle made) {
 #if MPIGUARD_ULFM
-	enum { ACTIVATION_MICROSECONDS = 50000 };
+	enum { MICROSECONDS_TO_FINISH_MAKING = 50000 };
 	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION) || OURS(PMPI_Barrier((MPI_Comm)call->handle)) == MPI_SUCCESS) return;
-	if (made) usleep(ACTIVATION_MICROSECONDS), OURS(PMPIX_Comm_revoke((MPI_Comm)made));
+	if (made) usleep(MICROSECONDS_TO_FINISH_MAKING), OURS(PMPIX_Comm_revoke((MPI_Comm)made));
 #endif
 }
 
@@ -152,12 +153,12 @@ static void end_making(const mpiguard_call *call, const mpiguard_step *step, int
 }
 
 // Tells whether any request has completed.
-static int end_wait(const mpiguard_call *call, mpiguard_progress *progress, int code) {
+static int end_wait(const mpiguard_call *call, mpiguard_call_state *state, int code) {
 	int drop = mpiguard_rows[call->row].role == MPIGUARD_DROPS;
 	if (code == MPI_SUCCESS && call->given->flag && !*call->given->flag) return 0;
-	if (code != MPI_SUCCESS || !call->given->indices) return mpiguard_settle(progress->self, progress->self->count, NULL, progress->posts, drop);
+	if (code != MPI_SUCCESS || !call->given->indices) return mpiguard_end_requests(state->self, state->self->count, NULL, state->posts, drop);
 	int done = call->given->done_count ? *call->given->done_count : *call->given->indices != MPI_UNDEFINED;
-	return done > 0 && mpiguard_settle(progress->self, done, call->given->indices, progress->posts, drop);
+	return done > 0 && mpiguard_end_requests(state->self, done, call->given->indices, state->posts, drop);
 }
 
 static void note_failure(int code) {
@@ -168,20 +169,21 @@ static void note_failure(int code) {
 #endif
 }
 
-void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, int code) {
-	if (!progress->self) return;
+// Notes what the call has done to requests, objects and counts of collectives.
+void mpiguard_end_call(const mpiguard_call *call, mpiguard_call_state *state, int code) {
+	if (!state->self) return;
 	if (code != MPI_SUCCESS) note_failure(code);
-	const mpiguard_step *step = &progress->self->step;
+	const mpiguard_step *step = &state->self->step;
 	int role = mpiguard_rows[call->row].role;
 	switch (role) {
 	case MPIGUARD_TESTS:
 	case MPIGUARD_WAITS_FOR_ALL:
 	case MPIGUARD_WAITS_FOR_ANY:
-		if (end_wait(call, progress, code)) note_progress();
+		if (end_wait(call, state, code)) note_progress();
 		return;
 	case MPIGUARD_CALLS_BACK:
 	case MPIGUARD_INITS: return;
-	case MPIGUARD_DROPS: return (void)end_wait(call, progress, code);
+	case MPIGUARD_DROPS: return (void)end_wait(call, state, code);
 	case MPIGUARD_NAMES:
 		if (step->object && code == MPI_SUCCESS) snprintf(step->object->name, MPIGUARD_NAME, "%s", call->making->name);
 		return;
@@ -200,10 +202,10 @@ void mpiguard_end_call(const mpiguard_call *call, mpiguard_progress *progress, i
 	if (communicates(call, role)) note_progress();
 }
 
-void mpiguard_leave_call(mpiguard_progress *progress) {
-	mpiguard_caller *self = progress->self;
+void mpiguard_leave_call(mpiguard_call_state *state) {
+	mpiguard_caller *self = state->self;
 	if (!self) return;
-	if (progress->logged) mpiguard_log_end(progress->logged);
-	if (self->turn % 2) MPIGUARD_STORE(self->turn, self->turn + 1);
+	if (state->logged) mpiguard_log_end(state->logged);
+	if (self->version % 2) MPIGUARD_STORE(self->version, self->version + 1);
 	mpiguard_inside = 0;
 }

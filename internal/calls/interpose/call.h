@@ -48,13 +48,13 @@ extern __thread int mpiguard_inside __attribute__((tls_model("initial-exec")));
 
 static inline int mpiguard_is_foreign(void) { return !(mpiguard_thread.ours | mpiguard_inside) && __atomic_load_n(&mpiguard_sees, __ATOMIC_RELAXED); }
 
-// What begin leaves for end.
+// What mpiguard_begin_call leaves for the end of the call. self is null for a call that is not watched.
 typedef struct {
 	mpiguard_caller *self;
 	uint64_t posts, logged;
-} mpiguard_progress;
+} mpiguard_call_state;
 
-void mpiguard_begin_call(const mpiguard_call *, uintptr_t caller, mpiguard_progress *);
-void mpiguard_end_call(const mpiguard_call *, mpiguard_progress *, int code);
+void mpiguard_begin_call(const mpiguard_call *, uintptr_t caller, mpiguard_call_state *);
+void mpiguard_end_call(const mpiguard_call *, mpiguard_call_state *, int code);
 // This also runs if a handler throws an exception through the call.
-void mpiguard_leave_call(mpiguard_progress *);
+void mpiguard_leave_call(mpiguard_call_state *);

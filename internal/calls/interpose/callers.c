@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unwind.h>
 
-uintptr_t mpiguard_go_start, mpiguard_go_end;
 int mpiguard_callers_in_c, mpiguard_threads_in_c;
 
 static mpiguard_caller *callers;
@@ -21,6 +20,7 @@ static void give_back(void *given) {
 
 __attribute__((constructor)) static void make_key(void) { pthread_key_create(&at_exit, give_back); }
 
+// Gives this thread a record until it exits, and reuses that of an earlier thread if there is one.
 mpiguard_caller *mpiguard_take_caller(void) {
 	mpiguard_caller *caller = mpiguard_callers();
 	while (caller && __atomic_exchange_n(&caller->taken, 1, __ATOMIC_ACQ_REL)) caller = caller->next;
@@ -36,10 +36,8 @@ mpiguard_caller *mpiguard_take_caller(void) {
 	return caller;
 }
 
-static int is_go(uintptr_t pc) { return pc >= mpiguard_go_start && pc < mpiguard_go_end; }
-
 static _Unwind_Reason_Code stop_at_go(struct _Unwind_Context *frame, void *caller) {
-	if (!is_go(_Unwind_GetIP(frame))) return _URC_NO_REASON;
+	if (!mpiguard_is_go(_Unwind_GetIP(frame))) return _URC_NO_REASON;
 	((mpiguard_caller *)caller)->entry = (uintptr_t *)_Unwind_GetCFA(frame);
 	return _URC_END_OF_STACK;
 }
@@ -67,7 +65,7 @@ int mpiguard_go_frames(mpiguard_go_stack stack, uintptr_t *frames, int room) {
 	if (stack.top && stack.depth < LARGEST_STACK) {
 		for (uintptr_t at = stack.top - stack.depth; n < room && at % sizeof at == 0 && at <= stack.top - FRAME;) {
 			uintptr_t outer = ((uintptr_t *)at)[0], pc = ((uintptr_t *)at)[1];
-			if (!is_go(pc)) break;
+			if (!mpiguard_is_go(pc)) break;
 			frames[n++] = pc;
 			if (outer <= at) break;
 			at = outer;
@@ -77,15 +75,16 @@ int mpiguard_go_frames(mpiguard_go_stack stack, uintptr_t *frames, int room) {
 	return n;
 }
 
-// Gives -1 unless the thread has been in one call meanwhile, and otherwise counts the requests that it waits for.
-int mpiguard_sight(mpiguard_caller *caller, mpiguard_sighting *seen, mpiguard_step *requests, int room) {
-	uint64_t turn = MPIGUARD_LOAD(caller->turn);
-	if (turn % 2 == 0) return -1;
-	*seen = (mpiguard_sighting){caller->step, caller->beside, turn, caller->entry != NULL};
+// Copies a thread's call, lists as many of the requests that it waits for as fit, and returns their number.
+// It gives -1 if the thread is in no call, or has left the call during the copy.
+int mpiguard_copy_call(mpiguard_caller *caller, mpiguard_call_copy *seen, mpiguard_step *requests, int room) {
+	uint64_t version = MPIGUARD_LOAD(caller->version);
+	if (version % 2 == 0) return -1;
+	*seen = (mpiguard_call_copy){caller->step, caller->send_half, version, caller->entry != NULL};
 	mpiguard_go_stack stack = caller->stack;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (MPIGUARD_LOAD(caller->turn) != turn) return -1; // The stack's bounds may be torn.
+	if (MPIGUARD_LOAD(caller->version) != version) return -1; // The stack's bounds may be torn.
 	mpiguard_go_frames(stack, seen->frames, MPIGUARD_GO_FRAMES);
 	int count = mpiguard_list_requests(caller, requests, room, &seen->unknown);
-	return MPIGUARD_LOAD(caller->turn) == turn ? count : -1;
+	return MPIGUARD_LOAD(caller->version) == version ? count : -1;
 }

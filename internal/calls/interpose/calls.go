@@ -49,7 +49,7 @@ func stepOf(c *C.mpiguard_step) Step {
 	s := Step{Name: names()[c.row], Caller: uintptr(c.caller), Waits: hang.Busy, Peer: hang.Any, Tag: int(c.tag), Bytes: int64(c.bytes), Long: c.is_long != 0}
 	s.OnRequests = c.role == C.MPIGUARD_WAITS_FOR_ALL || c.role == C.MPIGUARD_WAITS_FOR_ANY
 	o := c.object
-	if o == nil || o.id != c.id { // The second is another object by now.
+	if o == nil || o.id != c.id { // If the IDs differ, the memory holds another object by now.
 		return s
 	}
 	s.Kind, s.Handle, s.ID, s.Sequence, s.Size = native.Kind(o.kind), native.Handle(o.handle), uint64(c.id), uint64(c.sequence), int(o.size)
@@ -67,7 +67,8 @@ func stepOf(c *C.mpiguard_step) Step {
 }
 
 func nameOf(o *C.mpiguard_object) string {
-	if name, _, _ := strings.Cut(C.GoStringN(&o.name[0], C.MPIGUARD_NAME), "\x00"); name != "" || o.made_by < 0 {
+	name, _, _ := strings.Cut(C.GoStringN(&o.name[0], C.MPIGUARD_NAME), "\x00")
+	if name != "" || o.made_by < 0 {
 		return name
 	}
 	return "MPI_" + names()[o.made_by] + " in " + SiteOf(uintptr(o.maker)).Library
@@ -100,8 +101,8 @@ type Call struct {
 }
 
 type firstSeen struct {
-	turn  C.uint64_t
-	first time.Time
+	version C.uint64_t
+	first   time.Time
 }
 
 var firstSeenCalls = struct {
@@ -109,28 +110,29 @@ var firstSeenCalls = struct {
 	last map[*C.mpiguard_caller]firstSeen
 }{last: map[*C.mpiguard_caller]firstSeen{}}
 
-func ageOf(caller *C.mpiguard_caller, turn C.uint64_t) time.Duration {
+// ageOf returns the time since Calls first found the thread in this call. The wrappers read no clock for it.
+func ageOf(caller *C.mpiguard_caller, version C.uint64_t) time.Duration {
 	firstSeenCalls.Lock()
 	defer firstSeenCalls.Unlock()
-	if firstSeenCalls.last[caller].turn != turn {
-		firstSeenCalls.last[caller] = firstSeen{turn, time.Now()}
+	if firstSeenCalls.last[caller].version != version {
+		firstSeenCalls.last[caller] = firstSeen{version, time.Now()}
 		return 0
 	}
 	return time.Since(firstSeenCalls.last[caller].first)
 }
 
-// Calls lists those in progress.
+// Calls lists the foreign calls in progress.
 func Calls() (calls []Call) {
 	for caller := C.mpiguard_callers(); caller != nil; caller = caller.next {
-		var seen C.mpiguard_sighting
-		requests := list(func(room *C.mpiguard_step, fit C.int) C.int { return C.mpiguard_sight(caller, &seen, room, fit) })
+		var seen C.mpiguard_call_copy
+		requests := list(func(room *C.mpiguard_step, fit C.int) C.int { return C.mpiguard_copy_call(caller, &seen, room, fit) })
 		if requests == nil {
 			continue
 		}
 		call := Call{Step: stepOf(&seen.step), Parts: stepsOf(requests), HasUnknownParts: seen.unknown > 0, InGo: seen.in_go != 0}
-		call.Stack, call.Age = stackOf(seen.frames[:]), ageOf(caller, seen.turn)
+		call.Stack, call.Age = stackOf(seen.frames[:]), ageOf(caller, seen.version)
 		if seen.step.role == C.MPIGUARD_EXCHANGES {
-			call.Parts = slices.DeleteFunc([]Step{call.Step, stepOf(&seen.beside)}, func(half Step) bool { return half.Waits == hang.Busy })
+			call.Parts = slices.DeleteFunc([]Step{call.Step, stepOf(&seen.send_half)}, func(half Step) bool { return half.Waits == hang.Busy })
 		}
 		calls = append(calls, call)
 	}

@@ -2,33 +2,43 @@
 // foreign code may have promised cgo not to call back.
 #pragma once
 #include "../native/shim.h"
+#include "../native/signals.h"
+
+#include <sched.h>
 
 #define MPIGUARD_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define MPIGUARD_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
+// A mutex would cost twice as much as this spin lock, which nobody holds for long.
+static inline void mpiguard_lock(char *locked) {
+	while (__atomic_test_and_set(locked, __ATOMIC_ACQUIRE)) sched_yield();
+}
+
+static inline void mpiguard_unlock(char *locked) { __atomic_clear(locked, __ATOMIC_RELEASE); }
+
 // mpiguard_sees says that the wrappers are in force.
 extern int mpiguard_sees;
-// The wrappers set these for a call that communicates, and Go clears mpiguard_moved.
-extern int mpiguard_used, mpiguard_moved;
+// The wrappers set these for a call that communicates, and Go clears mpiguard_progressed.
+extern int mpiguard_used, mpiguard_progressed;
 // mpiguard_losses counts the calls that have failed for a death or a revocation.
 extern int mpiguard_losses;
 
-// What a call does. A nonblocking one does it by a request.
+// The role of a call is what it does, which a nonblocking one does by a request. call.c relies on the order.
 enum {
 	MPIGUARD_SENDS,
 	MPIGUARD_RECEIVES,
 	MPIGUARD_EXCHANGES,
 	MPIGUARD_WORKS, // moves data, and waits for no rank that we could name
-	MPIGUARD_COLLECTS,
+	MPIGUARD_COLLECTS, // is a collective
 	MPIGUARD_FREES,
 	MPIGUARD_STARTS,
 	MPIGUARD_WAITS_FOR_ALL,
 	MPIGUARD_WAITS_FOR_ANY,
 	MPIGUARD_TESTS,
-	MPIGUARD_DROPS,
-	MPIGUARD_NAMES,
+	MPIGUARD_DROPS, // frees a request
+	MPIGUARD_NAMES, // names a communicator
 	MPIGUARD_CALLS_BACK, // sets or deletes an attribute
-	MPIGUARD_INITS, // whose threads are the library's
+	MPIGUARD_INITS, // starts MPI, so the threads that it starts are the library's
 };
 
 // The rows of calls.h.
@@ -46,9 +56,9 @@ uint32_t mpiguard_kind_of(const char *name);
 // The collectives of an object. Go writes the first two fields, as audit.Account does its own.
 typedef struct {
 	uint64_t ours, our_outline;
-	// turn is twice the number of foreign collectives, plus one during the next. Their
-	// sums are in theirs[turn / 2 % 2], so that a reader never gets half of an update.
-	uint64_t turn;
+	// version is twice the number of foreign collectives, plus one during the next. Their
+	// sums are in theirs[version / 2 % 2], so that a reader never gets half of an update.
+	uint64_t version;
 	struct {
 		uint64_t outline, places;
 	} theirs[2];
@@ -66,8 +76,8 @@ typedef struct mpiguard_object {
 	int compared, in_go;
 	// world_ranks holds one more than each member's, once that was needed.
 	int in_world_order, *world_ranks;
-	// unmet says that other members may still be making it, until it has been used and a few revocations have passed it by.
-	int unmet, used;
+	// Revoking it would crash a member that is still making it. So unless all have met since, the first few revocations after its first use skip it.
+	int revocations_to_skip, used;
 	int made_by; // a row, or -1
 	uintptr_t maker;
 	char name[MPIGUARD_NAME];
@@ -101,9 +111,9 @@ typedef struct {
 typedef struct mpiguard_caller {
 	struct mpiguard_caller *next;
 	int taken;
-	uint64_t turn; // odd while the thread is in the call that step shows
-	// beside is the send of an exchange, whose step is its receive.
-	mpiguard_step step, beside;
+	uint64_t version; // odd while the thread is in the call that step shows
+	// send_half is the send of an exchange, whose step is its receive.
+	mpiguard_step step, send_half;
 	// entry is where Go's runtime has entered C, or null on a thread of C's own.
 	uintptr_t *entry;
 	mpiguard_go_stack stack;
@@ -115,14 +125,14 @@ typedef struct mpiguard_caller {
 // callers.c
 enum { MPIGUARD_GO_FRAMES = 48 };
 
+// A copy of a thread's call in progress, which stays valid when the thread goes on.
 typedef struct {
-	mpiguard_step step, beside;
-	uint64_t turn;
+	mpiguard_step step, send_half;
+	uint64_t version;
 	int in_go, unknown; // the number of its requests that we do not know
 	uintptr_t frames[MPIGUARD_GO_FRAMES];
-} mpiguard_sighting;
+} mpiguard_call_copy;
 
-extern uintptr_t mpiguard_go_start, mpiguard_go_end;
 // These count the live threads of C's own that have called MPI, and those that foreign code has started.
 extern int mpiguard_callers_in_c, mpiguard_threads_in_c;
 mpiguard_caller *mpiguard_callers(void);
@@ -130,7 +140,7 @@ mpiguard_caller *mpiguard_take_caller(void);
 void mpiguard_find_entry(mpiguard_caller *);
 void mpiguard_note_stack(mpiguard_caller *);
 int mpiguard_go_frames(mpiguard_go_stack, uintptr_t *frames, int room);
-int mpiguard_sight(mpiguard_caller *, mpiguard_sighting *, mpiguard_step *requests, int room);
+int mpiguard_copy_call(mpiguard_caller *, mpiguard_call_copy *, mpiguard_step *requests, int room);
 
 // objects.c
 typedef struct {
@@ -159,7 +169,7 @@ extern int mpiguard_out_of_step;
 void mpiguard_add_request(MPI_Request, const mpiguard_step *, int persistent);
 void mpiguard_start_requests(int count, const MPI_Request *);
 uint64_t mpiguard_await_requests(mpiguard_caller *, int count, const MPI_Request *);
-int mpiguard_settle(mpiguard_caller *, int count, const int *indices, uint64_t posts, int drop);
+int mpiguard_end_requests(mpiguard_caller *, int count, const int *indices, uint64_t posts, int drop);
 int mpiguard_find_request(mpiguard_handle, mpiguard_step *);
 int mpiguard_list_requests(mpiguard_caller *, mpiguard_step *, int room, int *unknown);
 
@@ -202,6 +212,6 @@ typedef struct {
 	uintptr_t c_frames[MPIGUARD_C_FRAMES], go_frames[MPIGUARD_GO_FRAMES];
 } mpiguard_abort_call;
 
-// mpiguard_abort_pipe is -1 unless Go listens.
-extern int mpiguard_abort_pipe, mpiguard_abort_patience;
+// mpiguard_abort_pipe is -1 unless Go listens. A caller of MPI_Abort gives Go mpiguard_abort_wait milliseconds to end the job.
+extern int mpiguard_abort_pipe, mpiguard_abort_wait;
 void mpiguard_report_abort(int code, int in_library);

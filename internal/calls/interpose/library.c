@@ -3,7 +3,7 @@
 // The overrides that cure a fault of one MPI library. They are weak, so that a program can still link it statically.
 #define _GNU_SOURCE
 #include "../native/object.h"
-#include "../native/signals.h"
+#include "../native/crash.h"
 #include "../native/ulfm.h"
 #include "call.h"
 #include "next.h"
@@ -44,7 +44,7 @@ __attribute__((weak)) int opal_shmem_segment_create(void *segment, const char *p
 // MPI_Finalize closes each connection through this, and waits for the peer's
 // answer. UCX also closes them, without waiting, when its worker is destroyed.
 __attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
-	if (mpiguard_needs_no_farewell) return NULL;
+	if (mpiguard_skips_disconnects) return NULL;
 	void *(*next)(void *) = dlsym(RTLD_NEXT, "ucp_disconnect_nb");
 	if (!next) next = dlsym(dlopen("libucp.so.0", RTLD_LAZY), "ucp_disconnect_nb"); // A plugin has loaded it.
 	return next(endpoint);

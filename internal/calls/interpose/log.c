@@ -2,9 +2,7 @@
 // replaced before Go has taken it goes into a sum, so the totals are exact however fast foreign code is.
 #include "interpose.h"
 
-#include <sched.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 int mpiguard_log_pipe = -1, mpiguard_log_asleep, mpiguard_sums_used;
@@ -24,18 +22,6 @@ static struct {
 } ends[ENDS];
 static unsigned next_end;
 
-static void lock(void) {
-	while (__atomic_test_and_set(&locked, __ATOMIC_ACQUIRE)) sched_yield();
-}
-
-static void unlock(void) { __atomic_clear(&locked, __ATOMIC_RELEASE); }
-
-static int64_t now(void) {
-	struct timespec t;
-	clock_gettime(CLOCK_MONOTONIC, &t);
-	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
-}
-
 static void wake_reader(void) {
 	if (!__atomic_load_n(&mpiguard_log_asleep, __ATOMIC_SEQ_CST) || !__atomic_exchange_n(&mpiguard_log_asleep, 0, __ATOMIC_SEQ_CST)) return;
 	if (write(MPIGUARD_LOAD(mpiguard_log_pipe), "", 1) < 0) return;
@@ -48,7 +34,7 @@ static int same_site(const mpiguard_logged *a, const mpiguard_logged *b) {
 // A loop of calls mostly needs the sum after the last one, so the search begins there. The last sum takes what has no room.
 static void add_to_sums(const mpiguard_logged *entry) {
 	static int last;
-	lock();
+	mpiguard_lock(&locked);
 	int used = mpiguard_sums_used, tries = 0;
 	for (; tries < used; tries++) {
 		last = last + 1 < used ? last + 1 : 0;
@@ -66,14 +52,14 @@ static void add_to_sums(const mpiguard_logged *entry) {
 	sum->bytes += entry->step.bytes;
 	sum->time += end - entry->start;
 	if (end > sum->end) sum->end = end;
-	unlock();
+	mpiguard_unlock(&locked);
 }
 
 static void keep_end(uint64_t number, int64_t end) {
-	lock();
+	mpiguard_lock(&locked);
 	ends[next_end % ENDS].number = number;
 	ends[next_end++ % ENDS].end = end;
-	unlock();
+	mpiguard_unlock(&locked);
 }
 
 uint64_t mpiguard_log_begin(mpiguard_caller *self) {
@@ -89,7 +75,7 @@ uint64_t mpiguard_log_begin(mpiguard_caller *self) {
 	entry->request.object = NULL;
 	for (int i = 0; i < self->count && !mpiguard_find_request(self->awaited[i].handle, &entry->request);) i++;
 	mpiguard_go_frames(self->stack, entry->frames, MPIGUARD_LOG_FRAMES);
-	entry->start = now();
+	entry->start = mpiguard_now();
 	entry->end = 0;
 	MPIGUARD_STORE(entry->number, number);
 	MPIGUARD_STORE(entry->state, number);
@@ -99,8 +85,8 @@ uint64_t mpiguard_log_begin(mpiguard_caller *self) {
 
 void mpiguard_log_end(uint64_t number) {
 	mpiguard_logged *entry = &ring[number % MPIGUARD_LOG];
-	if (MPIGUARD_LOAD(entry->number) == number) __atomic_store_n(&entry->end, now(), __ATOMIC_SEQ_CST);
-	else keep_end(number, now());
+	if (MPIGUARD_LOAD(entry->number) == number) __atomic_store_n(&entry->end, mpiguard_now(), __ATOMIC_SEQ_CST);
+	else keep_end(number, mpiguard_now());
 	wake_reader();
 }
 
@@ -118,22 +104,22 @@ int64_t mpiguard_log_end_of(uint64_t number) {
 	int64_t end = MPIGUARD_LOAD(entry->end);
 	if (MPIGUARD_LOAD(entry->number) == number) return end;
 	end = 0;
-	lock();
+	mpiguard_lock(&locked);
 	for (int i = 0; i < ENDS; i++)
 		if (ends[i].number == number) end = ends[i].end;
-	unlock();
+	mpiguard_unlock(&locked);
 	return end;
 }
 
 // Removes a sum, and tells whether there was one.
 int mpiguard_take_sum(mpiguard_sum *copy) {
-	lock();
+	mpiguard_lock(&locked);
 	int used = mpiguard_sums_used;
 	if (used) {
 		*copy = sums[0]; // The oldest goes first, so that a busy site cannot keep the others back.
 		memmove(sums, sums + 1, (used - 1) * sizeof *sums);
 		MPIGUARD_STORE(mpiguard_sums_used, used - 1);
 	}
-	unlock();
+	mpiguard_unlock(&locked);
 	return used > 0;
 }

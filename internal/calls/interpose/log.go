@@ -35,7 +35,7 @@ func Now() time.Duration {
 }
 
 // LogCount returns the number of the last call, from 1.
-func LogCount() uint64 { return doubleWord(&C.mpiguard_log_count).Load() }
+func LogCount() uint64 { return sharedUint64(&C.mpiguard_log_count).Load() }
 
 // TakeLogged gives a call to its one reader. It fails for one that is being written, or that a later one has put into a [Sum].
 func TakeLogged(number uint64) (logged Logged, there bool) {
@@ -83,7 +83,7 @@ type Sum struct {
 
 // TakeSums removes as many sums as there are now, since busy code keeps adding more.
 func TakeSums(visit func(*Sum)) {
-	for range word(&C.mpiguard_sums_used).Load() {
+	for range sharedInt(&C.mpiguard_sums_used).Load() {
 		var c C.mpiguard_sum
 		if C.mpiguard_take_sum(&c) != 0 {
 			visit(&Sum{loggedOf(&c.first), c.mixed != 0, int64(c.count), int64(c.bytes), time.Duration(c.time), time.Duration(c.end)})
@@ -98,9 +98,9 @@ func StartLog(pause time.Duration, fetch func()) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	asleep := word(&C.mpiguard_log_asleep)
+	asleep := sharedInt(&C.mpiguard_log_asleep)
 	asleep.Store(1)
-	word(&C.mpiguard_log_pipe).Store(int32(writer.Fd()))
+	sharedInt(&C.mpiguard_log_pipe).Store(int32(writer.Fd()))
 	logPipe = [...]*os.File{reader, writer}
 	go func() {
 		for news := []byte{0}; ; time.Sleep(pause) {
@@ -112,7 +112,7 @@ func StartLog(pause time.Duration, fetch func()) (stop func(), err error) {
 		}
 	}()
 	return func() {
-		word(&C.mpiguard_log_pipe).Store(-1)
+		sharedInt(&C.mpiguard_log_pipe).Store(-1)
 		_ = reader.SetReadDeadline(time.Now())
 	}, nil
 }

@@ -10,9 +10,9 @@
 
 enum { BUCKETS = 1024, FREED_KEPT = 64 };
 // ulfm.Run repeats a revocation every 20 ms, so this gives the other members the time that native.AwaitMade does.
-enum { REVOCATIONS_TO_ACTIVATE = 4 };
+enum { REVOCATIONS_TO_SKIP = 4 };
 
-// Only a search that succeeds can do without the lock.
+// A search without the lock may miss an object, but never finds a wrong one.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static mpiguard_object *buckets[BUCKETS];
 // A freed object still shows how far this rank has come on it, until many more have been freed.
@@ -33,7 +33,7 @@ static mpiguard_object *search(int kind, mpiguard_handle handle) {
 	return o;
 }
 
-// Takes an old one from the queue, unless somebody still holds it.
+// Gives memory for an object: that of one which was freed long ago and which nobody holds, or else new memory.
 static mpiguard_object *reuse(void) {
 	mpiguard_object **link = &oldest_freed;
 	int spare = freed - FREED_KEPT;
@@ -46,7 +46,7 @@ static mpiguard_object *reuse(void) {
 	return o;
 }
 
-// It needs the lock, and gives null without memory.
+// Enters an object into the table, or gives null without memory. The caller holds the lock.
 static mpiguard_object *add(mpiguard_object given) {
 	mpiguard_object *o = reuse();
 	if (!o) return NULL;
@@ -119,7 +119,7 @@ void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle h
 	}
 	int agreed = making->sequence && !(parent->id & GUESSED);
 	child.id = agreed ? child.id & ~GUESSED : child.id | GUESSED;
-	child.unmet = met ? 0 : REVOCATIONS_TO_ACTIVATE;
+	child.revocations_to_skip = met ? 0 : REVOCATIONS_TO_SKIP;
 	if (name) snprintf(child.name, sizeof child.name, "%s", name);
 	pthread_mutex_lock(&lock);
 	child.compared = parent->compared && kind == MPIGUARD_COMM;
@@ -127,12 +127,12 @@ void mpiguard_add_child(const mpiguard_step *making, int kind, mpiguard_handle h
 	pthread_mutex_unlock(&lock);
 }
 
-static uint64_t entered(mpiguard_object *o) { return MPIGUARD_LOAD(o->collectives.ours) + (MPIGUARD_LOAD(o->collectives.turn) + 1) / 2; }
+static uint64_t entered(mpiguard_object *o) { return MPIGUARD_LOAD(o->collectives.ours) + (MPIGUARD_LOAD(o->collectives.version) + 1) / 2; }
 
 // Those of members that agree add up to zero, as in audit.Account. An attempt of ulfm.Run may stop anywhere, so its copies have none.
 static uint64_t checksum_of(mpiguard_object *o, int of_outlines) {
 	mpiguard_collectives *c = &o->collectives;
-	uint64_t made = MPIGUARD_LOAD(c->turn) / 2, count = c->ours + made;
+	uint64_t made = MPIGUARD_LOAD(c->version) / 2, count = c->ours + made;
 	if (!o->compared || o->in_go || o->scope || o->id == WORLD_ID || o->id & GUESSED || !count) return 0;
 	uint64_t digest = mpiguard_mix(mpiguard_mix(o->id, count), of_outlines ? c->our_outline + c->theirs[made % 2].outline : 0);
 	return o->rank == 0 ? -digest * (o->size - 1) : digest;
@@ -198,7 +198,7 @@ void mpiguard_revoke_scope(uint64_t scope) {
 	pthread_mutex_lock(&lock);
 	EACH_OBJECT(o) {
 		if (o->scope != scope || o->kind != MPIGUARD_COMM || o->in_go) continue;
-		if (o->unmet) o->unmet -= MPIGUARD_LOAD(o->used);
+		if (o->revocations_to_skip) o->revocations_to_skip -= MPIGUARD_LOAD(o->used);
 		else OURS(PMPIX_Comm_revoke((MPI_Comm)o->handle));
 	}
 	pthread_mutex_unlock(&lock);

@@ -35,14 +35,14 @@ func (o Object) Held() bool { return o.c != nil }
 // Release ends what Hold began.
 func (o Object) Release() { C.mpiguard_release(o.c) }
 
-// ID is that of package group.
+// ID returns the object's number, which is the same on all its members.
 func (o Object) ID() uint64 { return uint64(o.c.id) }
 
 // Compared tells whether all members count its collectives.
 func (o Object) Compared() bool { return o.c.compared != 0 }
 
 // SetScope puts the object, and all that foreign code makes from it, into the scope with that number.
-func (o Object) SetScope(scope uint64) { doubleWord(&o.c.scope).Store(scope) }
+func (o Object) SetScope(scope uint64) { sharedUint64(&o.c.scope).Store(scope) }
 
 // Sums stands for some of an object's collectives.
 type Sums struct {
@@ -58,23 +58,23 @@ func (o Object) Ours() Sums {
 	return Sums{Count: uint64(o.c.collectives.ours), Outline: uint64(o.c.collectives.our_outline)}
 }
 
-// SetOurs belongs to the collective in progress. MPI allows foreign code no other on the object meanwhile.
+// SetOurs stores them. Only the goroutine that is in a collective may call it, and MPI allows foreign code no other on the object meanwhile.
 func (o Object) SetOurs(s Sums) {
 	o.c.collectives.ours, o.c.collectives.our_outline = C.uint64_t(s.Count), C.uint64_t(s.Outline)
 }
 
 // Made counts the foreign collectives that have returned.
-func (o Object) Made() uint64 { return doubleWord(&o.c.collectives.turn).Load() / 2 }
+func (o Object) Made() uint64 { return sharedUint64(&o.c.collectives.version).Load() / 2 }
 
 // Entered counts the foreign collectives, with one in progress.
-func (o Object) Entered() uint64 { return (doubleWord(&o.c.collectives.turn).Load() + 1) / 2 }
+func (o Object) Entered() uint64 { return (sharedUint64(&o.c.collectives.version).Load() + 1) / 2 }
 
 // Theirs returns the foreign collectives that have returned.
 func (o Object) Theirs() Sums {
 	for {
 		made := o.Made()
 		sums := &o.c.collectives.theirs[made%2]
-		s := Sums{made, doubleWord(&sums.outline).Load(), doubleWord(&sums.places).Load()}
+		s := Sums{made, sharedUint64(&sums.outline).Load(), sharedUint64(&sums.places).Load()}
 		if o.Made() == made {
 			return s
 		}
@@ -83,8 +83,9 @@ func (o Object) Theirs() Sums {
 
 // ScopeOf returns the number of the communicator's scope, or 0.
 func ScopeOf(comm native.Handle) uint64 {
-	if o := C.mpiguard_find(C.MPIGUARD_COMM, C.mpiguard_handle(comm)); o != nil {
-		return doubleWord(&o.scope).Load()
+	o := C.mpiguard_find(C.MPIGUARD_COMM, C.mpiguard_handle(comm))
+	if o != nil {
+		return sharedUint64(&o.scope).Load()
 	}
 	return 0
 }
@@ -101,13 +102,13 @@ func Checksums() (numbers, outlines uint64, failed bool) {
 	for { // A thread in C may be making one.
 		numbers, outlines = uint64(C.mpiguard_checksum(0)), uint64(C.mpiguard_checksum(1))
 		if numbers == uint64(C.mpiguard_checksum(0)) {
-			return numbers, outlines, word(&C.mpiguard_out_of_step).Load() != 0
+			return numbers, outlines, sharedInt(&C.mpiguard_out_of_step).Load() != 0
 		}
 	}
 }
 
 // NoteOutOfStep says that a collective from Go has failed on such a communicator.
-func NoteOutOfStep() { word(&C.mpiguard_out_of_step).Store(1) }
+func NoteOutOfStep() { sharedInt(&C.mpiguard_out_of_step).Store(1) }
 
 // Positions tells how far this rank is in the collectives of the objects that Go does not hold.
 func Positions() (positions []hang.Position) {

@@ -1,7 +1,5 @@
-// The requests that foreign code has posted, by their handles. One that is missing here is only not described.
+// The requests that foreign code has posted, by their handles. If one is missing here, reports lack its description, and nothing else goes wrong.
 #include "interpose.h"
-
-#include <sched.h>
 
 typedef struct {
 	mpiguard_handle handle; // zero in a free place
@@ -15,13 +13,6 @@ static request *table;
 static size_t room, used;
 static uint64_t posts;
 static char locked;
-
-// A mutex would cost twice as much, and nobody holds this for long.
-static void lock(void) {
-	while (__atomic_test_and_set(&locked, __ATOMIC_ACQUIRE)) sched_yield();
-}
-
-static void unlock(void) { __atomic_clear(&locked, __ATOMIC_RELEASE); }
 
 static size_t home_of(mpiguard_handle handle) { return handle * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (room - 1); }
 
@@ -61,32 +52,32 @@ static void remove_request(request *r) {
 }
 
 void mpiguard_add_request(MPI_Request handle, const mpiguard_step *step, int persistent) {
-	lock();
+	mpiguard_lock(&locked);
 	if (2 * used < room || grow()) {
 		request *r = place_of((mpiguard_handle)handle);
 		used += !r->handle;
 		MPIGUARD_STORE(posts, posts + 1);
 		*r = (request){(mpiguard_handle)handle, posts, persistent, !persistent, *step};
 	}
-	unlock();
+	mpiguard_unlock(&locked);
 }
 
 void mpiguard_start_requests(int count, const MPI_Request *handles) {
-	lock();
+	mpiguard_lock(&locked);
 	for (int i = 0; i < count; i++) {
 		request *r = find((mpiguard_handle)handles[i]);
 		if (r) r->active = 1;
 	}
-	unlock();
+	mpiguard_unlock(&locked);
 }
 
-// Copies the handles, which the call will overwrite. It returns the number of posts so far, for mpiguard_settle.
+// Copies the handles, which the call will overwrite. It returns the number of posts so far, for mpiguard_end_requests.
 uint64_t mpiguard_await_requests(mpiguard_caller *self, int count, const MPI_Request *handles) {
 	if (count > self->room) {
-		lock();
+		mpiguard_lock(&locked);
 		mpiguard_awaited *larger = realloc(self->awaited, 2 * (size_t)count * sizeof *larger);
 		if (larger) self->awaited = larger, self->room = 2 * count;
-		unlock();
+		mpiguard_unlock(&locked);
 	}
 	self->count = count > 0 && count <= self->room ? count : 0;
 	for (int i = 0; i < self->count; i++) self->awaited[i] = (mpiguard_awaited){(mpiguard_handle)handles[i], handles[i] == MPI_REQUEST_NULL};
@@ -95,9 +86,9 @@ uint64_t mpiguard_await_requests(mpiguard_caller *self, int count, const MPI_Req
 
 // Ends the awaited requests that have those indices, or else the first ones, and tells whether any was under way. Another
 // thread may have been given one of their handles since, so a request from after the given number of posts is left alone.
-int mpiguard_settle(mpiguard_caller *self, int count, const int *indices, uint64_t before, int drop) {
+int mpiguard_end_requests(mpiguard_caller *self, int count, const int *indices, uint64_t before, int drop) {
 	int any = 0;
-	lock();
+	mpiguard_lock(&locked);
 	for (int i = 0; i < count; i++) {
 		int index = indices ? indices[i] : i;
 		if (index < 0 || index >= self->count || self->awaited[index].done) continue;
@@ -108,27 +99,27 @@ int mpiguard_settle(mpiguard_caller *self, int count, const int *indices, uint64
 		if (r->persistent && !drop) r->active = 0;
 		else remove_request(r);
 	}
-	unlock();
+	mpiguard_unlock(&locked);
 	return any;
 }
 
 int mpiguard_find_request(mpiguard_handle handle, mpiguard_step *step) {
-	lock();
+	mpiguard_lock(&locked);
 	request *r = find(handle);
 	if (r) *step = r->step;
-	unlock();
+	mpiguard_unlock(&locked);
 	return r != NULL;
 }
 
 // Counts the requests that the thread waits for, or with none all that are in flight, and lists as many as fit.
 int mpiguard_list_requests(mpiguard_caller *waiter, mpiguard_step *steps, int fit, int *unknown) {
 	int n = 0;
-	lock();
+	mpiguard_lock(&locked);
 	for (size_t i = 0, count = waiter ? (size_t)MPIGUARD_LOAD(waiter->count) : room; i < count; i++) {
 		request *r = !waiter ? &table[i] : waiter->awaited[i].done ? NULL : find(waiter->awaited[i].handle);
 		if (waiter && !r && !waiter->awaited[i].done) ++*unknown;
 		if (r && r->handle && r->active && n++ < fit) steps[n - 1] = r->step;
 	}
-	unlock();
+	mpiguard_unlock(&locked);
 	return n;
 }

@@ -1,8 +1,8 @@
 //go:build !nointerpose
 
-// Every call of libc that installs a signal handler leads to native/handlers.c.
+// Every call of libc that installs a signal handler leads to native/signals.c.
 #define _GNU_SOURCE
-#include "../native/handlers.h"
+#include "../native/signals.h"
 
 #include <stddef.h>
 

@@ -1,16 +1,6 @@
 package interpose
 
-/*
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <stdint.h>
-
-static Dl_info locate(uintptr_t address) {
-	Dl_info info = {0};
-	dladdr((void *)address, &info);
-	return info;
-}
-*/
+// #include "../native/signals.h"
 import "C"
 
 import (
@@ -20,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // Site is where foreign code has made a call.
@@ -51,11 +43,10 @@ func SiteOf(address uintptr) Site {
 }
 
 func findSite(address uintptr) Site {
-	info := C.locate(C.uintptr_t(address - 1))
-	library := libraryName(C.GoString(info.dli_fname))
-	function := C.GoString(info.dli_sname)
+	frame := native.Locate(address - 1)
+	library, function := libraryName(frame.File), frame.Symbol
 	switch {
-	case info.dli_fbase == nil, info.dli_fbase == C.locate(goCode()).dli_fbase:
+	case frame.Base() == 0, frame.Base() == native.Locate(uintptr(C.mpiguard_go_start)).Base():
 		if strings.HasPrefix(function, "_cgo") {
 			function = ""
 		}
@@ -81,7 +72,8 @@ func fortranCallers() string {
 	var names []string
 	for mapping := range strings.Lines(string(memory)) {
 		_, path, _ := strings.Cut(strings.TrimSpace(mapping), " /")
-		if name := libraryName(path); strings.Contains(mapping, " r-xp ") && !isFortranBinding(name) && callsFortranBinding("/"+path) {
+		name := libraryName(path)
+		if strings.Contains(mapping, " r-xp ") && !isFortranBinding(name) && callsFortranBinding("/"+path) {
 			names = append(names, name)
 		}
 	}

@@ -6,19 +6,12 @@ import "C"
 import (
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
-func init() {
-	start, end := native.GoText()
-	C.mpiguard_go_start, C.mpiguard_go_end = C.uintptr_t(start), C.uintptr_t(end)
-}
+// sharedInt gives atomic access to an int that C shares.
+func sharedInt(shared *C.int) *atomic.Int32 { return (*atomic.Int32)(unsafe.Pointer(shared)) }
 
-// word gives atomic access to an int that C shares.
-func word(shared *C.int) *atomic.Int32 { return (*atomic.Int32)(unsafe.Pointer(shared)) }
-
-func doubleWord(shared *C.uint64_t) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(shared)) }
+func sharedUint64(shared *C.uint64_t) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(shared)) }
 
 func flag(yes bool) C.int {
 	if yes {
@@ -29,10 +22,10 @@ func flag(yes bool) C.int {
 
 // Sees tells whether the wrappers get all foreign calls. They do not with the build
 // tag nointerpose, if the MPI library is linked statically, or if it was loaded first.
-func Sees() bool { return word(&C.mpiguard_sees).Load() != 0 }
+func Sees() bool { return sharedInt(&C.mpiguard_sees).Load() != 0 }
 
 // Stop turns the wrappers off for good. It must come before the first [Hold].
-func Stop() { word(&C.mpiguard_sees).Store(0) }
+func Stop() { sharedInt(&C.mpiguard_sees).Store(0) }
 
 // RunFinalCallbacks runs now what foreign code has left for the start of MPI_Finalize.
 func RunFinalCallbacks() {
@@ -47,19 +40,16 @@ var inFinalCallbacks atomic.Bool
 func InFinalCallbacks() bool { return inFinalCallbacks.Load() }
 
 // Used tells whether foreign code has ever communicated.
-func Used() bool { return word(&C.mpiguard_used).Load() != 0 }
+func Used() bool { return sharedInt(&C.mpiguard_used).Load() != 0 }
 
 // Progressed tells whether a foreign call has made progress since the last time it was asked.
-func Progressed() bool { return word(&C.mpiguard_moved).Swap(0) != 0 }
+func Progressed() bool { return sharedInt(&C.mpiguard_progressed).Swap(0) != 0 }
 
 // Losses counts the foreign calls that have failed for a death or a revocation.
-func Losses() int { return int(word(&C.mpiguard_losses).Load()) }
+func Losses() int { return int(sharedInt(&C.mpiguard_losses).Load()) }
 
 // KindOf returns a number for a collective's name, which is the same for Go's spelling and C's.
 func KindOf(name string) uint32 {
 	text := append([]byte(name), 0)
 	return uint32(C.mpiguard_kind_of((*C.char)(unsafe.Pointer(&text[0]))))
 }
-
-// goCode returns an address in the file that holds the program's Go code.
-func goCode() C.uintptr_t { return C.mpiguard_go_start }

@@ -27,8 +27,7 @@ extern void _cgo_try_pthread_create(void) __attribute__((weak));
 static int may_call_mpi(void *caller, void *(*run)(void *)) {
 	enum { LONGEST_FUNCTION = 512 };
 	if (!mpiguard_go_start || !mpiguard_is_foreign() || (uintptr_t)caller - (uintptr_t)_cgo_try_pthread_create < LONGEST_FUNCTION) return 0;
-	Dl_info info;
-	const char *name = dladdr((void *)run, &info) && info.dli_fname ? strrchr(info.dli_fname, '/') : NULL;
+	const char *name = strrchr(mpiguard_file_of((void *)run), '/');
 	return !name || !(strstr(name, "blas") || mpiguard_is_library_code((void *)run));
 }
 

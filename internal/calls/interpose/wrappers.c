@@ -76,10 +76,10 @@ enum { COUNTED_CALLS(NUMBER) OTHER_CALLS(NUMBER) };
 #define WRAP_AS(name, number, role, facts, ...) \
 	static __attribute__((noinline)) int watch_##name(PARAMETERS(__VA_ARGS__), __typeof__(PMPI_##name) *next, uintptr_t caller) { \
 		const mpiguard_call call = {.row = number, SPREAD facts}; \
-		__attribute__((cleanup(mpiguard_leave_call))) mpiguard_progress progress; \
-		mpiguard_begin_call(&call, caller, &progress); \
+		__attribute__((cleanup(mpiguard_leave_call))) mpiguard_call_state state; \
+		mpiguard_begin_call(&call, caller, &state); \
 		int code = next(__VA_ARGS__); \
-		mpiguard_end_call(&call, &progress, code); \
+		mpiguard_end_call(&call, &state, code); \
 		return code; \
 	} \
 	ENTRIES(name, role, __VA_ARGS__)
@@ -112,6 +112,4 @@ ABORT(mpiguard_PMPI_Abort, "PMPI_Abort")
 __asm__(".symver mpiguard_PMPI_Abort, PMPI_Abort@");
 
 // The wrappers work if every library finds them first, and they find the library.
-__attribute__((constructor)) static void look_at_order(void) {
-	mpiguard_sees = is_ours(first_definition("PMPI_Barrier")) && dlsym(RTLD_NEXT, "PMPI_Barrier");
-}
+__attribute__((constructor)) static void look_at_order(void) { mpiguard_sees = mpiguard_overrides("PMPI_Barrier"); }

@@ -18,18 +18,19 @@ import (
 func threadsTakeTurns(Library) bool { return ULFM() && C.mpiguard_threads_take_turns() != 0 }
 
 const (
-	// agreementAlone is no longer than the ranks may take to answer a survey.
-	agreementAlone = 600 * time.Millisecond
+	// pollsStayOut is how long after the start of an agreement our polls do so. It is no longer than the ranks may take to answer a survey.
+	pollsStayOut = 600 * time.Millisecond
 	// pollWait bounds the wait for a poll, which may itself be waiting for the agreeing goroutine.
 	pollWait = 200 * time.Millisecond
 )
 
 var (
-	// agreementBegan is when the latest began, while any is under way.
+	// agreementBegan is when the latest agreement began, while that is under way, and polls counts the background polls in progress.
 	agreementBegan atomic.Pointer[time.Time]
 	polls          atomic.Int32
 )
 
+// beginAgreement keeps new background polls out, and waits briefly for those in progress.
 func beginAgreement() (end func()) {
 	began := new(time.Now())
 	for agreementBegan.Store(began); polls.Load() > 0 && time.Since(*began) < pollWait; {
@@ -43,7 +44,8 @@ func beginAgreement() (end func()) {
 func BetweenAgreements(poll func()) bool {
 	polls.Add(1)
 	defer polls.Add(-1)
-	if began := agreementBegan.Load(); began != nil && time.Since(*began) < agreementAlone {
+	began := agreementBegan.Load()
+	if began != nil && time.Since(*began) < pollsStayOut {
 		return false
 	}
 	poll()

@@ -48,8 +48,8 @@ func quirksOfCaches(l Library) []Quirk {
 
 // CostlyHazard returns why the caches are off, if they are and this host has a network that is slower for it.
 func CostlyHazard() PageHazard {
-	lapsed := slices.ContainsFunc(quirksOfCaches(Linked()), func(q Quirk) bool { return q.WhyNotCured() != "" })
-	if lapsed || len(rdmaDevices()) == 0 {
+	someCureIsOff := slices.ContainsFunc(quirksOfCaches(Linked()), func(q Quirk) bool { return q.WhyNotCured() != "" })
+	if someCureIsOff || len(rdmaDevices()) == 0 {
 		return NoHazard
 	}
 	return pageHazard()
@@ -71,7 +71,8 @@ var rdmaDevices = sync.OnceValue(func() (kinds []string) {
 	devices, _ := filepath.Glob("/sys/class/infiniband/*")
 	for _, device := range devices {
 		driver, _ := os.Readlink(device + "/device/driver")
-		switch kind := filepath.Base(driver); kind {
+		kind := filepath.Base(driver)
+		switch kind {
 		case "efa":
 			kinds = append(kinds, kind)
 		case "hfi1":
@@ -130,7 +131,8 @@ func withFabricCache(kinds ...string) func(Library) bool {
 
 // fabricNeedsItsCache says why libfabric would not start with a cache of no entries, or is "".
 func fabricNeedsItsCache() string {
-	if _, chosen := os.LookupEnv(monitorVariable); chosen && hasDevice("cxi") {
+	_, chosen := os.LookupEnv(monitorVariable)
+	if chosen && hasDevice("cxi") {
 		return "Slingshot's provider would fail with it, unless " + monitorVariable + " is unset"
 	}
 	sharesMemory := slices.ContainsFunc(words(os.Getenv("FI_PROVIDER")), func(name string) bool { return name == "shm" || name == "sm2" || name == "lnx" })

@@ -3,35 +3,29 @@
 
 #include <dlfcn.h>
 
-static int returning(MPI_Comm comm, mpiguard_handle *made) {
-	if (comm == MPI_COMM_NULL) return MPI_SUCCESS;
-	*made = (mpiguard_handle)comm;
-	return OURS(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
-}
-
 int mpiguard_dup(mpiguard_handle comm, mpiguard_handle *made) {
 	MPI_Comm copy;
 	TRY(MPI_Comm_dup((MPI_Comm)comm, &copy));
-	return returning(copy, made);
+	return mpiguard_made_comm(copy, made);
 }
 
 int mpiguard_split(mpiguard_handle comm, int by_memory, int color, int key, mpiguard_handle *made) {
 	MPI_Comm part;
 	if (by_memory) TRY(MPI_Comm_split_type((MPI_Comm)comm, MPI_COMM_TYPE_SHARED, key, MPI_INFO_NULL, &part));
 	else TRY(MPI_Comm_split((MPI_Comm)comm, color == MPIGUARD_UNDEFINED ? MPI_UNDEFINED : color, key, &part));
-	return returning(part, made);
+	return mpiguard_made_comm(part, made);
 }
 
 int mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic, mpiguard_handle *made) {
 	MPI_Comm grid;
 	TRY(MPI_Cart_create((MPI_Comm)comm, axes, ranks, periodic, 0, &grid));
-	return returning(grid, made);
+	return mpiguard_made_comm(grid, made);
 }
 
 int mpiguard_cart_sub(mpiguard_handle comm, int *kept, mpiguard_handle *made) {
 	MPI_Comm part;
 	TRY(MPI_Cart_sub((MPI_Comm)comm, kept, &part));
-	return returning(part, made);
+	return mpiguard_made_comm(part, made);
 }
 
 int mpiguard_create(mpiguard_handle comm, int count, int *ranks, mpiguard_handle *made) {
@@ -43,7 +37,7 @@ int mpiguard_create(mpiguard_handle comm, int count, int *ranks, mpiguard_handle
 	if (code != MPI_SUCCESS) return code;
 	code = OURS(MPI_Comm_create((MPI_Comm)comm, group, &part));
 	if (count) MPI_Group_free(&group);
-	return code == MPI_SUCCESS ? returning(part, made) : code;
+	return code == MPI_SUCCESS ? mpiguard_made_comm(part, made) : code;
 }
 
 // Open MPI makes the communicator by ordinary messages on the world, with the given tag, and a receive with MPI_ANY_TAG
@@ -64,7 +58,7 @@ int mpiguard_create_group(int runs, int *ranges, int purpose, mpiguard_handle *m
 	if (code != MPI_SUCCESS) return code;
 	code = create_unseen(group, purpose, &comm);
 	MPI_Group_free(&group);
-	return code == MPI_SUCCESS ? returning(comm, made) : code;
+	return code == MPI_SUCCESS ? mpiguard_made_comm(comm, made) : code;
 }
 
 int mpiguard_app_num(void) {

@@ -60,7 +60,8 @@ func ScalarOf[T any]() Type { return scalarOfKind[reflect.TypeFor[T]().Kind()&31
 // TypeOf returns the element type of T.
 func TypeOf[T any]() Type {
 	goType := reflect.TypeFor[T]()
-	if t := scalarOfKind[goType.Kind()&31]; t != 0 {
+	t := scalarOfKind[goType.Kind()&31]
+	if t != 0 {
 		return t
 	}
 	return recordOf(goType)

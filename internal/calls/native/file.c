@@ -54,9 +54,7 @@ int mpiguard_file_comm(mpiguard_handle file, mpiguard_handle *made) {
 	TRY(MPI_File_get_group((MPI_File)file, &group));
 	int code = OURS(MPI_Comm_create_group(MPI_COMM_WORLD, group, 32767, &comm));
 	MPI_Group_free(&group);
-	if (code != MPI_SUCCESS) return code;
-	*made = (mpiguard_handle)comm;
-	return OURS(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+	return code == MPI_SUCCESS ? mpiguard_made_comm(comm, made) : code;
 }
 
 int mpiguard_file_size(mpiguard_handle file, int64_t *size) {

@@ -68,7 +68,8 @@ func Identify(text string) Library {
 	if strings.Contains(banner, OpenMPI) {
 		library.Vendor, library.ABI = OpenMPI, OpenMPIABI
 	}
-	if match := regexp.MustCompile(`(\d+)\.(\d+)[\w.]*`).FindStringSubmatch(banner); match != nil {
+	match := regexp.MustCompile(`(\d+)\.(\d+)[\w.]*`).FindStringSubmatch(banner)
+	if match != nil {
 		library.Version = match[0]
 		library.Major, _ = strconv.Atoi(match[1])
 		library.Minor, _ = strconv.Atoi(match[2])

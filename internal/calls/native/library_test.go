@@ -46,6 +46,14 @@ func TestRelativesOfOpenMPI(t *testing.T) {
 	}
 }
 
+func TestEachQuirkHasItsOwnFlag(t *testing.T) {
+	var taken fault
+	for _, q := range quirks {
+		assert.Zero(t, taken&q.flag, q.Fault)
+		taken |= q.flag
+	}
+}
+
 func TestAnUnknownRowFails(t *testing.T) {
 	assert.Panics(t, func() { PatternNamed("Alltoallw") })
 }

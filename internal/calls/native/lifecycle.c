@@ -1,7 +1,7 @@
 #define _GNU_SOURCE
 #include "lifecycle.h"
+#include "loader.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 int mpiguard_init(void) {
@@ -63,10 +63,7 @@ int mpiguard_tag_limit(void) {
 	return found ? *limit : 32767;
 }
 
-const char *mpiguard_library_path(void) {
-	Dl_info info;
-	return dladdr(dlsym(RTLD_DEFAULT, "PMPI_Initialized"), &info) ? info.dli_fname : "";
-}
+const char *mpiguard_library_path(void) { return mpiguard_file_of(dlsym(RTLD_DEFAULT, "PMPI_Initialized")); }
 
 int mpiguard_has_standard_abi(void) {
 	int (*ask)(int *, int *) = dlsym(RTLD_DEFAULT, "MPI_Abi_get_version");

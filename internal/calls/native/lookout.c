@@ -13,11 +13,11 @@ static int has_message(mpiguard_handle comm, int tag) {
 }
 
 // Sends a byte whenever a look finds news, and returns once the socket is shut down.
-void mpiguard_look_out(mpiguard_handle comm, int tag, mpiguard_handle mortal, int64_t nanoseconds, int socket) {
+void mpiguard_look_out(mpiguard_handle comm, int tag, mpiguard_handle deaths_in, int64_t nanoseconds, int socket) {
 	const struct timespec interval = {nanoseconds / 1000000000, nanoseconds % 1000000000};
 	for (int dead = 0; ppoll(&(struct pollfd){socket, POLLIN}, 1, &interval, NULL) <= 0;) {
 		int news = has_message(comm, tag), dead_before = dead;
-		if (mortal) mpiguard_failed(mortal, 0, NULL, 0, &dead);
+		if (deaths_in) mpiguard_failed(deaths_in, 0, NULL, 0, &dead);
 		if (news || dead != dead_before) send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 	}
 }

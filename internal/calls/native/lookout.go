@@ -18,15 +18,15 @@ import (
 // found if there is either. It receives nothing. The looks are one long call of C, so each wakes
 // one thread once, where a timer and a call from Go wake Go's scheduler and monitor some six times.
 func LookOut(comm Handle, tag int, interval time.Duration, found func()) (stop func(), err error) {
-	var mortal Handle
+	var deathsIn Handle // It stays zero without ULFM.
 	switch {
 	case !ULFM():
 	case !threadsTakeTurns(Library{}):
 		return nil, errors.New("only polls from Go can stay out of an agreement")
 	case peerlist.Foreign() != nil:
-		mortal = World()
+		deathsIn = World()
 	default:
-		mortal = comm
+		deathsIn = comm
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -35,7 +35,7 @@ func LookOut(comm Handle, tag int, interval time.Duration, found func()) (stop f
 	news := os.NewFile(uintptr(ends[0]), "lookout")
 	var running sync.WaitGroup
 	running.Go(func() {
-		C.mpiguard_look_out(comm.c(), C.int(tag), mortal.c(), C.int64_t(interval), C.int(ends[1]))
+		C.mpiguard_look_out(comm.c(), C.int(tag), deathsIn.c(), C.int64_t(interval), C.int(ends[1]))
 	})
 	running.Go(func() {
 		for bytes := make([]byte, 64); ; found() {

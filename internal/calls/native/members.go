@@ -1,26 +1,6 @@
 package native
 
-/*
-#include "object.h"
-
-static int group_of(int kind, mpiguard_handle object, MPI_Group *group) {
-	if (kind == MPIGUARD_COMM) return OURS(MPI_Comm_group((MPI_Comm)object, group));
-	return OURS(kind == MPIGUARD_WIN ? MPI_Win_get_group((MPI_Win)object, group) : MPI_File_get_group((MPI_File)object, group));
-}
-
-// Finds n members among the world ranks in guesses, or in the whole world if there are none. One that is not there is negative.
-static int find_members(int kind, mpiguard_handle object, int n, int *ranks, int guessed, int *guesses, int *places) {
-	MPI_Group group, world, part = MPI_GROUP_NULL;
-	TRY(group_of(kind, object, &group));
-	MPI_Comm_group(MPI_COMM_WORLD, &world);
-	int code = guessed ? OURS(MPI_Group_incl(world, guessed, guesses, &part)) : MPI_SUCCESS;
-	if (code == MPI_SUCCESS) code = OURS(MPI_Group_translate_ranks(group, n, ranks, guessed ? part : world, places));
-	if (part != MPI_GROUP_NULL) MPI_Group_free(&part);
-	MPI_Group_free(&world);
-	MPI_Group_free(&group);
-	return code;
-}
-*/
+// #include "object.h"
 import "C"
 
 // Members returns the world rank of each of the object's size members, without a message.
@@ -34,7 +14,7 @@ func (k Kind) Members(h Handle, size int) ([]int32, error) {
 		for i := range ranks {
 			ranks[i] = int32(first + i)
 		}
-		return check(C.find_members(C.int(k), h.c(), C.int(len(ranks)), ints(ranks), C.int(len(guesses)), ints(guesses), ints(places)))
+		return check(C.mpiguard_find_members(C.int(k), h.c(), C.int(len(ranks)), ints(ranks), C.int(len(guesses)), ints(guesses), ints(places)))
 	})
 }
 
@@ -58,7 +38,8 @@ func listMembers(size, worldSize int, search memberSearch) ([]int32, error) {
 			return nil, err
 		}
 		var err error
-		if known, err = followRun(members, next, worldSize, search); err != nil {
+		known, err = followRun(members, next, worldSize, search)
+		if err != nil {
 			return nil, err
 		}
 		if known-next >= worthGuessing {

@@ -131,12 +131,14 @@ func Drain(comm Handle, tag int, take func(from int, data []byte)) (err error) {
 	for misses := 0; misses < 2; {
 		var message Handle
 		var status Status
-		if message, status, err = Improbe(comm, AnySource, tag); message == 0 {
+		message, status, err = Improbe(comm, AnySource, tag)
+		if message == 0 {
 			misses++
 			continue
 		}
 		data := make([]byte, status.Bytes)
-		if err = Mrecv(message, BufferOf(data)); err != nil {
+		err = Mrecv(message, BufferOf(data))
+		if err != nil {
 			misses++
 			continue
 		}

@@ -7,7 +7,7 @@ void mpiguard_foreign_free(int kind, mpiguard_handle object);
 
 __thread mpiguard_thread_state mpiguard_thread;
 
-static MPI_Errhandler trampolines[3];
+static MPI_Errhandler error_handlers[3];
 static int comm_key, win_key, self_watched;
 
 #define BY_KIND(comm, win, file) (kind == MPIGUARD_COMM ? (comm) : kind == MPIGUARD_WIN ? (win) : (file))
@@ -41,10 +41,10 @@ static int on_win_free(MPI_Win win, int key, void *value, void *state) {
 
 int mpiguard_in_handler(void) { return mpiguard_thread.in_handler; }
 
-int mpiguard_make_trampolines(void) {
-	TRY(MPI_Comm_create_errhandler(on_comm_error, &trampolines[MPIGUARD_COMM]));
-	TRY(MPI_Win_create_errhandler(on_win_error, &trampolines[MPIGUARD_WIN]));
-	TRY(MPI_File_create_errhandler(on_file_error, &trampolines[MPIGUARD_FILE]));
+int mpiguard_make_error_handlers(void) {
+	TRY(MPI_Comm_create_errhandler(on_comm_error, &error_handlers[MPIGUARD_COMM]));
+	TRY(MPI_Win_create_errhandler(on_win_error, &error_handlers[MPIGUARD_WIN]));
+	TRY(MPI_File_create_errhandler(on_file_error, &error_handlers[MPIGUARD_FILE]));
 	TRY(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_comm_free, &comm_key, NULL));
 	return OURS(MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, on_win_free, &win_key, NULL));
 }
@@ -55,17 +55,18 @@ static int attach(int kind, mpiguard_handle object, MPI_Errhandler handler) {
 }
 
 int mpiguard_set_handler(int kind, mpiguard_handle object, int returns) {
-	return attach(kind, object, returns ? MPI_ERRORS_RETURN : trampolines[kind]);
+	return attach(kind, object, returns ? MPI_ERRORS_RETURN : error_handlers[kind]);
 }
 
-// Reads the object's handler into *handler if that is zero, and otherwise puts it back.
-int mpiguard_swap_handler(int kind, mpiguard_handle object, mpiguard_handle *handler, int *returns) {
-	MPI_Errhandler theirs = (MPI_Errhandler)*handler;
-	if (*handler) {
-		int code = attach(kind, object, theirs);
-		OURS(MPI_Errhandler_free(&theirs));
-		return code;
-	}
+int mpiguard_restore_handler(int kind, mpiguard_handle object, mpiguard_handle handler) {
+	MPI_Errhandler theirs = (MPI_Errhandler)handler;
+	int code = attach(kind, object, theirs);
+	OURS(MPI_Errhandler_free(&theirs));
+	return code;
+}
+
+int mpiguard_get_handler(int kind, mpiguard_handle object, mpiguard_handle *handler, int *returns) {
+	MPI_Errhandler theirs;
 	TRY(BY_KIND(MPI_Comm_get_errhandler(COMM, &theirs), MPI_Win_get_errhandler(WIN, &theirs),
 		MPI_File_get_errhandler(FH, &theirs)));
 	// MPICH gives the null handler for a window that still has its default.
@@ -98,12 +99,29 @@ int mpiguard_get_name(int kind, mpiguard_handle object, char *name) {
 	return OURS(BY_KIND(MPI_Comm_get_name(COMM, name, &length), MPI_Win_get_name(WIN, name, &length), 0));
 }
 
+static int group_of(int kind, mpiguard_handle object, MPI_Group *group) {
+	return BY_KIND(MPI_Comm_group(COMM, group), MPI_Win_get_group(WIN, group), MPI_File_get_group(FH, group));
+}
+
+// Finds n members among the world ranks in guesses, or in the whole world if there are none. One that is not there is negative.
+int mpiguard_find_members(int kind, mpiguard_handle object, int n, int *ranks, int guessed, int *guesses, int *places) {
+	MPI_Group group, world, part = MPI_GROUP_NULL;
+	TRY(group_of(kind, object, &group));
+	MPI_Comm_group(MPI_COMM_WORLD, &world);
+	int code = guessed ? OURS(MPI_Group_incl(world, guessed, guesses, &part)) : MPI_SUCCESS;
+	if (code == MPI_SUCCESS) code = OURS(MPI_Group_translate_ranks(group, n, ranks, guessed ? part : world, places));
+	if (part != MPI_GROUP_NULL) MPI_Group_free(&part);
+	MPI_Group_free(&world);
+	MPI_Group_free(&group);
+	return code;
+}
+
 int mpiguard_place(int kind, mpiguard_handle object, int *rank, int *size) {
 	MPI_Group group;
 	int inter = 0;
 	if (kind == MPIGUARD_COMM) TRY(MPI_Comm_test_inter(COMM, &inter));
 	if (inter) return MPI_ERR_UNSUPPORTED_OPERATION;
-	TRY(BY_KIND(MPI_Comm_group(COMM, &group), MPI_Win_get_group(WIN, &group), MPI_File_get_group(FH, &group)));
+	TRY(group_of(kind, object, &group));
 	MPI_Group_rank(group, rank);
 	MPI_Group_size(group, size);
 	return OURS(MPI_Group_free(&group));

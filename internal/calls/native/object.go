@@ -11,13 +11,13 @@ func Prepare(f Foreign) error {
 	if err := check(C.mpiguard_make_reductions()); err != nil {
 		return err
 	}
-	return check(C.mpiguard_make_trampolines())
+	return check(C.mpiguard_make_error_handlers())
 }
 
 // InHandler tells whether this goroutine is inside Foreign.Failed.
 func InHandler() bool { return C.mpiguard_in_handler() != 0 }
 
-// SetHandler gives the object MPI_ERRORS_RETURN, or else the trampoline.
+// SetHandler gives the object MPI_ERRORS_RETURN, or else our native handler, which passes the failures of foreign calls to Foreign.Failed.
 func (k Kind) SetHandler(h Handle, returns bool) error {
 	return check(C.mpiguard_set_handler(C.int(k), h.c(), flag(returns)))
 }
@@ -26,14 +26,13 @@ func (k Kind) SetHandler(h Handle, returns bool) error {
 func (k Kind) Handler(h Handle) (handler Handle, returns bool, err error) {
 	var theirs C.mpiguard_handle
 	var yes C.int
-	err = check(C.mpiguard_swap_handler(C.int(k), h.c(), &theirs, &yes))
+	err = check(C.mpiguard_get_handler(C.int(k), h.c(), &theirs, &yes))
 	return Handle(theirs), yes != 0, err
 }
 
 // RestoreHandler puts back what Handler returned.
 func (k Kind) RestoreHandler(h, handler Handle) error {
-	theirs := handler.c()
-	return check(C.mpiguard_swap_handler(C.int(k), h.c(), &theirs, nil))
+	return check(C.mpiguard_restore_handler(C.int(k), h.c(), handler.c()))
 }
 
 // Watch turns Foreign.Freed on or off for the object.

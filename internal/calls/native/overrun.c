@@ -2,19 +2,13 @@
 // of any length. Into any other it copies, and stops at the end. That is up to the receiver alone.
 #define _GNU_SOURCE
 #include "overrun.h"
+#include "loader.h"
 #include "message.h"
-
-#include <dlfcn.h>
 
 int mpiguard_checks_reads, mpiguard_has_checked_read;
 
 // It tells whether the library's calls from one of its files to another come to package interpose first.
-int mpiguard_overrides_open_mpi(void) {
-	const char *name = "opal_convertor_prepare_for_recv";
-	void *first = dlsym(dlopen(NULL, RTLD_LAZY), name), *next = dlsym(RTLD_NEXT, name);
-	Dl_info theirs, ours;
-	return next && dladdr(first, &theirs) && dladdr(&mpiguard_checks_reads, &ours) && theirs.dli_fbase == ours.dli_fbase;
-}
+int mpiguard_overrides_open_mpi(void) { return mpiguard_overrides("opal_convertor_prepare_for_recv"); }
 
 int mpiguard_open_mpi_parameter_count(void) {
 	int (*count)(void) = dlsym(RTLD_DEFAULT, "mca_base_var_get_count");

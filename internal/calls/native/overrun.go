@@ -20,7 +20,8 @@ var someRankOffers atomic.Bool
 
 // rdmaInForce returns the running library's value, or "" if it does not tell.
 func rdmaInForce() string {
-	if value := parameter(rdmaVariable); value != nil {
+	value := parameter(rdmaVariable)
+	if value != nil {
 		return strconv.Itoa(int(*(*C.int)(value)))
 	}
 	return ""

@@ -1,8 +1,8 @@
+// The cures that take a few lines of C each. quirks_table.go lists the faults.
 #define _GNU_SOURCE
-#include "object.h"
-#include "signals.h"
+#include "loader.h"
+#include "shim.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <signal.h>
@@ -62,10 +62,7 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 	return MPI_SUCCESS;
 }
 
-static int owned_by(void *address, const char *library) {
-	Dl_info info;
-	return dladdr(address, &info) && info.dli_fname && strstr(info.dli_fname, library);
-}
+static int owned_by(void *address, const char *library) { return strstr(mpiguard_file_of(address), library) != NULL; }
 
 int mpiguard_is_library_code(void *address) {
 	return owned_by(address, "/libmpi") || owned_by(address, "/libopen-pal") || owned_by(address, "/libucs");
@@ -81,7 +78,7 @@ void mpiguard_evict_ucx_handlers(void) {
 	}
 }
 
-int mpiguard_needs_no_farewell;
+int mpiguard_skips_disconnects;
 
 void __cxa_finalize(void *library);
 

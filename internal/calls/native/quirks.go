@@ -53,7 +53,7 @@ func mpichFrom(major, minor int) func(Library) bool {
 	return func(l Library) bool { return mpich(l) && !l.before(MPICH, major, minor) }
 }
 
-// mpich40 is the exception, since its cure speaks version 1 of the launcher's protocol.
+// mpich40 admits no library that is unknown, since its cure speaks version 1 of the launcher's protocol.
 func mpich40(l Library) bool {
 	return l.atLeast(MPICH, 4, 0) && l.before(MPICH, 4, 1) && !strings.Contains(l.Details, "--with-pmi")
 }
@@ -64,8 +64,8 @@ func withOwnSharedMemory(l Library) bool {
 	return mpich(l) && !onlyUCX && !strings.Contains(l.Details, "ch3:")
 }
 
-func openMPI4Overridden(l Library) bool { return openMPI4(l) && overridesOpenMPI() }
-func openMPI4Unaided(l Library) bool    { return openMPI4(l) && !overridesOpenMPI() }
+func openMPI4Overridden(l Library) bool    { return openMPI4(l) && overridesOpenMPI() }
+func openMPI4NotOverridden(l Library) bool { return openMPI4(l) && !overridesOpenMPI() }
 
 const mechanismVariable = mcaPrefix + "btl_vader_single_copy_mechanism"
 

@@ -1,4 +1,4 @@
-// Faults of MPI libraries that are cured in C. quirks.go lists them all.
+// Faults of MPI libraries that are cured in C. quirks_table.go lists them all.
 #pragma once
 
 // The header decides only what handles and statuses look like.
@@ -26,7 +26,7 @@ enum {
 	MPIGUARD_SHORT_PATHS = 1 << 2,
 	MPIGUARD_LOSES_WRITE_ERRORS = 1 << 3,
 	MPIGUARD_MISALIGNS_WINDOWS = 1 << 4,
-	MPIGUARD_HANGS_IN_FAREWELL = 1 << 5,
+	MPIGUARD_HANGS_IN_DISCONNECT = 1 << 5,
 	MPIGUARD_SIGNS_UNSIGNED = 1 << 6,
 	MPIGUARD_CRASHES_IN_PLACE = 1 << 7,
 	MPIGUARD_CRASHES_ON_LEAKS = 1 << 8,
@@ -45,7 +45,7 @@ enum {
 	MPIGUARD_OVERRUNS = 1 << 21, // Init clears it if no rank can overrun a receive.
 	MPIGUARD_SHARES_WINDOW_FILES = 1 << 22,
 	MPIGUARD_NEEDS_EQUAL_LEVELS = 1 << 23,
-	MPIGUARD_LEAKS_PERSISTENT = 1 << 16,
+	MPIGUARD_LEAKS_PERSISTENT = 1 << 24,
 };
 
 extern uint32_t mpiguard_quirks;
@@ -64,7 +64,7 @@ int mpiguard_ucx_version(void);
 void mpiguard_quiet_ucx(void);
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
-extern int mpiguard_needs_no_farewell;
+extern int mpiguard_skips_disconnects;
 void mpiguard_run_library_exit_handlers(void);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);

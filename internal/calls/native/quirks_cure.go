@@ -40,22 +40,23 @@ func ExplainLoss(comm Handle, err error) {
 	if !errors.As(err, &failure) || failure.Code == 0 || !slices.Contains(vague, failure.Class) {
 		return
 	}
-	if dead, _ := Failed(comm, false); len(dead) > 0 {
+	dead, _ := Failed(comm, false)
+	if len(dead) > 0 {
 		failure.Class = errhandler.ErrProcFailed
 	} else if Revoked(comm) {
 		failure.Class = errhandler.ErrRevoked
 	}
 }
 
-// activation is ample time for the other members to finish making a communicator.
-const activation = 50 * time.Millisecond
+// timeToFinishMaking is ample time for the other members to finish making a communicator.
+const timeToFinishMaking = 50 * time.Millisecond
 
 // AwaitMade returns once made, which is zero on a rank that is no member, is safe
 // to revoke. It waits on the parent, since some members may have failed to get it.
 func AwaitMade(parent, made Handle) error {
 	err := Barrier(parent)
 	if err != nil && made != 0 {
-		time.Sleep(activation)
+		time.Sleep(timeToFinishMaking)
 		_ = Revoke(made) // Members that got past the barrier would wait for this one.
 	}
 	return err
@@ -67,15 +68,13 @@ func AwaitShrunk(parent Handle) error {
 	return err
 }
 
-// MeetBeforeFinalize is a barrier in the launcher, for all ranks or none. Over
-// TCP, a rank stops listening once its own farewells are answered, and a later
-// peer waits for ever for an answer to its. The barrier makes that rarer. If MPI
-// ends next on every rank, it also shows that nothing is in flight, so the
-// farewells are left out.
+// MeetBeforeFinalize is a barrier in the launcher, which all ranks or none must call. MPI_Finalize asks each peer to disconnect.
+// Over TCP, a rank stops listening once its own requests are answered, and a peer that asks later waits for ever.
+// The barrier makes that rarer. If MPI ends next on every rank, it also shows that nothing is in flight, and the requests are left out.
 func MeetBeforeFinalize(endsEverywhere bool) {
-	met := has(C.MPIGUARD_HANGS_IN_FAREWELL) && launcher.Barrier()
+	met := has(C.MPIGUARD_HANGS_IN_DISCONNECT) && launcher.Barrier()
 	if met && endsEverywhere {
-		C.mpiguard_needs_no_farewell = 1
+		C.mpiguard_skips_disconnects = 1
 	}
 }
 
@@ -148,6 +147,7 @@ func SharedMemoryFolder() string {
 	return "/dev/shm"
 }
 
+// makingWindow is held while this process makes a window.
 var makingWindow sync.Mutex
 
 // TurnToMakeWindow is collective over comm, whose members all give one id. A rank that just
@@ -164,7 +164,8 @@ func TurnToMakeWindow(comm Handle, id uint64) (done func(), err error) {
 		}
 		mine := makingWindow.TryLock()
 		all := []bool{mine}
-		if err = Combine(comm, all, LogicalAnd); err == nil && all[0] {
+		err = Combine(comm, all, LogicalAnd)
+		if err == nil && all[0] {
 			return makingWindow.Unlock, nil
 		}
 		if mine {

@@ -1,4 +1,4 @@
-// Reductions that a library gets wrong. quirks.go lists them.
+// Reductions that a library gets wrong. quirks_table.go lists them.
 #include "shim.h"
 
 #include <string.h>

@@ -41,14 +41,15 @@ func allCheckReads(everyone Handle) (bool, error) {
 		return false, nil
 	}
 	vote := []bool{checksReads() && !avoidsOB1() && readsOnlySharedMemory()}
-	if err := Combine(everyone, vote, LogicalAnd); err != nil || !vote[0] {
+	err := Combine(everyone, vote, LogicalAnd)
+	if err != nil || !vote[0] {
 		return false, err
 	}
 	if err := exchangeLongMessages(everyone); err != nil {
 		return false, err
 	}
 	vote[0] = atomic.LoadInt32((*int32)(unsafe.Pointer(&C.mpiguard_has_checked_read))) != 0
-	err := Combine(everyone, vote, LogicalAnd)
+	err = Combine(everyone, vote, LogicalAnd)
 	return vote[0] && err == nil, err
 }
 
@@ -74,7 +75,7 @@ func exchangeLongMessages(everyone Handle) error {
 // readsOnlySharedMemory tells whether no other transport in use can read a message, and that one reads only long ones, in one piece.
 func readsOnlySharedMemory() bool {
 	const canGet = 4 // This is the flag "get" of a transport.
-	if usesCard() {
+	if usesNetworkCard() {
 		return false
 	}
 	for _, name := range []string{"self", "tcp"} {
@@ -89,8 +90,8 @@ func readsOnlySharedMemory() bool {
 	return eager != nil && *eager >= 2*C.MPIGUARD_SHORTEST_READ && (piece == nil || *piece == math.MaxUint)
 }
 
-// usesCard tells whether the running library has kept any transport but those of shared memory and TCP. Each shows by its parameters.
-var usesCard = sync.OnceValue(func() bool {
+// usesNetworkCard tells whether the running library has kept any transport but those of shared memory and TCP. Each shows by its parameters.
+var usesNetworkCard = sync.OnceValue(func() bool {
 	for index := range C.mpiguard_open_mpi_parameter_count() {
 		text := C.mpiguard_describe_open_mpi_parameter(index)
 		rest, isOfTransport := strings.CutPrefix(C.GoString(text), "btl_")

@@ -28,7 +28,8 @@ var records struct {
 }
 
 func knownRecords() []record {
-	if all := records.all.Load(); all != nil {
+	all := records.all.Load()
+	if all != nil {
 		return *all
 	}
 	return nil
@@ -68,7 +69,8 @@ func (t Type) Check() error {
 
 func refusalOf(goType reflect.Type) error {
 	const advice = "only types without pointers can be elements; use SendValue, BcastValue and the other value calls"
-	switch field, culprit := findPointer(goType); {
+	field, culprit := findPointer(goType)
+	switch {
 	case culprit != nil && field != "":
 		return fmt.Errorf("the field %s of %v is a %v: %s", strings.TrimPrefix(field, "."), goType, culprit, advice)
 	case culprit != nil:
@@ -83,13 +85,15 @@ func refusalOf(goType reflect.Type) error {
 func findPointer(goType reflect.Type) (path string, culprit reflect.Type) {
 	switch goType.Kind() {
 	case reflect.Array:
-		if path, culprit = findPointer(goType.Elem()); path != "" {
+		path, culprit = findPointer(goType.Elem())
+		if path != "" {
 			path = "[i]" + path
 		}
 		return path, culprit
 	case reflect.Struct:
 		for field := range goType.Fields() {
-			if path, culprit = findPointer(field.Type); culprit != nil {
+			path, culprit = findPointer(field.Type)
+			if culprit != nil {
 				return "." + field.Name + path, culprit
 			}
 		}

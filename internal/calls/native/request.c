@@ -1,8 +1,6 @@
 #include "errors.h"
 #include "request.h"
 
-#include <time.h>
-
 // How long a wait stays in C before Go looks at its context.
 enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32, TESTS_PER_NAP = 16 };
 
@@ -54,18 +52,12 @@ static int test(mpiguard_request *r) {
 	return 1;
 }
 
-static int64_t now(void) {
-	struct timespec t;
-	clock_gettime(CLOCK_MONOTONIC, &t);
-	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
-}
-
 // Tests r until it is done or the deadline passes. A quick success reads no clock.
 static int spin(mpiguard_request *r, int64_t *deadline) {
 	for (int tests = 1; !test(r); tests++) {
 		if (tests % TESTS_PER_CLOCK_READ) continue;
-		if (!*deadline) *deadline = now() + SPIN_NANOSECONDS;
-		else if (now() > *deadline) return 0;
+		if (!*deadline) *deadline = mpiguard_now() + SPIN_NANOSECONDS;
+		else if (mpiguard_now() > *deadline) return 0;
 	}
 	return 1;
 }
@@ -89,7 +81,7 @@ void mpiguard_advance(mpiguard_request *requests, int n, int steps) {
 }
 
 void mpiguard_test_between_naps(mpiguard_request *r, int64_t nap, int64_t span) {
-	for (int64_t deadline = now() + span; !r->done && now() < deadline;) {
+	for (int64_t deadline = mpiguard_now() + span; !r->done && mpiguard_now() < deadline;) {
 		for (int i = 0; i < TESTS_PER_NAP; i++)
 			if (test(r)) return;
 		nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);

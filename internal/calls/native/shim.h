@@ -12,15 +12,16 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "quirks.h"
 
-// A pointer in Open MPI, an int in MPICH. Zero is no object.
+// A handle is a pointer in Open MPI, and an int in MPICH. Zero is no object.
 typedef uintptr_t mpiguard_handle;
 
 enum { MPIGUARD_COMM, MPIGUARD_WIN, MPIGUARD_FILE };
 
-// Far below zero, so that no slip in rank arithmetic lands on one.
+// These lie far below zero, so that no slip in rank arithmetic lands on one.
 enum {
 	MPIGUARD_ANY_SOURCE = -(1 << 30) - 1,
 	MPIGUARD_PROC_NULL = -(1 << 30) - 2,
@@ -33,10 +34,10 @@ typedef struct {
 	int code, source, tag;
 } mpiguard_status;
 
-// What the trampoline needs to know about its thread.
+// What our native error handler, in object.c, needs to know about its thread.
 typedef struct {
 	int ours;       // the MPI call in progress is ours
-	int code;       // the error that the library passed to the trampoline
+	int code;       // the error that the library has passed to that handler
 	int in_handler; // a foreign call's failure is being handled in Go
 } mpiguard_thread_state;
 
@@ -58,6 +59,20 @@ static inline int mpiguard_end(int code) {
 		if (code_ != MPI_SUCCESS) return code_; \
 	} while (0)
 
+// Hands a new communicator to Go, and makes it return its errors. For MPI_COMM_NULL it leaves *made alone.
+static inline int mpiguard_made_comm(MPI_Comm comm, mpiguard_handle *made) {
+	if (comm == MPI_COMM_NULL) return MPI_SUCCESS;
+	*made = (mpiguard_handle)comm;
+	return OURS(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+}
+
+// Reads the monotonic clock, in nanoseconds.
+static inline int64_t mpiguard_now(void) {
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
+}
+
 // Under ULFM, a call that a revocation cuts short can claim success.
 static inline int mpiguard_unless_revoked(int code, MPI_Comm comm) {
 #if MPIGUARD_ULFM
@@ -68,7 +83,7 @@ static inline int mpiguard_unless_revoked(int code, MPI_Comm comm) {
 	return code;
 }
 
-// So can a collective that has lost a member.
+// Under ULFM, a collective that has lost a member can claim success too.
 static inline int mpiguard_unless_lost(int code, MPI_Comm comm) {
 #if MPIGUARD_ULFM
 	MPI_Group failed;

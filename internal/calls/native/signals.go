@@ -4,51 +4,63 @@ package native
 import "C"
 
 import (
-	"io"
-	"runtime"
 	"syscall"
-	"unsafe"
-
-	"github.com/mpiguard/mpiguard/internal/process/launcher"
 )
 
-// CatchCrashes writes the first of signals that Go does not turn into a panic
-// to pipe, for ReadCrash. It also ends the job after Go's runtime has crashed,
-// with the first line that it has written to goOutput.
-func CatchCrashes(signals []syscall.Signal, pipe, goOutput uintptr, prefix string) {
-	C.mpiguard_catch_crashes(setOf(signals), C.int(pipe), C.int(goOutput), cString(prefix), (*C.mpiguard_endings)(launcher.Endings()))
+var handlersAtLoad C.mpiguard_handlers
+
+func init() {
+	start, end := goText()
+	C.mpiguard_know_go(C.uintptr_t(start), C.uintptr_t(end))
+	C.mpiguard_save_handlers(&handlersAtLoad)
 }
 
-// ReleaseCrashes undoes CatchCrashes.
-func ReleaseCrashes() { C.mpiguard_release_crashes() }
-
-// DieAlone makes a crash end this rank only, for survivors to recover from.
-func DieAlone(on bool) { C.mpiguard_die_alone(flag(on)) }
-
-// RunEarlierHandler runs the handler that the crash's signal had before ours.
-func RunEarlierHandler() { C.mpiguard_run_earlier_handler() }
-
-// CFrame is a frame of a crashed thread.
-type CFrame struct {
-	PC, Offset   uintptr // Offset is within File
-	Symbol, File string
+// keepSignalHandlers returns a function that undoes any change to them. The
+// libraries' handlers lack SA_ONSTACK, and would take crashes from our report.
+func keepSignalHandlers() (restore func()) {
+	saved := new(C.mpiguard_handlers)
+	C.mpiguard_save_handlers(saved)
+	return func() { C.mpiguard_restore_handlers(saved, 0) }
 }
 
-// ReadCrash waits for a fatal signal, and returns it with the C frames that it hit.
-// Signal 0 says that the library is about to end the job by itself.
-func ReadCrash(pipe io.Reader) (syscall.Signal, []CFrame, error) {
-	var crash C.mpiguard_crash
-	if _, err := io.ReadFull(pipe, unsafe.Slice((*byte)(unsafe.Pointer(&crash)), unsafe.Sizeof(crash))); err != nil {
-		return 0, nil, err
+// ReclaimSignals removes the handlers that somebody else's MPI_Init installed.
+func ReclaimSignals() { C.mpiguard_restore_handlers(&handlersAtLoad, 1) }
+
+// IgnoredAtStart tells whether the process inherited the signal as ignored.
+func IgnoredAtStart(signal syscall.Signal) bool {
+	return C.mpiguard_ignored_at_start(C.int(signal)) != 0
+}
+
+// BelongsToHost tells whether Go is a library in a program that handles or ignores the signal.
+func BelongsToHost(signal syscall.Signal) bool { return C.mpiguard_belongs_to_host(C.int(signal)) != 0 }
+
+// ShareSignals names the signals that Go must get even if a handler without SA_ONSTACK gets them too.
+func ShareSignals(signals []syscall.Signal) { C.mpiguard_share_signals(setOf(signals)) }
+
+func setOf(signals []syscall.Signal) (set C.uint32_t) {
+	for _, signal := range signals {
+		set |= 1 << signal
 	}
-	var frames []CFrame
-	for _, pc := range crash.frames[:crash.depth] {
-		if runtime.FuncForPC(uintptr(pc)) != nil {
-			break
+	return set
+}
+
+// HandlerChange is the installation of a handler without SA_ONSTACK for a signal that Go needs.
+type HandlerChange struct {
+	Signal syscall.Signal
+	// File holds the handler. It is empty if that has been unloaded.
+	File string
+	// Late says that no override saw it, so the handler has been in force until now.
+	Late bool
+}
+
+// ReviewHandlers repairs the changes that no override has seen, and returns the changes since the last call.
+func ReviewHandlers() (changes []HandlerChange) {
+	var overruled C.mpiguard_overruled
+	C.mpiguard_review_handlers(&overruled)
+	for signal, handler := range overruled.of {
+		if handler != 0 {
+			changes = append(changes, HandlerChange{syscall.Signal(signal), Locate(uintptr(handler)).File, overruled.late>>signal&1 != 0})
 		}
-		var symbol, file *C.char
-		offset := C.mpiguard_locate(pc, &symbol, &file)
-		frames = append(frames, CFrame{uintptr(pc), uintptr(offset), C.GoString(symbol), C.GoString(file)})
 	}
-	return syscall.Signal(crash.signal), frames, nil
+	return changes
 }

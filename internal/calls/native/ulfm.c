@@ -22,9 +22,7 @@ int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made) {
 	mpiguard_begin_agreement();
 	int code = OURS(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
 	mpiguard_end_agreement();
-	if (code != MPI_SUCCESS) return code;
-	*made = (mpiguard_handle)survivors;
-	return OURS(MPI_Comm_set_errhandler(survivors, MPI_ERRORS_RETURN));
+	return code == MPI_SUCCESS ? mpiguard_made_comm(survivors, made) : code;
 }
 
 int mpiguard_agree(mpiguard_handle comm, int *flags) {

@@ -67,7 +67,8 @@ func AgreeOnDead(comm Handle) ([]int, error) {
 		return nil, err
 	}
 	defer func() { _ = KindComm.Free(survivors) }()
-	if err := AwaitShrunk(comm); err != nil && !errors.Is(err, errhandler.ErrProcFailed) {
+	err = AwaitShrunk(comm)
+	if err != nil && !errors.Is(err, errhandler.ErrProcFailed) {
 		return nil, err
 	}
 	_, size, _ := KindComm.Place(comm)
@@ -79,7 +80,8 @@ func AgreeOnDead(comm Handle) ([]int, error) {
 	var dead []int
 	for index := range size {
 		rank := peerlist.Peers().Rank(index)
-		if _, found := slices.BinarySearch(alive, int32(rank)); !found {
+		_, found := slices.BinarySearch(alive, int32(rank))
+		if !found {
 			dead = append(dead, rank)
 		}
 	}

@@ -37,7 +37,7 @@ func memoryOf(m C.mpiguard_memory) (Memory, error) {
 func MakeWin(comm Handle, flavor Flavor, base unsafe.Pointer, padding, bytes, unit int) (Memory, error) {
 	made, err := memoryOf(C.mpiguard_win_make(comm.c(), C.int(flavor), (*C.char)(base), C.int(padding), C.int64_t(bytes), C.int(unit)))
 	// A network's card would carry out the other ranks' swaps, and those are not atomic with the processor's.
-	if err != nil || !has(C.MPIGUARD_CRASHES_IN_OWN_SWAP) || usesCard() {
+	if err != nil || !has(C.MPIGUARD_CRASHES_IN_OWN_SWAP) || usesNetworkCard() {
 		return made, err
 	}
 	rank, _, err := KindComm.Place(comm)

@@ -1,4 +1,4 @@
-// Package caller finds where a call was made, at the cost of a few loads.
+// Package caller finds where a call was made, at the cost of a few loads, and whether it was deferred.
 package caller
 
 const depth, deepDepth = 3, 16

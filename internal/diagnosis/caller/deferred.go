@@ -25,7 +25,8 @@ func Deferrer(stack *Deep) string {
 
 // compiledFunction names the function that holds a return address, and not one that is inlined there.
 func compiledFunction(address uintptr) string {
-	if f := runtime.FuncForPC(address - 1); f != nil {
+	f := runtime.FuncForPC(address - 1)
+	if f != nil {
 		return runtime.FuncForPC(f.Entry()).Name()
 	}
 	return ""
@@ -72,7 +73,8 @@ func defers(outer, inner uintptr) bool {
 	}
 	name := compiledFunction(inner)
 	call := name[strings.LastIndex(name, ".")+1:] + "()"
-	if leaving := strings.TrimSpace(lines[last-1]); !strings.HasPrefix(leaving, "}") && !strings.HasPrefix(leaving, "return") || strings.Contains(leaving, call) {
+	leaving := strings.TrimSpace(lines[last-1])
+	if !strings.HasPrefix(leaving, "}") && !strings.HasPrefix(leaving, "return") || strings.Contains(leaving, call) {
 		return false
 	}
 	innerFile, innerLine := entryLine(inner)

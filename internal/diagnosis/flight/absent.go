@@ -5,24 +5,25 @@ import "github.com/mpiguard/mpiguard/internal/diagnosis/straggler"
 // collectiveMembers finds the members that have not entered a collective in which others still are.
 type collectiveMembers struct {
 	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
-	members map[straggler.Whom]map[int]lastTurn
+	members map[straggler.Whom]map[int]lastCollective
 	open    map[openKey]*openCollective
 	// world is the group of all ranks, once a call has shown it. They are members even before their first collective.
 	world straggler.Whom
 }
 
 func newCollectiveMembers() *collectiveMembers {
-	return &collectiveMembers{members: map[straggler.Whom]map[int]lastTurn{}, open: map[openKey]*openCollective{}}
+	return &collectiveMembers{members: map[straggler.Whom]map[int]lastCollective{}, open: map[openKey]*openCollective{}}
 }
 
-// openKey has no turn for the calls that are restored.
+// openKey names a collective that some rank is still in. A call that Region.restore has made has no number, and is known by its group alone.
 type openKey struct {
-	turn
+	collectiveID
 	group    straggler.Whom
 	restored bool
 }
 
-type lastTurn struct {
+// lastCollective is the last of a group's collectives that a member's ring shows, if known is set.
+type lastCollective struct {
 	number uint32
 	// start is by rank 0's clock.
 	start                 int64
@@ -36,43 +37,44 @@ type openCollective struct {
 	start int64
 }
 
-func (a *collectiveMembers) note(group straggler.Whom, rank int, last lastTurn) {
-	if a.members[group] == nil {
-		a.members[group] = map[int]lastTurn{}
+func (m *collectiveMembers) note(group straggler.Whom, rank int, last lastCollective) {
+	if m.members[group] == nil {
+		m.members[group] = map[int]lastCollective{}
 	}
-	a.members[group][rank] = last
+	m.members[group][rank] = last
 }
 
-func (a *collectiveMembers) add(region *Region, calls []Call, started int64) {
+func (m *collectiveMembers) add(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	for _, group := range &region.Totals.History.Groups {
 		if group != straggler.Nobody {
-			a.note(group, rank, lastTurn{})
+			m.note(group, rank, lastCollective{})
 		}
 	}
 	for i := range calls {
 		c := &calls[i]
-		if a.world == straggler.Nobody && region.Text(c.Object) == "world" {
-			a.world = c.group()
+		if m.world == straggler.Nobody && region.Text(c.Object) == "world" {
+			m.world = c.group()
 		}
 		if c.Kind != Collective {
 			continue
 		}
-		a.note(c.group(), rank, lastTurn{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
+		m.note(c.group(), rank, lastCollective{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
 		if c.End != 0 || c.listens() {
 			continue
 		}
-		key := openKey{turn{c.ID, c.Turn}, c.group(), c.isRestored()}
-		if a.open[key] == nil {
-			a.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
+		key := openKey{collectiveID{c.ID, c.Turn}, c.group(), c.isRestored()}
+		if m.open[key] == nil {
+			m.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
 		}
-		a.open[key].start = min(a.open[key].start, started+c.Start)
-		a.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
+		m.open[key].start = min(m.open[key].start, started+c.Start)
+		m.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
 	}
 }
 
-// hasEntered goes by the turns. Where one is lost, a member has entered if it is in a collective of the group, or has begun one since.
-func (last lastTurn) hasEntered(key openKey, start int64) bool {
+// hasEntered tells whether the member has entered the collective, by their numbers. Where a number is lost,
+// a member has entered if it is in a collective of the group, or has begun one since start.
+func (last lastCollective) hasEntered(key openKey, start int64) bool {
 	if key.restored || last.restored {
 		return last.known && (last.open || last.start >= start)
 	}
@@ -89,7 +91,8 @@ func (w waits) absentFrom(key openKey) (absent []*waiter) {
 	}
 	if key.group == w.members.world {
 		for rank, k := range w.ranks {
-			if _, listed := members[rank]; !listed && k.recorded {
+			_, listed := members[rank]
+			if !listed && k.recorded {
 				absent = append(absent, k)
 			}
 		}
@@ -104,7 +107,7 @@ func (w waits) chargeAbsent() {
 		if len(absent) == 0 {
 			continue
 		}
-		delete(w.turns, key.turn) // The last to have come so far has held nobody up.
+		delete(w.turns, key.collectiveID) // The last to have come so far has held nobody up.
 		next := absent[0].number
 		for _, k := range absent {
 			next = min(next, k.number)

@@ -21,7 +21,8 @@ type arrivals struct {
 	waited float64
 }
 
-type turn struct {
+// collectiveID is an object's ID, and the number of one of its collectives.
+type collectiveID struct {
 	id     uint64
 	number uint32
 }
@@ -29,12 +30,13 @@ type turn struct {
 // waits is who has waited for whom in the rings. Its times are seconds.
 type waits struct {
 	ranks   map[int]*waiter
-	turns   map[turn]*arrivals
+	turns   map[collectiveID]*arrivals
 	members *collectiveMembers
 	// peers belongs to the rank that is being added.
 	peers map[int]float64
 }
 
+// waiter is one rank's part in the waits: how long it has waited, and how long others have waited for it.
 type waiter struct {
 	// caused is how long all others have waited for the rank, and longest how long any one has.
 	caused, longest float64
@@ -52,7 +54,7 @@ type waiter struct {
 }
 
 func newWaits() waits {
-	return waits{members: newCollectiveMembers(), ranks: map[int]*waiter{}, turns: map[turn]*arrivals{}, peers: map[int]float64{}}
+	return waits{members: newCollectiveMembers(), ranks: map[int]*waiter{}, turns: map[collectiveID]*arrivals{}, peers: map[int]float64{}}
 }
 
 // waitsUntil reads the files again, for a job whose first failure was not the one that the headers had let expect.
@@ -117,12 +119,13 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 
 func (w waits) addArrival(rank int, c *Call, started, end int64) {
 	start := started + c.Start
-	a := w.turns[turn{c.ID, c.Turn}]
+	a := w.turns[collectiveID{c.ID, c.Turn}]
 	if a == nil {
 		a = &arrivals{latest: start, firstEnd: math.MaxInt64, last: int32(rank)}
-		w.turns[turn{c.ID, c.Turn}] = a
+		w.turns[collectiveID{c.ID, c.Turn}] = a
 	}
-	if gap := float64(start-a.latest) / 1e9; gap > 0 {
+	gap := float64(start-a.latest) / 1e9
+	if gap > 0 {
 		a.waited, a.latest, a.last = a.waited+gap*float64(a.count), start, int32(rank)
 	} else {
 		a.waited += min(-gap, float64(end-c.Start)/1e9)
@@ -166,6 +169,7 @@ const (
 	leastDelay = 0.1
 )
 
+// delays charges each wait to the rank at the end of its chain, and returns the few ranks that have caused the most.
 func (w waits) delays() (delays []Delay) {
 	w.chargeAbsent()
 	inCollectives := map[*waiter]float64{}

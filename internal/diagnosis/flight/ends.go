@@ -3,7 +3,6 @@ package flight
 import (
 	"bufio"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 
@@ -38,7 +37,7 @@ func (j Job) ends() (lists [][]end) {
 }
 
 func readEnds(path string) (list []end) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := openToRead(path)
 	if err != nil {
 		return nil
 	}

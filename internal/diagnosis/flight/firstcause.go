@@ -42,8 +42,9 @@ func earliest(ranks []*rank, wanted func(*rank) bool) (first *rank) {
 	return first
 }
 
-// deaths lists the ranks that have ended without a word, or alone. Of each host's, only the first can be the cause.
-func (r *reader) deaths(ends [][]end, anyReport bool) (all []int, firsts []*rank) {
+// deaths lists the ranks that have ended without a report, or alone under ULFM. It also returns
+// each host's first death that the job has not got over, since only one of those can be the cause.
+func (r *reader) deaths(ends [][]end, anyHasReported bool) (all []int, firsts []*rank) {
 	// After any of these, the launcher kills the ranks that have finished.
 	onPurpose := slices.ContainsFunc(slices.Concat(ends...), func(e end) bool {
 		return e.how == launcher.Aborted || e.how == launcher.ExitedLater || e.how == launcher.KilledLater && exit.AsksToStop(exit.SignalOf(e.status))
@@ -53,7 +54,7 @@ func (r *reader) deaths(ends [][]end, anyReport bool) (all []int, firsts []*rank
 		for _, e := range list {
 			// One that aborts without a report is following another rank, if any has reported.
 			k := r.ranks[e.rank]
-			if k != nil && (k.state == Dying || k.state == Running && (e.how != launcher.Aborted || !anyReport) || k.state == Finished && !onPurpose) {
+			if k != nil && (k.state == Dying || k.state == Running && (e.how != launcher.Aborted || !anyHasReported) || k.state == Finished && !onPurpose) {
 				k.noteEnd(e)
 				all, onHost = append(all, e.rank), append(onHost, k)
 			}
@@ -70,7 +71,8 @@ func (r *reader) deaths(ends [][]end, anyReport bool) (all []int, firsts []*rank
 func firstDeath(firsts []*rank) *rank {
 	first := earliest(firsts, func(*rank) bool { return true })
 	for _, suspect := range []func(*rank) bool{(*rank).endedItself, func(k *rank) bool { return !k.mayHaveLostPeer() }} {
-		if k := earliest(firsts, suspect); k != nil && k.Time.Sub(first.Time) < 2*Heartbeat {
+		k := earliest(firsts, suspect)
+		if k != nil && k.Time.Sub(first.Time) < 2*Heartbeat {
 			return k
 		}
 	}
@@ -120,7 +122,8 @@ func (r *reader) inferFinished(ranks []*rank, isAlive func(*rank) bool) (inferre
 	return inferred
 }
 
-// findFirstCause finds the first cause. Ranks that outlive it report the launcher's TERM, or are killed.
+// findFirstCause sets the summary's outcome, and the rank with which a failure began. The ranks
+// that outlive that one report the launcher's TERM or are killed, and must not be taken for the cause.
 func (r *reader) findFirstCause(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	ranks := slices.Collect(maps.Values(r.ranks))
 	inferred := r.inferFinished(ranks, isAlive)
@@ -156,7 +159,8 @@ func (r *reader) findFirstCause(s *Summary, ends [][]end, isAlive func(*rank) bo
 	}
 	if s.Outcome == Hang {
 		// A rank whose cleanup has given way to the hang may then have exited with the error that caused it, or gone on with its panic.
-		if k := r.firstToExitAfterReport(ends); k != nil {
+		k := r.firstToExitAfterReport(ends)
+		if k != nil {
 			s.Outcome, first = Error, k
 		}
 	}
@@ -185,7 +189,7 @@ func (r *reader) firstToExitAfterReport(ends [][]end) *rank {
 	return nil
 }
 
-// outcome is that of a rank that has given a report.
+// outcome returns that of a job which this rank has ended with a report.
 func (k *rank) outcome() Outcome {
 	switch k.reason {
 	case exit.ByHang:

@@ -1,5 +1,5 @@
-// Package flight is the flight recorder's file, and what can be read from it. It needs
-// neither cgo nor MPI. docs/recorder.md describes the format.
+// Package flight is the flight recorder's file, and what can be read from it: a summary of how a job has ended, a profile and a trace.
+// It also has the files by which mpiguard run and the ranks talk. It needs neither cgo nor MPI. docs/formats.md describes the format.
 package flight
 
 import (

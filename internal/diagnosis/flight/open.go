@@ -12,7 +12,7 @@ import (
 func (r *Region) addOpenCalls(calls []Call) []Call {
 	inRing := len(calls)
 	for _, open := range &r.Totals.Open {
-		if open.Start <= 0 || open.Start >= latest/2 || int(open.Row) >= len(r.Totals.Rows) {
+		if open.Start <= 0 || open.Start >= timeLimit/2 || int(open.Row) >= len(r.Totals.Rows) {
 			continue
 		}
 		i := slices.IndexFunc(calls[:inRing], func(c Call) bool { return c.Start == open.Start && c.End == 0 })
@@ -30,7 +30,7 @@ func (r *Region) addOpenCalls(calls []Call) []Call {
 	return calls
 }
 
-// restore gives a call without a number, an object, a turn or a tag. A collective has its group in place of an ID.
+// restore makes a call of an entry in that table. It has no number, object, turn or tag. A collective has its group in place of an ID.
 func (r *Region) restore(open OpenCall) Call {
 	row := &r.Totals.Rows[open.Row]
 	c := Call{Start: open.Start, Peer: NoPeer, Tag: AnyTag, Name: row.Name, Line: row.Line, Kind: Wait, Listens: uint8(min(open.Listens, 1))}

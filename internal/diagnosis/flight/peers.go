@@ -2,10 +2,7 @@ package flight
 
 import (
 	"io"
-	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
@@ -23,7 +20,8 @@ func ListPeers(dir, job string, peers peerlist.List) {
 // foreign returns the ranks of a job of that size which keep no records.
 func (j Job) foreign(size int) peerlist.List {
 	for _, stem := range j.stems {
-		if peers, err := readPeers(stem + peersSuffix); err == nil {
+		peers, err := readPeers(stem + peersSuffix)
+		if err == nil {
 			return peers.Others(size)
 		}
 	}
@@ -31,7 +29,7 @@ func (j Job) foreign(size int) peerlist.List {
 }
 
 func readPeers(path string) (peerlist.List, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := openToRead(path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
-// lastOf gives nil if no call is wanted.
+// lastOf returns the last call that is wanted, or nil.
 func lastOf(calls []Call, wanted func(*Call) bool) *Call {
 	for i := range slices.Backward(calls) {
 		if wanted(&calls[i]) {
@@ -59,7 +59,8 @@ func (r *Region) describe(c *Call) string {
 	if c.Kind != Other && c.Peer != NoPeer && c.Tag != AnyTag {
 		text += fmt.Sprint(", tag ", c.Tag)
 	}
-	if object := r.Text(c.Object); object != "" {
+	object := r.Text(c.Object)
+	if object != "" {
 		text += fmt.Sprintf(" on %q", object)
 	}
 	return strings.TrimSpace(text + "  " + report.OneLine(r.Text(c.Line)))

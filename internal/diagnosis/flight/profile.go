@@ -85,7 +85,7 @@ type Sample struct {
 	Row   *Row
 }
 
-// texts keeps one copy of each, since all ranks have the same.
+// texts keeps one copy of each string of the regions, since all ranks have much the same ones.
 type texts map[string]string
 
 func (t texts) intern(raw []byte) string {
@@ -97,7 +97,7 @@ func (t texts) intern(raw []byte) string {
 	return text
 }
 
-// eachSample needs a region that is settled. The visitor must not keep the stack or the row.
+// eachSample visits the rows of a region, on which closeTotals must have run. The visitor must not keep the stack or the row.
 func (t texts) eachSample(r *Region, visit func(*Sample)) {
 	s := Sample{Rank: int(r.Rank), Host: t.intern([]byte(report.OneLine(beforeZero(r.Host[:]))))}
 	for i := range r.Totals.Rows {
@@ -160,7 +160,7 @@ func newProfiler() *profiler {
 
 func seconds(nanoseconds int64) float64 { return time.Duration(nanoseconds).Seconds() }
 
-// addUp does not wrap around, whatever a damaged file holds.
+// addUp adds two counts. It does not wrap around, whatever a damaged file holds.
 func addUp(a, b int64) int64 { return max(a, b, a+b) }
 
 func (p *profiler) add(r *Region, started int64) {
@@ -215,12 +215,12 @@ func (l *LineTotal) add(rank int, o ownLine) {
 
 // span returns the first rank's start by rank 0's clock, and the time from then to the last sign of life.
 func (p *profiler) span() (origin, length int64) {
-	origin = latest
+	origin = timeLimit
 	for _, k := range p.ranks {
 		origin = min(origin, k.started)
 	}
 	for _, k := range p.ranks {
-		length = max(length, min(k.started-origin, latest)+k.length)
+		length = max(length, min(k.started-origin, timeLimit)+k.length)
 	}
 	return origin, length
 }
@@ -256,7 +256,7 @@ func ratio(part, whole float64) float64 {
 
 func (k RankTotal) busy() float64 { return ratio(k.Outside, k.Seconds) }
 
-// imbalance goes by shares, since a rank that has died has had less time.
+// imbalance returns Profile.Imbalance. It compares shares of the ranks' time, since a rank that has died has had less.
 func imbalance(ranks []RankTotal) float64 {
 	var most, sum, working float64
 	for _, k := range ranks {

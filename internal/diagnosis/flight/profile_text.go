@@ -41,7 +41,7 @@ func (s Site) place() string {
 	return report.OneLine(strings.Join(parts, " from "))
 }
 
-// duration gives about three digits.
+// duration words a time, to about three digits.
 func duration(seconds float64) string {
 	switch {
 	case seconds < 0.9995e-3:
@@ -96,7 +96,8 @@ func (p Profile) table(room int) []string {
 	if len(shown) > room-1 {
 		shown = slices.Clone(shown[:room-2])
 		// The row for the lines without room is never hidden, since it says that the table is incomplete.
-		if i := slices.IndexFunc(p.Lines, func(l *LineTotal) bool { return l.Overflow }); i >= len(shown) {
+		i := slices.IndexFunc(p.Lines, func(l *LineTotal) bool { return l.Overflow })
+		if i >= len(shown) {
 			shown[len(shown)-1] = p.Lines[i]
 		}
 	}
@@ -116,7 +117,8 @@ func (p Profile) table(room int) []string {
 			duration(l.Least), duration(l.Mean), duration(l.Most), l.Ranks, l.Count, byteSize(l.Bytes), width, l.Name(), strings.ToValidUTF8(l.place(), "?"))
 	}
 	_ = columns.Flush()
-	if hidden := len(p.Lines) - len(shown); hidden > 0 {
+	hidden := len(p.Lines) - len(shown)
+	if hidden > 0 {
 		fmt.Fprintf(&text, "and %d more lines, which -json lists\n", hidden)
 	}
 	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")

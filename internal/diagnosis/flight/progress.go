@@ -28,7 +28,7 @@ type Checkpoint struct {
 	Step *int64 `json:"step,omitempty"`
 }
 
-// progressOf gives nil for a counter that was never set.
+// progressOf works out the rate and the time left. It gives nil for a counter that was never set.
 func progressOf(c Counter, unit string, lastSign int64) *Progress {
 	if c.At <= 0 || !isTime(c.At) || !isTime(c.Since) {
 		return nil
@@ -43,7 +43,7 @@ func progressOf(c Counter, unit string, lastSign int64) *Progress {
 	return p
 }
 
-// noteProgress needs the rank's last sign of life, in the region's time.
+// noteProgress keeps the rank's progress and its last checkpoint. lastSign is its last sign of life, in the region's time.
 func (k *rank) noteProgress(t *Totals, started, lastSign int64) {
 	k.progress = cmp.Or(progressOf(t.Step, "step", lastSign), progressOf(t.Tasks, "task", lastSign))
 	if t.SavedAt > 0 && isTime(t.SavedAt) {
@@ -54,7 +54,8 @@ func (k *rank) noteProgress(t *Totals, started, lastSign int64) {
 	}
 }
 
-// addProgress leaves out the ranks that the job has gone on without.
+// addProgress gives the summary the latest checkpoint, and the progress of the rank that is most behind.
+// It leaves out the ranks that the job has gone on without.
 func (r *reader) addProgress(s *Summary) {
 	var lastSign time.Time
 	for _, k := range r.ranks {

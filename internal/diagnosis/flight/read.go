@@ -44,9 +44,14 @@ func Jobs(dir string) ([]Job, error) {
 const (
 	// largestJob is beyond any machine, and bounds what a damaged header can make us allocate.
 	largestJob = 1 << 22
-	// latest bounds every time, so that sums of them cannot overflow. It is in the year 2116.
-	latest = 1 << 62
+	// timeLimit bounds every time, so that sums of them cannot overflow. It is in the year 2116.
+	timeLimit = 1 << 62
 )
+
+// openToRead opens a file of the folder. It does not wait for a writer if the name turns out to be a pipe's.
+func openToRead(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
 
 // visitor gets a rank's region, whose calls are in order, and its start by rank 0's clock. It must not keep them.
 type visitor func(r *Region, calls []Call, started int64)
@@ -71,8 +76,9 @@ func (j Job) skim(whole func(rank int) bool, visit visitor) (faults []string) {
 	return faults
 }
 
+// eachOfHost reads each sound region of one host's file into region, and calls visit with the host's skew. It returns the first fault.
 func eachOfHost(path string, region *Region, whole func(rank int) bool, visit func(skew int64)) (fault error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := openToRead(path)
 	if err != nil {
 		return err
 	}
@@ -84,17 +90,19 @@ func eachOfHost(path string, region *Region, whole func(rank int) bool, visit fu
 	memory := unsafe.Slice((*byte)(unsafe.Pointer(region)), RegionBytes)
 	read := func(at int64, length int) bool {
 		n, err := file.ReadAt(memory[:length], at)
-		if clear(memory[n:length]); errors.Is(err, io.EOF) {
+		clear(memory[n:length])
+		if errors.Is(err, io.EOF) {
 			err = errors.New("it is cut short")
 		}
 		invalid := region.check()
-		if err = cmp.Or(err, invalid); err != nil && fault == nil {
+		err = cmp.Or(err, invalid)
+		if err != nil && fault == nil {
 			fault = fmt.Errorf("%q: %w", filepath.Base(path), err)
 		}
 		return invalid == nil
 	}
 	// Each rank has heard rank 0's clock a little late, so the highest skew is the truest.
-	skew := int64(-latest)
+	skew := int64(-timeLimit)
 	var starts []int64
 	var lengths []int
 	for at := int64(0); at < info.Size(); {
@@ -125,13 +133,13 @@ func (h *Header) check() error {
 	case h.Version < 1 || h.Version > Version:
 		return fmt.Errorf("it has format version %d, and this program reads up to %d", h.Version, Version)
 	case h.Rank < 0 || h.Rank >= h.Size || h.Size > largestJob || h.State > Dying,
-		min(h.Started, h.Alive, h.Ended) < 0 || max(h.Started, h.Alive, h.Ended, h.Skew) > latest/2 || h.Skew < -latest/2:
+		min(h.Started, h.Alive, h.Ended) < 0 || max(h.Started, h.Alive, h.Ended, h.Skew) > timeLimit/2 || h.Skew < -timeLimit/2:
 		return errors.New("a rank's part is damaged")
 	}
 	return nil
 }
 
-// appendCalls leaves out the entries that are unused, torn or damaged.
+// appendCalls appends the ring's calls, oldest first. It leaves out the entries that are unused, torn or damaged.
 func (r *Region) appendCalls(calls []Call) []Call {
 	newest := 0
 	for i := range r.Ring {
@@ -141,7 +149,10 @@ func (r *Region) appendCalls(calls []Call) []Call {
 	}
 	for n := range Calls {
 		i := (newest + 1 + n) % Calls
-		if c := &r.Ring[i]; c.Number != 0 && c.Number%Calls == uint64(i) && uint64(c.Start) < latest/2 && uint64(c.End) < latest/2 && (c.End == 0 || c.End >= c.Start) {
+		c := &r.Ring[i]
+		inItsPlace := c.Number != 0 && c.Number%Calls == uint64(i)
+		hasSoundTimes := uint64(c.Start) < timeLimit/2 && uint64(c.End) < timeLimit/2 && (c.End == 0 || c.End >= c.Start)
+		if inItsPlace && hasSoundTimes {
 			calls = append(calls, *c)
 		}
 	}
@@ -150,7 +161,7 @@ func (r *Region) appendCalls(calls []Call) []Call {
 
 // firstHeader reads the header of one rank of a host.
 func firstHeader(stem string) (h Header, valid bool) {
-	file, err := os.OpenFile(stem+CallsSuffix, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := openToRead(stem + CallsSuffix)
 	if err != nil {
 		return h, false
 	}

@@ -104,7 +104,8 @@ func (r Run) Taken() int {
 
 // overwrite never shortens the file, so a reader sees the old content or the new.
 func overwrite(path string, data []byte, flags int) {
-	if file, err := os.OpenFile(path, os.O_WRONLY|flags, 0o666); err == nil {
+	file, err := os.OpenFile(path, os.O_WRONLY|flags, 0o666)
+	if err == nil {
 		_, _ = file.Write(data)
 		_ = file.Close()
 	}
@@ -146,7 +147,8 @@ func (r Run) Deaths() []int {
 
 // LinkRecords says where a job keeps its records, since a script or an option may have named another folder.
 func (r Run) LinkRecords(job, dir string) {
-	if dir, err := filepath.Abs(dir); err == nil && dir != r.Dir {
+	dir, err := filepath.Abs(dir)
+	if err == nil && dir != r.Dir {
 		_ = launcher.CreateLink(dir, r.path("."+job+linkSuffix))
 	}
 }
@@ -164,7 +166,8 @@ func (r Run) files() (paths []string) {
 func (r Run) Jobs() (jobs []Job) {
 	dirs := []string{r.Dir}
 	for _, path := range r.files() {
-		if dir, err := os.Readlink(path); err == nil && !slices.Contains(dirs, dir) {
+		dir, err := os.Readlink(path)
+		if err == nil && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -44,7 +44,7 @@ func (p *profiler) stragglers() (found []Straggler) {
 	var ranks []straggler.Rank
 	for _, number := range slices.Sorted(maps.Keys(p.ranks)) {
 		k := p.ranks[number]
-		start := time.Duration(min(k.started-origin, latest))
+		start := time.Duration(min(k.started-origin, timeLimit))
 		ranks = append(ranks, straggler.Rank{Number: number, Host: k.Host, Start: start, Length: time.Duration(k.historyLength), History: &k.history})
 	}
 	findings, costs := straggler.Find(ranks), map[int]time.Duration{}
@@ -93,7 +93,8 @@ func stragglerLines(stragglers []Straggler, running bool) (lines []string) {
 	for _, s := range stragglers[:min(len(stragglers), stragglersShown)] {
 		lines = append(lines, s.headline(running), "    "+s.extent())
 	}
-	if hidden := len(stragglers) - stragglersShown; hidden > 0 {
+	hidden := len(stragglers) - stragglersShown
+	if hidden > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more stragglers, which -json lists", hidden))
 	}
 	return lines
@@ -123,7 +124,8 @@ func (s Straggler) headline(running bool) string {
 
 func (s Straggler) extent() string {
 	var text string
-	switch times := ratio(s.Busy, s.Usual); {
+	times := ratio(s.Busy, s.Usual)
+	switch {
 	case times == 0 || times > 1/straggler.IdleShare:
 		text = "It worked while they waited"
 	case times >= 2:

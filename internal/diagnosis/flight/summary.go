@@ -10,6 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
 // Outcome is how a job has ended.
@@ -106,6 +107,7 @@ type rank struct {
 	saved    *Checkpoint
 }
 
+// reader collects what a summary needs from the regions, which it gets one at a time.
 type reader struct {
 	ranks    map[int]*rank
 	size     int
@@ -147,11 +149,17 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 	}
 	s.WaitedFor, s.Stragglers = r.waits.delays(), r.totals.stragglers()
 
+	r.groupByPlace(&s, j.foreign(r.size))
+	return s, r.totals
+}
+
+// groupByPlace groups the ranks by their last calls, with the largest group first, and lists those that have no record.
+func (r *reader) groupByPlace(s *Summary, foreign peerlist.List) {
 	places := map[string][]int{}
 	var missing []int
-	foreign := j.foreign(r.size)
 	for number := range r.size {
-		switch k := r.ranks[number]; {
+		k := r.ranks[number]
+		switch {
 		case k == nil && foreign.Has(number):
 		case k == nil:
 			missing = append(missing, number)
@@ -168,7 +176,6 @@ func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
 	}) {
 		s.Groups = append(s.Groups, Group{hang.RanksOf(places[where]...), where})
 	}
-	return s, r.totals
 }
 
 // endOfWaits is the time of the first failure, if the ranks that have outlived it have only waited for the launcher to kill them.

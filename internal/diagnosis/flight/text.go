@@ -27,7 +27,8 @@ func (s Summary) String() string {
 		headline += " on its peers; only the launcher's status tells how the foreign ranks have ended"
 	}
 	line("Job %s, of %d ranks, %s.", report.OneLine(s.Job), s.Size, headline)
-	if k := s.First; k != nil {
+	k := s.First
+	if k != nil {
 		what, status := "fell silent first", ""
 		switch {
 		case s.Outcome == Hang:
@@ -62,7 +63,8 @@ func (s Summary) String() string {
 	for _, g := range s.Groups[:min(len(s.Groups), groupsShown)] {
 		line("%v: %s", g.Ranks, g.Where)
 	}
-	if hidden := len(s.Groups) - groupsShown; hidden > 0 {
+	hidden := len(s.Groups) - groupsShown
+	if hidden > 0 {
 		line("and %d more places, which -json lists", hidden)
 	}
 	for _, part := range stragglerLines(s.Stragglers, s.Outcome == StillRunning) {

@@ -104,7 +104,7 @@ func (r *Region) appendFrames(frames []Frame, row *Row, intern func([]byte) stri
 	return frames
 }
 
-func isTime(t int64) bool { return t >= 0 && t <= latest/2 }
+func isTime(t int64) bool { return t >= 0 && t <= timeLimit/2 }
 
 // closeTotals records the calls in progress, drops what is damaged, and returns the length of the rank's run.
 func (r *Region) closeTotals() (length int64) {

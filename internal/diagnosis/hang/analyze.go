@@ -21,16 +21,16 @@ type message struct {
 	from, to, tag int
 }
 
-// turn is one collective of one object.
-type turn struct{ id, sequence uint64 }
+// collectiveID names one collective of one object.
+type collectiveID struct{ id, sequence uint64 }
 
-func (t turn) compare(other turn) int {
+func (t collectiveID) compare(other collectiveID) int {
 	return cmp.Or(cmp.Compare(t.id, other.id), cmp.Compare(t.sequence, other.sequence))
 }
 
-// meeting is the ranks that are in one collective.
-type meeting struct {
-	turn
+// openCollective is the ranks that are in one collective.
+type openCollective struct {
+	collectiveID
 	groups []*Group
 	// incomplete says that a member is known to be behind, or in another call.
 	incomplete bool
@@ -44,8 +44,8 @@ type analysis struct {
 	positions map[uint64][]RanksAtPosition
 	// sent and received hold the ends that have a counterpart.
 	sent, received map[message]bool
-	// meetings is in the order of the turns, which keeps the memory that one pass needs close together.
-	meetings []meeting
+	// collectives is in the order of their IDs, which keeps the memory that one pass needs close together.
+	collectives []openCollective
 	// shared holds the objects that foreign code has on any rank, so that their counts of collectives say nothing.
 	shared map[uint64]bool
 	// standstill says that every live rank has finished or waits for another, and that nothing moves.
@@ -72,22 +72,24 @@ func Analyze(s Snapshot, size int) Finding {
 	return finding
 }
 
+// index sorts the snapshot's positions by object, and finds the open collectives and the finished ranks.
 func (a *analysis) index() {
 	a.positions, a.shared = map[uint64][]RanksAtPosition{}, map[uint64]bool{}
-	for _, standing := range a.Positions {
-		if standing.Shared {
-			a.shared[standing.ID] = true
+	for _, at := range a.Positions {
+		if at.Shared {
+			a.shared[at.ID] = true
 		}
-		a.positions[standing.ID] = append(a.positions[standing.ID], standing)
+		a.positions[at.ID] = append(a.positions[at.ID], at)
 	}
 	for _, positions := range a.positions {
 		slices.SortFunc(positions, func(x, y RanksAtPosition) int { return cmp.Compare(x.Entered, y.Entered) })
 	}
-	a.meetings = make([]meeting, 0, len(a.Groups))
+	a.collectives = make([]openCollective, 0, len(a.Groups))
 	for i := range a.Groups {
-		switch g := &a.Groups[i]; {
+		g := &a.Groups[i]
+		switch {
 		case g.Kind == Collective && !g.Background && !g.Cut:
-			a.meetings = append(a.meetings, meeting{turn: turn{g.ID, g.Sequence}, groups: []*Group{g}})
+			a.collectives = append(a.collectives, openCollective{collectiveID: collectiveID{g.ID, g.Sequence}, groups: []*Group{g}})
 		case g.Kind == Finished:
 			for rank := range g.members() {
 				a.finished[rank] = true
@@ -99,7 +101,8 @@ func (a *analysis) index() {
 
 func (a *analysis) each(kind Kind, visit func(g *Group, rank, peer int)) {
 	for i := range a.Groups {
-		if g := &a.Groups[i]; g.Kind == kind {
+		g := &a.Groups[i]
+		if g.Kind == kind {
 			for rank, peer := range g.members() {
 				visit(g, rank, peer)
 			}
@@ -119,7 +122,8 @@ func (a *analysis) matchMessages() {
 	a.each(Send, func(g *Group, rank, peer int) {
 		for _, from := range [...]int{rank, Any} {
 			for _, tag := range [...]int{g.Tag, Any} {
-				if receive := (message{g.ID, from, peer, tag}); posted[receive] && !g.Brief {
+				receive := (message{g.ID, from, peer, tag})
+				if posted[receive] && !g.Brief {
 					a.sent[message{g.ID, rank, peer, g.Tag}], a.received[receive] = true, true
 				}
 			}
@@ -128,6 +132,7 @@ func (a *analysis) matchMessages() {
 	a.matchCutSends(posted)
 }
 
+// inTransit tells whether the other end of the rank's message has been posted, so that it only waits for data to move.
 func (a *analysis) inTransit(g *Group, rank, peer int) bool {
 	if g.Kind == Send && g.Cut {
 		return a.sent[cutSends(g.ID)]
@@ -140,20 +145,21 @@ func (a *analysis) inTransit(g *Group, rank, peer int) bool {
 
 // matchCollectives finds the collectives that wait for a member. Any other may just be a long one.
 func (a *analysis) matchCollectives() {
-	slices.SortFunc(a.meetings, func(x, y meeting) int { return x.compare(y.turn) })
-	joined := a.meetings[:0]
-	for _, m := range a.meetings {
-		if last := len(joined) - 1; last >= 0 && joined[last].turn == m.turn {
+	slices.SortFunc(a.collectives, func(x, y openCollective) int { return x.compare(y.collectiveID) })
+	joined := a.collectives[:0]
+	for _, m := range a.collectives {
+		last := len(joined) - 1
+		if last >= 0 && joined[last].collectiveID == m.collectiveID {
 			joined[last].groups = append(joined[last].groups, m.groups...)
 		} else {
 			joined = append(joined, m)
 		}
 	}
-	a.meetings = joined
-	for i, m := range a.meetings {
+	a.collectives = joined
+	for i, m := range a.collectives {
 		positions := a.positions[m.id]
 		behind := len(positions) > 0 && positions[0].Entered < m.sequence
-		a.meetings[i].incomplete = behind || differInCalls(m.groups)
+		a.collectives[i].incomplete = behind || differInCalls(m.groups)
 	}
 }
 
@@ -161,20 +167,22 @@ func differInCalls(groups []*Group) bool {
 	return slices.ContainsFunc(groups[1:], func(g *Group) bool { return g.Op != groups[0].Op })
 }
 
+// slow tells whether something may still be under way: a message in transit, a rank that works, or a collective that all members have entered.
 func (a *analysis) slow() bool {
 	if len(a.sent) > 0 || slices.ContainsFunc(a.Groups, func(g Group) bool { return g.Kind == Busy }) {
 		return true
 	}
-	for _, m := range a.meetings {
+	for _, m := range a.collectives {
 		if m.incomplete {
 			continue
 		}
-		// A member that has not answered is the likelier cause. An object of one rank has no standings.
+		// A member that has not answered is the likelier cause. An object of one rank has no positions.
 		members := 0
-		for _, standing := range a.positions[m.id] {
-			members += standing.Ranks.count()
+		for _, at := range a.positions[m.id] {
+			members += at.Ranks.count()
 		}
-		if size := m.groups[0].Size; members == size || size == 1 {
+		size := m.groups[0].Size
+		if members == size || size == 1 {
 			return true
 		}
 	}
@@ -192,13 +200,14 @@ func (a *analysis) needsAnotherRank(g *Group) bool {
 	case Send, Receive:
 		return !g.Long
 	case Collective:
-		i, found := slices.BinarySearchFunc(a.meetings, turn{g.ID, g.Sequence}, meeting.compare)
-		return found && a.meetings[i].incomplete
+		i, found := slices.BinarySearchFunc(a.collectives, collectiveID{g.ID, g.Sequence}, openCollective.compare)
+		return found && a.collectives[i].incomplete
 	default:
 		return false
 	}
 }
 
+// nothingMoves tells whether every live rank has finished, or is in a wait that only another rank can end, with no message in transit.
 func (a *analysis) nothingMoves() bool {
 	if len(a.sent) > 0 {
 		return false

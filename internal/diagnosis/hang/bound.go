@@ -59,7 +59,8 @@ func (a *analysis) matchCutSends(posted map[message]bool) {
 		}
 		for _, from := range [...]int{rank, Any} {
 			sender := message{id: g.ID, from: from}
-			if tag, known := tags[sender]; known && tag != g.Tag {
+			tag, known := tags[sender]
+			if known && tag != g.Tag {
 				tags[sender] = Any
 			} else {
 				tags[sender] = g.Tag
@@ -70,7 +71,8 @@ func (a *analysis) matchCutSends(posted map[message]bool) {
 		return
 	}
 	for receive := range posted {
-		if tag, known := tags[message{id: receive.id, from: receive.from}]; known && (tag == Any || receive.tag == Any || tag == receive.tag) {
+		tag, known := tags[message{id: receive.id, from: receive.from}]
+		if known && (tag == Any || receive.tag == Any || tag == receive.tag) {
 			a.sent[cutSends(receive.id)], a.received[receive] = true, true
 		}
 	}

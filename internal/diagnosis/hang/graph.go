@@ -19,6 +19,7 @@ func (g *graph) node() int {
 
 func (g *graph) link(from, to int) { g.edges[from] = append(g.edges[from], int32(to)) }
 
+// waits builds the graph from the messages and collectives that the ranks wait in.
 func (a *analysis) waits() *graph {
 	g := &graph{a.size, make([][]int32, a.size, a.size+len(a.Positions))}
 	for _, kind := range []Kind{Send, Receive} {
@@ -29,15 +30,15 @@ func (a *analysis) waits() *graph {
 		})
 	}
 
-	// Node upTo[id]+i stands for the ranks of an object's first i+1 standings.
+	// Node upTo[id]+i stands for the ranks of an object's first i+1 positions.
 	upTo := map[uint64]int{}
-	for _, t := range a.meetings {
-		positions := a.positions[t.id]
-		if _, built := upTo[t.id]; !built {
-			upTo[t.id] = g.chain(positions)
+	for _, c := range a.collectives {
+		positions := a.positions[c.id]
+		if _, built := upTo[c.id]; !built {
+			upTo[c.id] = g.chain(positions)
 		}
-		behind := sort.Search(len(positions), func(i int) bool { return positions[i].Entered >= t.sequence })
-		g.linkTurn(t.groups, upTo[t.id]+behind-1, behind > 0)
+		behind := sort.Search(len(positions), func(i int) bool { return positions[i].Entered >= c.sequence })
+		g.linkCollective(c.groups, upTo[c.id]+behind-1, behind > 0)
 	}
 	for _, edges := range g.edges {
 		slices.Sort(edges)
@@ -45,27 +46,29 @@ func (a *analysis) waits() *graph {
 	return g
 }
 
+// chain adds a node for each position, which leads to the ranks that are there and to the node before it. It returns the first.
 func (g *graph) chain(positions []RanksAtPosition) (first int) {
 	first = len(g.edges)
-	for i, standing := range positions {
+	for i, at := range positions {
 		node := g.node()
 		if i > 0 {
 			g.link(node, node-1)
 		}
-		for rank := range standing.Ranks.all() {
+		for rank := range at.Ranks.all() {
 			g.link(node, rank)
 		}
 	}
 	return first
 }
 
-// linkTurn makes the ranks in a collective wait for those that are behind, and
+// linkCollective makes the ranks in a collective wait for those that are behind, and
 // for those that are in another call.
-func (g *graph) linkTurn(groups []*Group, behind int, anyBehind bool) {
+func (g *graph) linkCollective(groups []*Group, behind int, anyBehind bool) {
 	callers := map[string]int{}
 	differ := differInCalls(groups)
 	for _, group := range groups {
-		if _, known := callers[group.Op]; differ && !known {
+		_, known := callers[group.Op]
+		if differ && !known {
 			callers[group.Op] = g.node()
 		}
 	}
@@ -120,7 +123,8 @@ func (g *graph) nodeOnCycle() (int32, bool) {
 	for root := range int32(g.ranks) {
 		for path = append(path, root); len(path) > 0; {
 			node := path[len(path)-1]
-			if onPath[node] = int(tried[node]) < len(g.edges[node]); !onPath[node] {
+			onPath[node] = int(tried[node]) < len(g.edges[node])
+			if !onPath[node] {
 				path = path[:len(path)-1]
 				continue
 			}

@@ -14,7 +14,7 @@ func newIndex[K comparable](room int, keyOf func(number int) K) index[K] {
 	return index[K]{maphash.MakeSeed(), make(map[uint64]int32, room), keyOf}
 }
 
-// number tells the key's. If it is not known, keyOf must give the key for that number from now on.
+// number returns the key's number, and gives a new key the next one. For a new key, keyOf must give the key for that number from now on.
 func (x index[K]) number(key K) (number int, known bool) {
 	for hash := maphash.Comparable(x.seed, key); ; hash++ {
 		taken, isTaken := x.numbers[hash]

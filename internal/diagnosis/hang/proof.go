@@ -47,18 +47,18 @@ type finishedMembers struct {
 func (a *analysis) finishedByObject() map[uint64]finishedMembers {
 	byObject := map[uint64]finishedMembers{}
 	for id, positions := range a.positions {
-		var l finishedMembers
-		for _, standing := range positions {
-			for rank := range standing.Ranks.all() {
+		var members finishedMembers
+		for _, at := range positions {
+			for rank := range at.Ranks.all() {
 				if a.finished[rank] {
-					l.count++
-					if l.count == 1 {
-						l.furthestBehind, l.entered = rank, standing.Entered
+					members.count++
+					if members.count == 1 {
+						members.furthestBehind, members.entered = rank, at.Entered
 					}
 				}
 			}
 		}
-		byObject[id] = l
+		byObject[id] = members
 	}
 	return byObject
 }
@@ -68,11 +68,11 @@ func (a *analysis) proveByFinish() string {
 	if a.done == 0 {
 		return ""
 	}
-	left := a.finishedByObject()
-	dropped := map[turn]bool{} // A Cut entry has the sequence 0, and may stand for any.
+	finished := a.finishedByObject()
+	dropped := map[collectiveID]bool{} // A Cut entry has the sequence 0, and may stand for any.
 	a.each(Collective, func(g *Group, rank, _ int) {
 		if g.Background && a.finished[rank] {
-			dropped[turn{g.ID, g.Sequence}] = true
+			dropped[collectiveID{g.ID, g.Sequence}] = true
 		}
 	})
 
@@ -82,10 +82,10 @@ func (a *analysis) proveByFinish() string {
 		if g.Background || g.Maybe || g.Cut || !a.firm(g) {
 			continue
 		}
-		l := left[g.ID]
-		othersLeft := g.Size > 1 && (l.count == g.Size-1 || a.done == a.size-1)
+		members := finished[g.ID]
+		othersFinished := g.Size > 1 && (members.count == g.Size-1 || a.done == a.size-1)
 		// Once the others are done with a short collective, nothing of it is left that could take time.
-		short := g.Kind == Collective && !g.Closing && !g.Long && !dropped[turn{g.ID, g.Sequence}] && !dropped[turn{g.ID, 0}]
+		short := g.Kind == Collective && !g.Closing && !g.Long && !dropped[collectiveID{g.ID, g.Sequence}] && !dropped[collectiveID{g.ID, 0}]
 		for rank, peer := range g.members() {
 			if rank >= waiter || a.finished[rank] {
 				continue
@@ -95,9 +95,9 @@ func (a *analysis) proveByFinish() string {
 			switch {
 			case isMessage && peer != Any && a.finished[peer]:
 				gone = fmt.Sprintf("rank %d has", peer)
-			case g.Kind == Collective && a.seenWhole(g) && l.count > 0 && l.entered < g.Sequence:
-				gone = fmt.Sprintf("rank %d has", l.furthestBehind)
-			case othersLeft && (short || isMessage && peer == Any && g.Alone):
+			case g.Kind == Collective && a.seenWhole(g) && members.count > 0 && members.entered < g.Sequence:
+				gone = fmt.Sprintf("rank %d has", members.furthestBehind)
+			case othersFinished && (short || isMessage && peer == Any && g.Alone):
 				gone = "every other member has"
 			default:
 				continue
@@ -113,13 +113,14 @@ func (a *analysis) proveByFinishAndStandstill() string {
 	if a.done == 0 || !a.allWaitAlone() {
 		return ""
 	}
-	left, waiter, proof := a.finishedByObject(), a.size, ""
+	finished, waiter, proof := a.finishedByObject(), a.size, ""
 	for i := range a.Groups {
 		g := &a.Groups[i]
 		for rank, peer := range g.members() {
 			gone := peer
-			if l := left[g.ID]; peer == Any && l.count > 0 {
-				gone = l.furthestBehind
+			members := finished[g.ID]
+			if peer == Any && members.count > 0 {
+				gone = members.furthestBehind
 			}
 			if g.Maybe && !g.Cut && rank < waiter && gone != Any && a.finished[gone] {
 				waiter, proof = rank, fmt.Sprintf("rank %d has reached Finalize while rank %d waits in %s on %q, and no rank can go on", gone, rank, g.name(), g.Object)

@@ -37,7 +37,8 @@ func (r Ranks) tidy() Ranks {
 	slices.SortFunc(r, func(a, b Run) int { return cmp.Compare(a.First, b.First) })
 	joined := r[:0]
 	for _, run := range r {
-		if n := len(joined); n > 0 && run.First <= joined[n-1].Last+1 {
+		n := len(joined)
+		if n > 0 && run.First <= joined[n-1].Last+1 {
 			joined[n-1].Last = max(joined[n-1].Last, run.Last)
 		} else {
 			joined = append(joined, run)

@@ -89,7 +89,8 @@ func NewReport(headline string, s Snapshot, finding Finding, silent Ranks) Repor
 }
 
 func byRank(a, b Line) int {
-	if order := cmp.Compare(a.Ranks[0].First, b.Ranks[0].First); order != 0 {
+	order := cmp.Compare(a.Ranks[0].First, b.Ranks[0].First)
+	if order != 0 {
 		return order
 	}
 	return cmp.Compare(a.Doing, b.Doing)
@@ -203,7 +204,8 @@ func (r Report) String() string {
 	for row := range strings.Lines(table.String()) {
 		lines = append(lines, strings.TrimSpace(row))
 	}
-	if hidden := len(r.Lines) - len(shown); hidden > 0 {
+	hidden := len(r.Lines) - len(shown)
+	if hidden > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more lines; the report_dir setting saves them all", hidden))
 	}
 	notes := slices.DeleteFunc(slices.Clone(shown), func(l Line) bool { return l.Note == "" })
@@ -225,7 +227,8 @@ func (r Report) String() string {
 func (r Report) cycleText() string {
 	var steps []string
 	for i, rank := range r.Cycle {
-		switch last := i == len(r.Cycle)-1; {
+		last := i == len(r.Cycle)-1
+		switch {
 		case i < cycleShown-1 || last:
 			steps = append(steps, fmt.Sprintf("%d waits for %d", rank, r.Cycle[(i+1)%len(r.Cycle)]))
 		case i == cycleShown-1:

@@ -139,13 +139,13 @@ func (s *Snapshot) AddPosition(rank int, position Position) {
 
 // Merge joins snapshots, and the entries that are equal in them.
 func Merge(parts []Snapshot) Snapshot {
-	var mostGroups, mostStandings int
+	var mostGroups, mostPositions int
 	for _, part := range parts {
-		mostGroups, mostStandings = mostGroups+len(part.Groups), mostStandings+len(part.Positions)
+		mostGroups, mostPositions = mostGroups+len(part.Groups), mostPositions+len(part.Positions)
 	}
-	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Positions: make([]RanksAtPosition, 0, mostStandings)}
+	whole := Snapshot{Quiet: math.MaxInt64, Groups: make([]Group, 0, mostGroups), Positions: make([]RanksAtPosition, 0, mostPositions)}
 	groups := newIndex(mostGroups, func(i int) Activity { return whole.Groups[i].Activity })
-	positions := newIndex(mostStandings, func(i int) Position { return whole.Positions[i].Position })
+	positions := newIndex(mostPositions, func(i int) Position { return whole.Positions[i].Position })
 	for _, part := range parts {
 		whole.Quiet, whole.Cost = min(whole.Quiet, part.Quiet), max(whole.Cost, part.Cost)
 		for _, group := range part.Groups {
@@ -156,12 +156,12 @@ func Merge(parts []Snapshot) Snapshot {
 			whole.Groups[i].Spans = append(whole.Groups[i].Spans, group.Spans...)
 			whole.Groups[i].Hosts = joinHosts(whole.Groups[i].Hosts, group.Hosts)
 		}
-		for _, standing := range part.Positions {
-			i, known := positions.number(standing.Position)
+		for _, at := range part.Positions {
+			i, known := positions.number(at.Position)
 			if !known {
-				whole.Positions = append(whole.Positions, RanksAtPosition{Position: standing.Position})
+				whole.Positions = append(whole.Positions, RanksAtPosition{Position: at.Position})
 			}
-			whole.Positions[i].Ranks = append(whole.Positions[i].Ranks, standing.Ranks...)
+			whole.Positions[i].Ranks = append(whole.Positions[i].Ranks, at.Ranks...)
 		}
 	}
 	for i := range whole.Groups {
@@ -185,12 +185,15 @@ func join(spans []Span) []Span {
 
 func joinAtStep(spans []Span, step int) []Span {
 	// Spans that can be joined would give rank 0 the same peer.
-	line := func(s Span) int { return s.Peer - step*s.First }
+	peerOfRank0 := func(s Span) int { return s.Peer - step*s.First }
 	fits := func(s Span) bool { return (s.First == s.Last || s.Step == step) && (step == 0 || s.Peer != Any) }
-	slices.SortFunc(spans, func(a, b Span) int { return cmp.Or(cmp.Compare(line(a), line(b)), cmp.Compare(a.First, b.First)) })
+	slices.SortFunc(spans, func(a, b Span) int {
+		return cmp.Or(cmp.Compare(peerOfRank0(a), peerOfRank0(b)), cmp.Compare(a.First, b.First))
+	})
 	joined := spans[:1]
 	for _, next := range spans[1:] {
-		if last := &joined[len(joined)-1]; next.First == last.Last+1 && line(next) == line(*last) && fits(*last) && fits(next) {
+		last := &joined[len(joined)-1]
+		if next.First == last.Last+1 && peerOfRank0(next) == peerOfRank0(*last) && fits(*last) && fits(next) {
 			last.Last, last.Step = next.Last, step
 		} else {
 			joined = append(joined, next)

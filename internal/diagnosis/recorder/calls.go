@@ -26,7 +26,7 @@ var kinds = [...]flight.Kind{
 	call.Local: flight.Wait, call.Sends: flight.Message, call.Receives: flight.Message, call.Collective: flight.Collective, call.Closes: flight.Collective,
 }
 
-func (r *Recorder) learnOps() {
+func (r *Recorder) describeOps() {
 	for _, op := range call.Defined() {
 		name, _ := r.texts.add(op.Name)
 		r.ops[op.Plain().Number()] = opFacts{
@@ -35,8 +35,8 @@ func (r *Recorder) learnOps() {
 	}
 }
 
-// known marks an object's offset, which may be 0.
-const known = 1 << 16
+// nameStored is added to the offset of an object's name in Base.Recorded, since the offset itself may be 0.
+const nameStored = 1 << 16
 
 // Begin records a call, and returns its ticket, or 0. Whatever the goroutine calls until End is a part of it, and is not recorded.
 //
@@ -75,14 +75,14 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 		caller.ReadDeep(&stack)
 		answer = r.sites.find(site, stack[:], hash)
 	}
-	e.row, e.background = answer&^unattended, answer&unattended != 0
+	e.row, e.background = answer&^ownGoroutine, answer&ownGoroutine != 0
 	if e.collective {
 		r.account.History.Join(straggler.Group(b.ID))
 	}
 	k, ticket = r.account.begin(k, id, &e, r.clock.now())
 	if facts.inRing && !op.Unlisted {
 		if b.Recorded.Load() == 0 {
-			b.Recorded.Store(known | uint32(r.texts.addName(b.Name())))
+			b.Recorded.Store(nameStored | uint32(r.texts.addName(b.Name())))
 		}
 		slot := r.addToRing(k, facts.name, uint16(b.Recorded.Load()), facts.kind, b.ID)
 		if e.collective {
@@ -96,7 +96,7 @@ func (r *Recorder) Begin(b *core.Base, c, request call.Call, bytes int) (ticket 
 	return ticket
 }
 
-// addToRing leaves the entry's number to the caller, who sets it last.
+// addToRing fills the ring's next entry for the call. Whoever calls it sets the entry's Number last, which tells a reader that it is whole.
 func (r *Recorder) addToRing(k *callerState, name, object uint16, kind flight.Kind, id uint64) *flight.Call {
 	r.calls++
 	k.number = r.calls
@@ -111,9 +111,10 @@ func (r *Recorder) addToRing(k *callerState, name, object uint16, kind flight.Ki
 	return slot
 }
 
-// inRing gives nil for a call that is not there, or whose place a later one has taken.
+// inRing returns the ring's entry for a call. It gives nil if the call has none, or if a later one has taken its place.
 func (r *Recorder) inRing(k *callerState) *flight.Call {
-	if slot := &r.region.Ring[k.number%flight.Calls]; k.number != 0 && slot.Number == k.number {
+	slot := &r.region.Ring[k.number%flight.Calls]
+	if k.number != 0 && slot.Number == k.number {
 		return slot
 	}
 	return nil
@@ -121,7 +122,8 @@ func (r *Recorder) inRing(k *callerState) *flight.Call {
 
 // peerOf returns the call's peer as a world rank, AnyPeer or NoPeer.
 func peerOf(b *core.Base, c call.Call) int32 {
-	switch peer := c.Peer(); {
+	peer := c.Peer()
+	switch {
 	case peer == native.AnySource:
 		return flight.AnyPeer
 	case uint(peer) < uint(len(b.Members)) && b.Members[peer] >= 0:
@@ -130,6 +132,7 @@ func peerOf(b *core.Base, c call.Call) int32 {
 	return flight.NoPeer
 }
 
+// whomOf says whom the call waits for, as the search for stragglers needs it.
 func whomOf(b *core.Base, c call.Call, peer int32) straggler.Whom {
 	switch {
 	case b.HandsOutTasks || b.Size == 1:
@@ -160,7 +163,8 @@ func (r *Recorder) end(k *callerState, now int64) {
 		return
 	}
 	r.account.end(k, now)
-	if slot := r.inRing(k); slot != nil {
+	slot := r.inRing(k)
+	if slot != nil {
 		slot.End = k.ended
 		if k.background {
 			slot.Listens = 1
@@ -170,7 +174,8 @@ func (r *Recorder) end(k *callerState, now int64) {
 
 // current returns the goroutine's call, or nil. What happens within a collective says nothing of it.
 func (r *Recorder) current() *callerState {
-	if k := r.account.find(caller.Goroutine()); k != nil && k.open && !k.collective {
+	k := r.account.find(caller.Goroutine())
+	if k != nil && k.open && !k.collective {
 		return k
 	}
 	return nil
@@ -180,8 +185,9 @@ func (r *Recorder) current() *callerState {
 func (r *Recorder) NoteBytes(bytes int) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.current(); k != nil {
-		r.amend(k, bytes)
+	k := r.current()
+	if k != nil {
+		r.setBytes(k, bytes)
 	}
 }
 
@@ -189,14 +195,16 @@ func (r *Recorder) NoteBytes(bytes int) {
 func (r *Recorder) NoteBytesOf(op *call.Op, bytes int) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.account.find(caller.Goroutine()); k != nil && k.open && k.op == op {
-		r.amend(k, bytes)
+	k := r.account.find(caller.Goroutine())
+	if k != nil && k.open && k.op == op {
+		r.setBytes(k, bytes)
 	}
 }
 
-func (r *Recorder) amend(k *callerState, bytes int) {
-	r.account.amend(k, int64(bytes))
-	if slot := r.inRing(k); slot != nil {
+func (r *Recorder) setBytes(k *callerState, bytes int) {
+	r.account.setBytes(k, int64(bytes))
+	slot := r.inRing(k)
+	if slot != nil {
 		slot.Bytes = int64(bytes)
 	}
 }
@@ -210,9 +218,11 @@ func (r *Recorder) NoteAwaited(b *core.Base, c call.Call, source int) {
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.current(); k != nil {
+	k := r.current()
+	if k != nil {
 		k.whom = whom
-		if slot := r.inRing(k); slot != nil {
+		slot := r.inRing(k)
+		if slot != nil {
 			slot.Peer, slot.Tag = peer, int32(max(c.Tag(), flight.AnyTag))
 			if c.Op().Planned {
 				slot.Tag = flight.AnyTag

@@ -29,12 +29,14 @@ func newClock() clock {
 }
 
 func (c *clock) now() int64 {
-	if passed := ticks() - c.last.ticks; passed < c.reach {
+	passed := ticks() - c.last.ticks
+	if passed < c.reach {
 		return c.last.time + int64(passed*c.rate>>32)
 	}
 	return int64(time.Since(c.started))
 }
 
+// adjust reads the counter and the system's clock together, and works out the counter's rate anew.
 func (c *clock) adjust() {
 	const (
 		// Something else has run during a reading that takes more ticks.
@@ -49,7 +51,9 @@ func (c *clock) adjust() {
 	c.last = reading{before + (after-before)/2, now}
 	if c.first.ticks == 0 || c.last.ticks <= c.first.ticks || now-c.first.time > longestSpan {
 		c.first = c.last
-	} else if span := now - c.first.time; span >= shortestSpan {
+	}
+	span := now - c.first.time
+	if span >= shortestSpan {
 		perTick := float64(span) / float64(c.last.ticks-c.first.ticks)
 		c.rate, c.reach = uint64(perTick*(1<<32)), uint64(float64(time.Second)/perTick)
 	}

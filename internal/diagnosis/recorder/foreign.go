@@ -33,7 +33,7 @@ func (r *Recorder) followForeign() (stop func(), err error) {
 	return interpose.StartLog(fetchPause, r.fetchForeign)
 }
 
-// catchUp comes before any other entry, since the time account takes them in the order of time.
+// catchUp copies any new foreign calls. It must come before any other entry, since the time account takes them in the order of time.
 func (r *Recorder) catchUp() {
 	if interpose.LogCount() != r.foreign.fetched.Load() || r.foreign.anyOpen.Load() {
 		r.fetchForeign()
@@ -69,7 +69,7 @@ func (r *Recorder) skipInRing(calls uint64) {
 	r.calls += calls
 }
 
-// endForeign tells whether the thread's call is over.
+// endForeign records the end of the thread's call if that is over, and tells whether it is.
 func (r *Recorder) endForeign(thread uintptr, inLog uint64) bool {
 	end := interpose.EndOfLogged(inLog)
 	if end == 0 {
@@ -77,13 +77,14 @@ func (r *Recorder) endForeign(thread uintptr, inLog uint64) bool {
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if k := r.account.find(thread); k != nil {
+	k := r.account.find(thread)
+	if k != nil {
 		r.end(k, int64(end-r.foreign.zero))
 	}
 	return true
 }
 
-// describeForeign needs the lock. The step is a wait's first request, or else the call.
+// describeForeign translates a logged call, under the lock. The step that it returns is a wait's first request, or else the call itself.
 func (r *Recorder) describeForeign(logged *interpose.Logged) (e entry, step *interpose.Step, kind flight.Kind) {
 	step, e.bytes = &logged.Step, logged.Bytes
 	switch {
@@ -110,7 +111,7 @@ func (r *Recorder) addSum(sum *interpose.Sum) {
 		e, _, _ = r.describeForeign(&sum.First)
 	}
 	e.bytes = sum.Bytes
-	r.account.addBulk(&e, sum.Count, int64(sum.Time), int64(sum.First.Start-r.foreign.zero), int64(sum.End-r.foreign.zero))
+	r.account.addSummedCalls(&e, sum.Count, int64(sum.Time), int64(sum.First.Start-r.foreign.zero), int64(sum.End-r.foreign.zero))
 }
 
 func (r *Recorder) addForeign(inLog uint64, logged *interpose.Logged) {

@@ -3,6 +3,8 @@ package recorder
 import (
 	"runtime"
 	"sync/atomic"
+
+	"github.com/mpiguard/mpiguard/internal/calls/release"
 )
 
 // spinLock costs half of what a mutex does, which a call would pay twice. Nobody holds it for long.
@@ -14,4 +16,4 @@ func (l *spinLock) Lock() {
 	}
 }
 
-func (l *spinLock) Unlock() { release(&l.held) }
+func (l *spinLock) Unlock() { release.Store32(&l.held, 0) }

@@ -9,7 +9,7 @@ import (
 // rateSpan is how far back a rate goes at least, once the count has run for that long.
 const rateSpan = int64(30 * time.Second)
 
-// counter has the mark from which the rate will be taken next.
+// counter is the count and the time from which the rate will be taken next, once they are rateSpan old.
 type counter struct{ from, since int64 }
 
 func (c *counter) note(into *flight.Counter, done, total, now int64) {

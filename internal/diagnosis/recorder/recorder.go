@@ -74,7 +74,8 @@ func Open(c Config) (*Recorder, error) {
 		return nil, err
 	}
 	r, stem := newRecorder(c, (*flight.Region)(launcher.Record())), filepath.Join(dir, flight.Stem(c.Job, report.Host()))
-	if err := launcher.OpenRecord(stem + flight.CallsSuffix); err != nil && !errors.Is(err, launcher.ErrLate) {
+	err = launcher.OpenRecord(stem + flight.CallsSuffix)
+	if err != nil && !errors.Is(err, launcher.ErrLate) {
 		return nil, err
 	}
 	stopForeign, err := r.followForeign()
@@ -100,14 +101,15 @@ func newRecorder(c Config, region *flight.Region) *Recorder {
 	r.texts.init(region)
 	r.sites.init(&r.texts, &region.Totals.Totals)
 	r.account.init(&region.Totals.Totals, caller.Goroutine())
-	r.learnOps()
+	r.describeOps()
 	return r
 }
 
-// keepBeating also watches the writer. It counts beats, since a job that is suspended must not take that for a stall.
+// keepBeating gives the heartbeats, and warns once if the writer fails or stalls.
+// It measures a stall in beats, since a job that was suspended must not take that for one.
 func (r *Recorder) keepBeating(ctx context.Context) {
 	var rounds uint32
-	stuck, complain := time.Duration(0), true
+	stuck, mayWarn := time.Duration(0), true
 	peer.Repeat(ctx, flight.Heartbeat, flight.Heartbeat, func() bool {
 		latest, failure := launcher.WriterState()
 		stuck += flight.Heartbeat
@@ -117,8 +119,8 @@ func (r *Recorder) keepBeating(ctx context.Context) {
 		if failure == nil && stuck > deadline.Stall {
 			failure = fmt.Errorf("nothing has been written there for %v; the record catches up if that changes", deadline.Stall)
 		}
-		if failure != nil && complain {
-			complain = false
+		if failure != nil && mayWarn {
+			mayWarn = false
 			go WarnUnrecorded(r.Dir, failure)
 		}
 		r.beat()
@@ -126,6 +128,7 @@ func (r *Recorder) keepBeating(ctx context.Context) {
 	})
 }
 
+// beat shows in the record that the rank is alive, and which calls it is in.
 func (r *Recorder) beat() {
 	forgiven, flags := r.Forgiven(), r.Flags()
 	r.catchUp()
@@ -143,7 +146,8 @@ func (r *Recorder) Mark(state flight.State, cause exit.Cause, text string) {
 	r.beat()
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if h := &r.region.Header; h.State == flight.Running || h.State == flight.Joining && state == flight.Failed {
+	h := &r.region.Header
+	if h.State == flight.Running || h.State == flight.Joining && state == flight.Failed {
 		clear(h.Report[copy(h.Report[:], text):])
 		h.Reason, h.Status, h.Ended, h.State = cause.Reason(), int32(cause.Status()), r.clock.now(), state
 	}
@@ -154,7 +158,8 @@ func (r *Recorder) Close() {
 	r.Mark(flight.Finished, 0, "")
 	r.stop()
 	_ = launcher.CloseRecord() // The writer's state has its failure.
-	if _, failure := launcher.WriterState(); failure != nil && r.IsFirst {
+	_, failure := launcher.WriterState()
+	if failure != nil && r.IsFirst {
 		WarnUnrecorded(r.Dir, failure)
 	}
 }

@@ -26,8 +26,8 @@ const (
 
 	// An answer is a row, with one of these flags or none.
 	answerMask = 1<<16 - 1
-	// ours stands for an address that is not in the user's code, and unattended marks a goroutine of our own, which has none.
-	ours, unattended = 1 << 15, 1 << 14
+	// notUserCode stands for an address that is not in the user's code, and ownGoroutine marks a call whose stack has no frame of the user's.
+	notUserCode, ownGoroutine = 1 << 15, 1 << 14
 )
 
 // place is what tells calls apart, beside their stacks.
@@ -48,7 +48,8 @@ func (p place) seed() uint64 { return uint64(p.code)<<32 + uint64(p.caller) }
 // slotOf returns the hash's entry, or the free one where it belongs.
 func (s *sites) slotOf(hash uint64) *uint64 {
 	for i := hash >> 48; ; i++ {
-		if slot := &s.known[i%slots]; *slot == 0 || (*slot^hash)&^answerMask == 0 {
+		slot := &s.known[i%slots]
+		if *slot == 0 || (*slot^hash)&^answerMask == 0 {
 			return slot
 		}
 	}
@@ -66,9 +67,11 @@ func (s *sites) recall(hash uint64) (answer uint16, known bool) {
 	return uint16(entry), entry != 0
 }
 
-// find takes Go's frames, of which zeros follow the last, and the hash by which recall is to know them.
+// find returns the answer for a stack of Go's frames, of which zeros follow the last. From then on, recall knows the stack by the hash.
+// Once the table holds many stacks, it tells new ones apart by their innermost line only.
 func (s *sites) find(p place, stack []uintptr, hash uint64) (answer uint16) {
-	switch slot := s.slotOf(hash); {
+	slot := s.slotOf(hash)
+	switch {
 	case *slot != 0:
 		return uint16(*slot)
 	case s.entries < mostStacks && s.used <= flight.RowsWithCallers:
@@ -79,7 +82,7 @@ func (s *sites) find(p place, stack []uintptr, hash uint64) (answer uint16) {
 
 // rowOf is find for a stack that is at hand.
 func (s *sites) rowOf(p place, stack []uintptr) uint16 {
-	return s.find(p, stack, caller.Hash(p.seed(), stack)) &^ unattended
+	return s.find(p, stack, caller.Hash(p.seed(), stack)) &^ ownGoroutine
 }
 
 // findLine goes by the innermost address in the user's code alone.
@@ -97,9 +100,9 @@ func (s *sites) findLine(p place, stack []uintptr) uint16 {
 		case isLast || traceback.UserFrames([]uintptr{address[0], 0}) != nil:
 			answer = s.remember(slot, hash, s.learn(p, address, 1))
 		default:
-			answer = s.remember(slot, hash, ours)
+			answer = s.remember(slot, hash, notUserCode)
 		}
-		if answer != ours {
+		if answer != notUserCode {
 			return answer
 		}
 	}
@@ -120,7 +123,7 @@ func (s *sites) learn(p place, addresses []uintptr, depth int) (answer uint16) {
 		frames, words = append(frames, flight.Frame{Function: function, File: file, Line: line}), append(words, short.Function+" "+short.Place)
 	})
 	if frames == nil && slices.Contains(addresses, 0) {
-		answer = unattended
+		answer = ownGoroutine
 	}
 	return answer | s.addRow(p.name, strings.Join(words[:min(len(words), shown)], " from "), frames[:min(len(frames), depth)])
 }

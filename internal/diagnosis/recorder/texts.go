@@ -38,7 +38,7 @@ func (t *texts) slotOf(text string) *uint16 {
 	}
 }
 
-// add tells whether there was room.
+// add stores the text unless it is there, and returns its offset. It fails if there is no room.
 func (t *texts) add(text string) (offset uint16, added bool) {
 	text = text[:min(len(text), flight.LongestText)]
 	slot := t.slotOf(text)
@@ -55,7 +55,7 @@ func (t *texts) add(text string) (offset uint16, added bool) {
 	return *slot, true
 }
 
-// addName gives 0, the empty string, once the room is used up.
+// addName is add for an object's name. It gives 0, the empty string, once the room for names is used up.
 func (t *texts) addName(name string) uint16 {
 	name = strings.ToValidUTF8(name[:min(len(name), longestName)], "")
 	if t.forNames < 2+len(name) {

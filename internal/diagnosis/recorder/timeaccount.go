@@ -24,8 +24,8 @@ type timeAccount struct {
 	share   int64
 	// outside is the time outside MPI that no call has followed yet, and inMPI all the time that is accounted for.
 	outside, inMPI int64
-	// sorted is when the listeners were last looked for.
-	sorted int64
+	// lastSearch is when the listeners were last looked for.
+	lastSearch int64
 }
 
 // callerState is a goroutine, or a thread of foreign code.
@@ -68,167 +68,173 @@ const (
 )
 
 // init takes the goroutine that has started MPI, whose time before its first call is work.
-func (l *timeAccount) init(totals *flight.Totals, starter uintptr) {
-	l.Totals, l.index = totals, make(map[uintptr]int, callersKept)
-	l.callers, l.unused = make([]callerState, 0, callersKept), make([]int, 0, callersKept)
-	l.addCaller(starter)
+func (a *timeAccount) init(totals *flight.Totals, starter uintptr) {
+	a.Totals, a.index = totals, make(map[uintptr]int, callersKept)
+	a.callers, a.unused = make([]callerState, 0, callersKept), make([]int, 0, callersKept)
+	a.addCaller(starter)
 }
 
-// find gives nil for a caller that has made no call lately.
-func (l *timeAccount) find(id uintptr) *callerState {
-	if l.callers[l.recent].id != id {
-		i, known := l.index[id]
+// find returns the state of a goroutine or thread, or nil if that has made no call lately.
+func (a *timeAccount) find(id uintptr) *callerState {
+	if a.callers[a.recent].id != id {
+		i, known := a.index[id]
 		if !known {
 			return nil
 		}
-		l.recent = i
+		a.recent = i
 	}
-	return &l.callers[l.recent]
+	return &a.callers[a.recent]
 }
 
-func (l *timeAccount) addCaller(id uintptr) *callerState {
-	if last := len(l.unused) - 1; last >= 0 {
-		l.recent, l.unused = l.unused[last], l.unused[:last]
+func (a *timeAccount) addCaller(id uintptr) *callerState {
+	last := len(a.unused) - 1
+	if last >= 0 {
+		a.recent, a.unused = a.unused[last], a.unused[:last]
 	} else {
-		l.recent, l.callers = len(l.callers), append(l.callers, callerState{})
+		a.recent, a.callers = len(a.callers), append(a.callers, callerState{})
 	}
-	l.index[id], l.callers[l.recent] = l.recent, callerState{id: id, ended: l.Latest}
-	return &l.callers[l.recent]
+	a.index[id], a.callers[a.recent] = a.recent, callerState{id: id, ended: a.Latest}
+	return &a.callers[a.recent]
 }
 
-// advance ignores a time that is past, since foreign calls come in late, and the clock may be set back a little.
-func (l *timeAccount) advance(now int64) {
-	passed := max(now-l.Latest, 0)
-	l.Latest += passed
-	switch l.waiting {
+// advance divides the time up to now among the calls in progress, or counts it as outside MPI.
+// It ignores a time that is past, since foreign calls come in late, and the clock may be set back a little.
+func (a *timeAccount) advance(now int64) {
+	passed := max(now-a.Latest, 0)
+	a.Latest += passed
+	switch a.waiting {
 	case 0:
-		l.outside += passed
+		a.outside += passed
 	case 1:
-		l.share += passed
+		a.share += passed
 	default:
-		l.share += passed / int64(l.waiting)
+		a.share += passed / int64(a.waiting)
 	}
 }
 
 func (k *callerState) works(inside int64) bool { return k.outside*leastWork > inside }
 
-// begin takes what find has given for a caller with no open call, and returns its ticket. The caller then has the entry as it is in force.
-func (l *timeAccount) begin(k *callerState, id uintptr, e *entry, now int64) (*callerState, uint64) {
-	l.advance(max(now, 1))
+// begin opens a call for the caller id, whose state k is what find has given, and who has no open call.
+// It returns that state, which is new if k was nil, and the call's ticket.
+func (a *timeAccount) begin(k *callerState, id uintptr, e *entry, now int64) (*callerState, uint64) {
+	a.advance(max(now, 1))
 	if k == nil {
-		k = l.addCaller(id)
+		k = a.addCaller(id)
 	}
-	k.outside += l.Latest - k.ended
-	if l.waiting > 0 && l.Latest-l.sorted >= leastWorking && k.outside >= leastWorking && k.works(k.inside) {
-		l.findListeners()
+	k.outside += a.Latest - k.ended
+	if a.waiting > 0 && a.Latest-a.lastSearch >= leastWorking && k.outside >= leastWorking && k.works(k.inside) {
+		a.findListeners()
 	}
 	k.listens = k.listens && !e.collective && !k.works(k.inside)
-	k.open, k.entry, k.start, k.share = true, *e, l.Latest, l.share
+	k.open, k.entry, k.start, k.share = true, *e, a.Latest, a.share
 	k.background = k.background || k.listens && k.receives
-	row := &l.Rows[e.row]
+	row := &a.Rows[e.row]
 	row.Count++
 	row.Bytes += e.bytes
 	if !k.background {
-		l.waiting++
-		l.followWork(row)
+		a.waiting++
+		a.chargeWorkBefore(row)
 	}
-	return k, uint64(l.recent + 1)
+	return k, uint64(a.recent + 1)
 }
 
-// followWork gives the row the time outside MPI that has led up to its call.
-func (l *timeAccount) followWork(row *flight.Row) {
-	if l.outside > 0 {
-		row.Before += l.outside
-		l.History.Squares += float64(l.outside) * float64(l.outside)
-		l.outside = 0
+// chargeWorkBefore gives the row the time outside MPI that has led up to its call.
+func (a *timeAccount) chargeWorkBefore(row *flight.Row) {
+	if a.outside > 0 {
+		row.Before += a.outside
+		a.History.Squares += float64(a.outside) * float64(a.outside)
+		a.outside = 0
 	}
 }
 
-// findListeners runs when a caller that works begins a call. So the rank was working while the listeners seemed to make it wait.
-func (l *timeAccount) findListeners() {
-	l.sorted = l.Latest
-	for i := range l.callers {
-		k := &l.callers[i]
-		inside := k.inside + l.Latest - k.start
+// findListeners marks the callers that have done little but wait for messages. It runs when a caller that works begins a call,
+// which shows that the rank was working meanwhile. So the time that their open calls have got counts as outside MPI instead.
+func (a *timeAccount) findListeners() {
+	a.lastSearch = a.Latest
+	for i := range a.callers {
+		k := &a.callers[i]
+		inside := k.inside + a.Latest - k.start
 		if k.open && k.receives && !k.background && inside >= leastListening && !k.works(inside) {
 			k.listens, k.background = true, true
-			l.waiting--
-			l.outside += l.share - k.share
-			l.hide(k)
+			a.waiting--
+			a.outside += a.share - k.share
+			a.hide(k)
 		}
 	}
 }
 
 // soFar returns what the caller's call has come to.
-func (l *timeAccount) soFar(k *callerState) flight.OpenCall {
+func (a *timeAccount) soFar(k *callerState) flight.OpenCall {
 	if k.background {
-		return flight.OpenCall{Start: k.start, Time: l.Latest - k.start, Whom: k.whom, Row: k.row, Listens: 1}
+		return flight.OpenCall{Start: k.start, Time: a.Latest - k.start, Whom: k.whom, Row: k.row, Listens: 1}
 	}
-	return flight.OpenCall{Start: k.start, Time: l.share - k.share, Whom: k.whom, Row: k.row}
+	return flight.OpenCall{Start: k.start, Time: a.share - k.share, Whom: k.whom, Row: k.row}
 }
 
-func (l *timeAccount) end(k *callerState, now int64) {
-	l.advance(now)
-	l.hide(k)
-	c := l.soFar(k)
-	l.AddCalls(c, l.Latest, 1)
+func (a *timeAccount) end(k *callerState, now int64) {
+	a.advance(now)
+	a.hide(k)
+	c := a.soFar(k)
+	a.AddCalls(c, a.Latest, 1)
 	if !k.background {
-		l.waiting--
-		l.inMPI += c.Time
+		a.waiting--
+		a.inMPI += c.Time
 	}
-	k.open, k.ended, k.inside = false, l.Latest, k.inside+l.Latest-k.start
+	k.open, k.ended, k.inside = false, a.Latest, k.inside+a.Latest-k.start
 	if k.inside+k.outside > 2*halfLife {
 		k.inside, k.outside = k.inside/2, k.outside/2
 	}
 }
 
-func (l *timeAccount) hide(k *callerState) {
+// hide takes the caller's call out of the table of those in progress.
+func (a *timeAccount) hide(k *callerState) {
 	if k.shown != 0 {
-		l.Open[k.shown-1].Start, k.shown = 0, 0
+		a.Open[k.shown-1].Start, k.shown = 0, 0
 	}
 }
 
-// amend replaces the bytes of the caller's call.
-func (l *timeAccount) amend(k *callerState, bytes int64) {
-	l.Rows[k.row].Bytes += bytes - k.bytes
+// setBytes replaces the bytes of the caller's call.
+func (a *timeAccount) setBytes(k *callerState, bytes int64) {
+	a.Rows[k.row].Bytes += bytes - k.bytes
 	k.bytes = bytes
 }
 
-// addBulk records foreign calls that lie between start and end, and of which only the sums are left.
-func (l *timeAccount) addBulk(e *entry, count, waited, start, end int64) {
-	l.advance(end)
-	row := &l.Rows[e.row]
+// addSummedCalls records foreign calls that lie between start and end, and of which only the sums are left.
+func (a *timeAccount) addSummedCalls(e *entry, count, waited, start, end int64) {
+	a.advance(end)
+	row := &a.Rows[e.row]
 	row.Count += count
 	row.Bytes += e.bytes
 	// Threads of foreign code may have overlapped, and other calls may have had their parts of that time.
-	waited = max(min(waited, end-start, l.Latest-l.inMPI), 0)
-	l.AddCalls(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0), uint32(count))
-	l.inMPI += waited
-	l.outside -= waited
+	waited = max(min(waited, end-start, a.Latest-a.inMPI), 0)
+	a.AddCalls(flight.OpenCall{Start: max(start, 0), Time: waited, Whom: e.whom, Row: e.row}, max(end, start, 0), uint32(count))
+	a.inMPI += waited
+	a.outside -= waited
 }
 
 // showOpenCalls lets a reader see the calls in progress, and forgets callers if there are many. Listeners get the places that are left.
-func (l *timeAccount) showOpenCalls(now int64) {
-	l.advance(now)
+func (a *timeAccount) showOpenCalls(now int64) {
+	a.advance(now)
 	shown := 0
 	for _, background := range []bool{false, true} {
-		for i := range l.callers {
-			k := &l.callers[i]
+		for i := range a.callers {
+			k := &a.callers[i]
 			if !k.open || k.background != background {
 				continue
 			}
 			k.shown = 0
-			if shown < len(l.Open) {
-				l.Open[shown], k.shown = l.soFar(k), shown+1
+			if shown < len(a.Open) {
+				a.Open[shown], k.shown = a.soFar(k), shown+1
 				shown++
 			}
 		}
 	}
-	clear(l.Open[shown:])
-	for i := 1; i < len(l.callers) && len(l.index) > callersKept; i++ {
-		if k := &l.callers[i]; k.id != 0 && !k.open && l.Latest-k.ended > halfLife {
-			delete(l.index, k.id)
-			*k, l.unused = callerState{}, append(l.unused, i)
+	clear(a.Open[shown:])
+	for i := 1; i < len(a.callers) && len(a.index) > callersKept; i++ {
+		k := &a.callers[i]
+		if k.id != 0 && !k.open && a.Latest-k.ended > halfLife {
+			delete(a.index, k.id)
+			*k, a.unused = callerState{}, append(a.unused, i)
 		}
 	}
 }

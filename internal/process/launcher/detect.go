@@ -1,6 +1,8 @@
 // Package launcher knows the program that has started a job: which one it is, and how to
 // end the job or one rank through it. It is the only code that sends a signal, runs scancel
 // or speaks PMI, and it touches only processes that are the job's.
+// It also starts the two processes that stand beside a rank: the sentinel, which
+// notices the rank's end, and the writer, which works in the report folder for it.
 //
 // It calls no MPI. The files that a rank needs to end use cgo; the rest serves mpiguard run too.
 package launcher
@@ -57,7 +59,8 @@ func Detect(getenv func(string) string, pid int) Launch {
 	// Slurm writes a count of tasks as "4(x2),3", of which the first number will do.
 	number := func(variables ...string) (n int, from string) {
 		for _, variable := range variables {
-			if _, err := fmt.Sscanf(getenv(variable), "%d", &n); err == nil {
+			_, err := fmt.Sscanf(getenv(variable), "%d", &n)
+			if err == nil {
 				return n, variable
 			}
 		}

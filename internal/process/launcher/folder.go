@@ -79,12 +79,13 @@ func OpenRecord(path string) error {
 	return within(deadline.Folder, func() error { return sendOrder(openRecord, path, nil) })
 }
 
-// CloseRecord has it copied for the last time.
+// CloseRecord has the record copied for the last time.
 func CloseRecord() error {
 	return within(deadline.Folder, func() error { return sendOrder(closeRecord, "/", nil) })
 }
 
-// within does not wait at all behind work that is late already, so a stalled folder costs a rank one limit.
+// within waits for work up to the limit, and then returns ErrLate while the work goes on.
+// It does not wait at all behind work that is late already, so a stalled folder costs a rank one limit.
 func within(limit time.Duration, work func() error) error {
 	if writer.late.Load() > 0 {
 		limit = 0

@@ -18,7 +18,8 @@ const KeepPages = "madvdontneed=0"
 func DebugValue(godebug, name string) (value int, given bool) {
 	for field := range strings.SplitSeq(godebug, ",") {
 		text, named := strings.CutPrefix(field, name+"=")
-		if n, err := strconv.ParseInt(text, 10, 32); named && err == nil {
+		n, err := strconv.ParseInt(text, 10, 32)
+		if named && err == nil {
 			value, given = int(n), true
 		}
 	}
@@ -29,7 +30,8 @@ func DebugValue(godebug, name string) (value int, given bool) {
 // hosts. The user's GODEBUG stays, and so does their own madvdontneed. Hydra passes everything on by itself.
 func KeepPagesEnvironment(getenv func(string) string, command string) []string {
 	godebug := getenv("GODEBUG")
-	if _, given := DebugValue(godebug, "madvdontneed"); !given {
+	_, given := DebugValue(godebug, "madvdontneed")
+	if !given {
 		godebug = strings.TrimPrefix(godebug+","+KeepPages, ",")
 	}
 	// Open MPI 5 passes on the variables that match these patterns.
@@ -46,7 +48,8 @@ func KeepPagesEnvironment(getenv func(string) string, command string) []string {
 	}
 	// srun passes everything on, unless sbatch has had the flag --export.
 	const export = "SLURM_EXPORT_ENV"
-	switch list := getenv(export); {
+	list := getenv(export)
+	switch {
 	case strings.EqualFold(list, "NONE"):
 		variables = append(variables, export+"=GODEBUG")
 	case list != "" && !strings.EqualFold(list, "NIL") && !slices.Contains(strings.Split(strings.ToUpper(list), ","), "ALL"):
@@ -63,7 +66,8 @@ func isInParameterFile(getenv func(string) string, command, parameter string) bo
 	paths = append(paths, getenv("HOME")+"/.openmpi/mca-params.conf", getenv("HOME")+"/.pmix/mca-params.conf")
 	folders := []string{"/etc", "/etc/openmpi", getenv("OPAL_SYSCONFDIR"), getenv("OPAL_PREFIX") + "/etc"}
 	for _, program := range []string{command, "mpirun"} {
-		if path, err := exec.LookPath(program); err == nil {
+		path, err := exec.LookPath(program)
+		if err == nil {
 			path, _ = filepath.EvalSymlinks(path)
 			folders = append(folders, filepath.Join(path, "../../../etc"))
 		}

@@ -102,7 +102,7 @@ void mpiguard_ignore_exits(void);
 // Tells whether the other ranks would follow this one's exit, and makes them able to.
 int mpiguard_exit_ends_job(void);
 void mpiguard_note_foreign(int first, int last);
-int mpiguard_fate(int rank);
+int mpiguard_status_of_dead(int rank);
 int mpiguard_ended(void);
 int mpiguard_end_of(int rank);
 void mpiguard_die(int status);

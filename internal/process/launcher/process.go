@@ -70,7 +70,8 @@ func (p Process) Children() (children []State) {
 		ids, _ := os.ReadFile(list)
 		for id := range strings.FieldsSeq(string(ids)) {
 			pid, _ := strconv.Atoi(id)
-			if child, found := Find(pid); found && child.Parent == p.PID {
+			child, found := Find(pid)
+			if found && child.Parent == p.PID {
 				children = append(children, child)
 			}
 		}

@@ -62,11 +62,13 @@ func OtherProgramsOnHost(byCommand bool) peerlist.List {
 // eachOnHost visits the processes that belong to the job's ranks. A rank may have several.
 func eachOnHost(own Launch, visit func(rank int, p Process)) {
 	for _, above := range Self().Ancestors() {
-		if l := above.launch(); l.Kind == own.Kind && l.Rank == own.Rank {
+		l := above.launch()
+		if l.Kind == own.Kind && l.Rank == own.Rank {
 			continue // It is a script or a tool that the rank runs under.
 		}
 		for _, p := range above.Descendants() {
-			if l := p.launch(); l.Kind == own.Kind {
+			l := p.launch()
+			if l.Kind == own.Kind {
 				visit(l.Rank, p.Process)
 			}
 		}

@@ -4,7 +4,6 @@ package launcher
 import "C"
 
 import (
-	"errors"
 	"hash/crc32"
 	"os"
 	"os/exec"
@@ -12,12 +11,11 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
-// This file keeps the plan in step with a rank's life: Begin, Join, Run and Finish follow each other.
+// This file tells the sentinel what to do if the rank ends, by writing to the plan of plan.h.
+// Begin, Join, Run, Leave and Finish follow each other in a rank's life.
 
 // store puts text into a field of the plan. It leaves the field empty if the text does not fit, since half a path names another file.
 func store(field []C.char, text string) {
@@ -67,7 +65,8 @@ func planStep(l Launch, world int) {
 	// No other variable is passed on, since scancel takes filters from some.
 	next := 0
 	for _, name := range [C.MPIGUARD_SCANCEL_VARIABLES]string{"SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH", "PATH"} {
-		if value, given := os.LookupEnv(name); given {
+		value, given := os.LookupEnv(name)
+		if given {
 			store(p.scancel_variables[next][:], name+"="+value)
 			next++
 		}
@@ -100,7 +99,8 @@ func Leave() {
 
 // Finish says that this rank may end from now on. The sentinel stays only if it has a list to keep.
 func Finish() {
-	switch p := plan(); {
+	p := plan()
+	switch {
 	case p.stage == C.MPIGUARD_STARTING: // Init has failed, and may be called again.
 		p.stage = C.MPIGUARD_IDLE
 	case p.list[0] != 0:
@@ -120,7 +120,7 @@ func EndJob(status int) { C.mpiguard_abort(C.int(status)) }
 func Die(status int) { C.mpiguard_die(C.int(status)) }
 
 // StatusOfDead returns the status that a dead world rank gave to Die, or else 1.
-func StatusOfDead(rank int) int { return max(int(C.mpiguard_fate(C.int(rank))), 1) }
+func StatusOfDead(rank int) int { return max(int(C.mpiguard_status_of_dead(C.int(rank))), 1) }
 
 // EndedAmong returns those of the ranks that have ended badly, as the launcher tells under ULFM: [Exited], or [Vanished] for a signal.
 func EndedAmong(ranks peerlist.List) map[int]End {
@@ -130,7 +130,8 @@ func EndedAmong(ranks peerlist.List) map[int]End {
 	ends := map[int]End{}
 	for _, run := range ranks.Runs() {
 		for rank := run[0]; rank <= run[1]; rank++ {
-			if end := C.mpiguard_end_of(C.int(rank)); end != 0 {
+			end := C.mpiguard_end_of(C.int(rank))
+			if end != 0 {
 				ends[rank] = End(end)
 			}
 		}
@@ -140,23 +141,3 @@ func EndedAmong(ranks peerlist.List) map[int]End {
 
 // Endings returns the mpiguard_endings of plan.h, for C code that ends a rank when Go no longer runs.
 func Endings() unsafe.Pointer { return unsafe.Pointer(&C.mpiguard_the_endings) }
-
-func (l Launch) speaksPMI() bool { return l.PMI > unix.Stderr && hasType(l.PMI, unix.S_IFSOCK) }
-
-// Barrier is a barrier in MPICH's launcher, by version 1 of PMI. It tells whether
-// the ranks have met, which under another launcher they do not.
-func Barrier() bool {
-	l := Current()
-	if l.Kind != Hydra || l.Size == 1 || !l.speaksPMI() {
-		return false
-	}
-	if _, err := unix.Write(l.PMI, []byte("cmd=barrier_in\n")); err != nil {
-		return false
-	}
-	for reply := []byte{0}; reply[0] != '\n'; {
-		if n, err := unix.Read(l.PMI, reply); n <= 0 && !errors.Is(err, unix.EINTR) {
-			return false
-		}
-	}
-	return true
-}

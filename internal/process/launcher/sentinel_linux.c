@@ -1,4 +1,4 @@
-// The sentinel speaks for a rank that ends without Finalize, which Go gives no way to notice from within.
+// The sentinel reports a rank that ends without Finalize, which Go gives no way to notice from within.
 //
 // It is a fork of the rank, so it needs no file to run and repeats none of the program's initializers. It then
 // discards the rank's memory, and with it the state of libc. So this file calls the kernel only, through syscall.
@@ -159,7 +159,7 @@ static void await_launcher(sentinel *s, int milliseconds) {
 	for (; milliseconds > 0 && launcher_is_alive(s); milliseconds -= PAUSE) mpiguard_sleep(PAUSE);
 }
 
-// Under ULFM a death may be repaired, so the live ranks judge it while there are any.
+// Under ULFM a death may be repaired, so the sentinel leaves the decision to the live ranks while there are any.
 static void end_under_ulfm(sentinel *s, text *line) {
 	mpiguard_plan *plan = s->plan;
 	if (plan->status) {
@@ -169,12 +169,12 @@ static void end_under_ulfm(sentinel *s, text *line) {
 	}
 	int deaths = open_at(AT_FDCWD, plan->deaths, O_WRONLY | O_CREAT | O_APPEND);
 	int last = syscall(SYS_write, deaths, "\n", 1L) == 1 && syscall(SYS_lseek, deaths, 0L, SEEK_CUR) >= plan->size;
-	int hopeless = last || plan->stage == MPIGUARD_STARTING;
+	int job_is_lost = last || plan->stage == MPIGUARD_STARTING;
 	add(line, last && plan->stage == MPIGUARD_RUNNING ? ", as every rank has\n" : "\n", NULL);
-	if (hopeless || !plan->dying) say(s, line);
+	if (job_is_lost || !plan->dying) say(s, line);
 	// The launcher waits for our output's end. That gives the other ranks time to speak, and keeps it from returning 0 before it has seen the signal.
 	mpiguard_sleep(plan->deadlines.news);
-	if (!hopeless) return;
+	if (!job_is_lost) return;
 	signal_launcher(s, SIGTERM);
 	await_launcher(s, plan->deadlines.unwind);
 }
@@ -205,7 +205,8 @@ static void cancel_step(sentinel *s) {
 	mpiguard_sleep(plan->deadlines.abort); // The sentinels of the ranks that scancel kills must find the lock.
 }
 
-static void speak_for_rank(sentinel *s) {
+// Lists the rank's end for the flight recorder, prints a line unless the rank has given a report, and has the launcher end the job.
+static void report_end_of_rank(sentinel *s) {
 	mpiguard_plan *plan = s->plan;
 	int raw = wait_status(s), killed = raw > 0 && WIFSIGNALED(raw), status = raw < 0 ? 0 : killed ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
 	if (plan->stage == MPIGUARD_FINISHED) {
@@ -293,6 +294,7 @@ static void start_writer(sentinel *s) {
 	close_fd(s->fd.orders);
 }
 
+// This is the sentinel's life. It starts the writer when the first order comes, and waits for the rank's end.
 static void run(sentinel s) {
 	// The output stays open: MPICH's launcher wakes at its end, and would collect the rank's status first.
 	for (int fd = 0; fd < s.fd.limit; fd++) {
@@ -317,7 +319,7 @@ static void run(sentinel s) {
 		if (!ends[0].revents || syscall(SYS_read, s.fd.life, &news, 1L) <= 0) break;
 		list_end(&s, 2, s.plan->end);
 	}
-	if (s.plan->stage != MPIGUARD_IDLE) speak_for_rank(&s);
+	if (s.plan->stage != MPIGUARD_IDLE) report_end_of_rank(&s);
 }
 
 // Returns 0 or an errno. The sentinel is a grandchild, so the program never meets it among its own children.

@@ -27,7 +27,7 @@ var sentinel struct {
 	err  error
 }
 
-// StartSentinel starts the process that will speak for this rank, unless it is there. It stays silent
+// StartSentinel starts the process that will report this rank if it ends without Finalize, unless that is running. It stays silent
 // until [Begin]. A fork costs time in proportion to the heap, so call it as early as can be.
 // With ulfm, the library has fault tolerance switched on.
 func StartSentinel(ulfm bool) error {
@@ -54,7 +54,8 @@ func startSentinel(l Launch, ulfm bool) error {
 		orders = [2]int{-1, -1}
 	}
 	fds.orders = C.int(orders[0])
-	if pidfd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
+	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err == nil {
 		fds.pidfd = C.int(pidfd)
 	}
 	if l.speaksPMI() {
@@ -109,9 +110,11 @@ func openFolder(pid int) C.int {
 // openLog returns the standard error of a process, or -1. It borrows the process's own descriptor, which shares its place in
 // a plain file. Where the system forbids that, it opens the file anew, and the process may then write over what is added.
 func openLog(pid int) (fd int, overwritten bool) {
-	if pidfd, err := unix.PidfdOpen(pid, 0); err == nil {
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err == nil {
 		defer func() { _ = unix.Close(pidfd) }()
-		if fd, err := unix.PidfdGetfd(pidfd, unix.Stderr, 0); err == nil {
+		fd, err := unix.PidfdGetfd(pidfd, unix.Stderr, 0)
+		if err == nil {
 			return fd, false
 		}
 	}

@@ -33,7 +33,7 @@ typedef struct {
 
 enum { EXITED_EARLY = -200, KILLED = -402, EXITED_NONZERO = -404, PASS_ON = -331, HANDLED = -334, INTEGER = 6, WHOLE_JOB = 3 };
 
-// Our own events: DYING less the status that the death stands for.
+// A rank announces its own death by an event of ours, whose code is DYING minus the status that the death stands for.
 enum { DYING = -5000, LAST_STATUS = 128 + 31 };
 
 typedef void answer(int status, info *results, size_t count, void *release, void *data, void *state);
@@ -45,15 +45,15 @@ static int (*control)(const process *targets, size_t target_count, const info *d
 static int rank, size, following, announced;
 
 // The status with which each rank is dying or has died, or zero.
-static unsigned char *fates;
+static unsigned char *death_statuses;
 
-static int fate_of(int other) { return __atomic_load_n(&fates[other], __ATOMIC_ACQUIRE); }
+static int death_status_of(int other) { return __atomic_load_n(&death_statuses[other], __ATOMIC_ACQUIRE); }
 
 // The ranks that are no peers, which neither report nor end the job.
 static unsigned char *foreign;
 
 void mpiguard_note_foreign(int first, int last) {
-	for (int other = first; fates && other <= last; other++) __atomic_store_n(&foreign[other], 1, __ATOMIC_RELEASE);
+	for (int other = first; death_statuses && other <= last; other++) __atomic_store_n(&foreign[other], 1, __ATOMIC_RELEASE);
 }
 
 // How each rank has ended, as the launcher tells it, and how many have.
@@ -61,34 +61,35 @@ static unsigned char *ends;
 static int ended;
 
 static void note_end(int other, int end, int status) {
-	if (!fate_of(other)) __atomic_store_n(&fates[other], status ? status : 1, __ATOMIC_RELEASE);
+	if (!death_status_of(other)) __atomic_store_n(&death_statuses[other], status ? status : 1, __ATOMIC_RELEASE);
 	__atomic_store_n(&ends[other], end, __ATOMIC_RELEASE);
 	__atomic_add_fetch(&ended, 1, __ATOMIC_RELEASE);
 }
 
 int mpiguard_ended(void) { return __atomic_load_n(&ended, __ATOMIC_ACQUIRE); }
 
-int mpiguard_end_of(int other) { return fates ? __atomic_load_n(&ends[other], __ATOMIC_ACQUIRE) : 0; }
+int mpiguard_end_of(int other) { return death_statuses ? __atomic_load_n(&ends[other], __ATOMIC_ACQUIRE) : 0; }
 
 static int lowest_alive(void) {
 	int other = 0;
-	while (other < size && (fate_of(other) || __atomic_load_n(&foreign[other], __ATOMIC_ACQUIRE))) other++;
+	while (other < size && (death_status_of(other) || __atomic_load_n(&foreign[other], __ATOMIC_ACQUIRE))) other++;
 	return other;
 }
 
-static void follow(int leaver, int status) {
+// Ends this rank because another has exited. The lowest live rank says why.
+static void follow(int exited_rank, int status) {
 	if (!__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL)) return;
-	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", leaver, status);
+	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", exited_rank, status);
 	mpiguard_sleep(mpiguard_the_plan->deadlines.forward);
 	mpiguard_abort(status ? status : 1);
 }
 
 // The launcher sometimes tells of a killed rank as of an early exit too.
-static void *follow_unless_killed(void *leaver) {
+static void *follow_unless_killed(void *exited_rank) {
 	mpiguard_sleep(mpiguard_the_plan->deadlines.news);
-	if (fate_of((intptr_t)leaver)) return NULL;
-	note_end((intptr_t)leaver, MPIGUARD_EXITED, 0);
-	follow((intptr_t)leaver, 0);
+	if (death_status_of((intptr_t)exited_rank)) return NULL;
+	note_end((intptr_t)exited_rank, MPIGUARD_EXITED, 0);
+	follow((intptr_t)exited_rank, 0);
 	return NULL;
 }
 
@@ -113,8 +114,8 @@ void mpiguard_follow_exits(void) {
 	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
 	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
 	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
-	if (!subscribe || !notify || !control || !(fates = calloc(mpiguard_the_plan->size, 3))) return;
-	foreign = fates + mpiguard_the_plan->size;
+	if (!subscribe || !notify || !control || !(death_statuses = calloc(mpiguard_the_plan->size, 3))) return;
+	foreign = death_statuses + mpiguard_the_plan->size;
 	ends = foreign + mpiguard_the_plan->size;
 	rank = mpiguard_the_plan->rank;
 	size = mpiguard_the_plan->size;
@@ -127,10 +128,10 @@ void mpiguard_follow_exits(void) {
 
 void mpiguard_ignore_exits(void) { __atomic_store_n(&following, 0, __ATOMIC_RELEASE); }
 
-int mpiguard_fate(int other) { return fates ? fate_of(other) : 0; }
+int mpiguard_status_of_dead(int other) { return death_statuses ? death_status_of(other) : 0; }
 
 int mpiguard_exit_ends_job(void) {
-	if (!fates) return 0;
+	if (!death_statuses) return 0;
 	// A rank that is stopped would never follow.
 	static const info resume = {"pmix.jctrl.sig", .value = {INTEGER, .integer = SIGCONT}};
 	static process everyone = {.rank = UINT32_MAX - 1};
@@ -147,9 +148,9 @@ static void on_announced(int status, void *state) { __atomic_store_n(&announced,
 // Only a signal makes a death that the others can repair, but the launcher returns 0
 // if all die that way. So each says that it is dying, and the last ones abort instead.
 void mpiguard_die(int status) {
-	if (fates) {
+	if (death_statuses) {
 		mpiguard_the_plan->dying = 1;
-		__atomic_store_n(&fates[rank], status, __ATOMIC_RELEASE);
+		__atomic_store_n(&death_statuses[rank], status, __ATOMIC_RELEASE);
 		int left = notify(DYING - status, NULL, WHOLE_JOB, NULL, 0, on_announced, NULL) == 0 ? mpiguard_the_plan->deadlines.unwind : 0;
 		for (; left > 0 && !__atomic_load_n(&announced, __ATOMIC_ACQUIRE); left--) mpiguard_sleep(1);
 		mpiguard_sleep(mpiguard_the_plan->deadlines.news);

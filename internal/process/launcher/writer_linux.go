@@ -22,7 +22,8 @@ func Record() unsafe.Pointer { return unsafe.Pointer(&plan().record) }
 
 // WriterState returns a number that grows while the writer keeps up, and why it has stopped copying the record, if it has.
 func WriterState() (rounds uint32, failure error) {
-	switch code := syscall.Errno(plan().record_failure); code {
+	code := syscall.Errno(plan().record_failure)
+	switch code {
 	case 0:
 	case unix.ENODATA:
 		failure = errors.New("its file has been cut short or overwritten")

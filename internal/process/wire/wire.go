@@ -75,7 +75,7 @@ func ClassOf(err error) errhandler.Class {
 			return known.class
 		}
 	}
-	if pathError := new(fs.PathError); errors.As(err, &pathError) {
+	if errors.As(err, new(*fs.PathError)) {
 		return errhandler.ErrIO
 	}
 	return errhandler.ErrOther

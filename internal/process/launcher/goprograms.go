@@ -41,7 +41,8 @@ func (p Process) program(word string, folders []string) string {
 		if !filepath.IsAbs(path) {
 			path = fmt.Sprintf("/proc/%d/cwd/%s", p.PID, path)
 		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		info, err := os.Stat(path)
+		if err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			return path
 		}
 	}

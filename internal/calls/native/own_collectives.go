@@ -4,7 +4,7 @@ package native
 
 import "github.com/mpiguard/mpiguard/internal/calls/pin"
 
-// These are the collectives that the runtime makes for itself.
+// These are the collectives that mpiguard makes for its own ends.
 
 var (
 	barrier, bcast      = PatternNamed("Barrier"), PatternNamed("Bcast")

@@ -8,8 +8,3 @@ TEXT ·ticks(SB), NOSPLIT|NOFRAME, $0-8
 	ORQ DX, AX
 	MOVQ AX, ret+0(FP)
 	RET
-
-TEXT ·release(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ word+0(FP), AX
-	MOVL $0, (AX)
-	RET
