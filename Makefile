@@ -5,17 +5,23 @@ RANKS ?= 4
 JOBS ?= 3
 SEED ?= 1
 PROGRAMS ?= 63
-PACKAGES ?= ./...
 SOAK_FOR ?= 20m
 WITH = scripts/with-mpi $(MPI)
 QUIET = grep -Ev '^ *(===|--- PASS)'; exit $${PIPESTATUS[0]}
-# Many jobs mostly wait, so more run at once than there are cores. "make lint" vets.
-TEST = go test -count=1 -vet=off -timeout=20m -parallel=6
+# Many jobs mostly wait, so more run at once than there are cores: so many in each of two packages. "make lint" vets.
+TESTS_AT_ONCE ?= 6
+TEST = go test -count=1 -vet=off -timeout=20m -p=2 -parallel=$(TESTS_AT_ONCE)
 LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mpiguard/lint/bin/golangci-lint
 
 # FULL=1 adds the tests that need root, gigabytes, gfortran, PETSc, FFTW, HDF5, mpi4py, NumPy or VTK.
 # INSTALL=1 adds those that install the module, and run the manual's code.
 export TAGS = $(if $(FULL),full),$(if $(INSTALL),install)
+
+# ONLY and SKIP choose tests by their marks, which docs/contributing.md lists. Only a plain "make test" leaves out the long ones.
+SKIP ?= $(if $(FULL)$(INSTALL)$(ONLY)$(findstring -run,$(TESTFLAGS)),,long)
+marked = $(shell scripts/marked $1)$(if $(filter 0,$(.SHELLSTATUS)),,$(error scripts/marked has failed))
+PACKAGES ?= $(if $(ONLY),$(call marked,-packages $(ONLY)),./...)
+CHOSEN = $(if $(ONLY),-run '$(call marked,$(ONLY))') $(if $(SKIP),-skip '$(call marked,$(SKIP))')
 
 .PHONY: demo test test-short test-race test-intel test-slurm bench bench-features campaign faults soak lint api
 
@@ -26,29 +32,27 @@ demo:
 
 test:
 	$(if $(FULL),scripts/install openmpi4 mpich4 clients components readers)
-	$(WITH) $(TEST) $(TESTFLAGS) $(PACKAGES)
-	$(if $(and $(FULL),$(filter default openmpi4,$(MPI))),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
-
-# Every quirk's test, the demo's failures, and the endings.
-SHORT = EveryKind|ExitWithout|AfterFinalize|AbortBeats|PanicOnOne|UnhandledSignal|CrashReports|KeepsItsSignal|TruncationStays|EveryOperation|KeepNaN|TestCollectives|Leaks|WindowsOfUnequal|WindowOverASlice|AtomicsOnEvery|FileNames|ReadAndWrite|SizeLimit|ForeignFailure|OwnersFinalize|Derived|ListsTheQuirks|OneOfThree|TruncatedCollectives|ManyPending|EveryRow|DoNotCross
+	@$(WITH) $(TEST) $(CHOSEN) $(TESTFLAGS) $(PACKAGES)
+	$(if $(and $(FULL),$(filter default openmpi4,$(MPI)),$(if $(ONLY),,all)),TAGS=petsc $(WITH) $(TEST) $(TESTFLAGS) ./examples/poisson)
 
 test-short:
-	$(WITH) $(TEST) $(TESTFLAGS) -run '$(SHORT)' ./tests ./comm
+	$(MAKE) test ONLY=$(or $(ONLY),short)
+	$(WITH) $(TEST) $(TESTFLAGS) ./comm
 
-# The tests in which goroutines share something, under the race detector. cgo also checks every pointer that C can see.
-SHARING = Race|Request|WaitSome|Window|Atomic|Collectives$$|EveryRow|Adopted|MPIAllows|Leaks|Notify|Goroutines|Value|StrictFindsConflicts|Recorder|ProfileCounts|HangsOfAPart|Survives|ByHand|OrdinaryErrors|Interrupts|Pinning|OrderAndWidth|Cancels|Concurrent|Table|SeriesSaves|SeriesOnTheHosts
-
+# cgo also checks every pointer that C can see.
+test-race: export GOEXPERIMENT = cgocheck2
 test-race:
-	GOEXPERIMENT=cgocheck2 $(WITH) go test -race -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) -run '$(SHARING)' ./tests ./comm ./mpi/pool ./f2c ./errhandler
+	$(MAKE) test ONLY=race TESTFLAGS="-race $(TESTFLAGS)"
+	$(WITH) $(TEST) -race -run ^Test $(TESTFLAGS) ./comm ./mpi/pool ./f2c ./errhandler
 
 test-intel:
-	$(MAKE) test MPI=intel
+	$(MAKE) test MPI=intel SKIP=
 
 # It needs root. The cluster has no way out, so everything is fetched first.
 test-slurm:
 	scripts/install $(MPI)
 	go mod download
-	TAGS=slurm scripts/with-slurm $(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) -run Slurm ./tests
+	TAGS=slurm scripts/with-slurm $(WITH) go test -count=1 -timeout=15m -parallel=4 $(TESTFLAGS) -run Slurm ./tests/cluster
 
 # Whole jobs against a C program. The tables have a column for each library that has been run.
 bench:
@@ -68,7 +72,7 @@ campaign:
 	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
 # Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library. A series on three hosts then loses 500.
-FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests -seed $(SEED)
+FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests/recovery -seed $(SEED)
 faults:
 	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
@@ -84,6 +88,7 @@ soak:
 
 lint:
 	scripts/install lint
+	scripts/marked >/dev/null
 	TAGS=full,install,slurm,soak $(WITH) go vet ./...
 	TAGS=full,install,slurm,soak $(WITH) $(LINT) run
 	if pkg-config --exists petsc mpi 2>/dev/null; then \
@@ -91,4 +96,4 @@ lint:
 	fi
 
 api:
-	$(WITH) go test ./tests -run TestPublicAPI -update
+	$(WITH) go test ./tests/project -run TestPublicAPI -update

@@ -116,6 +116,7 @@ func (t *tally) add(outcome string) {
 // outcomes counts the jobs by how they ended.
 var outcomes = tally{count: map[string]int{}}
 
+// Marks: long, vendor.
 func TestCampaign(t *testing.T) {
 	t.Cleanup(func() { t.Log(outcomes.count) })
 	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {

@@ -183,6 +183,8 @@ func (r *restartRank) writeResults(solvers []*solver) {
 }
 
 // TestRestarts demands that each solver ends with an undisturbed run's bits, or with the refusal that its plan predicts.
+//
+// Marks: long, vendor.
 func TestRestarts(t *testing.T) {
 	t.Parallel()
 	counts := &tally{count: map[string]int{}}
