@@ -8,7 +8,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/inject"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
@@ -30,7 +29,7 @@ func (j *job) armFaults() error {
 
 // warnOfIdleFaults tells of those that were for this attempt or a later one, and that have fired on no rank.
 func (j *job) warnOfIdleFaults() error {
-	dead, speaks := event.Dead(), event.IsLowestAlive()
+	dead, speaks := j.events.Dead(), j.events.IsLowestAlive()
 	for _, f := range j.faults {
 		idle, err := j.vote(!f.Fired() && !slices.ContainsFunc(dead, f.Targets))
 		if err != nil {

@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
@@ -13,10 +12,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
@@ -26,10 +23,10 @@ const finalizeActor = "mpi.Finalize"
 // OnFinalize registers work for the start of [Finalize], while MPI still runs.
 // The newest runs first. An error from it aborts the job. Local; no MPI call.
 func OnFinalize(fn func() error) {
-	life.Lock()
-	defer life.Unlock()
+	process.Lock()
+	defer process.Unlock()
 	if fn != nil {
-		life.hooks = append(life.hooks, fn)
+		process.hooks = append(process.hooks, fn)
 	}
 }
 
@@ -44,7 +41,7 @@ func Finalize() error {
 	if value := recover(); value != nil {
 		abortUnwinding(value, finalizeActor)
 	}
-	if traceback.Panicking() && inRun.Load() {
+	if traceback.Panicking() && process.inRun.Load() {
 		return nil // Run either reports the panic or finalizes.
 	}
 	// As cleanup, it lets its function return the first cause.
@@ -54,7 +51,7 @@ func Finalize() error {
 	var stack caller.Deep
 	caller.ReadDeep(&stack)
 	deferrer := caller.Deferrer(&stack)
-	return finish{deferred: deferrer != "" && deferrer != "main.main" && !inRun.Load()}.run()
+	return finish{deferred: deferrer != "" && deferrer != "main.main" && !process.inRun.Load()}.run()
 }
 
 func errFinalizeAborted() error {
@@ -70,18 +67,15 @@ func finalizeForOwner() {
 // opFinalize is for the profile, since a rank that has finished early waits there. A report tells its last call before that.
 var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
 
-// finishing keeps a second Finalize behind the first.
-var finishing sync.Mutex
-
 func (f finish) run() error {
 	if ending.InHook() {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
-	finishing.Lock()
-	defer finishing.Unlock()
-	life.Lock()
-	f.job, f.panicking = life.job, traceback.Panicking()
-	life.Unlock()
+	process.finalizing.Lock()
+	defer process.finalizing.Unlock()
+	process.Lock()
+	f.job, f.panicking = process.job, traceback.Panicking()
+	process.Unlock()
 	if f.job == nil || ending.Current() == ending.Ended {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
@@ -98,7 +92,7 @@ func (f finish) run() error {
 	}
 	stack := traceback.Stack()
 	ticket := core.ObjectOf(world).Base().BeginWhole(opFinalize.Plain())
-	if !f.deferred || f.panicking || !peer.Running() {
+	if !f.deferred || f.panicking || f.poller == nil {
 		f.together(stack)
 	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
 		return errFinalizeAborted()
@@ -111,7 +105,7 @@ func (f finish) run() error {
 
 // together takes the steps in which the other ranks count on this one, so a failure ends the job.
 func (f finish) together(stack []uintptr) {
-	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, core.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
+	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, f.calls.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
 		if err := step(); err != nil {
 			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), stack, finalizeActor)
 		}
@@ -151,8 +145,8 @@ func (f finish) quiesce() error {
 		text := report.Format("panic, and Finalize cannot go on", traceback.Stack())
 		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
 	}
-	peer.PollFaster()
-	f.await(core.AwaitOverdue)
+	f.poller.PollFaster()
+	f.await(f.calls.AwaitOverdue)
 	ending.RunAsHook(func() {
 		for hook := nextHook(); hook != nil; hook = nextHook() {
 			if err := hook(); err != nil {
@@ -160,20 +154,20 @@ func (f finish) quiesce() error {
 			}
 		}
 	})
-	event.AwaitOwn() // A Stop that is on its way gives the context its cause.
-	stopJob(nil)
-	return core.Drain()
+	f.events.AwaitOwn() // A Stop that is on its way gives the context its cause.
+	f.cancel(nil)
+	return f.calls.Drain()
 }
 
 func nextHook() func() error {
-	life.Lock()
-	defer life.Unlock()
-	last := len(life.hooks) - 1
+	process.Lock()
+	defer process.Unlock()
+	last := len(process.hooks) - 1
 	if last < 0 {
 		return nil
 	}
-	hook := life.hooks[last]
-	life.hooks = life.hooks[:last]
+	hook := process.hooks[last]
+	process.hooks = process.hooks[:last]
 	return hook
 }
 
@@ -182,11 +176,11 @@ func (f finish) awaitAllRanks() (err error) {
 	if f.hasOthers && f.panicking {
 		panic(errLeftAlone)
 	}
-	watchdog.Finish(f.forOwner)
+	f.watchdog.Finish(f.forOwner)
 	f.await(func() {
 		// A handler may answer a notice with another, so vote until none is new.
 		for before, calm := ^uint64(0), false; !calm && err == nil; {
-			sent := event.AwaitIdle()
+			sent := f.events.AwaitIdle()
 			calm, err = f.vote(sent == before)
 			before = sent
 		}
@@ -198,26 +192,26 @@ func (f finish) checkDeaths() error {
 	switch {
 	case !native.ULFM():
 	case f.Peers:
-		return event.CheckDeaths(f.private)
+		return f.events.CheckDeaths(f.private)
 	default:
-		event.CheckDeathsAlone()
+		f.events.CheckDeathsAlone()
 	}
 	return nil
 }
 
 // closeObjects ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
 func (f finish) closeObjects() (err error) {
-	leak.EndRequests()
+	f.leaks.EndRequests()
 	ending.TearDownThrough(ending.StopWatchdog)
-	peer.Close()
-	if err := core.CloseGate(); err != nil {
+	f.poller.Close()
+	if err := f.calls.CloseGate(); err != nil {
 		return err
 	}
-	if err := core.CloseAccounts(); err != nil {
+	if err := f.calls.CloseAccounts(); err != nil {
 		return err
 	}
-	leak.Report()
-	core.HandBack()
+	f.leaks.Report()
+	f.calls.HandBack()
 	leak.FreeWindows()
 	ending.CompleteAbort()
 	f.endsEverywhere, err = f.vote(!f.adopted || f.forOwner)

@@ -1,17 +1,21 @@
 package mpi
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/inject"
+	"github.com/mpiguard/mpiguard/internal/calls/leak"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/recorder"
@@ -21,6 +25,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/param"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
@@ -41,6 +47,19 @@ func Self() *comm.Comm { return self }
 // job is what Init sets up. A process has at most one.
 type job struct {
 	*choices
+	// These are the other packages' shares of the job, in the order in which Init makes them.
+	events   *event.Job
+	auditor  *audit.Auditor
+	leaks    *leak.List
+	calls    *core.Job
+	watchdog *watchdog.Watchdog
+	// poller is nil with peers=off, and below MPI_THREAD_MULTIPLE.
+	poller *peer.Poller
+
+	// ctx is Run's context. An event handler's Stop cancels it, and at last Finalize does.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// adopted says that other code has started MPI.
 	adopted bool
 	// private is the peers' own communicator, unless peers is off.
 	private native.Handle
@@ -56,12 +75,23 @@ type job struct {
 	faults          []*inject.Fault
 	// endsEverywhere says that no rank's foreign code goes on using MPI after Finalize.
 	endsEverywhere bool
+	// awaitsForeign says that the peers have finished, and only the foreign ranks are left to wait for.
+	awaitsForeign atomic.Bool
 }
 
-var life struct {
+// process holds the job, and what must work without one.
+var process struct {
+	// The lock guards job and hooks. Init holds it throughout.
 	sync.Mutex
+	// job is nil until an Init has succeeded, and stays after Finalize.
 	job   *job
 	hooks []func() error
+	// finalizing keeps a second Finalize behind the first.
+	finalizing sync.Mutex
+	// settings are those of the job, which Params reads without waiting for Init.
+	settings atomic.Pointer[param.Settings]
+	// inRun says that Run's function is running.
+	inRun atomic.Bool
 }
 
 // Init starts MPI with MPI_THREAD_MULTIPLE, or adopts it if other code has
@@ -69,18 +99,24 @@ var life struct {
 // count. It returns its error without calling a handler. Prefer [Run], which
 // also ends the job if one rank fails. Collective over the world; MPI_Init_thread.
 func Init(opts ...Option) error {
-	life.Lock()
-	defer life.Unlock()
-	if life.job != nil && ending.Current() != ending.Ended {
-		return nil
+	_, err := initJob(opts)
+	return err
+}
+
+// initJob returns the job that is running, and starts one if there is none.
+func initJob(opts []Option) (*job, error) {
+	process.Lock()
+	defer process.Unlock()
+	if process.job != nil && ending.Current() != ending.Ended {
+		return process.job, nil
 	}
 	j := &job{adopted: native.Initialized(), run: flight.RunOf(os.Getenv)}
 	if err := j.start(opts); err != nil {
 		j.giveUp()
-		return core.CallError("Init", "", err)
+		return nil, core.CallError("Init", "", err)
 	}
-	life.job = j
-	return nil
+	process.job = j
+	return j, nil
 }
 
 // giveUp undoes a failed start. MPI_Finalize would wait for ranks that know nothing
@@ -94,12 +130,14 @@ func (j *job) giveUp() {
 }
 
 func (j *job) start(opts []Option) (err error) {
-	if life.job != nil || native.Finalized() {
+	if process.job != nil || native.Finalized() {
 		return core.Refuse(errhandler.ErrNotRunning, "it cannot start again after Finalize")
 	}
 	if j.choices, err = choose(opts); err != nil {
 		return err
 	}
+	j.ctx, j.cancel = context.WithCancelCause(context.Background())
+	j.events = event.NewJob()
 	reportfile.SaveTo(j.ReportDir)
 	defer j.watchStart()()
 	for _, step := range []func() error{
@@ -116,16 +154,16 @@ func (j *job) start(opts []Option) (err error) {
 		recorder.WarnUnrecorded(j.ReportDir, j.recorderFailure)
 	}
 	launcher.Run(sentinelLine(""))
-	inForce.Store(j.Settings)
+	process.settings.Store(j.Settings)
 	ending.Enter(ending.Running)
-	core.OpenGate()
+	j.calls.OpenGate()
 	return nil
 }
 
 // prepareTogether fails on all ranks or none: one that failed alone would wait for the others in MPI_Finalize.
 func (j *job) prepareTogether() (err error) {
 	all := worldIdentity()
-	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes, watchForeignAborts} {
+	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes, j.watchForeignAborts} {
 		if err == nil {
 			err = step()
 		}
@@ -187,12 +225,14 @@ func (j *job) openObjects(all group.Identity) error {
 	if j.Strict {
 		native.ChooseSenders(j.Seed, j.private)
 	}
-	err := core.Prepare(core.Config{
+	j.auditor, j.leaks = audit.New(j.private, j.Check && j.Peers), leak.NewList()
+	var err error
+	j.calls, err = core.NewJob(core.Config{
 		Peers: j.Peers, Check: j.Check, Strict: j.Strict, Serial: native.ThreadLevel() != native.ThreadMultiple, MaxTag: native.TagLimit(),
 		ValueLimit: j.ValueLimit, RanksOnHost: launcher.Current().RanksOnHost, Cores: coresOnHost(),
-		RunDone: jobContext.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
+		RunDone: j.ctx.Done(), Stoppable: event.HasHandlers, OwnerFinalizes: finalizeForOwner, Observer: j.startRecorder(all.Rank, all.Size),
 		Saved: j.savedHook(), Alone: watchdog.Alone, UnknownLevels: j.unknownLevels, OneHost: launcher.Current().RanksOnHost == all.Size,
-	})
+	}, j.auditor)
 	if err != nil {
 		return err
 	}
@@ -227,11 +267,14 @@ func (j *job) watchCrashes() error {
 
 func (j *job) startEvents() error {
 	log := j.logger()
-	ending.At(ending.ReleaseSignals, event.Start(event.Config{Log: log, Stop: stopJob, Status: watchdog.Status}))
+	j.watchdog = watchdog.New(watchdog.Config{
+		Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict, Log: log, Events: j.events, Auditor: j.auditor,
+	})
+	ending.At(ending.ReleaseSignals, j.events.Start(event.Config{Log: log, Stop: j.cancel, Status: j.watchdog.Status}))
 	if err := j.startPoller(log); err != nil {
 		return err
 	}
-	ending.At(ending.StopReviewingHandlers, event.ReviewHandlers())
+	ending.At(ending.StopReviewingHandlers, j.events.ReviewHandlers())
 	j.followSupervisor()
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
@@ -42,15 +41,15 @@ func (f finish) runFinalCallbacks() error {
 	return nil
 }
 
-func watchForeignAborts() error {
-	stop, err := interpose.WatchAborts(reportForeignAbort)
+func (j *job) watchForeignAborts() error {
+	stop, err := interpose.WatchAborts(j.reportForeignAbort)
 	ending.At(ending.ReleaseAborts, stop)
 	return err
 }
 
-func reportForeignAbort(call interpose.Abort) {
+func (j *job) reportForeignAbort(call interpose.Abort) {
 	text := fmt.Sprintf("%v has called MPI_Abort with the code %d", call.Site, call.Code)
-	if dead := event.Dead(); len(dead) > 0 {
+	if dead := j.events.Dead(); len(dead) > 0 {
 		text += fmt.Sprintf(", after the death of %v", hang.RanksOf(dead...))
 	}
 	// Like the library, it keeps the code's low byte for the status.

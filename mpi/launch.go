@@ -15,7 +15,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/param"
-	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
 // checkBuild catches the mismatches that would kill the process inside MPI_Init.
@@ -68,7 +67,7 @@ func (j *job) warn() {
 	for _, variable := range j.unknown {
 		report.Warn(fmt.Sprintf("%s is not a setting; the settings are %s", variable, param.Names()))
 	}
-	if j.HangTimeout > 0 && !peer.Running() {
+	if j.HangTimeout > 0 && j.poller == nil {
 		report.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
 	}
 	warnOfMissingCures()

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -51,7 +50,7 @@ type Param struct {
 // Params lists the settings: those in force after [Init], and before it those
 // of the environment. Local; no MPI call.
 func Params() []Param {
-	settings := inForce.Load()
+	settings := process.settings.Load()
 	if settings == nil {
 		settings, _, _ = param.Load(nil)
 	}
@@ -61,8 +60,6 @@ func Params() []Param {
 	}
 	return params
 }
-
-var inForce atomic.Pointer[param.Settings]
 
 var predefinedHandlers = map[string]*errhandler.Handler{"fatal": errhandler.Fatal, "return": errhandler.Return, "throw": errhandler.Throw}
 
@@ -115,11 +112,11 @@ func (c *choices) handlerChosen() bool {
 	})
 }
 
-func (c *choices) logger() *slog.Logger {
+func (j *job) logger() *slog.Logger {
 	switch {
-	case !c.Debug:
+	case !j.Debug:
 		return slog.New(slog.DiscardHandler)
-	case slog.Default().Enabled(jobContext, slog.LevelDebug):
+	case slog.Default().Enabled(j.ctx, slog.LevelDebug):
 		return slog.With("rank", whoami.Rank())
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("rank", whoami.Rank())

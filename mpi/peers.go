@@ -8,13 +8,10 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/param"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
@@ -146,7 +143,6 @@ func (j *job) shareSettings() error {
 		return err
 	}
 	j.name, j.run, j.skew = first.Job, first.Run, time.Until(time.Unix(0, clock[0]))
-	audit.Start(j.private, j.Check)
 	return j.setDefaultHandlers()
 }
 
@@ -158,8 +154,8 @@ func (j *job) startPoller(log *slog.Logger) error {
 	if err := native.Combine(j.private, threaded, native.LogicalAnd); err != nil || !threaded[0] {
 		return err
 	}
-	peer.Start(peer.Config{Comm: j.private, Peers: peerlist.Peers(), Rank: world.Rank(), Interval: j.PollInterval, Log: log, Died: event.Death})
-	ending.At(ending.StopPoller, peer.Stop)
-	ending.At(ending.StopWatchdog, watchdog.Start(watchdog.Config{Size: world.Size(), Report: j.HangReport, Timeout: j.HangTimeout, Strict: j.Strict, Log: log}))
+	j.poller = peer.Start(peer.Config{Comm: j.private, Peers: peerlist.Peers(), Rank: world.Rank(), Interval: j.PollInterval, Log: log, Died: j.events.Death})
+	ending.At(ending.StopPoller, j.poller.Stop)
+	ending.At(ending.StopWatchdog, j.watchdog.Start(j.poller))
 	return nil
 }

@@ -1,14 +1,11 @@
 package mpi
 
 import (
-	"sync/atomic"
-
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/flight"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/recorder"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
@@ -17,7 +14,7 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	if j.ReportDir == "" || !j.Recorder || !j.Peers {
 		return nil
 	}
-	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, IsFirst: j.isFirst(), Skew: j.skew, Forgiven: event.Forgiven, Flags: flagsOfRank})
+	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, IsFirst: j.isFirst(), Skew: j.skew, Forgiven: j.events.Forgiven, Flags: j.flagsOfRank})
 	if j.recorderFailure = err; err != nil {
 		return nil
 	}
@@ -41,17 +38,14 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 	return r
 }
 
-// awaitsForeign says that the peers have finished, and only the foreign ranks are left to wait for.
-var awaitsForeign atomic.Bool
-
-func flagsOfRank() (flags flight.Flags) {
-	if awaitsForeign.Load() {
+func (j *job) flagsOfRank() (flags flight.Flags) {
+	if j.awaitsForeign.Load() {
 		flags |= flight.AwaitsForeign
 	}
 	if native.ULFM() {
 		flags |= flight.Tolerant
 	}
-	if event.AskedToStop() {
+	if j.events.AskedToStop() {
 		flags |= flight.AskedToStop
 	}
 	return flags

@@ -19,7 +19,6 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/comm"
@@ -39,18 +38,13 @@ import (
 
 const runActor = "mpi.Run"
 
-// jobContext is Run's. An event handler's Stop cancels it, and at last Finalize.
-var jobContext, stopJob = context.WithCancelCause(context.Background())
-
-// inRun says that Run's function is running.
-var inRun atomic.Bool
-
 // Run calls [Init], fn and [Finalize], and returns only if all three succeed.
 // If fn returns an error, throws, panics or calls runtime.Goexit on any rank,
 // that rank prints a report and aborts the job. The context ends at an event
 // handler's [Stop], or after the [OnFinalize] hooks. Collective over the world; MPI_Init_thread and MPI_Finalize.
 func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
-	if err := Init(opts...); err != nil {
+	j, err := initJob(opts)
+	if err != nil {
 		abortUnstarted(err)
 	}
 	returned := false
@@ -59,14 +53,15 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 			abortUnwinding(recover(), runActor)
 		}
 	}()
-	inRun.Store(true)
-	err := fn(jobContext, World())
-	inRun.Store(false)
-	if cause := context.Cause(jobContext); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
+	process.inRun.Store(true)
+	err = fn(j.ctx, World())
+	process.inRun.Store(false)
+	if cause := context.Cause(j.ctx); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", err, cause)
 	}
 	start := []uintptr{reflect.ValueOf(fn).Pointer() + 1}
-	if core.HandleReturn(err, start, runActor); err != nil {
+	core.HandleReturn(err, start, runActor)
+	if err != nil {
 		core.AbortWith(exit.Error, err, start, runActor)
 	}
 	if err := (finish{}).run(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {

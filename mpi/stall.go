@@ -10,7 +10,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
@@ -79,9 +78,9 @@ func (j *job) watchEnd() (stop func()) {
 	if foreign == nil {
 		return func() {}
 	}
-	awaitsForeign.Store(true)
+	j.awaitsForeign.Store(true)
 	if native.ULFM() {
-		ending.At(ending.CheckForeignEnds, event.WatchForeignEnds())
+		ending.At(ending.CheckForeignEnds, j.events.WatchForeignEnds())
 	}
 	if j.HangReport == 0 || !j.isFirst() {
 		return func() {}

@@ -4,8 +4,6 @@ import (
 	"sync"
 
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
-	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
 // followSupervisor lets mpiguard run, if that has started the job, find its records and send it signals.
@@ -16,7 +14,7 @@ func (j *job) followSupervisor() {
 	if j.isFirst() && j.ReportDir != "" {
 		j.run.LinkRecords(j.name, j.ReportDir)
 	}
-	ending.At(ending.StopTakingSignals, event.TakeSignals(j.run, !peer.Running() && world.Size() > 1))
+	ending.At(ending.StopTakingSignals, j.events.TakeSignals(j.run, j.poller == nil && world.Size() > 1))
 }
 
 // savedHook returns the function that tells mpiguard run that this attempt has got further, or nil without that command.

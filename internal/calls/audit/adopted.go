@@ -1,8 +1,6 @@
 package audit
 
 import (
-	"sync/atomic"
-
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
@@ -14,20 +12,14 @@ import (
 // and one for the outlines of all their collectives. No communicator has either.
 const adoptedID, foreignID = 0, 2
 
-var (
-	adoptedChecksum atomic.Uint64
-	// adoptedHaveForeignCalls says that the digests may rightly differ, and that the outlines are compared in their place.
-	adoptedHaveForeignCalls atomic.Bool
-)
-
 // CloseAdopted records the account of such a communicator.
-func (a *Account) CloseAdopted() {
+func (a *Account) CloseAdopted(auditor *Auditor) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	adoptedChecksum.Add(a.checksum())
+	auditor.adoptedChecksum.Add(a.checksum())
 	a.catchUp()
 	if a.seenByAll && a.theirs.Count > 0 {
-		adoptedHaveForeignCalls.Store(true)
+		auditor.adoptedHaveForeignCalls.Store(true)
 	}
 	if a.Broken() {
 		interpose.NoteOutOfStep()
@@ -35,8 +27,8 @@ func (a *Account) CloseAdopted() {
 }
 
 // SubmitForeign submits the statements for all of them. The account is the world's.
-func (a *Account) SubmitForeign() {
-	a.submitSum("a communicator from FromFortran", adoptedID, Shared, sample{Checksum: adoptedChecksum.Load()})
+func (a *Account) SubmitForeign(auditor *Auditor) {
+	a.submitSum(auditor, "a communicator from FromFortran", adoptedID, Shared, sample{Checksum: auditor.adoptedChecksum.Load()})
 	numbers, outlines, failed := interpose.Checksums()
 	trust := Exact
 	if failed {
@@ -44,12 +36,12 @@ func (a *Account) SubmitForeign() {
 	} else if interpose.HasCallerInC() {
 		trust = Shared
 	}
-	a.submitSum("a communicator that foreign code has made", foreignID, trust, sample{1, outlines}, sample{0, numbers})
+	a.submitSum(auditor, "a communicator that foreign code has made", foreignID, trust, sample{1, outlines}, sample{0, numbers})
 }
 
-func (a *Account) submitSum(subject string, id uint64, trust Trust, sums ...sample) {
+func (a *Account) submitSum(auditor *Auditor, subject string, id uint64, trust Trust, sums ...sample) {
 	mine := state{WorldRank: int32(whoami.Rank())}
-	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && adoptedHaveForeignCalls.Load()}, sums}
+	own := tally{summary{ID: id, Least: mine, Most: mine, Trust: trust, HasForeignCalls: id == adoptedID && auditor.adoptedHaveForeignCalls.Load()}, sums}
 	rank, peers := a.PlaceAmongPeers()
-	(&Statement{subject: subject, rank: rank, members: peers, own: own}).Submit()
+	auditor.Submit(&Statement{subject: subject, rank: rank, members: peers, own: own})
 }

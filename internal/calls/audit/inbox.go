@@ -19,78 +19,77 @@ type typeNoteReceive struct {
 	held    *pin.Pin
 }
 
-// inbox holds them in the order in which they complete. The lock of typeNotes guards it.
-var inbox []typeNoteReceive
-
 // ExpectTypeNote comes just before a receive is posted. Where the library has one list of receives, a type note
 // that has none would pass them all, and n pending receives would cost n² steps.
 func ExpectTypeNote() {
 	if !comparing || !native.HasOneReceiveList() {
 		return
 	}
-	pending := pendingWrites()
-	typeNotes.Lock()
-	defer typeNotes.Unlock()
-	if pending < longQueue || len(inbox) >= pending {
+	auditor := current.Load()
+	n, pending := &auditor.typeNotes, auditor.claims.pendingWrites()
+	n.Lock()
+	defer n.Unlock()
+	if pending < longQueue || len(n.inbox) >= pending {
 		return
 	}
 	r := typeNoteReceive{words: new(typeNoteWords)}
 	buf := native.BufferOf(r.words[:])
 	r.held = buf.Pin()
-	if r.request.Post(private, native.Receiving, buf, native.AnySource, typeNoteTag) != nil {
+	if r.request.Post(n.private, native.Receiving, buf, native.AnySource, typeNoteTag) != nil {
 		r.held.Release() // The type note will wait like any other.
 		return
 	}
-	inbox = append(inbox, r)
+	n.inbox = append(n.inbox, r)
 }
 
-// receiveTypeNotes keeps all type notes that have come from source, and maybe others. In this file, ranks are those of the private communicator.
-func receiveTypeNotes(source int) {
-	for len(inbox) > 0 && inbox[0].request.Advance(native.Test) {
-		r := inbox[0]
-		inbox[0], inbox = typeNoteReceive{}, inbox[1:]
-		if r.held.Release(); !r.request.Failed() {
-			r.words.keep(r.request.Status().Source)
+// receive keeps all type notes that have come from source, and maybe others. In this file, ranks are those of the private communicator.
+func (n *typeNotes) receive(source int) {
+	for len(n.inbox) > 0 && n.inbox[0].request.Advance(native.Test) {
+		r := n.inbox[0]
+		n.inbox[0], n.inbox = typeNoteReceive{}, n.inbox[1:]
+		r.held.Release()
+		if !r.request.Failed() {
+			n.keepWords(r.words, r.request.Status().Source)
 		}
 	}
 	for {
 		var words typeNoteWords
-		from, received := receiveWaiting(words[:], source, typeNoteTag)
+		from, received := n.receiveWaiting(words[:], source, typeNoteTag)
 		if !received {
 			return
 		}
-		words.keep(from)
+		n.keepWords(&words, from)
 	}
 }
 
 // receiveWaiting fills words with a message that has arrived, and tells whether there was one.
-func receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
-	status, found, _ := native.Iprobe(private, source, tag)
+func (n *typeNotes) receiveWaiting(words []uint64, source, tag int) (from int, received bool) {
+	status, found, _ := native.Iprobe(n.private, source, tag)
 	if !found {
 		return 0, false
 	}
-	_, err := native.Recv(private, native.BufferOf(words), status.Source, tag)
+	_, err := native.Recv(n.private, native.BufferOf(words), status.Source, tag)
 	return status.Source, err == nil
 }
 
-func (w *typeNoteWords) keep(source int) {
-	keepTypeNote(typeNote{w[0], w[1], w[2], w[3], peerlist.Peers().Rank(source)}, uint32(w[4]))
+func (n *typeNotes) keepWords(w *typeNoteWords, source int) {
+	n.keep(typeNote{w[0], w[1], w[2], w[3], peerlist.Peers().Rank(source)}, uint32(w[4]))
 }
 
-// closeTypeNotes checks the receives whose type note was late, and leaves no message or request behind for MPI_Finalize to warn about.
-func closeTypeNotes() {
-	typeNotes.Lock()
-	defer typeNotes.Unlock()
-	for _, r := range inbox {
+// close checks the receives whose type note was late, and leaves no message or request behind for MPI_Finalize to warn about.
+func (n *typeNotes) close() {
+	n.Lock()
+	defer n.Unlock()
+	for _, r := range n.inbox {
 		_ = r.request.Cancel() // It is too late for one that has its type note.
 		_ = r.request.Wait()
 		r.held.Release()
 		if !r.request.Failed() && !r.request.Cancelled() {
-			r.words.keep(r.request.Status().Source)
+			n.keepWords(r.words, r.request.Status().Source)
 		}
 	}
-	inbox = nil
-	receiveTypeNotes(native.AnySource)
-	reportLate()
-	typeNotes.types, typeNotes.unverified = nil, nil
+	n.inbox = nil
+	n.receive(native.AnySource)
+	n.reportLate()
+	n.types, n.unverified = nil, nil
 }

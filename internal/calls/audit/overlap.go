@@ -15,25 +15,27 @@ func extentOf(buf native.Buffer) extent {
 	return extent{uintptr(buf.Ptr), uintptr(buf.Ptr) + uintptr(buf.Size())}
 }
 
-var claimed struct {
+// claims is the memory that pending requests use.
+type claims struct {
 	sync.Mutex
 	reads, writes *extents
 	writers       int
 }
 
 // pendingWrites counts the claimed uses that write.
-func pendingWrites() int {
-	claimed.Lock()
-	defer claimed.Unlock()
-	return claimed.writers
+func (c *claims) pendingWrites() int {
+	c.Lock()
+	defer c.Unlock()
+	return c.writers
 }
 
 // Check fails if u conflicts with a claimed use. Any number of calls may read the same memory.
 func (u Use) Check() error {
 	reads, writes := extentOf(u.Reads), extentOf(u.Writes)
-	claimed.Lock()
-	defer claimed.Unlock()
-	if claimed.writes.overlaps(reads) || claimed.writes.overlaps(writes) || claimed.reads.overlaps(writes) {
+	c := &current.Load().claims
+	c.Lock()
+	defer c.Unlock()
+	if c.writes.overlaps(reads) || c.writes.overlaps(writes) || c.reads.overlaps(writes) {
 		return &errhandler.Error{Class: errhandler.ErrBuffer, Err: errors.New("it overlaps the buffer of a pending request")}
 	}
 	return nil
@@ -41,18 +43,20 @@ func (u Use) Check() error {
 
 // Claim makes later uses that conflict with u fail.
 func (u Use) Claim() {
-	claimed.Lock()
-	defer claimed.Unlock()
-	claimed.reads = claimed.reads.with(extentOf(u.Reads))
-	claimed.writes = claimed.writes.with(extentOf(u.Writes))
-	claimed.writers += min(u.Writes.Len, 1)
+	c := &current.Load().claims
+	c.Lock()
+	defer c.Unlock()
+	c.reads = c.reads.with(extentOf(u.Reads))
+	c.writes = c.writes.with(extentOf(u.Writes))
+	c.writers += min(u.Writes.Len, 1)
 }
 
 // Release undoes Claim.
 func (u Use) Release() {
-	claimed.Lock()
-	defer claimed.Unlock()
-	claimed.reads = claimed.reads.without(extentOf(u.Reads))
-	claimed.writes = claimed.writes.without(extentOf(u.Writes))
-	claimed.writers -= min(u.Writes.Len, 1)
+	c := &current.Load().claims
+	c.Lock()
+	defer c.Unlock()
+	c.reads = c.reads.without(extentOf(u.Reads))
+	c.writes = c.writes.without(extentOf(u.Writes))
+	c.writers -= min(u.Writes.Len, 1)
 }

@@ -10,53 +10,53 @@ import (
 // The functions of this file need the lock of comparisons.
 
 // finish closes an entry that this rank has passed on or decided.
-func (e *entry) finish(total tally) {
-	delete(comparisons.entries, total.ID)
+func (c *comparisons) finish(e *entry, total tally) {
+	delete(c.entries, total.ID)
 	if !native.ULFM() {
 		return
 	}
 	e.wasComplete = true
-	comparisons.unconfirmed[total.ID] = e
+	c.unconfirmed[total.ID] = e
 	if e.statement.rank == 0 && (!total.MayLackMembers || total.Trust == Void) {
-		confirm(total.ID)
+		c.confirm(total.ID)
 	}
 }
 
 // confirm forgets a comparison that was made, and sends the receipt on to the ranks that have sent their tallies here.
-func confirm(id uint64) {
-	e := comparisons.unconfirmed[id]
+func (c *comparisons) confirm(id uint64) {
+	e := c.unconfirmed[id]
 	if e == nil {
 		return
 	}
-	delete(comparisons.unconfirmed, id)
+	delete(c.unconfirmed, id)
 	for child := range e.received {
-		sendTally(tally{summary: summary{ID: id, IsReceipt: true}}, child)
+		c.sendTally(tally{summary: summary{ID: id, IsReceipt: true}}, child)
 	}
 }
 
 // repeatAmongSurvivors starts the comparisons again that a death has kept from their end. It is collective, and no send may be pending.
-func repeatAmongSurvivors() error {
+func (c *comparisons) repeatAmongSurvivors() error {
 	var open []*entry
-	for _, entries := range []map[uint64]*entry{comparisons.entries, comparisons.unconfirmed} {
+	for _, entries := range []map[uint64]*entry{c.entries, c.unconfirmed} {
 		for _, e := range entries {
 			if e.statement != nil && e.statement.current().Trust != Void {
 				open = append(open, e)
 			}
 		}
 	}
-	nothingOpen, err := peer.Vote(private, len(open) == 0)
+	nothingOpen, err := peer.Vote(c.private, len(open) == 0)
 	if err != nil || nothingOpen {
 		return err
 	}
-	dead, err := native.AgreeOnDead(private)
+	dead, err := native.AgreeOnDead(c.private)
 	if err != nil {
 		return err
 	}
-	clear(comparisons.entries)
-	clear(comparisons.unconfirmed)
+	clear(c.entries)
+	clear(c.unconfirmed)
 	for _, e := range open {
 		e.statement.leaveOut(dead)
-		comparisons.entries[e.statement.own.ID] = &entry{statement: e.statement, received: tallies{}, wasComplete: e.wasComplete}
+		c.entries[e.statement.own.ID] = &entry{statement: e.statement, received: tallies{}, wasComplete: e.wasComplete}
 	}
-	return deliverAll()
+	return c.deliverAll()
 }

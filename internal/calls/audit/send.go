@@ -19,24 +19,24 @@ type tallySend struct {
 
 // The functions of this file need the lock of comparisons.
 
-func sendTally(t tally, to int) {
+func (c *comparisons) sendTally(t tally, to int) {
 	buf := native.BufferOf(t.encode())
 	s := &tallySend{to: to, data: buf.Pin()}
-	if s.request.Post(private, native.Synchronous, buf, peerlist.Peers().Index(to), tallyTag) != nil {
+	if s.request.Post(c.private, native.Synchronous, buf, peerlist.Peers().Index(to), tallyTag) != nil {
 		s.data.Release() // Only a dead rank refuses it.
 		return
 	}
-	comparisons.sends = append(comparisons.sends, s)
+	c.sends = append(c.sends, s)
 }
 
-// test tells whether the send is over.
-func (s *tallySend) test() bool {
+// isOver tests the send. One to a dead rank is given up.
+func (c *comparisons) isOver(s *tallySend) bool {
 	switch {
 	case s.over:
 	case s.request.Advance(native.Test):
 		s.data.Release()
 		s.over = true
-	case slices.Contains(comparisons.dead, s.to):
+	case slices.Contains(c.dead, s.to):
 		pin.Keep(s.data)
 		_ = s.request.Free()
 		s.over = true
@@ -45,13 +45,13 @@ func (s *tallySend) test() bool {
 }
 
 // exchangeTallies records the tallies that have arrived, and forgets the oldest sends if they are over.
-func exchangeTallies() {
+func (c *comparisons) exchangeTallies() {
 	if native.ULFM() {
-		dead, _ := native.Failed(private, true)
-		comparisons.dead = peerlist.Peers().Ranks(dead)
+		dead, _ := native.Failed(c.private, true)
+		c.dead = peerlist.Peers().Ranks(dead)
 	}
-	_ = native.Drain(private, tallyTag, func(from int, data []byte) { addTally(peerlist.Peers().Rank(from), decodeTally(data)) }) // A failure comes from a death.
-	for len(comparisons.sends) > 0 && comparisons.sends[0].test() {
-		comparisons.sends[0], comparisons.sends = nil, comparisons.sends[1:]
+	_ = native.Drain(c.private, tallyTag, func(from int, data []byte) { c.addTally(peerlist.Peers().Rank(from), decodeTally(data)) }) // A failure comes from a death.
+	for len(c.sends) > 0 && c.isOver(c.sends[0]) {
+		c.sends[0], c.sends = nil, c.sends[1:]
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/group"
@@ -26,8 +25,8 @@ import (
 // ErrNotSame on all ranks, and again at every later call, and CompareAll ends the job for it. It is collective.
 //
 // All ranks must call it again while a member may yet enter a collective that is due. If overdue is set, one warning names it.
-func (a *Account) CompareSoFar(open []*Statement, overdue bool) (again bool, err error) {
-	c := interimComparison{asker: a, whole: a.Size == peerlist.Peers().Len(), unsent: map[uint64]*Statement{}}
+func (a *Account) CompareSoFar(auditor *Auditor, open []*Statement, overdue bool) (again bool, err error) {
+	c := interimComparison{all: &auditor.collectives, asker: a, whole: a.Size == peerlist.Peers().Len(), unsent: map[uint64]*Statement{}}
 	if !c.whole && a.sortedMembers == nil {
 		a.sortedMembers = slices.Sorted(slices.Values(a.Members))
 	}
@@ -44,17 +43,15 @@ func (a *Account) CompareSoFar(open []*Statement, overdue bool) (again bool, err
 		return false, err
 	}
 	if uint(lowest[0]) < uint(a.Size) {
-		return false, a.shareDisagreement(lowest[0], disagreement)
+		return false, c.shareDisagreement(lowest[0], disagreement)
 	}
 	if overdue && lowest[1] == a.Rank {
-		lagWarning.Do(func() {
+		auditor.lagWarning.Do(func() {
 			report.Warn(c.lag + "; the Save waits for a goroutine there to make the rest, and if none does, the ranks disagree")
 		})
 	}
 	return lowest[1] != a.Size, nil
 }
-
-var lagWarning sync.Once
 
 func (a *Account) rankIf(condition bool) int {
 	if condition {
@@ -64,7 +61,8 @@ func (a *Account) rankIf(condition bool) int {
 }
 
 // shareDisagreement gives every member that of the given one. All remember it, since that one may die.
-func (a *Account) shareDisagreement(from int, disagreement string) error {
+func (c *interimComparison) shareDisagreement(from int, disagreement string) error {
+	a := c.asker
 	if from != a.Rank {
 		disagreement = ""
 	}
@@ -73,15 +71,16 @@ func (a *Account) shareDisagreement(from int, disagreement string) error {
 		return err
 	}
 	disagreement = string(text)
-	comparisons.Lock()
-	defer comparisons.Unlock()
-	comparisons.disagreement = cmp.Or(comparisons.disagreement, disagreement)
+	c.all.Lock()
+	defer c.all.Unlock()
+	c.all.disagreement = cmp.Or(c.all.disagreement, disagreement)
 	finder := int(a.Members[from])
 	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: finder, Ranks: []int{finder}, Err: errors.New(strings.TrimPrefix(disagreement, "ranks disagree "))}
 }
 
 // interimComparison is one call of CompareSoFar.
 type interimComparison struct {
+	all   *comparisons
 	asker *Account
 	// whole says that all peers take part.
 	whole  bool
@@ -95,24 +94,13 @@ func (c *interimComparison) takesPart(worldRank int) bool {
 	return c.whole || found
 }
 
-func addInterimTally(from int, t tally) {
-	if comparisons.interim[t.Asker] == nil {
-		comparisons.interim[t.Asker] = map[uint64]tallies{}
-	}
-	byID := comparisons.interim[t.Asker]
-	if byID[t.ID] == nil {
-		byID[t.ID] = tallies{}
-	}
-	byID[t.ID][from] = &t
-}
-
 func (c *interimComparison) begin(open []*Statement) {
-	comparisons.Lock()
-	defer comparisons.Unlock()
+	c.all.Lock()
+	defer c.all.Unlock()
 	for _, s := range open {
 		c.unsent[s.own.ID] = s
 	}
-	for id, e := range comparisons.entries {
+	for id, e := range c.all.entries {
 		if e.statement != nil {
 			c.unsent[id] = e.statement
 		}
@@ -124,34 +112,34 @@ func (c *interimComparison) begin(open []*Statement) {
 
 func (c *interimComparison) sum(s *Statement) (total tally, complete bool) {
 	var final tallies
-	if e := comparisons.entries[s.own.ID]; e != nil {
+	if e := c.all.entries[s.own.ID]; e != nil {
 		final = e.received
 	}
-	return s.sum(final, comparisons.interim[c.asker.ID][s.own.ID])
+	return s.sum(c.all.dead, final, c.all.interim[c.asker.ID][s.own.ID])
 }
 
 // passOn sends the tallies that are complete, and returns all sends that are on their way to an asker.
 func (c *interimComparison) passOn() []*tallySend {
-	comparisons.Lock()
-	defer comparisons.Unlock()
+	c.all.Lock()
+	defer c.all.Unlock()
 	for id, s := range c.unsent {
 		total, complete := c.sum(s)
 		if complete && s.rank != 0 {
 			total.Asker = c.asker.ID
-			sendTally(total, s.parent())
+			c.all.sendTally(total, s.parent())
 			delete(c.unsent, id)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(comparisons.sends), func(s *tallySend) bool { return !c.takesPart(s.to) })
+	return slices.DeleteFunc(slices.Clone(c.all.sends), func(s *tallySend) bool { return !c.takesPart(s.to) })
 }
 
 // deliver returns once every asker's sends are over. Those that other goroutines add meanwhile do not prolong it.
 func (c *interimComparison) deliver(sends []*tallySend) error {
 	for {
-		comparisons.Lock()
-		exchangeTallies()
-		sends = slices.DeleteFunc(sends, (*tallySend).test)
-		comparisons.Unlock()
+		c.all.Lock()
+		c.all.exchangeTallies()
+		sends = slices.DeleteFunc(sends, c.all.isOver)
+		c.all.Unlock()
 		left := []int{len(sends)}
 		if err := native.Combine(c.asker.Handle, left, native.Max); err != nil || left[0] == 0 {
 			return err
@@ -161,8 +149,8 @@ func (c *interimComparison) deliver(sends []*tallySend) error {
 
 // end decides the communicators of which this rank is the first member, and returns the first disagreement that it knows of.
 func (c *interimComparison) end() string {
-	comparisons.Lock()
-	defer comparisons.Unlock()
+	c.all.Lock()
+	defer c.all.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(c.unsent)) {
 		s := c.unsent[id]
 		total, complete := c.sum(s)
@@ -170,12 +158,12 @@ func (c *interimComparison) end() string {
 			c.decide(s, total)
 		}
 	}
-	delete(comparisons.interim, c.asker.ID)
-	return comparisons.disagreement
+	delete(c.all.interim, c.asker.ID)
+	return c.all.disagreement
 }
 
 func (c *interimComparison) decide(s *Statement, total tally) {
-	e := comparisons.entries[total.ID]
+	e := c.all.entries[total.ID]
 	freedByAll := e != nil && !e.complete.IsZero()
 	difference, proven := total.pastDifference(), total.Trust == Exact
 	switch {
@@ -195,8 +183,8 @@ func (c *interimComparison) decide(s *Statement, total tally) {
 	switch {
 	case difference == "":
 	case proven:
-		s.noteDisagreement(difference)
+		c.all.noteDisagreement(s, difference)
 	default:
-		s.warn(total.Trust, ": "+difference)
+		c.all.warn(s, total.Trust, ": "+difference)
 	}
 }

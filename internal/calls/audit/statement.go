@@ -41,14 +41,14 @@ func (s *Statement) current() tally {
 }
 
 // sum adds the children's tallies, which may be in any of the sources, to this rank's.
-func (s *Statement) sum(sources ...tallies) (total tally, complete bool) {
+func (s *Statement) sum(dead []int, sources ...tallies) (total tally, complete bool) {
 	total = s.current()
 	for n, child := range s.children() {
 		i := slices.IndexFunc(sources, func(source tallies) bool { return source[int(child)] != nil })
 		switch {
 		case i >= 0:
 			total = total.add(*sources[i][int(child)])
-		case slices.Contains(comparisons.dead, int(child)):
+		case slices.Contains(dead, int(child)):
 			hadChildren := firstChild(firstChild(s.rank)+n) < len(s.members)
 			total.Trust, total.MayLackMembers = max(total.Trust, s.trustAfterDeath()), total.MayLackMembers || hadChildren
 		default:

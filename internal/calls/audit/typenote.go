@@ -26,9 +26,14 @@ type typeNote struct {
 	source                   int
 }
 
-var typeNotes struct {
+// typeNotes pairs the notes that have come with the messages that this rank has received.
+type typeNotes struct {
 	sync.Mutex
-	types map[typeNote][]uint32 // their hashes
+	private native.Handle
+	// inbox holds the receives that are posted for notes, in the order in which they complete.
+	inbox []typeNoteReceive
+	// types holds the hashes of the element types that the notes have brought, and count is their number.
+	types map[typeNote][]uint32
 	count int
 	// unverified holds the receives whose type note had not come in time, and unchecked counts those that were given up.
 	unverified []unverifiedReceive
@@ -66,15 +71,15 @@ func SendTypeNote(id uint64, dest, tag int, buf native.Buffer) {
 	if buf.Len == 0 {
 		return
 	}
-	l := typeNoteOf(id, tag, buf.Bytes(), whoami.Rank())
-	if dest == l.source { // MPICH's send to self waits for its receive.
-		typeNotes.Lock()
-		defer typeNotes.Unlock()
-		keepTypeNote(l, buf.Type.Hash())
+	n, note := &current.Load().typeNotes, typeNoteOf(id, tag, buf.Bytes(), whoami.Rank())
+	if dest == note.source { // MPICH's send to self waits for its receive.
+		n.Lock()
+		defer n.Unlock()
+		n.keep(note, buf.Type.Hash())
 		return
 	}
-	words := typeNoteWords{l.id, l.tag, l.bytes, l.checksum, uint64(buf.Type.Hash())}
-	_ = native.Send(private, native.BufferOf(words[:]), peerlist.Peers().Index(dest), typeNoteTag, native.Standard) // The message will fail too.
+	words := typeNoteWords{note.id, note.tag, note.bytes, note.checksum, uint64(buf.Type.Hash())}
+	_ = native.Send(n.private, native.BufferOf(words[:]), peerlist.Peers().Index(dest), typeNoteTag, native.Standard) // The message will fail too.
 }
 
 // VerifyTypeNote checks the element type of data, which came from the world rank source.
@@ -85,30 +90,30 @@ func VerifyTypeNote(id uint64, source, tag int, data []byte, want native.Type, s
 	}
 	r := unverifiedReceive{typeNoteOf(id, tag, data, source), want, shared}
 	for began := time.Now(); ; peer.Pause(began) {
-		done, err := r.poll(shared || time.Since(began) > typeNoteWait)
+		done, err := current.Load().typeNotes.poll(r, shared || time.Since(began) > typeNoteWait)
 		if done {
 			return err
 		}
 	}
 }
 
-func (r unverifiedReceive) poll(last bool) (done bool, err error) {
-	typeNotes.Lock()
-	defer typeNotes.Unlock()
-	receiveTypeNotes(peerlist.Peers().Index(r.key.source))
-	found, err := r.verify()
+func (n *typeNotes) poll(r unverifiedReceive, last bool) (done bool, err error) {
+	n.Lock()
+	defer n.Unlock()
+	n.receive(peerlist.Peers().Index(r.key.source))
+	found, err := n.verify(r)
 	switch {
 	case found || !last:
-	case len(typeNotes.unverified) < maxUnverified:
-		typeNotes.unverified = append(typeNotes.unverified, r)
+	case len(n.unverified) < maxUnverified:
+		n.unverified = append(n.unverified, r)
 	default:
-		typeNotes.unchecked++
+		n.unchecked++
 	}
 	return found || last, err
 }
 
-func (r unverifiedReceive) verify() (found bool, err error) {
-	sent, found := takeTypeNote(r.key, r.want.Hash())
+func (n *typeNotes) verify(r unverifiedReceive) (found bool, err error) {
+	sent, found := n.take(r.key, r.want.Hash())
 	if found && sent != r.want.Hash() {
 		err = &errhandler.Error{Class: errhandler.ErrType, Err: fmt.Errorf("world rank %d sent %v with tag %d, and the buffer is of %v", r.key.source, native.NameOfHash(sent), r.key.tag, r.want)}
 	}
@@ -116,46 +121,48 @@ func (r unverifiedReceive) verify() (found bool, err error) {
 }
 
 // verifyLate checks the receives whose type note was late, and returns the first that had a wrong type.
-func verifyLate() (wrong error) {
-	for _, r := range typeNotes.unverified {
-		found, err := r.verify()
+func (n *typeNotes) verifyLate() (wrong error) {
+	for _, r := range n.unverified {
+		found, err := n.verify(r)
 		if err != nil && !r.shared {
 			wrong = cmp.Or(wrong, err)
 		} else if err != nil || !found {
-			typeNotes.unchecked++
+			n.unchecked++
 		}
 	}
 	return wrong
 }
 
 // reportLate ends the job for a wrong type, since the receive has returned long ago.
-func reportLate() {
-	if err := verifyLate(); err != nil {
+func (n *typeNotes) reportLate() {
+	if err := n.verifyLate(); err != nil {
 		endJob(fmt.Sprintf("an earlier receive: %v; results may be wrong", err))
 	}
-	if typeNotes.unchecked > 0 {
-		report.Warn(fmt.Sprintf("check=on could not compare the element types of some messages (%d), as happens if foreign code sends one, or its buffer changes during the send", typeNotes.unchecked))
+	if n.unchecked > 0 {
+		report.Warn(fmt.Sprintf("check=on could not compare the element types of some messages (%d), as happens if foreign code sends one, or its buffer changes during the send", n.unchecked))
 	}
 }
 
-func takeTypeNote(key typeNote, want uint32) (uint32, bool) {
-	types := typeNotes.types[key]
+func (n *typeNotes) take(key typeNote, want uint32) (uint32, bool) {
+	types := n.types[key]
 	if len(types) == 0 {
 		return 0, false
 	}
 	i := max(slices.Index(types, want), 0)
 	sent := types[i]
 	types[i] = types[0]
-	if typeNotes.types[key] = types[1:]; len(types) == 1 {
-		delete(typeNotes.types, key)
+	n.types[key] = types[1:]
+	if len(types) == 1 {
+		delete(n.types, key)
 	}
-	typeNotes.count--
+	n.count--
 	return sent, true
 }
 
-func keepTypeNote(key typeNote, element uint32) {
-	if typeNotes.count++; typeNotes.types == nil || typeNotes.count > maxTypeNotes {
-		typeNotes.types, typeNotes.count = map[typeNote][]uint32{}, 1
+func (n *typeNotes) keep(key typeNote, element uint32) {
+	n.count++
+	if n.types == nil || n.count > maxTypeNotes {
+		n.types, n.count = map[typeNote][]uint32{}, 1
 	}
-	typeNotes.types[key] = append(typeNotes.types[key], element)
+	n.types[key] = append(n.types[key], element)
 }

@@ -9,16 +9,16 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
-func TestLateLabelsAreStillCompared(t *testing.T) {
+func TestLateTypeNotesAreStillCompared(t *testing.T) {
 	right, wrong, foreign, missing := typeNote{tag: 1}, typeNote{tag: 2}, typeNote{tag: 3}, typeNote{tag: 4}
-	typeNotes.unchecked = 0
-	typeNotes.unverified = []unverifiedReceive{{right, native.Int64, false}, {foreign, native.Int64, true}, {missing, native.Int64, false}}
-	keepTypeNote(right, native.Int64.Hash())
-	keepTypeNote(foreign, native.Float64.Hash())
-	assert.NoError(t, verifyLate())
-	assert.Equal(t, 2, typeNotes.unchecked)
+	var n typeNotes
+	n.unverified = []unverifiedReceive{{right, native.Int64, false}, {foreign, native.Int64, true}, {missing, native.Int64, false}}
+	n.keep(right, native.Int64.Hash())
+	n.keep(foreign, native.Float64.Hash())
+	assert.NoError(t, n.verifyLate())
+	assert.Equal(t, 2, n.unchecked)
 
-	typeNotes.unverified = []unverifiedReceive{{wrong, native.Int64, false}}
-	keepTypeNote(wrong, native.Float64.Hash())
-	assert.ErrorIs(t, verifyLate(), errhandler.ErrType)
+	n.unverified = []unverifiedReceive{{wrong, native.Int64, false}}
+	n.keep(wrong, native.Float64.Hash())
+	assert.ErrorIs(t, n.verifyLate(), errhandler.ErrType)
 }

@@ -19,22 +19,24 @@ const (
 	slowYield, yieldPause = time.Millisecond, 100 * time.Millisecond
 )
 
-var (
-	started         = time.Now()
-	paced, yieldDue atomic.Int64
-)
+// pacing belongs to the process, as Go's scheduler does. The time of the last Pace and that of the next yield count from started.
+var pacing = struct {
+	started        time.Time
+	last, yieldDue atomic.Int64
+}{started: time.Now()}
 
 // Pace keeps a tight loop of calls from being preempted. When Go's monitor thread
 // preempts a goroutine in C, it takes its processor, and then wakes every few
 // tens of microseconds for a long while, at the cost of the rank's own core.
 func Pace() {
-	now := time.Since(started)
-	long := now-time.Duration(paced.Swap(int64(now))) > PaceEvery*longCall
-	if now < time.Duration(yieldDue.Load()) || long && runtime.GOMAXPROCS(0) == 1 {
+	now := time.Since(pacing.started)
+	long := now-time.Duration(pacing.last.Swap(int64(now))) > PaceEvery*longCall
+	if now < time.Duration(pacing.yieldDue.Load()) || long && runtime.GOMAXPROCS(0) == 1 {
 		return
 	}
-	yieldDue.Store(int64(now + yieldEvery))
-	if runtime.Gosched(); time.Since(started)-now > slowYield {
-		yieldDue.Store(int64(now + yieldPause))
+	pacing.yieldDue.Store(int64(now + yieldEvery))
+	runtime.Gosched()
+	if time.Since(pacing.started)-now > slowYield {
+		pacing.yieldDue.Store(int64(now + yieldPause))
 	}
 }

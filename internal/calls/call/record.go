@@ -78,7 +78,7 @@ func (r *Record) Ages() iter.Seq2[Call, time.Duration] {
 				if c&activeBit == 0 {
 					continue
 				}
-				now := time.Since(started)
+				now := time.Since(pacing.started)
 				if c&seenBit == 0 {
 					slot.seen.Store(int64(now))
 					slot.CompareAndSwap(uint64(c), uint64(c|seenBit))

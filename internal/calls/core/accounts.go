@@ -3,7 +3,6 @@ package core
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
@@ -12,13 +11,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
-
-// freedByOwner holds the communicators that foreign code freed, from inside a call in
-// which we could not submit their accounts.
-var freedByOwner struct {
-	sync.Mutex
-	objects []*Base
-}
 
 func (b *Base) audited() bool {
 	_, peers := b.PlaceAmongPeers()
@@ -64,16 +56,16 @@ func (b *Base) submitAccount() {
 	switch {
 	case !b.audited():
 	case !b.Agreed():
-		b.CloseAdopted()
+		b.CloseAdopted(current().auditor)
 	default:
-		b.Statement(b.Name(), b.trust).Submit()
+		current().auditor.Submit(b.Statement(b.Name(), b.trust))
 	}
 }
 
 // SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
 func SubmitRounds(p *Pending, turn hang.Position) {
 	if p.Base.audited() && p.Base.Agreed() {
-		p.rounds(turn).Submit()
+		current().auditor.Submit(p.rounds(turn))
 	}
 	p.Base.ForgetRounds(turn.ID)
 }
@@ -97,9 +89,9 @@ func persistentCollectives() []Request {
 // to give their part. A difference ends the job. It is collective, follows an agreement, and needs no member to answer.
 func (b *Base) CompareOwnSoFar() {
 	if b.audited() && b.Agreed() && !b.Shared() {
-		s := b.Interim(b.Name(), b.trust)
-		s.Submit()
-		s.Await()
+		auditor, s := current().auditor, b.Interim(b.Name(), b.trust)
+		auditor.Submit(s)
+		auditor.Await(s)
 	}
 }
 
@@ -110,10 +102,10 @@ func (b *Base) CompareCollectives() error {
 	if !config.Peers {
 		return nil
 	}
-	began := time.Now()
+	j, began := current(), time.Now()
 	// Asking whether this goroutine is alone stops the world, so the first round does not.
 	for alone := false; ; alone = config.Alone() {
-		again, err := b.CompareSoFar(openStatements(alone), time.Since(began) > quietWait)
+		again, err := b.CompareSoFar(j.auditor, j.openStatements(alone), time.Since(began) > quietWait)
 		if !again {
 			return err
 		}
@@ -125,8 +117,8 @@ func (b *Base) CompareCollectives() error {
 const quietWait = 3 * time.Second
 
 // openStatements is told whether no other goroutine can add to them.
-func openStatements(alone bool) (open []*audit.Statement) {
-	for _, b := range unsubmitted() {
+func (j *Job) openStatements(alone bool) (open []*audit.Statement) {
+	for _, b := range j.unsubmitted() {
 		if b.audited() && b.Agreed() {
 			b.peeking.Lock()
 			open = append(open, b.Statement(b.Name(), b.peekTrust))
@@ -145,25 +137,25 @@ func openStatements(alone bool) (open []*audit.Statement) {
 }
 
 // unsubmitted lists the objects whose accounts are open.
-func unsubmitted() []*Base {
-	live := Objects()
-	freedByOwner.Lock()
-	defer freedByOwner.Unlock()
-	return slices.Concat(live, freedByOwner.objects)
+func (j *Job) unsubmitted() []*Base {
+	live := j.registry.list()
+	j.freedByOwner.Lock()
+	defer j.freedByOwner.Unlock()
+	return slices.Concat(live, j.freedByOwner.objects)
 }
 
 // CloseAccounts compares the collectives of all communicators that are left.
 // It is collective over the live ranks, which must have closed their gates.
-func CloseAccounts() error {
+func (j *Job) CloseAccounts() error {
 	if !config.Peers {
 		return nil
 	}
-	for _, b := range unsubmitted() {
+	for _, b := range j.unsubmitted() {
 		b.submitAccount()
 	}
 	for _, r := range persistentCollectives() {
 		SubmitRounds(r.Describe(), r.Turn())
 	}
-	lookup(native.KindComm, native.World()).SubmitForeign()
-	return audit.CompareAll()
+	lookup(native.KindComm, native.World()).SubmitForeign(j.auditor)
+	return j.auditor.CompareAll()
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/call"
-	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
@@ -110,7 +109,7 @@ func Observe() []Observation {
 			}
 		}
 	}
-	for i, w := range waits.Values() {
+	for i, w := range current().waits.Values() {
 		for _, o := range observeRequests(w.requests, w.firm(), false) {
 			o.Age, o.Stack, o.Waiter, o.EndsWithRun = time.Since(w.began), w.stack, i+1, w.endsWithRun
 			seen = append(seen, o)
@@ -126,7 +125,7 @@ func Observe() []Observation {
 }
 
 // HasOverdue tells whether a Free or Close goes on without its caller, which is then free to do anything.
-func HasOverdue() bool { return overdue.Load() > 0 }
+func HasOverdue() bool { return current().overdue.Load() > 0 }
 
 // InFlight lists the requests that the library is working on, whether or not anybody waits for them.
 func InFlight() []Observation {
@@ -157,15 +156,7 @@ func Positions() []hang.Position {
 			positions = append(positions, r.Turn())
 		}
 	}
-	registry.Lock()
-	defer registry.Unlock()
-	positions = append(positions, registry.lastFreed[:min(registry.frees, len(registry.lastFreed))]...)
-	for b := range registry.objects {
-		if id := b.CommonID(); group.IsUnique(id) && b.Size > 1 {
-			positions = append(positions, hang.Position{ID: id, Entered: b.reached(), Shared: b.hasUnseenCalls() || b.Shared() && mayActInC})
-		}
-	}
-	return positions
+	return append(positions, current().registry.positions(mayActInC)...)
 }
 
 // RecentCalls returns the last calls on the world.

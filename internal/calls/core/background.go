@@ -25,8 +25,8 @@ func (b *Base) Background() Background {
 }
 
 // FinishBackground is for Finalize, once all ranks have come. It goes by ID, which gives them one order.
-func FinishBackground() (failure error) {
-	objects := Objects()
+func (j *Job) FinishBackground() (failure error) {
+	objects := j.registry.list()
 	slices.SortStableFunc(objects, func(a, b *Base) int { return cmp.Compare(a.ID, b.ID) })
 	for _, b := range objects {
 		if work := b.Background(); work != nil {

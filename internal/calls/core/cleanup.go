@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -75,6 +74,7 @@ func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) erro
 	if gaveUp == nil {
 		return err
 	}
+	overdue := &current().overdue
 	overdue.Add(1)
 	go func() {
 		defer overdue.Add(-1)
@@ -85,12 +85,9 @@ func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) erro
 	return gaveUp
 }
 
-// overdue counts the cleanups that go on without their callers.
-var overdue atomic.Int32
-
-// AwaitOverdue waits for them.
-func AwaitOverdue() {
-	for began := time.Now(); overdue.Load() > 0; {
+// AwaitOverdue waits for the cleanups that go on without their callers.
+func (j *Job) AwaitOverdue() {
+	for began := time.Now(); j.overdue.Load() > 0; {
 		peer.Pause(began)
 	}
 }
@@ -137,7 +134,7 @@ func awaitOrGiveUp(done <-chan struct{}, failing bool) error {
 	defer stop()
 	late := make(chan struct{})
 	if patience := deadline.Patience; failing {
-		if overdue.Load() > 0 {
+		if current().overdue.Load() > 0 {
 			patience /= 8 // An earlier cleanup has used it up.
 		}
 		defer ending.AfterRunning(patience, func() { close(late) })()

@@ -22,13 +22,12 @@ func openObject(t *testing.T, kind native.Kind) *Base {
 	b := &Base{kind: kind}
 	b.Identity = group.Identity{ID: 5, Size: 2, Members: []int32{4, 9}}
 	b.state.Store(live)
-	register(b)
+	current().registry.add(b)
 	gate.Store(0)
 	t.Cleanup(func() {
 		gate.Store(gateClosed)
 		config = Config{}
-		delete(registry.objects, b)
-		disown(b)
+		currentJob.Store(emptyJob(nil))
 	})
 	return b
 }
@@ -90,8 +89,8 @@ func TestFinalizeSeesEveryCall(t *testing.T) {
 	}
 	assert.Len(t, b.calls.InProgress(), 20)
 	for _, leave := range leaves {
-		assert.Contains(t, callInProgress(), "Recv from 0")
+		assert.Contains(t, current().callInProgress(), "Recv from 0")
 		leave()
 	}
-	assert.Empty(t, callInProgress())
+	assert.Empty(t, current().callInProgress())
 }

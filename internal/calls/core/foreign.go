@@ -54,19 +54,38 @@ func foreignFreed(kind native.Kind, handle native.Handle) {
 	if b == nil {
 		return
 	}
-	disown(b)
+	current().registry.forgetHandle(b)
 	b.markFreed()
 	if b.Forget != nil {
 		b.Forget()
 	}
-	b.freeLineLater()
-	switch {
-	case !b.audited():
-	case !b.Agreed():
-		b.CloseAdopted()
-	default:
-		freedByOwner.Lock()
-		defer freedByOwner.Unlock()
-		freedByOwner.objects = append(freedByOwner.objects, b)
+	current().noteFreedByOwner(b)
+}
+
+// noteFreedByOwner keeps for later what cannot be done inside the library.
+func (j *Job) noteFreedByOwner(b *Base) {
+	internalComm := native.Handle(b.internalComm.Swap(0))
+	audited := b.audited()
+	if audited && !b.Agreed() {
+		b.CloseAdopted(j.auditor)
+	}
+	j.freedByOwner.Lock()
+	defer j.freedByOwner.Unlock()
+	if internalComm != 0 {
+		j.freedByOwner.internalComms = append(j.freedByOwner.internalComms, internalComm)
+	}
+	if audited && b.Agreed() {
+		j.freedByOwner.objects = append(j.freedByOwner.objects, b)
+	}
+}
+
+// freeLeftInternalComms frees those that noteFreedByOwner has kept.
+func (j *Job) freeLeftInternalComms() {
+	j.freedByOwner.Lock()
+	left := j.freedByOwner.internalComms
+	j.freedByOwner.internalComms = nil
+	j.freedByOwner.Unlock()
+	for _, internalComm := range left {
+		Discard(internalComm)
 	}
 }

@@ -50,7 +50,7 @@ func (b *Base) free(ready, release func(*Base) error) error {
 		_ = b.FreeInternalComm()
 		defer b.Scope.HoldRevocation()()
 	}
-	disown(b) // The library may give the handle to another goroutine at once.
+	current().registry.forgetHandle(b)
 	err = release(b)
 	b.markFreed()
 	return err
@@ -67,7 +67,7 @@ func (b *Base) FreeHandle() error {
 func (b *Base) markFreed() {
 	b.state.Store(freed)
 	b.StopSharing()
-	unregister(b)
+	current().registry.remove(b)
 	b.object.forget()
 }
 

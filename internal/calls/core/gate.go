@@ -10,6 +10,7 @@ import (
 )
 
 // gate is zero while any goroutine may call MPI, so the usual call tests one word.
+// It belongs to the process, since it also refuses the calls before Init.
 var gate atomic.Uint32
 
 const (
@@ -20,13 +21,9 @@ const (
 	gateHandler              // added for each foreign call that is in a handler
 )
 
-var (
-	everOpened  atomic.Bool
-	serialInUse atomic.Bool
-	// objectlessCalls counts the calls that belong to no object: in its low half those
-	// in progress, and in its high half all.
-	objectlessCalls atomic.Uint64
-)
+// objectlessCalls counts the calls that belong to no object: in its low half those
+// in progress, and in its high half all. Like the gate, it is a word of the fast path.
+var objectlessCalls atomic.Uint64
 
 func init() {
 	gate.Store(gateClosed)
@@ -46,7 +43,7 @@ func enterGate() error {
 		return notRunning()
 	case state >= gateHandler && native.InHandler():
 		return Refuse(errhandler.ErrBusy, "a handler may not call MPI while it handles the failure of a foreign call")
-	case state&gateSerial != 0 && !serialInUse.CompareAndSwap(false, true):
+	case state&gateSerial != 0 && !current().serialInUse.CompareAndSwap(false, true):
 		return Refuse(errhandler.ErrBusy, "another goroutine is in MPI, which was started below MPI_THREAD_MULTIPLE")
 	}
 	return nil
@@ -54,12 +51,12 @@ func enterGate() error {
 
 func leaveGate() {
 	if config.Serial {
-		serialInUse.Store(false)
+		current().serialInUse.Store(false)
 	}
 }
 
 func notRunning() error {
-	if everOpened.Load() {
+	if current().everOpened.Load() {
 		return Refuse(errhandler.ErrNotRunning, "the call comes after Finalize")
 	}
 	return Refuse(errhandler.ErrNotRunning, "the call comes before mpi.Init or mpi.Run")
@@ -80,7 +77,8 @@ func beginObjectless() {
 // TryObjectless is the start of UseMPI, for a caller that cannot afford a closure and does
 // not panic. It fails unless the gate is idle. Otherwise EndObjectless must follow.
 func TryObjectless() bool {
-	if beginObjectless(); gate.Load() == 0 {
+	beginObjectless()
+	if gate.Load() == 0 {
 		return true
 	}
 	EndObjectless()

@@ -9,14 +9,15 @@ import (
 // Open MPI crashes if a communicator is freed under a nonblocking or persistent collective. And under
 // ULFM, only the handle can tell a request of a revocation. So requests hold a freed communicator's handle.
 
-// held counts the holds on each communicator that has any.
-var held = struct {
+// handleHolds counts the holds on each communicator that has any.
+type handleHolds struct {
 	sync.Mutex
 	holds map[*Base]int
-}{holds: map[*Base]int{}}
+}
 
 // HoldHandle puts off the native free of a communicator of ours until ReleaseHandle.
 func (b *Base) HoldHandle() {
+	held := &current().held
 	held.Lock()
 	defer held.Unlock()
 	held.holds[b]++
@@ -24,6 +25,7 @@ func (b *Base) HoldHandle() {
 
 // ReleaseHandle ends a hold. The last one frees the native communicator, so the first must be that of its Free.
 func (b *Base) ReleaseHandle() error {
+	held := &current().held
 	held.Lock()
 	held.holds[b]--
 	last := held.holds[b] == 0
@@ -39,6 +41,7 @@ func (b *Base) ReleaseHandle() error {
 
 // VisitHeld visits the freed communicators whose handles are held. Those stay valid meanwhile.
 func VisitHeld(visit func(*Base)) {
+	held := &current().held
 	held.Lock()
 	defer held.Unlock()
 	for b := range held.holds {

@@ -109,7 +109,7 @@ func (b *Base) SetInternalComm(internalComm native.Handle) {
 
 // DupInternalComm makes an InternalComm for an object of b's members. It is collective.
 func (b *Base) DupInternalComm() (native.Handle, error) {
-	freeLeftLines()
+	current().freeLeftInternalComms()
 	internalComm, err := native.Dup(b.Handle)
 	if err == nil && native.ULFM() {
 		err = native.AwaitMade(b.Handle, internalComm)

@@ -154,7 +154,7 @@ func (o *Object[T]) Open(self T, id group.Identity, op, name string, h *errhandl
 	b.showToWrappers()
 	b.index = family.table.Add(o)
 	b.state.Store(live)
-	register(b)
+	current().registry.add(b)
 	return nil
 }
 

@@ -60,9 +60,9 @@ type Request interface {
 	Abandon()
 }
 
-// listed keeps requests and their pins reachable, even if the user drops them. Those
+// requestList keeps requests and their pins reachable, even if the user drops them. Those
 // that are over leave it only when it is full, or is long at a collection, so that completing one takes no lock.
-var listed struct {
+type requestList struct {
 	sync.Mutex
 	requests []Request
 	// dropDue says that the next collection will weed the list.
@@ -73,48 +73,51 @@ const shortestList = 64
 
 // List adds a request that the library has been given.
 func List(r Request) {
-	listed.Lock()
-	if len(listed.requests) == cap(listed.requests) {
-		dropFinished()
+	l := &current().requests
+	l.Lock()
+	if len(l.requests) == cap(l.requests) {
+		l.dropFinished()
 	}
-	listed.requests = append(listed.requests, r)
-	listed.Unlock()
+	l.requests = append(l.requests, r)
+	l.Unlock()
 }
 
 // dropFinished leaves the list between a quarter and half full.
-func dropFinished() {
-	left := slices.DeleteFunc(listed.requests, Request.Over)
+func (l *requestList) dropFinished() {
+	left := slices.DeleteFunc(l.requests, Request.Over)
 	if room := max(2*len(left), shortestList); cap(left) < room || cap(left) > 2*room {
 		left = append(make([]Request, 0, room), left...)
 	}
-	listed.requests = left
-	if cap(left) > 2*shortestList && !listed.dropDue {
-		listed.dropDue = true
-		runtime.AddCleanup(new(*byte), dropFinishedAfterGC, struct{}{}) // An object with a pointer shares its memory with no other.
+	l.requests = left
+	if cap(left) > 2*shortestList && !l.dropDue {
+		l.dropDue = true
+		runtime.AddCleanup(new(*byte), (*requestList).dropFinishedAfterGC, l) // An object with a pointer shares its memory with no other.
 	}
 }
 
 // dropFinishedAfterGC keeps a burst of requests from staying in memory.
-func dropFinishedAfterGC(struct{}) {
-	listed.Lock()
-	defer listed.Unlock()
-	listed.dropDue = false
-	dropFinished()
+func (l *requestList) dropFinishedAfterGC() {
+	l.Lock()
+	defer l.Unlock()
+	l.dropDue = false
+	l.dropFinished()
 }
 
 // Requests lists those that are not over, oldest first.
 func Requests() []Request {
-	listed.Lock()
-	defer listed.Unlock()
-	dropFinished()
-	return slices.Clone(listed.requests)
+	l := &current().requests
+	l.Lock()
+	defer l.Unlock()
+	l.dropFinished()
+	return slices.Clone(l.requests)
 }
 
 // RequestsOn lists the requests of one communicator, and may include some that are over.
 func RequestsOn(b *Base) (found []Request) {
-	listed.Lock()
-	defer listed.Unlock()
-	for _, r := range listed.requests {
+	l := &current().requests
+	l.Lock()
+	defer l.Unlock()
+	for _, r := range l.requests {
 		if r.Describe().Base == b {
 			found = append(found, r)
 		}

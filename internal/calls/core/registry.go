@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
@@ -15,48 +16,66 @@ type nativeKey struct {
 	handle native.Handle
 }
 
-var registry = struct {
+// registry holds the live objects.
+type registry struct {
 	sync.Mutex
 	objects  map[*Base]bool
 	byHandle map[nativeKey]*Base
 	// lastFreed shows how far a rank got on the objects that it has just freed.
 	lastFreed [64]hang.Position
 	frees     int
-}{objects: map[*Base]bool{}, byHandle: map[nativeKey]*Base{}}
-
-func register(b *Base) {
-	registry.Lock()
-	defer registry.Unlock()
-	registry.objects[b], registry.byHandle[nativeKey{b.kind, b.Handle}] = true, b
 }
 
-func disown(b *Base) {
-	registry.Lock()
-	defer registry.Unlock()
-	delete(registry.byHandle, nativeKey{b.kind, b.Handle})
+func (r *registry) add(b *Base) {
+	r.Lock()
+	defer r.Unlock()
+	r.objects[b], r.byHandle[nativeKey{b.kind, b.Handle}] = true, b
 }
 
-func unregister(b *Base) {
-	registry.Lock()
-	defer registry.Unlock()
-	delete(registry.objects, b)
+// forgetHandle comes before the native free, after which the library may give the handle to another object.
+func (r *registry) forgetHandle(b *Base) {
+	r.Lock()
+	defer r.Unlock()
+	delete(r.byHandle, nativeKey{b.kind, b.Handle})
+}
+
+func (r *registry) remove(b *Base) {
+	r.Lock()
+	defer r.Unlock()
+	delete(r.objects, b)
 	if b.Agreed() {
-		registry.lastFreed[registry.frees%len(registry.lastFreed)] = hang.Position{ID: b.ID, Entered: b.Entered()}
-		registry.frees++
+		r.lastFreed[r.frees%len(r.lastFreed)] = hang.Position{ID: b.ID, Entered: b.Entered()}
+		r.frees++
 	}
 }
 
 func lookup(kind native.Kind, handle native.Handle) *Base {
-	registry.Lock()
-	defer registry.Unlock()
-	return registry.byHandle[nativeKey{kind, handle}]
+	r := &current().registry
+	r.Lock()
+	defer r.Unlock()
+	return r.byHandle[nativeKey{kind, handle}]
 }
 
 // Objects lists the live objects, by kind and age.
-func Objects() []*Base {
-	registry.Lock()
-	defer registry.Unlock()
-	return slices.SortedFunc(maps.Keys(registry.objects), func(a, b *Base) int {
+func Objects() []*Base { return current().registry.list() }
+
+func (r *registry) list() []*Base {
+	r.Lock()
+	defer r.Unlock()
+	return slices.SortedFunc(maps.Keys(r.objects), func(a, b *Base) int {
 		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index))
 	})
+}
+
+// positions tells how far this rank is in the collectives of the live objects, and of those that it has just freed.
+func (r *registry) positions(mayActInC bool) (positions []hang.Position) {
+	r.Lock()
+	defer r.Unlock()
+	positions = append(positions, r.lastFreed[:min(r.frees, len(r.lastFreed))]...)
+	for b := range r.objects {
+		if id := b.CommonID(); group.IsUnique(id) && b.Size > 1 {
+			positions = append(positions, hang.Position{ID: id, Entered: b.reached(), Shared: b.hasUnseenCalls() || b.Shared() && mayActInC})
+		}
+	}
+	return positions
 }

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
@@ -41,15 +39,10 @@ func IsEndless(ctx context.Context) bool { return ctx.Done() == nil || ctx.Done(
 func showWait(w *wait) (hide func()) {
 	w.stack = traceback.Stack()
 	w.endsWithRun = w.done != nil && w.done == config.RunDone && traceback.Inside("mpi.Run") == 0
+	waits := &current().waits
 	index := waits.Add(w)
 	return func() { _, _ = waits.Remove(index) }
 }
-
-var (
-	waits f2c.Table[*wait]
-	// waiters counts the goroutines that have waited for longer than longWait.
-	waiters atomic.Int32
-)
 
 // longWait is the time after which a wait shows itself to hang reports, and may begin to nap.
 const longWait = 5 * time.Millisecond
@@ -98,8 +91,8 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 			shown = true
 			w := &wait{requests: open(), began: began, needsAll: all, done: ctx.Done()}
 			defer showWait(w)()
-			waiters.Add(1)
-			defer waiters.Add(-1)
+			current().waiters.Add(1)
+			defer current().waiters.Add(-1)
 			pace.plan(w.requests)
 		}
 		if shown {
@@ -137,17 +130,15 @@ type cutShort struct {
 	stack   []uintptr
 }
 
-var lastCutShort atomic.Pointer[cutShort]
-
 func noteCutShort(cause error, requests []Awaitable) {
 	if len(requests) > 0 {
-		lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), traceback.Stack()})
+		current().lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), traceback.Stack()})
 	}
 }
 
 // explainCutShort adds the last such wait to an error that may be its own.
 func explainCutShort(err error) (text string, stack []uintptr) {
-	last := lastCutShort.Load()
+	last := current().lastCutShort.Load()
 	if last == nil || !errors.Is(err, last.cause) {
 		return "", nil
 	}
@@ -184,7 +175,7 @@ func (n *backoff) plan(requests []Awaitable) {
 }
 
 func (n *backoff) crowded() bool {
-	goroutines := int(waiters.Load())
+	goroutines := int(current().waiters.Load())
 	return n.slowYields >= 3 || goroutines > runtime.GOMAXPROCS(0) || goroutines*config.RanksOnHost > config.Cores
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
@@ -20,47 +21,65 @@ const (
 	leaksShown  = 20
 )
 
-var found = struct {
-	sync.Mutex
-	order    []string
-	times    map[string]int
+// List is the leaks of one job.
+type List struct {
+	mu sync.Mutex
+	// order has each text once, as it was first found, and times tells how often.
+	order []string
+	times map[string]int
+	// requests holds those that EndRequests has ended.
 	requests map[core.Request]bool
-}{times: map[string]int{}, requests: map[core.Request]bool{}}
+}
 
-func add(text string) {
-	found.Lock()
-	defer found.Unlock()
-	if found.times[text]++; found.times[text] == 1 {
-		found.order = append(found.order, text)
+// current serves the calls of package comm. It is nil before Init.
+var current atomic.Pointer[List]
+
+// NewList makes the job's list.
+func NewList() *List {
+	l := &List{times: map[string]int{}, requests: map[core.Request]bool{}}
+	current.Store(l)
+	return l
+}
+
+func (l *List) add(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.times[text]++
+	if l.times[text] == 1 {
+		l.order = append(l.order, text)
 	}
 }
 
 // EndRequests notes the requests that were left, withdraws the receives, and raises their failures.
-func EndRequests() {
+func (l *List) EndRequests() {
 	for _, r := range core.Requests() {
 		p := r.Describe()
 		if p.Base.Lost() {
 			continue
 		}
 		if !r.Freed() {
-			add(fmt.Sprintf("%s on %q at %s was never completed or freed", p.Call.Op().Name, p.Base.Name(), p.Place()))
+			l.add(fmt.Sprintf("%s on %q at %s was never completed or freed", p.Call.Op().Name, p.Base.Name(), p.Place()))
 		}
-		found.Lock()
-		found.requests[r] = true
-		found.Unlock()
+		l.mu.Lock()
+		l.requests[r] = true
+		l.mu.Unlock()
 		core.RaiseUnattended(r.End)
 	}
 }
 
 // Ended tells whether EndRequests has found r.
 func Ended(r core.Request) bool {
-	found.Lock()
-	defer found.Unlock()
-	return found.requests[r]
+	l := current.Load()
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.requests[r]
 }
 
 // Report prints the leaks. The gate must be closed.
-func Report() {
+func (l *List) Report() {
 	for _, r := range core.Requests() {
 		r.Abandon()
 	}
@@ -69,13 +88,13 @@ func Report() {
 			continue
 		}
 		if origin := b.Origin(); origin != "" && (b.Rank == 0 || b.Size <= smallObject) {
-			add(origin + ", was never freed or closed")
+			l.add(origin + ", was never freed or closed")
 		}
 		if b.Kind() == native.KindComm && b.AmongPeers() {
-			drainMessages(b)
+			l.drainMessages(b)
 		}
 	}
-	printAll()
+	l.printAll()
 }
 
 // NoteMessages lists those that have arrived on a communicator that is being freed, and that nothing can receive.
@@ -90,28 +109,28 @@ func NoteMessages(b *core.Base) {
 	}
 	// A persistent receive can still be started.
 	if !slices.ContainsFunc(core.Requests(), func(r core.Request) bool { p := r.Describe(); return p.Base == b && p.Call.Op().Role == call.Receives }) {
-		drainMessages(b)
+		current.Load().drainMessages(b)
 	}
 }
 
 // drainMessages also completes their sends, which MPI_Finalize may not survive.
-func drainMessages(b *core.Base) {
+func (l *List) drainMessages(b *core.Base) {
 	_ = native.Drain(b.Handle, native.AnyTag, func(from int, _ []byte) {
-		add(fmt.Sprintf("a message from %d on %q was never received", from, b.Name()))
+		l.add(fmt.Sprintf("a message from %d on %q was never received", from, b.Name()))
 	})
 }
 
-func printAll() {
-	found.Lock()
-	defer found.Unlock()
-	for _, text := range found.order[:min(len(found.order), leaksShown)] {
-		if found.times[text] > 1 {
-			text = fmt.Sprintf("%s (%d times)", text, found.times[text])
+func (l *List) printAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, text := range l.order[:min(len(l.order), leaksShown)] {
+		if l.times[text] > 1 {
+			text = fmt.Sprintf("%s (%d times)", text, l.times[text])
 		}
 		report.Warn("leak: " + text)
 	}
-	if len(found.order) > leaksShown {
-		report.Warn(fmt.Sprintf("leak: and %d more", len(found.order)-leaksShown))
+	if len(l.order) > leaksShown {
+		report.Warn(fmt.Sprintf("leak: and %d more", len(l.order)-leaksShown))
 	}
 }
 

@@ -177,3 +177,13 @@ func TrailOf(stack []uintptr) (t Trail) {
 	EachUserFrame(stack, t.Add)
 	return t
 }
+
+// Goroutines returns the stack of every goroutine, as a panic prints it.
+func Goroutines() string {
+	for size := 1 << 16; ; size *= 4 {
+		buf := make([]byte, size)
+		if n := runtime.Stack(buf, true); n < size {
+			return string(buf[:n])
+		}
+	}
+}

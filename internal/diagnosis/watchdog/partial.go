@@ -9,7 +9,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
@@ -23,9 +22,8 @@ type stallQuestion struct {
 }
 
 var (
-	stallSurvey = peer.NewSurvey("stalls", false, answerOnStalls, hang.Merge)
-	stallNotice = peer.NewNotice("stall", false, func(bool) { offer(stalled) })
-	stalled     = make(chan struct{}, 1)
+	stallSurvey = peer.NewSurvey("stalls", false, func(_ int, q stallQuestion) hang.Snapshot { return current.Load().answerOnStalls(q) }, hang.Merge)
+	stallNotice = peer.NewNotice("stall", false, func(bool) { offer(current.Load().stalled) })
 )
 
 func stalledWaits(limit time.Duration) []core.Observation {
@@ -34,6 +32,7 @@ func stalledWaits(limit time.Duration) []core.Observation {
 
 // stallWatch looks at the waits four times within the limit, which is also what gives them their age.
 type stallWatch struct {
+	clock  *progressClock
 	limit  time.Duration
 	looked time.Time
 }
@@ -42,21 +41,22 @@ func (w *stallWatch) tick() {
 	if w.limit == 0 || time.Since(w.looked) < w.limit/4 {
 		return
 	}
+	w.looked = time.Now()
 	// A rank that has only just been resumed has not been waiting.
-	if w.looked = time.Now(); len(stalledWaits(w.limit)) > 0 && awake() >= w.limit {
+	if len(stalledWaits(w.limit)) > 0 && w.clock.awake() >= w.limit {
 		stallNotice.Tell(true)
 	}
 }
 
-func answerOnStalls(_ int, q stallQuestion) (s hang.Snapshot) {
-	cost := costOf(func() { s = describeStalls(q); seal(&s) })
+func (w *Watchdog) answerOnStalls(q stallQuestion) (s hang.Snapshot) {
+	cost := costOf(func() { s = w.describeStalls(q); seal(&s) })
 	s.Cost = cost
 	return s
 }
 
 // describeStalls leaves out the waits that may be a listener's, or that the rank may yet end by itself.
-func describeStalls(q stallQuestion) hang.Snapshot {
-	s, rank, waits := hang.Snapshot{Quiet: quiet()}, whoami.Rank(), stalledWaits(q.Limit)
+func (w *Watchdog) describeStalls(q stallQuestion) hang.Snapshot {
+	s, rank, waits := hang.Snapshot{Quiet: w.clock.quiet()}, whoami.Rank(), stalledWaits(q.Limit)
 	for _, position := range core.Positions() {
 		s.AddPosition(rank, position)
 	}
@@ -68,7 +68,7 @@ func describeStalls(q stallQuestion) hang.Snapshot {
 	}
 	var goroutines []*goroutine
 	if q.Stacks {
-		goroutines = parseGoroutines(event.Goroutines())
+		goroutines = parseGoroutines(traceback.Goroutines())
 	}
 	inForeignCalls := matchForeignCalls(waits, goroutines)
 	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
@@ -93,24 +93,24 @@ func describeStalls(q stallQuestion) hang.Snapshot {
 	return s
 }
 
-func (j *hangReporter) examineStalls() {
-	if time.Since(j.stallsSurveyed) < j.Report/2 || !j.stallsRest.isOver() {
+func (r *hangReporter) examineStalls() {
+	if time.Since(r.stallsSurveyed) < r.Report/2 || !r.stallsRest.isOver() {
 		return
 	}
-	j.stallsSurveyed = time.Now()
-	var e surveyResult
+	r.stallsSurveyed = time.Now()
+	var result surveyResult
 	for _, stacks := range []bool{false, true} {
-		s, _ := stallSurvey.Ask(stallQuestion{stacks, j.Report})
-		e.Snapshot = s
-		j.stallsRest.take(s.Cost + costOf(func() { e.Cycle = hang.Analyze(s, j.Size).Cycle }))
-		if e.Cycle == nil && !stacks {
-			j.stalledCycle = nil
+		s, _ := stallSurvey.Ask(stallQuestion{stacks, r.Report})
+		result.Snapshot = s
+		r.stallsRest.take(s.Cost + costOf(func() { result.Cycle = hang.Analyze(s, r.Size).Cycle }))
+		if result.Cycle == nil && !stacks {
+			r.stalledCycle = nil
 		}
 		// Once all ranks are quiet, the report on the whole job is due.
-		if e.Cycle == nil || e.Quiet >= j.Report/2 || slices.Equal(e.Cycle, j.stalledCycle) {
+		if result.Cycle == nil || result.Quiet >= r.Report/2 || slices.Equal(result.Cycle, r.stalledCycle) {
 			return
 		}
 	}
-	j.stalledCycle = e.Cycle
-	fmt.Fprint(os.Stderr, e.report(fmt.Sprintf("some ranks have waited for each other for %v or more, while the job goes on", j.Report)))
+	r.stalledCycle = result.Cycle
+	fmt.Fprint(os.Stderr, r.report(result, fmt.Sprintf("some ranks have waited for each other for %v or more, while the job goes on", r.Report)))
 }

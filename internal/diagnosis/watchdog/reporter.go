@@ -9,7 +9,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
@@ -47,98 +46,100 @@ type surveyResult struct {
 	silent hang.Ranks
 }
 
-func (j *hangReporter) gather(d detail) surveyResult {
+func (r *hangReporter) gather(d detail) surveyResult {
 	s, silent := survey.Ask(d)
-	s.Dead = len(event.Dead())
+	s.Dead = len(r.Events.Dead())
 	var finding hang.Finding
 	if d != quietOnly {
-		s.Cost += costOf(func() { finding = j.analyze(s) })
+		s.Cost += costOf(func() { finding = r.analyze(s) })
 	}
 	return surveyResult{s, finding, hang.RanksOf(silent...)}
 }
 
-func (j *hangReporter) analyze(s hang.Snapshot) hang.Finding {
-	finding := hang.Analyze(s, j.Size)
-	if j.Strict && finding.Proof == "" {
-		finding.Proof = hang.Deadlock(s, j.Size, finding)
+func (r *hangReporter) analyze(s hang.Snapshot) hang.Finding {
+	finding := hang.Analyze(s, r.Size)
+	if r.Strict && finding.Proof == "" {
+		finding.Proof = hang.Deadlock(s, r.Size, finding)
 	}
-	if j.Strict && finding.Proof != "" && hang.HasStandardSend(s) {
+	if r.Strict && finding.Proof != "" && hang.HasStandardSend(s) {
 		finding.Proof += "; if it ends without check=strict, the program relies on buffering"
 	}
 	return finding
 }
 
-func (e surveyResult) report(headline string) string {
-	found := hang.NewReport(headline, e.Snapshot, e.Finding, e.silent)
-	found.Dead, found.Time = hang.RanksOf(event.Dead()...), report.Now()
+func (r *hangReporter) report(result surveyResult, headline string) string {
+	found := hang.NewReport(headline, result.Snapshot, result.Finding, result.silent)
+	found.Dead, found.Time = hang.RanksOf(r.Events.Dead()...), report.Now()
 	found.Foreign = hang.RanksIn(peerlist.Foreign())
 	reportfile.Save("hang", found)
 	return found.String()
 }
 
-func (j *hangReporter) timedOut(e surveyResult) bool { return j.Timeout > 0 && e.Quiet >= j.Timeout }
+func (r *hangReporter) timedOut(result surveyResult) bool {
+	return r.Timeout > 0 && result.Quiet >= r.Timeout
+}
 
 // reportDue allows one report for each stretch without progress.
-func (j *hangReporter) reportDue(e surveyResult) bool {
-	return j.Report > 0 && e.Quiet >= j.Report && time.Since(j.reported) > e.Quiet-j.Report/2
+func (r *hangReporter) reportDue(result surveyResult) bool {
+	return r.Report > 0 && result.Quiet >= r.Report && time.Since(r.reported) > result.Quiet-r.Report/2
 }
 
 // confirm tells whether a proof from the stacks has stood for long enough. The ranks
 // answer at different moments, so a new one may rest on a message that is on its way.
-func (j *hangReporter) confirm(proof string) bool {
-	stood := proof != "" && (proof == j.proof || proof == j.unconfirmed)
-	j.unconfirmed = proof
+func (r *hangReporter) confirm(proof string) bool {
+	stood := proof != "" && (proof == r.proof || proof == r.unconfirmed)
+	r.unconfirmed = proof
 	return stood
 }
 
 // look makes the survey without stacks, and tells whether a proof has stood for long enough to ask for them.
-func (j *hangReporter) look() (e surveyResult, proofDue bool) {
-	mayConfirm := time.Since(j.refuted) >= refutedFor && j.stacksRest.isOver()
-	if !j.waitsRest.isOver() && (j.proof == "" || !mayConfirm) {
-		return j.gather(quietOnly), false
+func (r *hangReporter) look() (result surveyResult, proofDue bool) {
+	mayConfirm := time.Since(r.refuted) >= refutedFor && r.stacksRest.isOver()
+	if !r.waitsRest.isOver() && (r.proof == "" || !mayConfirm) {
+		return r.gather(quietOnly), false
 	}
-	e = j.gather(withWaits)
-	j.Log.Debug("watchdog surveys the waits", "cost", e.Cost)
-	j.waitsRest.take(e.Cost)
-	if e.Proof != j.proof {
-		j.proof, j.proven = e.Proof, time.Now()
+	result = r.gather(withWaits)
+	r.Log.Debug("watchdog surveys the waits", "cost", result.Cost)
+	r.waitsRest.take(result.Cost)
+	if result.Proof != r.proof {
+		r.proof, r.proven = result.Proof, time.Now()
 	}
-	return e, j.proof != "" && time.Since(j.proven) >= proofStands && mayConfirm
+	return result, r.proof != "" && time.Since(r.proven) >= proofStands && mayConfirm
 }
 
-func (j *hangReporter) examine() {
-	e, proofDue := j.look()
-	reportDue := j.reportDue(e) && (j.stacksRest.isOver() || e.Quiet >= slowFactor*j.Report)
-	if !proofDue && !j.timedOut(e) && !reportDue {
+func (r *hangReporter) examine() {
+	result, proofDue := r.look()
+	reportDue := r.reportDue(result) && (r.stacksRest.isOver() || result.Quiet >= slowFactor*r.Report)
+	if !proofDue && !r.timedOut(result) && !reportDue {
 		return
 	}
 
-	e = j.gather(withStacks)
-	j.stacksRest.take(e.Cost)
-	confirmed := proofDue && j.confirm(e.Proof)
-	headline := fmt.Sprint("no rank has made progress for ", rounded(e.Quiet))
+	result = r.gather(withStacks)
+	r.stacksRest.take(result.Cost)
+	confirmed := proofDue && r.confirm(result.Proof)
+	headline := fmt.Sprint("no rank has made progress for ", rounded(result.Quiet))
 	switch {
 	case confirmed:
-		ending.AbortTogether(exit.Hang, e.report("the job can never end: "+e.Proof), "the proven hang")
-	case j.timedOut(e):
-		e.Proof = ""
-		ending.AbortTogether(exit.Hang, e.report(headline), "hang_timeout")
-	case j.reportDue(e) && (!e.Slow || e.Quiet >= slowFactor*j.Report):
-		e.Proof, j.reported = "", time.Now()
-		fmt.Fprint(os.Stderr, e.report(headline))
+		ending.AbortTogether(exit.Hang, r.report(result, "the job can never end: "+result.Proof), "the proven hang")
+	case r.timedOut(result):
+		result.Proof = ""
+		ending.AbortTogether(exit.Hang, r.report(result, headline), "hang_timeout")
+	case r.reportDue(result) && (!result.Slow || result.Quiet >= slowFactor*r.Report):
+		result.Proof, r.reported = "", time.Now()
+		fmt.Fprint(os.Stderr, r.report(result, headline))
 	}
 	if proofDue {
-		j.refuted = time.Now()
+		r.refuted = time.Now()
 	}
 }
 
-func (j *hangReporter) reportOnDemand() {
-	if time.Since(j.demanded) < requestWindow {
+func (r *hangReporter) reportOnDemand() {
+	if time.Since(r.demanded) < requestWindow {
 		return
 	}
-	e := j.gather(withStacks)
-	e.Proof, e.Slow, j.demanded = "", false, time.Now()
-	fmt.Fprint(os.Stderr, e.report(fmt.Sprintf("status of the job, on SIGUSR1; the last progress was %v ago", rounded(e.Quiet))))
+	result := r.gather(withStacks)
+	result.Proof, result.Slow, r.demanded = "", false, time.Now()
+	fmt.Fprint(os.Stderr, r.report(result, fmt.Sprintf("status of the job, on SIGUSR1; the last progress was %v ago", rounded(result.Quiet))))
 }
 
 func rounded(d time.Duration) time.Duration {

@@ -41,9 +41,10 @@ func TestLimits(t *testing.T) {
 
 func TestClockLeavesOutASuspension(t *testing.T) {
 	call.Progressed()
+	var clock progressClock
 	clock.read = time.Now().Add(-time.Hour)
 	clock.progressed = clock.read.Add(-time.Minute)
-	assert.Equal(t, time.Minute, quiet().Round(time.Minute))
+	assert.Equal(t, time.Minute, clock.quiet().Round(time.Minute))
 	call.NoteProgress()
-	assert.Zero(t, quiet())
+	assert.Zero(t, clock.quiet())
 }

@@ -11,13 +11,12 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
-func describeRank(stacks bool) (s hang.Snapshot) {
+func (w *Watchdog) describeRank(stacks bool) (s hang.Snapshot) {
 	defer seal(&s)
 	rank := whoami.Rank()
 	for _, position := range core.Positions() {
@@ -27,9 +26,9 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 	for _, o := range core.InFlight() {
 		s.Add(rank, o.Activity, o.Peer, nil)
 	}
-	if finishing.Load() && len(seen) == 0 && !event.Dispatching() {
+	if w.finishing.Load() && len(seen) == 0 && !w.Events.Dispatching() {
 		// Only MPI_Finalize itself forbids a thread in C any further call.
-		if !ownerFinishes.Load() && core.MayActInC() {
+		if !w.ownerFinishes.Load() && core.MayActInC() {
 			s.Add(rank, hang.Activity{Kind: hang.Busy, Op: "in Finalize, beside a thread in C"}, hang.Any, nil)
 			return s
 		}
@@ -39,7 +38,7 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 
 	var goroutines []*goroutine
 	if stacks {
-		goroutines = parseGoroutines(event.Goroutines())
+		goroutines = parseGoroutines(traceback.Goroutines())
 		for i := range seen {
 			seen[i].Note = seen[i].Mismatch()
 		}
@@ -102,7 +101,7 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 }
 
 // Alone tells whether the calling goroutine is the only one of the program's that can act.
-func Alone() bool { return count(parseGoroutines(event.Goroutines()), (*goroutine).canAct) <= 1 }
+func Alone() bool { return count(parseGoroutines(traceback.Goroutines()), (*goroutine).canAct) <= 1 }
 
 func count(goroutines []*goroutine, wanted func(*goroutine) bool) (n int) {
 	for _, g := range goroutines {
@@ -154,7 +153,7 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 // It takes no lock, since one of them may be stuck there.
 func CallsInLibrary() string {
 	var lines strings.Builder
-	for _, g := range parseGoroutines(event.Goroutines()) {
+	for _, g := range parseGoroutines(traceback.Goroutines()) {
 		if ours := strings.Fields(g.ours); g.inLibrary() {
 			fmt.Fprintf(&lines, "    %s  %s  %s\n", strings.TrimSuffix(path.Base(ours[len(ours)-1]), "[...]"), g.frame.Function, g.frame.Place)
 		} else if g.inForeignCode() {

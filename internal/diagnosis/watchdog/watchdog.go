@@ -20,8 +20,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
-	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 const (
@@ -35,13 +35,16 @@ const (
 	suspension = 3 * longestTick
 )
 
-// Config is what Start needs. A limit of zero is off.
+// Config is what a watchdog needs. A limit of zero is off.
 type Config struct {
 	Size            int
 	Report, Timeout time.Duration
 	// Strict makes any deadlock a proof.
 	Strict bool
 	Log    *slog.Logger
+	Events *event.Job
+	// Auditor has comparisons that were left for later, which the watchdog takes up at each tick.
+	Auditor *audit.Auditor
 }
 
 // limit returns the shortest time without progress that calls for anything.
@@ -60,14 +63,32 @@ const (
 )
 
 var (
-	survey         = peer.NewSurvey("survey", false, answer, hang.Merge)
-	suspicions     = peer.NewNotice("suspicion", false, func(bool) { offer(suspected) })
-	reportRequests = peer.NewNotice("demand", false, func(bool) { offer(demanded) })
-
-	suspected, demanded      = make(chan struct{}, 1), make(chan struct{}, 1)
-	finishing, ownerFinishes atomic.Bool
+	survey         = peer.NewSurvey("survey", false, func(origin int, d detail) hang.Snapshot { return current.Load().answer(origin, d) }, hang.Merge)
+	suspicions     = peer.NewNotice("suspicion", false, func(bool) { offer(current.Load().suspected) })
+	reportRequests = peer.NewNotice("demand", false, func(bool) { offer(current.Load().demanded) })
 )
 
+// Watchdog is one job's watch for hangs. Even one that is never started can describe this rank.
+type Watchdog struct {
+	Config
+	clock progressClock
+	// Each of these holds at most one request to the reporter: to examine the whole job, to look for a cycle among some ranks, or to print the status.
+	suspected, stalled, demanded chan struct{}
+	// finishing says that the rank has reached Finalize, and ownerFinishes that foreign code has called MPI_Finalize.
+	finishing, ownerFinishes atomic.Bool
+}
+
+// current is how the poller's surveys and notices reach the job's watchdog.
+var current atomic.Pointer[Watchdog]
+
+// New makes the job's watchdog. It must come before the poller starts, since other ranks may ask at once.
+func New(config Config) *Watchdog {
+	w := &Watchdog{Config: config, suspected: make(chan struct{}, 1), stalled: make(chan struct{}, 1), demanded: make(chan struct{}, 1)}
+	current.Store(w)
+	return w
+}
+
+// offer leaves a request, unless one is waiting already.
 func offer(to chan<- struct{}) {
 	select {
 	case to <- struct{}{}:
@@ -75,48 +96,15 @@ func offer(to chan<- struct{}) {
 	}
 }
 
-var clock struct {
-	sync.Mutex
-	progressed, read, resumed time.Time
-	// asked is the time of the last survey, and asker its origin.
-	asked time.Time
-	asker int
-}
-
-// quiet returns the time since this rank made progress, less any for which it was suspended.
-func quiet() time.Duration {
-	clock.Lock()
-	defer clock.Unlock()
-	now := time.Now()
-	if now.Sub(clock.read) > suspension {
-		clock.resumed = now
-	}
-	if call.Progressed() || clock.progressed.IsZero() {
-		clock.progressed = now
-	} else if gap := now.Sub(clock.read); gap > suspension {
-		clock.progressed = clock.progressed.Add(gap)
-	}
-	clock.read = now
-	return now.Sub(clock.progressed)
-}
-
-// awake returns the time since this rank was last suspended.
-func awake() time.Duration {
-	clock.Lock()
-	defer clock.Unlock()
-	return time.Since(clock.resumed)
-}
-
-func answer(origin int, d detail) hang.Snapshot {
-	clock.Lock()
-	clock.asked, clock.asker = time.Now(), origin
-	clock.Unlock()
-	if elapsed := quiet(); d == quietOnly || d == withWaits && elapsed < stuckAfter {
+func (w *Watchdog) answer(origin int, d detail) hang.Snapshot {
+	w.clock.noteSurvey(origin)
+	elapsed := w.clock.quiet()
+	if d == quietOnly || d == withWaits && elapsed < stuckAfter {
 		return hang.Snapshot{Quiet: elapsed}
 	}
 	var s hang.Snapshot
-	cost := costOf(func() { s = describeRank(d == withStacks) })
-	s.Cost, s.Quiet = cost, quiet() // A call may have ended meanwhile.
+	cost := costOf(func() { s = w.describeRank(d == withStacks) })
+	s.Cost, s.Quiet = cost, w.clock.quiet() // A call may have ended meanwhile.
 	firmAfter := stuckAfter
 	if d == withStacks {
 		firmAfter += proofStands // The surveys may be far apart, so they cannot tell that a wait has lasted from one to the next.
@@ -128,29 +116,29 @@ func answer(origin int, d detail) hang.Snapshot {
 }
 
 // Start watches the job until stop is called.
-func Start(config Config) (stop func()) {
-	quiet()
-	call.ExpectProgressWithin(config.limit())
-	j := &hangReporter{Config: config}
+func (w *Watchdog) Start(poller *peer.Poller) (stop func()) {
+	w.clock.quiet()
+	call.ExpectProgressWithin(w.limit())
+	reporter := &hangReporter{Config: w.Config}
 	done := make(chan struct{})
 	var running sync.WaitGroup
-	own := suspicion{Config: config}
-	stalls := stallWatch{limit: config.Report}
+	own := suspicion{Watchdog: w, poller: poller}
+	stalls := stallWatch{clock: &w.clock, limit: w.Report}
 	// The reporter can be long at a survey, and the clock must be read meanwhile.
-	stopTicks := peer.Every(min(max(config.limit()/10, 10*time.Millisecond), longestTick), func() {
-		audit.Review()
+	stopTicks := peer.Every(min(max(w.limit()/10, 10*time.Millisecond), longestTick), func() {
+		w.Auditor.Review()
 		own.tick()
 		stalls.tick()
 	})
 	running.Go(func() {
 		for {
 			select {
-			case <-suspected:
-				j.examine()
-			case <-stalled:
-				j.examineStalls()
-			case <-demanded:
-				j.reportOnDemand()
+			case <-w.suspected:
+				reporter.examine()
+			case <-w.stalled:
+				reporter.examineStalls()
+			case <-w.demanded:
+				reporter.reportOnDemand()
 			case <-done:
 				return
 			}
@@ -160,63 +148,16 @@ func Start(config Config) (stop func()) {
 }
 
 // Finish records that this rank has reached Finalize. ByOwner says that foreign code has called MPI_Finalize.
-func Finish(byOwner bool) {
+func (w *Watchdog) Finish(byOwner bool) {
 	call.NoteProgress()
-	ownerFinishes.Store(byOwner)
-	finishing.Store(true)
-}
-
-// suspicion is what a rank knows of its own reasons for a survey.
-type suspicion struct {
-	Config
-	told time.Time
-	// waits and closes say what the rank did at the last look.
-	waits, closes bool
-	lookRest      rest
-}
-
-func (c *suspicion) look() {
-	waits := core.Observe()
-	c.waits, c.closes = len(waits) > 0, slices.ContainsFunc(waits, func(o core.Observation) bool { return o.Closing })
-}
-
-// tick asks for a survey if this rank has reason to, and nobody has just made one.
-func (c *suspicion) tick() {
-	elapsed := quiet()
-	if elapsed < stuckAfter {
-		c.waits, c.closes = false, false
-	} else if c.lookRest.isOver() {
-		// The waits of a quiet rank seldom change, and even a cheap look wakes Go's monitor thread.
-		const leastCost = 2 * time.Millisecond
-		c.lookRest.take(max(costOf(c.look), leastCost))
-	}
-	if c.waits || elapsed >= c.limit() {
-		peer.PollNow() // A long poll_interval must not delay the result.
-	}
-	cadence := min(max(c.limit()/4, 250*time.Millisecond), 5*time.Second)
-	switch {
-	case elapsed >= stuckAfter && (finishing.Load() || c.closes || c.Strict && c.waits):
-		cadence = min(cadence, max(proofInterval, elapsed/backOff))
-	case elapsed < c.limit():
-		return
-	}
-	clock.Lock()
-	since, asker := time.Since(clock.asked), clock.asker
-	clock.Unlock()
-	// Where the last reporter has the same reason, its own timer comes first.
-	if asker != whoami.Rank() && !finishing.Load() {
-		cadence += 2 * longestTick
-	}
-	if since >= cadence && time.Since(c.told) >= cadence {
-		c.told = time.Now()
-		suspicions.Tell(true)
-	}
+	w.ownerFinishes.Store(byOwner)
+	w.finishing.Store(true)
 }
 
 // Status prints one line on this rank, and asks for a report on the whole job.
-func Status() {
+func (w *Watchdog) Status() {
 	var doing []string
-	for _, line := range hang.NewReport("", hang.Merge([]hang.Snapshot{describeRank(true)}), hang.Finding{}, nil).Lines {
+	for _, line := range hang.NewReport("", hang.Merge([]hang.Snapshot{w.describeRank(true)}), hang.Finding{}, nil).Lines {
 		doing = append(doing, strings.TrimSpace(line.Doing+" "+line.Place))
 	}
 	text := "status: " + strings.Join(doing[:min(len(doing), 4)], "; ")

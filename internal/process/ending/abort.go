@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,29 +34,20 @@ type AbortFuncs struct {
 	SayAtExit func(line string)
 }
 
-var (
-	abortFuncs atomic.Pointer[AbortFuncs]
-	reportLock sync.Mutex
-)
-
-func init() { abortFuncs.Store(&AbortFuncs{}) }
-
 // A EndHook records how this rank ends. It is told each termination, and whether that ends the rank alone.
 type EndHook func(v Termination, alone bool)
 
-var endHook atomic.Pointer[EndHook]
-
 // SetEndHook makes w this rank's end hook.
-func SetEndHook(w EndHook) { endHook.Store(&w) }
+func SetEndHook(w EndHook) { rank.endHook.Store(&w) }
 
 func (v Termination) callEndHook(alone bool) {
-	if w := endHook.Load(); w != nil {
+	if w := rank.endHook.Load(); w != nil {
 		(*w)(v, alone)
 	}
 }
 
 // SetAbortFuncs gives aborts their means.
-func SetAbortFuncs(m AbortFuncs) { abortFuncs.Store(&m) }
+func SetAbortFuncs(m AbortFuncs) { rank.abortFuncs.Store(&m) }
 
 // Abort prints text, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.
@@ -74,12 +63,12 @@ func (v Termination) Abort() {
 	becomeAborting()
 	v.callEndHook(false)
 	isHeld := v.mayBeOneOfMany()
-	if isHeld && held.CompareAndSwap(nil, &v) {
+	if isHeld && rank.held.CompareAndSwap(nil, &v) {
 		v.leaveWithSentinel()
 	}
 	if isHeld || v.Shared {
 		wait := turnOf(whoami.Rank())
-		if relay := abortFuncs.Load().Relay; relay != nil && relay(v) {
+		if relay := rank.abortFuncs.Load().Relay; relay != nil && relay(v) {
 			wait += deadline.Relay
 		}
 		time.Sleep(wait)
@@ -103,9 +92,9 @@ func (v Termination) ReportAndAbort() {
 		v.Report = ""
 	}
 	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
-	if endJob := abortFuncs.Load().EndJob; endJob != nil {
+	if endJob := rank.abortFuncs.Load().EndJob; endJob != nil {
 		drainOutput()
-		if endHook.Load() != nil {
+		if rank.endHook.Load() != nil {
 			time.Sleep(deadline.News) // The other ranks' heartbeats then show that they did not die before this report.
 		}
 		time.AfterFunc(deadline.Abort, func() { os.Exit(status) })
@@ -136,7 +125,7 @@ func Warn(text string) {
 
 // claimReport returns to its first caller only.
 func claimReport() {
-	reportLock.Lock()
+	rank.reportLock.Lock()
 	rank.Lock()
 	defer rank.Unlock()
 	rank.reporting = true

@@ -2,7 +2,6 @@ package ending
 
 import (
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
@@ -12,21 +11,19 @@ import (
 // no more ranks, each gives its own at once. In a larger one, they leave that to one rank.
 const MostReports = 8
 
-var held atomic.Pointer[Termination]
-
 // Held returns the failure of its own that this rank has left to another to report, or nil.
-func Held() *Termination { return held.Load() }
+func Held() *Termination { return rank.held.Load() }
 
 // mayBeOneOfMany tells whether a rank's own termination is held back. After a crash, the report is out and the library may be stuck.
 func (v Termination) mayBeOneOfMany() bool {
-	return !v.Shared && v.Report != "" && whoami.Size() > MostReports && abortFuncs.Load().EndJob != nil
+	return !v.Shared && v.Report != "" && whoami.Size() > MostReports && rank.abortFuncs.Load().EndJob != nil
 }
 
 // leaveWithSentinel has the report's first line said if the program exits before the rest is out.
 func (v Termination) leaveWithSentinel() {
 	const room = 900
 	line, _, _ := strings.Cut(v.Report, "\n")
-	if sayAtExit := abortFuncs.Load().SayAtExit; sayAtExit != nil {
+	if sayAtExit := rank.abortFuncs.Load().SayAtExit; sayAtExit != nil {
 		sayAtExit(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
 	}
 }

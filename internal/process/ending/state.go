@@ -7,6 +7,7 @@ package ending
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,7 +23,10 @@ const (
 	Ended                  // Finalize has returned
 )
 
+// rank is all that the package knows. It belongs to the process and not to the job,
+// since a rank can fail before Init, inside it, and after Finalize.
 var rank struct {
+	// The lock guards the fields down to closeGate.
 	sync.Mutex
 	state State
 	// postponed is why the rank is Aborting, if the abort has yet to come.
@@ -32,6 +36,35 @@ var rank struct {
 	// unwindingUntil is how long a function may yet return the first cause.
 	unwindingUntil time.Time
 	closeGate      func()
+
+	abortFuncs atomic.Pointer[AbortFuncs]
+	endHook    atomic.Pointer[EndHook]
+	// reportLock is taken by the goroutine that gives the last report, and is never released.
+	reportLock sync.Mutex
+	// held is the rank's own failure, if it has left that to another rank to report.
+	held atomic.Pointer[Termination]
+	// printed is the report that has been printed ahead of the abort.
+	printed atomic.Pointer[string]
+
+	// cleanupWaits counts the cleanups that wait for other ranks. Closing givenUp ends them all.
+	cleanupWaits atomic.Int32
+	givenUp      chan struct{}
+	giveUp       sync.Once
+	// deferredFinalizes counts the deferred calls of Finalize that wait for other ranks. A value on released ends one.
+	deferredFinalizes atomic.Int32
+	released          chan Termination
+
+	teardown struct {
+		sync.Mutex
+		work [stages]func()
+	}
+	// hookThreads holds the IDs of the threads that are inside RunAsHook.
+	hookThreads sync.Map
+}
+
+func init() {
+	rank.abortFuncs.Store(&AbortFuncs{})
+	rank.givenUp, rank.released = make(chan struct{}), make(chan Termination, 1)
 }
 
 // Current returns the rank's state.

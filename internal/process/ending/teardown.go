@@ -1,9 +1,6 @@
 package ending
 
-import (
-	"runtime"
-	"sync"
-)
+import "runtime"
 
 // Stage is one step of the teardown.
 type Stage int
@@ -28,16 +25,11 @@ const (
 	stages
 )
 
-var teardown struct {
-	sync.Mutex
-	work [stages]func()
-}
-
 // At gives a stage its work. Nil leaves the stage out.
 func At(stage Stage, work func()) {
-	teardown.Lock()
-	defer teardown.Unlock()
-	teardown.work[stage] = work
+	rank.teardown.Lock()
+	defer rank.teardown.Unlock()
+	rank.teardown.work[stage] = work
 }
 
 // TearDown runs the stages that are left.
@@ -46,26 +38,23 @@ func TearDown() { TearDownThrough(stages - 1) }
 // TearDownThrough runs the stages that are left, up to last. It stops for good if the rank is Aborting.
 func TearDownThrough(last Stage) {
 	for stage := range last + 1 {
-		teardown.Lock()
-		work := teardown.work[stage]
-		teardown.work[stage] = nil
-		teardown.Unlock()
+		rank.teardown.Lock()
+		work := rank.teardown.work[stage]
+		rank.teardown.work[stage] = nil
+		rank.teardown.Unlock()
 		if CompleteAbort(); work != nil {
 			work()
 		}
 	}
 }
 
-// hookThreads holds the threads that run code for which Finalize waits.
-var hookThreads sync.Map
-
 // RunAsHook runs fn, for which Finalize waits: a hook, or event handlers.
 func RunAsHook(fn func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	thread := threadID()
-	hookThreads.Store(thread, true)
-	defer hookThreads.Delete(thread)
+	rank.hookThreads.Store(thread, true)
+	defer rank.hookThreads.Delete(thread)
 	fn()
 }
 
@@ -73,6 +62,6 @@ func RunAsHook(fn func()) {
 func InHook() bool {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, inside := hookThreads.Load(threadID())
+	_, inside := rank.hookThreads.Load(threadID())
 	return inside
 }

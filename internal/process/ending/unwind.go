@@ -3,8 +3,6 @@ package ending
 import (
 	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
@@ -32,10 +30,8 @@ func MarkSecondary(cause error, inCleanup bool) error { return &SecondaryError{c
 
 func (a *SecondaryError) Unwrap() error { return a.error }
 
-var printed atomic.Pointer[string]
-
 func printedEarly() string {
-	if text := printed.Load(); text != nil {
+	if text := rank.printed.Load(); text != nil {
 		return *text
 	}
 	return ""
@@ -74,7 +70,7 @@ func PrintPostponed() bool {
 
 // PrintEarly prints the report ahead of the abort, which then does not repeat it. Only the first call prints.
 func (v Termination) PrintEarly() {
-	if printed.CompareAndSwap(nil, &v.Report) {
+	if rank.printed.CompareAndSwap(nil, &v.Report) {
 		fmt.Fprint(os.Stderr, v.Report)
 	}
 }
@@ -116,23 +112,17 @@ func MayReportOwnCause() bool {
 	return rank.reporting || Held() != nil || time.Now().Before(rank.unwindingUntil)
 }
 
-var (
-	cleanupWaits atomic.Int32
-	givenUp      = make(chan struct{})
-	giveUp       = sync.OnceFunc(func() { close(givenUp) })
-)
-
 // WaitInCleanup records a wait that may hold up a first cause, until done is
 // called. The wait must end when the channel closes; the rank is Aborting then.
 func WaitInCleanup() (inVain <-chan struct{}, done func()) {
-	cleanupWaits.Add(1)
-	return givenUp, func() { cleanupWaits.Add(-1) }
+	rank.cleanupWaits.Add(1)
+	return rank.givenUp, func() { rank.cleanupWaits.Add(-1) }
 }
 
 // EndCleanupWaits postpones v on a rank that has such waits, and ends them.
 func (v Termination) EndCleanupWaits() {
-	if cleanupWaits.Load() > 0 {
+	if rank.cleanupWaits.Load() > 0 {
 		v.Postpone()
-		giveUp()
+		rank.giveUp.Do(func() { close(rank.givenUp) })
 	}
 }

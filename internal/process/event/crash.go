@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -15,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/reportfile"
+	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
@@ -67,7 +67,7 @@ func reportCrash(sig syscall.Signal, frames []native.CFrame) {
 	for _, frame := range frames {
 		fmt.Fprintf(&text, "    C: %s  %s+%#x\n", functionOf(frame, symbols), filepath.Base(frame.File), frame.Offset)
 	}
-	fmt.Fprintf(&text, "\n%s\n", Goroutines())
+	fmt.Fprintf(&text, "\n%s\n", traceback.Goroutines())
 	fmt.Fprint(os.Stderr, text.String())
 	reportfile.Save("crash", map[string]string{"text": text.String(), "time": report.Now(), "host": report.Host()})
 	native.RunEarlierHandler()
@@ -76,7 +76,7 @@ func reportCrash(sig syscall.Signal, frames []native.CFrame) {
 
 // Crash prints text. It aborts the job, or inside a recovery ends this rank alone.
 func Crash(cause exit.Cause, text, actor string) {
-	if recovering() {
+	if current.Load().recovering() {
 		ending.Die(cause, text, actor, launcher.Die)
 	}
 	ending.Abort(cause, text, actor)
@@ -109,14 +109,4 @@ func functionOf(frame native.CFrame, cache map[string][]elf.Symbol) string {
 		}
 	}
 	return "?"
-}
-
-// Goroutines returns the stack of every goroutine, as a panic prints it.
-func Goroutines() string {
-	for size := 1 << 16; ; size *= 4 {
-		buf := make([]byte, size)
-		if n := runtime.Stack(buf, true); n < size {
-			return string(buf[:n])
-		}
-	}
 }

@@ -21,11 +21,13 @@ const (
 
 // Recovery is a ulfm.Run in progress.
 type Recovery struct {
+	job     *Job
 	members []int32
 	died    func(Event)
 }
 
-var deaths = struct {
+// deathRecord is what this rank knows of dead ranks, by their world ranks.
+type deathRecord struct {
 	sync.Mutex
 	recoveries map[*Recovery]bool
 	// known holds the deaths that have been raised as events, with the handlers' answer.
@@ -33,97 +35,104 @@ var deaths = struct {
 	forgiven map[int]bool
 	// inGroups says that a recovery has held only a part of the world.
 	inGroups bool
-}{recoveries: map[*Recovery]bool{}, known: map[int]deathStatus{}, forgiven: map[int]bool{}}
+}
 
 // BeginRecovery calls died for each death, before the handlers and without
 // waiting for them. Until End, the deaths of members do not end the job, and a crash ends this rank alone.
 func BeginRecovery(members []int32, died func(Event)) *Recovery {
-	r := &Recovery{members, died}
+	j := current.Load()
+	r := &Recovery{j, members, died}
 	_, size, _ := native.KindComm.Place(native.World())
-	deaths.Lock()
-	defer deaths.Unlock()
-	deaths.recoveries[r], deaths.inGroups = true, deaths.inGroups || len(members) < size
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	j.deaths.recoveries[r], j.deaths.inGroups = true, j.deaths.inGroups || len(members) < size
 	native.DieAlone(true)
 	return r
 }
 
 // End ends the recovery.
 func (r *Recovery) End() {
-	deaths.Lock()
-	defer deaths.Unlock()
-	delete(deaths.recoveries, r)
-	native.DieAlone(len(deaths.recoveries) > 0)
+	j := r.job
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	delete(j.deaths.recoveries, r)
+	native.DieAlone(len(j.deaths.recoveries) > 0)
 }
 
-func recovering() bool {
-	deaths.Lock()
-	defer deaths.Unlock()
-	return len(deaths.recoveries) > 0
+func (j *Job) recovering() bool {
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	return len(j.deaths.recoveries) > 0
 }
 
 // Forgive lets the job end well without these world ranks, even if the news of their death is yet to come.
-func Forgive(ranks ...int) {
-	deaths.Lock()
-	defer deaths.Unlock()
+func Forgive(ranks ...int) { current.Load().forgive(ranks...) }
+
+func (j *Job) forgive(ranks ...int) {
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
 	for _, rank := range ranks {
-		deaths.forgiven[rank] = true
+		j.deaths.forgiven[rank] = true
 	}
 }
 
 // Forgiven counts the deaths that are.
-func Forgiven() int {
-	deaths.Lock()
-	defer deaths.Unlock()
-	return len(deaths.forgiven)
+func (j *Job) Forgiven() int {
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	return len(j.deaths.forgiven)
 }
 
-func deathStatusOf(rank int) deathStatus {
-	deaths.Lock()
-	defer deaths.Unlock()
-	answer, known := deaths.known[rank]
+func (j *Job) deathStatusOf(rank int) deathStatus {
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	answer, known := j.deaths.known[rank]
 	holds := func(r *Recovery) bool { return slices.Contains(r.members, int32(rank)) }
 	switch {
-	case deaths.forgiven[rank]:
+	case j.deaths.forgiven[rank]:
 		return forgiven
-	case !known, slices.ContainsFunc(slices.Collect(maps.Keys(deaths.recoveries)), holds):
+	case !known, slices.ContainsFunc(slices.Collect(maps.Keys(j.deaths.recoveries)), holds):
 		return undecided
 	}
 	return answer
 }
 
 // Death raises the event for a dead world rank, once, and has the job decide whether it is forgiven.
-func Death(rank int) {
-	if announce(rank) {
-		startDeathChecks()
+func (j *Job) Death(rank int) {
+	if j.raiseDeath(rank) {
+		j.startDeathChecks()
 	}
 }
 
 // Dead lists the world ranks that are known to have died, in order.
-func Dead() []int {
-	deaths.Lock()
-	defer deaths.Unlock()
-	return slices.Sorted(maps.Keys(deaths.known))
+func Dead() []int { return current.Load().Dead() }
+
+// Dead is the function Dead for a caller that has the job.
+func (j *Job) Dead() []int {
+	j.deaths.Lock()
+	defer j.deaths.Unlock()
+	return slices.Sorted(maps.Keys(j.deaths.known))
 }
 
-func announce(rank int) (isNew bool) {
-	deaths.Lock()
-	if _, known := deaths.known[rank]; known {
-		deaths.Unlock()
+func (j *Job) raiseDeath(rank int) (isNew bool) {
+	j.deaths.Lock()
+	if _, known := j.deaths.known[rank]; known {
+		j.deaths.Unlock()
 		return false
 	}
-	deaths.known[rank] = undecided
-	recoveries := maps.Clone(deaths.recoveries)
-	deaths.Unlock()
+	j.deaths.known[rank] = undecided
+	recoveries := maps.Clone(j.deaths.recoveries)
+	j.deaths.Unlock()
 
 	err := &errhandler.Error{Class: errhandler.ErrProcFailed, Rank: rank, Err: fmt.Errorf("rank %d", rank)}
-	e := Event{Kind: Died, Source: rank, Err: err, handled: func() { Forgive(rank) }, unhandled: func() {
-		deaths.Lock()
-		defer deaths.Unlock()
-		deaths.known[rank] = unforgiven
+	e := Event{Kind: Died, Source: rank, Err: err, handled: func() { j.forgive(rank) }, unhandled: func() {
+		j.deaths.Lock()
+		defer j.deaths.Unlock()
+		j.deaths.known[rank] = unforgiven
 	}}
 	for r := range recoveries {
 		r.died(e)
 	}
-	raise(e)
+	j.raise(e)
 	return true
 }

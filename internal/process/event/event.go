@@ -58,25 +58,29 @@ type Config struct {
 
 type handler struct{ fn func(Event) Action }
 
-var chain struct {
+// process holds what a program uses without a job: it adds handlers before Init, and may ask about signals at any time.
+var process struct {
 	sync.Mutex
-	handlers []*handler // never changed in place
+	// handlers is the chain, with the newest first. The lock guards it, and it is never changed in place.
+	handlers    []*handler
+	interrupted atomic.Bool
 }
 
 // On puts fn at the head of the chain.
 func On(fn func(Event) Action) (remove func()) {
 	h := &handler{fn}
-	chain.Lock()
-	defer chain.Unlock()
-	chain.handlers = append([]*handler{h}, chain.handlers...)
+	process.Lock()
+	defer process.Unlock()
+	process.handlers = append([]*handler{h}, process.handlers...)
 	return func() {
-		chain.Lock()
-		defer chain.Unlock()
-		chain.handlers = slices.DeleteFunc(slices.Clone(chain.handlers), func(other *handler) bool { return other == h })
+		process.Lock()
+		defer process.Unlock()
+		process.handlers = slices.DeleteFunc(slices.Clone(process.handlers), func(other *handler) bool { return other == h })
 	}
 }
 
-var queue struct {
+// eventQueue holds the events that wait for the handlers.
+type eventQueue struct {
 	sync.Mutex
 	Config
 	// Signals and deaths go before notices, so that a flood cannot delay them.
@@ -85,36 +89,36 @@ var queue struct {
 }
 
 // Start makes events possible, and turns signals into them.
-func Start(config Config) (stop func()) {
-	queue.Lock()
-	defer queue.Unlock()
-	queue.Config = config
-	return watchSignals()
+func (j *Job) Start(config Config) (stop func()) {
+	j.queue.Lock()
+	defer j.queue.Unlock()
+	j.queue.Config = config
+	return j.watchSignals()
 }
 
 // raise queues events, and returns how many notices wait.
-func raise(events ...Event) int {
-	queue.Lock()
-	defer queue.Unlock()
+func (j *Job) raise(events ...Event) int {
+	j.queue.Lock()
+	defer j.queue.Unlock()
 	for _, e := range events {
 		switch {
 		case e.Kind == Notified:
-			queue.ordinary = append(queue.ordinary, e)
-		case e.Signal == nil || !slices.ContainsFunc(queue.urgent, func(other Event) bool { return other.Signal == e.Signal }):
-			queue.urgent = append(queue.urgent, e)
+			j.queue.ordinary = append(j.queue.ordinary, e)
+		case e.Signal == nil || !slices.ContainsFunc(j.queue.urgent, func(other Event) bool { return other.Signal == e.Signal }):
+			j.queue.urgent = append(j.queue.urgent, e)
 		}
-		if !queue.dispatching {
-			queue.dispatching = true
-			go ending.RunAsHook(dispatch)
+		if !j.queue.dispatching {
+			j.queue.dispatching = true
+			go ending.RunAsHook(j.dispatch)
 		}
 	}
-	return len(queue.ordinary)
+	return len(j.queue.ordinary)
 }
 
-func next() (Event, bool) {
-	queue.Lock()
-	defer queue.Unlock()
-	for _, events := range []*[]Event{&queue.urgent, &queue.ordinary} {
+func (j *Job) nextEvent() (Event, bool) {
+	j.queue.Lock()
+	defer j.queue.Unlock()
+	for _, events := range []*[]Event{&j.queue.urgent, &j.queue.ordinary} {
 		if len(*events) > 0 {
 			e := (*events)[0]
 			*events = (*events)[1:]
@@ -122,32 +126,32 @@ func next() (Event, bool) {
 		}
 		*events = nil
 	}
-	queue.dispatching = false
+	j.queue.dispatching = false
 	return Event{}, false
 }
 
-func dispatch() {
-	for e, more := next(); more; e, more = next() {
-		chain.Lock()
-		handlers := chain.handlers
-		chain.Unlock()
+func (j *Job) dispatch() {
+	for e, more := j.nextEvent(); more; e, more = j.nextEvent() {
+		process.Lock()
+		handlers := process.handlers
+		process.Unlock()
 		action := Pass
 		for i := 0; i < len(handlers) && (action < Handled || action > WindDown); i++ {
 			action = handlers[i].ask(e)
 		}
-		queue.Log.Debug("event", "source", e.Source, "signal", e.Signal, "error", e.Err, "action", action)
+		j.queue.Log.Debug("event", "source", e.Source, "signal", e.Signal, "error", e.Err, "action", action)
 		if action < Handled || action > WindDown {
 			e.unhandled()
 			continue
 		}
 		if action != Handled {
-			windingDown.Store(true)
+			j.windingDown.Store(true)
 		}
 		if action == WindDown {
-			windDownAnswered.Store(true)
+			j.windDownAnswered.Store(true)
 		}
 		if action == Stop {
-			queue.Stop(e.Err)
+			j.queue.Stop(e.Err)
 		}
 		if e.handled != nil {
 			e.handled()
@@ -155,16 +159,11 @@ func dispatch() {
 	}
 }
 
-var windingDown atomic.Bool
-
-// WindingDown tells whether a handler of this rank has answered Stop or WindDown.
-func WindingDown() bool { return windingDown.Load() }
-
 // HasHandlers tells whether anybody could answer an event.
 func HasHandlers() bool {
-	chain.Lock()
-	defer chain.Unlock()
-	return len(chain.handlers) > 0
+	process.Lock()
+	defer process.Unlock()
+	return len(process.handlers) > 0
 }
 
 func (h *handler) ask(e Event) (action Action) {
@@ -184,8 +183,8 @@ func (h *handler) ask(e Event) (action Action) {
 }
 
 // Dispatching tells whether events are waiting or being handled.
-func Dispatching() bool {
-	queue.Lock()
-	defer queue.Unlock()
-	return queue.dispatching
+func (j *Job) Dispatching() bool {
+	j.queue.Lock()
+	defer j.queue.Unlock()
+	return j.queue.dispatching
 }

@@ -12,19 +12,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func start(t *testing.T, stop func(error)) {
-	t.Cleanup(Start(Config{Log: slog.New(slog.DiscardHandler), Stop: stop}))
-	t.Cleanup(func() { windingDown.Store(false) })
+func start(t *testing.T, stop func(error)) *Job {
+	j := NewJob()
+	t.Cleanup(j.Start(Config{Log: slog.New(slog.DiscardHandler), Stop: stop}))
+	return j
 }
 
-func awaitHandlers(t *testing.T) {
-	require.Eventually(t, func() bool { return !Dispatching() }, time.Minute, time.Millisecond)
+func awaitHandlers(t *testing.T, j *Job) {
+	require.Eventually(t, func() bool { return !j.Dispatching() }, time.Minute, time.Millisecond)
 }
 
 func TestChainAsksTheNewestFirstUntilOneAnswers(t *testing.T) {
 	var steps []string
 	note := func(step string) { steps = append(steps, step) }
-	start(t, func(cause error) { note("stopped by " + cause.Error()) })
+	j := start(t, func(cause error) { note("stopped by " + cause.Error()) })
 	answers := func(name string, action Action) (remove func()) {
 		return On(func(Event) Action { note(name); return action })
 	}
@@ -32,36 +33,36 @@ func TestChainAsksTheNewestFirstUntilOneAnswers(t *testing.T) {
 	defer answers("oldest", Pass)()
 	remove := answers("stopper", Stop)
 	defer answers("nonsense", 99)()
-	raise(e)
-	awaitHandlers(t)
+	j.raise(e)
+	awaitHandlers(t, j)
 	remove()
-	raise(e)
-	awaitHandlers(t)
+	j.raise(e)
+	awaitHandlers(t, j)
 	assert.Equal(t, []string{"nonsense", "stopper", "stopped by news", "nonsense", "oldest", "default"}, steps)
 	assert.True(t, WindingDown())
 }
 
 func TestSignalsOvertakeNoticesAndMerge(t *testing.T) {
-	start(t, nil)
+	j := start(t, nil)
 	var kinds []Kind
 	defer On(func(e Event) Action { kinds = append(kinds, e.Kind); return Handled })()
 	notice, signal := Event{Kind: Notified}, Event{Kind: Signaled, Signal: syscall.SIGUSR2}
-	raise(notice, signal, notice, signal)
-	awaitHandlers(t)
+	j.raise(notice, signal, notice, signal)
+	awaitHandlers(t, j)
 	assert.Equal(t, []Kind{Signaled, Notified, Notified}, kinds)
 	assert.False(t, WindingDown())
 }
 
 func TestBatchCountsOnceInAnyOrder(t *testing.T) {
-	t.Cleanup(func() { clear(seen) })
+	j := NewJob()
 	var fresh []uint64
 	for _, serial := range []uint64{1, 0, 1, 3, 0, 2, 3} {
-		if isNew(5, serial) {
+		if j.isNew(5, serial) {
 			fresh = append(fresh, serial)
 		}
 	}
 	assert.Equal(t, []uint64{1, 0, 3, 2}, fresh)
-	assert.Empty(t, seen[5].early)
+	assert.Empty(t, j.seen[5].early)
 }
 
 func TestRankTakesEachPostedSignalOnce(t *testing.T) {
@@ -79,14 +80,13 @@ func (*postbox) Posted() []syscall.Signal { return []syscall.Signal{syscall.SIGX
 func (p *postbox) NoteTaken(count int)    { p.taken.Store(int32(count)) }
 
 func TestPostedSignalBecomesAnEvent(t *testing.T) {
-	start(t, nil)
-	t.Cleanup(func() { signalsTaken = 0; received[syscall.SIGXCPU].Store(nil) })
+	j := start(t, nil)
 	events := make(chan Event, 1)
 	defer On(func(e Event) Action { events <- e; return Pass })()
 	var box postbox
-	defer TakeSignals(&box, false)()
+	defer j.TakeSignals(&box, false)()
 	assert.Equal(t, syscall.SIGXCPU, (<-events).Signal)
 	assert.EqualValues(t, 1, box.taken.Load())
-	assert.False(t, AskedToStop())
-	awaitHandlers(t)
+	assert.False(t, j.AskedToStop())
+	awaitHandlers(t, j)
 }

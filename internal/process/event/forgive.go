@@ -3,7 +3,6 @@ package event
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -26,19 +25,17 @@ type deathQuestion struct {
 	Forgiven bool
 }
 
-var deathSurvey = peer.NewSurvey("death", false, func(_ int, p deathQuestion) deathStatus {
-	if p.Forgiven {
-		Forgive(p.Rank)
+var deathSurvey = peer.NewSurvey("death", false, func(_ int, q deathQuestion) deathStatus {
+	j := current.Load()
+	if q.Forgiven {
+		j.forgive(q.Rank)
 	}
-	return deathStatusOf(p.Rank)
+	return j.deathStatusOf(q.Rank)
 }, slices.Max[[]deathStatus])
 
-// checkedDeaths holds the deaths that this rank has taken up.
-var checkedDeaths sync.Map
-
 // IsLowestAlive tells whether all peers below this rank are dead. With peers=off it goes by all ranks.
-func IsLowestAlive() bool {
-	dead, below := slices.DeleteFunc(Dead(), peerlist.Foreign().Has), whoami.Rank()
+func (j *Job) IsLowestAlive() bool {
+	dead, below := slices.DeleteFunc(j.Dead(), peerlist.Foreign().Has), whoami.Rank()
 	if peers := peerlist.Peers(); peers != nil {
 		below = peers.Index(whoami.Rank())
 	}
@@ -46,18 +43,18 @@ func IsLowestAlive() bool {
 	return deadBelow == below
 }
 
-func startDeathChecks() {
-	if !IsLowestAlive() {
+func (j *Job) startDeathChecks() {
+	if !j.IsLowestAlive() {
 		return
 	}
-	for _, rank := range Dead() {
-		if _, taken := checkedDeaths.LoadOrStore(rank, true); !taken {
-			go abortUnlessForgiven(rank)
+	for _, rank := range j.Dead() {
+		if _, taken := j.checkedDeaths.LoadOrStore(rank, true); !taken {
+			go j.abortUnlessForgiven(rank)
 		}
 	}
 }
 
-func abortUnlessForgiven(rank int) {
+func (j *Job) abortUnlessForgiven(rank int) {
 	for began := time.Now(); peer.Running(); time.Sleep(min(time.Since(began)/4, time.Second)) {
 		switch answer, silent := deathSurvey.Ask(deathQuestion{Rank: rank}); {
 		case answer == forgiven:
@@ -75,36 +72,36 @@ func abortFor(rank int) {
 }
 
 // CheckDeaths aborts the job if a rank has died unforgiven. It is collective over the live ranks of private.
-func CheckDeaths(private native.Handle) error {
+func (j *Job) CheckDeaths(private native.Handle) error {
 	dead, err := native.AgreeOnDead(private)
 	if err != nil {
 		return err
 	}
 	foreign := peer.ForeignDead()
 	for _, rank := range slices.Concat(dead, foreign) {
-		announce(rank)
+		j.raiseDeath(rank)
 	}
-	AwaitIdle()
+	j.AwaitIdle()
 	for _, rank := range dead {
-		nobodyForgives, err := peer.Vote(private, deathStatusOf(rank) != forgiven)
+		nobodyForgives, err := peer.Vote(private, j.deathStatusOf(rank) != forgiven)
 		if err != nil {
 			return err
 		}
 		if nobodyForgives {
 			abortFor(rank)
 		}
-		Forgive(rank)
+		j.forgive(rank)
 	}
-	return checkForeignDeaths(private, foreign)
+	return j.checkForeignDeaths(private, foreign)
 }
 
 // checkForeignDeaths goes by those that the lowest live peer knows of, since the peers cannot agree on a list of them.
-func checkForeignDeaths(private native.Handle, dead []int) error {
+func (j *Job) checkForeignDeaths(private native.Handle, dead []int) error {
 	if peerlist.Foreign() == nil {
 		return nil
 	}
 	// After the vote, all handlers have answered.
-	if _, err := peer.Vote(private, true); err != nil || !IsLowestAlive() {
+	if _, err := peer.Vote(private, true); err != nil || !j.IsLowestAlive() {
 		return err
 	}
 	for _, rank := range dead {
@@ -117,17 +114,17 @@ func checkForeignDeaths(private native.Handle, dead []int) error {
 
 // CheckDeathsAlone is CheckDeaths with peers=off, for the deaths that this rank
 // knows of. Where groups recover by themselves, it cannot tell what the others have repaired.
-func CheckDeathsAlone() {
+func (j *Job) CheckDeathsAlone() {
 	dead, _ := native.Failed(native.World(), false)
 	for _, rank := range dead {
-		announce(rank)
+		j.raiseDeath(rank)
 	}
-	AwaitIdle()
-	deaths.Lock()
-	inGroups := deaths.inGroups
-	deaths.Unlock()
+	j.AwaitIdle()
+	j.deaths.Lock()
+	inGroups := j.deaths.inGroups
+	j.deaths.Unlock()
 	for _, rank := range dead {
-		if deathStatusOf(rank) != forgiven && !inGroups {
+		if j.deathStatusOf(rank) != forgiven && !inGroups {
 			abortFor(rank)
 		}
 	}

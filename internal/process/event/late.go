@@ -17,8 +17,8 @@ import (
 
 // WatchForeignEnds ends the job if a foreign rank ends badly while this one waits in MPI_Finalize, which under ULFM
 // the launcher does not. It is too late for an event. Call check when MPI_Finalize has returned.
-func WatchForeignEnds() (check func()) {
-	judged := Dead()
+func (j *Job) WatchForeignEnds() (check func()) {
+	judged := j.Dead()
 	unjudged := func() map[int]launcher.End {
 		ends := launcher.EndedAmong(peerlist.Foreign())
 		maps.DeleteFunc(ends, func(rank int, _ launcher.End) bool { return slices.Contains(judged, rank) })
@@ -38,7 +38,7 @@ func WatchForeignEnds() (check func()) {
 		for !returnsWithin(deadline.News) {
 			// A rank that has exited after its own MPI_Finalize has let ours return too, though in a large job not at once.
 			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(whoami.Size())) {
-				abortForLateEnd(ends)
+				j.abortForLateEnd(ends)
 			}
 		}
 	}()
@@ -48,18 +48,18 @@ func WatchForeignEnds() (check func()) {
 		ends := unjudged()
 		maps.DeleteFunc(ends, func(_ int, end launcher.End) bool { return end == launcher.Exited })
 		if len(ends) > 0 {
-			abortForLateEnd(ends)
+			j.abortForLateEnd(ends)
 		}
 	}
 }
 
-func abortForLateEnd(ends map[int]launcher.End) {
+func (j *Job) abortForLateEnd(ends map[int]launcher.End) {
 	rank := slices.Min(slices.Collect(maps.Keys(ends)))
 	status, how := launcher.StatusOfDead(rank), "has died"
 	if ends[rank] == launcher.Exited {
 		how = "has exited without Finalize"
 	}
-	if !IsLowestAlive() {
+	if !j.IsLowestAlive() {
 		time.Sleep(deadline.Unwind) // The lowest peer gives the report.
 		launcher.EndJob(status)
 	}

@@ -31,51 +31,53 @@ type batch struct {
 var (
 	outgoing = peer.NewFunnel("events", deliver)
 	// Without any batch, the survey only asks how long the queues are.
-	batches = peer.NewSurvey("events", true, accept, slices.Max[[]int])
+	batches = peer.NewSurvey("events", true, func(_ int, all []batch) int { return current.Load().accept(all) }, slices.Max[[]int])
 )
 
-var outbox struct {
+// noticeOutbox holds the errors that this rank has given to Notify, and has yet to send.
+type noticeOutbox struct {
 	sync.Mutex
+	// room wakes the calls of Notify that wait because there are too many.
+	room     *sync.Cond
 	failures []wire.Failure
 	sending  bool
-	serial   uint64
-	total    uint64
+	// serial counts the batches so far, and total the errors.
+	serial uint64
+	total  uint64
 }
-
-var outboxRoom = sync.NewCond(&outbox)
 
 // Notify raises err on every rank. It waits while the handlers are far behind.
 func Notify(err error) {
-	failure := wire.FailureOf(err)
-	outbox.Lock()
-	defer outbox.Unlock()
+	j, failure := current.Load(), wire.FailureOf(err)
+	j.outbox.Lock()
+	defer j.outbox.Unlock()
 	// A handler that waited would wait for itself.
-	for len(outbox.failures) >= backlog && !ending.InHook() {
-		outboxRoom.Wait()
+	for len(j.outbox.failures) >= backlog && !ending.InHook() {
+		j.outbox.room.Wait()
 	}
-	outbox.failures = append(outbox.failures, failure)
-	outbox.total++
-	if !outbox.sending {
-		outbox.sending = true
-		go send()
+	j.outbox.failures = append(j.outbox.failures, failure)
+	j.outbox.total++
+	if !j.outbox.sending {
+		j.outbox.sending = true
+		go j.sendBatches()
 	}
 }
 
-func takeBatch() (b batch, more bool) {
-	outbox.Lock()
-	defer outbox.Unlock()
-	if outbox.sending = len(outbox.failures) > 0; !outbox.sending {
+func (j *Job) takeBatch() (b batch, more bool) {
+	j.outbox.Lock()
+	defer j.outbox.Unlock()
+	if j.outbox.sending = len(j.outbox.failures) > 0; !j.outbox.sending {
 		return b, false
 	}
-	b = batch{whoami.Rank(), outbox.serial, report.Prefix(), outbox.failures}
-	outbox.failures = nil
-	outbox.serial++
-	outboxRoom.Broadcast()
+	b = batch{whoami.Rank(), j.outbox.serial, report.Prefix(), j.outbox.failures}
+	j.outbox.failures = nil
+	j.outbox.serial++
+	j.outbox.room.Broadcast()
 	return b, true
 }
 
-func send() {
-	for b, more := takeBatch(); more; b, more = takeBatch() {
+func (j *Job) sendBatches() {
+	for b, more := j.takeBatch(); more; b, more = j.takeBatch() {
 		outgoing.Pass(b)
 	}
 }
@@ -90,21 +92,21 @@ func deliver(all []batch) {
 
 // AwaitIdle waits until this rank's notices have reached every rank and its
 // handlers are idle. It returns how many notices it has ever sent.
-func AwaitIdle() uint64 {
+func (j *Job) AwaitIdle() uint64 {
 	for began := time.Now(); ; peer.Pause(began) {
-		if total, isIdle := ownNotices(); isIdle {
+		if total, isIdle := j.ownNotices(); isIdle {
 			return total
 		}
 	}
 }
 
-func ownNotices() (total uint64, isIdle bool) {
+func (j *Job) ownNotices() (total uint64, isIdle bool) {
 	// Idle handlers cannot fill the outbox, and an idle outbox cannot wake them.
-	idle := !Dispatching()
-	outbox.Lock()
-	total, sending := outbox.total, outbox.sending
-	outbox.Unlock()
-	return total, idle && !sending && !Dispatching()
+	idle := !j.Dispatching()
+	j.outbox.Lock()
+	total, sending := j.outbox.total, j.outbox.sending
+	j.outbox.Unlock()
+	return total, idle && !sending && !j.Dispatching()
 }
 
 // arrivals is the batches seen from one rank: all below next, and those in early.
@@ -113,14 +115,12 @@ type arrivals struct {
 	early map[uint64]bool
 }
 
-var seen = map[int]*arrivals{}
-
 // isNew drops the second copy that a detour around a slow rank can bring.
-func isNew(origin int, serial uint64) bool {
-	if seen[origin] == nil {
-		seen[origin] = &arrivals{early: map[uint64]bool{}}
+func (j *Job) isNew(origin int, serial uint64) bool {
+	if j.seen[origin] == nil {
+		j.seen[origin] = &arrivals{early: map[uint64]bool{}}
 	}
-	a := seen[origin]
+	a := j.seen[origin]
 	if serial < a.next || a.early[serial] {
 		return false
 	}
@@ -130,14 +130,14 @@ func isNew(origin int, serial uint64) bool {
 	return true
 }
 
-func accept(_ int, all []batch) int {
+func (j *Job) accept(all []batch) int {
 	var events []Event
 	for _, b := range all {
-		if isNew(b.Origin, b.Serial) {
+		if j.isNew(b.Origin, b.Serial) {
 			events = append(events, b.events()...)
 		}
 	}
-	return raise(events...)
+	return j.raise(events...)
 }
 
 func (b batch) events() []Event {
@@ -157,10 +157,10 @@ func defaultHandler() string {
 }
 
 // AwaitOwn waits a moment for the handlers to get through the notices that this rank has sent.
-func AwaitOwn() {
+func (j *Job) AwaitOwn() {
 	const moment = 200 * time.Millisecond
 	for began := time.Now(); time.Since(began) < moment; peer.Pause(began) {
-		if _, isIdle := ownNotices(); isIdle {
+		if _, isIdle := j.ownNotices(); isIdle {
 			return
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,14 +28,11 @@ type signalOverrider struct {
 	Late    bool
 }
 
-var overridersNotice = peer.NewNotice("takers", true, warnOfOverriders)
+var overridersNotice = peer.NewNotice("takers", true, func(overriders []signalOverrider) { current.Load().warnOfOverriders(overriders) })
 
-// warned holds the libraries that have been named.
-var warned sync.Map
-
-func warnOfOverriders(overriders []signalOverrider) {
+func (j *Job) warnOfOverriders(overriders []signalOverrider) {
 	for _, t := range overriders {
-		if _, again := warned.LoadOrStore(t.Library, true); again {
+		if _, again := j.namedOverriders.LoadOrStore(t.Library, true); again {
 			continue
 		}
 		outcome := "Go keeps what it needs, so nothing has to change"
@@ -52,18 +48,18 @@ func warnOfOverriders(overriders []signalOverrider) {
 }
 
 // ReviewHandlers names, once for the job, each library that takes Go's signals until stop is called.
-func ReviewHandlers() (stop func()) {
+func (j *Job) ReviewHandlers() (stop func()) {
 	known := map[string]signalOverrider{}
-	review(known)
-	stopReviews := peer.Every(reviewInterval, func() { review(known) })
+	j.review(known)
+	stopReviews := peer.Every(reviewInterval, func() { j.review(known) })
 	return func() {
 		stopReviews()
-		review(known)
+		j.review(known)
 	}
 }
 
 // review adds the new overriders to known, and has them named.
-func review(known map[string]signalOverrider) {
+func (j *Job) review(known map[string]signalOverrider) {
 	fresh := map[string]signalOverrider{}
 	for _, taking := range native.ReviewHandlers() {
 		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
@@ -79,7 +75,7 @@ func review(known map[string]signalOverrider) {
 	// A notice can be dropped as the echo of another, so each has the whole list.
 	overriders := slices.Collect(maps.Values(known))
 	if whoami.Rank() == 0 {
-		warnOfOverriders(overriders)
+		j.warnOfOverriders(overriders)
 	} else if peer.Running() {
 		overridersNotice.Tell(overriders)
 	}

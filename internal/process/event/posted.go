@@ -25,9 +25,10 @@ type SignalSource interface {
 }
 
 var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
-	for _, sig := range signalsTaken.take(posted) {
+	j := current.Load()
+	for _, sig := range j.signalsTaken.take(posted) {
 		// As a real signal, it also reaches the program's own signal.Notify.
-		if !receivedLately(sig) {
+		if !j.receivedLately(sig) {
 			launcher.Raise(sig)
 		}
 	}
@@ -36,8 +37,6 @@ var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Sign
 
 // signalCount counts the posted signals that a rank has been given.
 type signalCount int
-
-var signalsTaken signalCount
 
 // take returns the new signals. It gives each once, since a job that starts late finds the whole history.
 func (s *signalCount) take(posted []syscall.Signal) (fresh []syscall.Signal) {
@@ -52,7 +51,7 @@ func (s *signalCount) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 
 // TakeSignals raises each posted signal on every rank, until stop is called. If the ranks are cut off
 // from each other, each looks only once, for the signals from before its start; later ones come as real signals.
-func TakeSignals(box SignalSource, cutOff bool) (stop func()) {
+func (j *Job) TakeSignals(box SignalSource, cutOff bool) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	// Finalize waits for a survey, but never for the folder, which may be stalled.
 	var asking sync.Mutex
@@ -74,8 +73,8 @@ func TakeSignals(box SignalSource, cutOff bool) (stop func()) {
 	}
 	go func() {
 		time.Sleep(deadline.Look)
-		if !cutOff && !IsLowestAlive() {
-			peer.Repeat(ctx, peer.SlowBeat, peer.SlowBeat, IsLowestAlive)
+		if !cutOff && !j.IsLowestAlive() {
+			peer.Repeat(ctx, peer.SlowBeat, peer.SlowBeat, j.IsLowestAlive)
 		}
 		if ctx.Err() == nil && !look() {
 			peer.Repeat(ctx, deadline.Look, deadline.Look, look)

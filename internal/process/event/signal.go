@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,24 +17,19 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
-// received holds the time at which each signal last came.
-var received [unix.SIGSYS]atomic.Pointer[time.Time]
-
 // receivedLately tells whether sig would only be an echo. A scheduler signals the ranks, and also what has started them.
-func receivedLately(sig syscall.Signal) bool {
-	last := received[sig].Load()
+func (j *Job) receivedLately(sig syscall.Signal) bool {
+	last := j.received[sig].Load()
 	return last != nil && time.Since(*last) < deadline.Echo
 }
 
-var interrupted, askedToStop atomic.Bool
-
 // AskedToStop tells whether INT, TERM or HUP has ever arrived.
-func AskedToStop() bool { return askedToStop.Load() }
+func (j *Job) AskedToStop() bool { return j.askedToStop.Load() }
 
 // Interrupted tells whether INT, TERM or HUP has arrived since it was last asked.
-func Interrupted() bool { return interrupted.Load() && interrupted.Swap(false) }
+func Interrupted() bool { return process.interrupted.Load() && process.interrupted.Swap(false) }
 
-func watchSignals() (stop func()) {
+func (j *Job) watchSignals() (stop func()) {
 	signals, done := make(chan os.Signal, 2*len(exit.EventSignals)), make(chan struct{})
 	var taken []syscall.Signal
 	for _, sig := range exit.EventSignals {
@@ -53,7 +47,7 @@ func watchSignals() (stop func()) {
 		defer close(done)
 		firsts := map[syscall.Signal]time.Time{}
 		for sig := range signals {
-			onSignal(sig.(syscall.Signal), firsts)
+			j.onSignal(sig.(syscall.Signal), firsts)
 		}
 	}()
 	return func() {
@@ -71,15 +65,15 @@ func watchSignals() (stop func()) {
 }
 
 // onSignal keeps in firsts when each signal that asks the job to end first came.
-func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
+func (j *Job) onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 	err := fmt.Errorf("received %s", unix.SignalName(sig))
 	e := Event{Kind: Signaled, Source: whoami.Rank(), Signal: sig, Err: err, unhandled: func() {}}
-	received[sig].Store(new(time.Now()))
+	j.received[sig].Store(new(time.Now()))
 	if sig == unix.SIGUSR1 {
-		e.unhandled = queue.Status
+		e.unhandled = j.queue.Status
 	}
 	if !exit.AsksToStop(sig) {
-		raise(e)
+		j.raise(e)
 		return
 	}
 	cause := exit.BySignal.WithSignal(sig)
@@ -88,7 +82,7 @@ func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 	if !again {
 		firsts[sig] = time.Now()
 	}
-	if askedBefore && WindingDown() && sig != unix.SIGHUP {
+	if askedBefore && j.windingDown.Load() && sig != unix.SIGHUP {
 		if again && time.Since(first) < deadline.Echo {
 			return
 		}
@@ -98,7 +92,7 @@ func onSignal(sig syscall.Signal, firsts map[syscall.Signal]time.Time) {
 		const hint = "    to save and stop on it, add a handler with mpi.OnEvent; signal.Notify alone does not keep the job alive\n"
 		ending.AbortTogether(cause, report.Format(err.Error(), nil)+hint, defaultHandler())
 	}
-	interrupted.Store(true)
-	askedToStop.Store(true)
-	raise(e)
+	process.interrupted.Store(true)
+	j.askedToStop.Store(true)
+	j.raise(e)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
@@ -22,7 +21,7 @@ type failures struct {
 
 var (
 	failureNotice = NewNotice("failure", true, func(first ending.Termination) {
-		if !hasFailure.Swap(true) {
+		if !process.hasFailure.Swap(true) {
 			go reportFailures(first)
 		}
 	})
@@ -32,9 +31,6 @@ var (
 		}
 		return failures{}
 	}, mergeFailures)
-
-	// hasFailure says that this rank is about to report failures, which go before any shared termination.
-	hasFailure atomic.Bool
 )
 
 func mergeFailures(parts []failures) (all failures) {

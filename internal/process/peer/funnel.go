@@ -14,9 +14,6 @@ const outlets = 8
 // once, there are only a few deliveries. An item can be delivered twice.
 type Funnel[T any] struct{ bundler *bundler[T] }
 
-// funnels holds the functions that take a bundle from another rank. They do not block.
-var funnels = map[string]func(body []byte, delivered func()){}
-
 // NewFunnel defines a funnel. Call it while packages initialize. The function may block.
 func NewFunnel[T any](name string, deliver func([]T)) Funnel[T] {
 	b := &bundler[T]{pass: func(items []T) {
@@ -24,7 +21,7 @@ func NewFunnel[T any](name string, deliver func([]T)) Funnel[T] {
 			deliver(items)
 		}
 	}}
-	funnels[name] = func(body []byte, delivered func()) {
+	process.funnels[name] = func(body []byte, delivered func()) {
 		items, _ := wire.Decode[[]T](body)
 		b.add(items, delivered)
 	}
@@ -80,7 +77,7 @@ func (b *bundler[T]) take() (items []T, waiting []func()) {
 func towardsOutlet(rank int) int { return (rank - outlets) / fanOut }
 
 // handUp gives a bundle to the nearest ancestor that answers, and tells whether that has had it delivered.
-func (p *poller) handUp(topic string, body []byte) bool {
+func (p *Poller) handUp(topic string, body []byte) bool {
 	for to := p.own; to >= outlets; {
 		to = towardsOutlet(to)
 		answered := make(chan bool, 1)

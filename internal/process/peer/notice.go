@@ -20,12 +20,10 @@ type noticeTopic struct {
 	urgent bool
 }
 
-var notices = map[string]noticeTopic{}
-
 // NewNotice defines a notice. Call it while packages initialize. The function
 // runs on the poller, and must not block. An urgent notice travels after Close too.
 func NewNotice[T any](name string, urgent bool, arrive func(T)) Notice[T] {
-	notices[name] = noticeTopic{urgent: urgent, arrive: func(body []byte) {
+	process.notices[name] = noticeTopic{urgent: urgent, arrive: func(body []byte) {
 		if value, err := wire.Decode[T](body); err == nil {
 			arrive(value)
 		}
@@ -39,7 +37,7 @@ func (n Notice[T]) Tell(value T) {
 	if p := running.Load(); p != nil {
 		p.do(func() { p.pass(m) })
 	} else {
-		notices[n.name].arrive(m.Body)
+		process.notices[n.name].arrive(m.Body)
 	}
 }
 
@@ -52,8 +50,8 @@ type noticeInTransit struct {
 	pinged bool
 }
 
-func (p *poller) pass(m message) {
-	if p.closing && !notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < duplicateWindow {
+func (p *Poller) pass(m message) {
+	if p.closing && !process.notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < duplicateWindow {
 		return
 	}
 	p.passed[m.Topic] = time.Now()
@@ -82,13 +80,13 @@ func route(rank int) []int {
 }
 
 // step sends the notice to the next rank on its route, and tells whether there was one.
-func (p *poller) step(c *noticeInTransit) bool {
+func (p *Poller) step(c *noticeInTransit) bool {
 	if c.send != nil {
 		p.Log.Debug("notice goes around a rank", "topic", c.notice.Topic, "silent", c.send.to)
 	}
 	c.route = slices.DeleteFunc(c.route, p.unreachable)
 	if len(c.route) == 0 {
-		notices[c.notice.Topic].arrive(c.notice.Body)
+		process.notices[c.notice.Topic].arrive(c.notice.Body)
 		return false
 	}
 	// One silent rank suggests more, and each would take its own time to find.
@@ -102,7 +100,7 @@ func (p *poller) step(c *noticeInTransit) bool {
 	return true
 }
 
-func (p *poller) trackNotices() {
+func (p *Poller) trackNotices() {
 	p.noticesInTransit = slices.DeleteFunc(p.noticesInTransit, func(c *noticeInTransit) bool {
 		return c.send.delivered() || p.overdue(c.send) && !p.step(c)
 	})

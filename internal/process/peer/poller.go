@@ -69,8 +69,9 @@ type pendingSend struct {
 
 func (l *pendingSend) delivered() bool { return l.request.Done() && !l.failed }
 
-// poller's fields belong to its goroutine. It goes by the ranks of Comm, and gives other packages world ranks.
-type poller struct {
+// Poller is a job's end of the channel. Its fields belong to its goroutine. A job with peers=off, or below
+// MPI_THREAD_MULTIPLE, has none, so the exported methods accept nil. It goes by the ranks of Comm, and gives other packages world ranks.
+type Poller struct {
 	Config
 	own int
 	// answerLimit is how long a rank may take to look at a message before it counts as silent.
@@ -93,30 +94,42 @@ type poller struct {
 	closing bool
 }
 
-var running atomic.Pointer[poller]
+// running is the job's poller from Start until Stop. Notices, surveys and funnels travel through it.
+var running atomic.Pointer[Poller]
 
-// Start starts the poller.
-func Start(config Config) {
-	p := &poller{
+// process holds what does not need a poller: the topics, which packages define as they initialize, and a part of the rank's ending.
+var process = struct {
+	notices map[string]noticeTopic
+	surveys map[string]surveyTopic
+	// funnels holds the functions that take a bundle from another rank. They do not block.
+	funnels map[string]func(body []byte, delivered func())
+	// hasFailure says that this rank is about to report failures, which go before any shared termination.
+	hasFailure atomic.Bool
+}{notices: map[string]noticeTopic{}, surveys: map[string]surveyTopic{}, funnels: map[string]func([]byte, func()){}}
+
+// Start makes the job's poller, and starts its goroutine.
+func Start(config Config) *Poller {
+	p := &Poller{
 		Config: config, own: config.Peers.Index(config.Rank), answerLimit: time.Second + 3*config.Interval, lookEvery: config.Interval,
 		commands: make(chan func(), 16), stop: make(chan struct{}), stopped: make(chan struct{}),
 		branches: map[uint64]*branch{}, passed: map[string]time.Time{}, dead: map[int]bool{}, told: map[int]bool{},
 	}
 	running.Store(p)
 	go p.run()
+	return p
 }
 
 // Running tells whether there is a poller.
 func Running() bool { return running.Load() != nil }
 
 // PollNow makes a poller with a long interval look for messages now.
-func PollNow() {
-	if p := running.Load(); p != nil && p.lookEvery > fastInterval {
+func (p *Poller) PollNow() {
+	if p != nil && p.lookEvery > fastInterval {
 		p.wake()
 	}
 }
 
-func (p *poller) wake() {
+func (p *Poller) wake() {
 	select {
 	case p.commands <- func() {}:
 	default:
@@ -124,16 +137,16 @@ func (p *poller) wake() {
 }
 
 // PollFaster makes the poller quick from now on, whatever its interval.
-func PollFaster() {
-	if p := running.Load(); p != nil {
+func (p *Poller) PollFaster() {
+	if p != nil {
 		p.do(func() { p.Interval = min(p.Interval, fastInterval) })
 	}
 }
 
 // Close waits until this rank has nothing on its way. From then on it passes
 // on only urgent notices, and takes no death for news.
-func Close() {
-	for p := running.Load(); p != nil; time.Sleep(eagerInterval) {
+func (p *Poller) Close() {
+	for p != nil {
 		idle := make(chan bool, 1)
 		p.commands <- func() {
 			p.closing = true
@@ -142,26 +155,27 @@ func Close() {
 		if <-idle {
 			return
 		}
+		time.Sleep(eagerInterval)
 	}
 }
 
 // Stop ends the poller and joins it.
-func Stop() {
-	if p := running.Swap(nil); p != nil {
+func (p *Poller) Stop() {
+	if p != nil && running.CompareAndSwap(p, nil) {
 		close(p.stop)
 		<-p.stopped
 	}
 }
 
 // do runs fn on the poller's goroutine, unless that has stopped.
-func (p *poller) do(fn func()) {
+func (p *Poller) do(fn func()) {
 	select {
 	case p.commands <- fn:
 	case <-p.stopped:
 	}
 }
 
-func (p *poller) run() {
+func (p *Poller) run() {
 	defer close(p.stopped)
 	p.Log.Debug("poller started", "interval", p.Interval)
 	defer p.Log.Debug("poller stopped")
@@ -197,24 +211,22 @@ func (p *poller) run() {
 	}
 }
 
-func (p *poller) poll() {
+func (p *Poller) poll() {
 	if err := native.Drain(p.Comm, Tag, p.receive); err != nil {
 		p.Log.Debug("poller cannot receive", "error", err)
 	}
 	p.track()
 }
 
-// retired keeps the buffers of sends that the library never finished with.
-var retired atomic.Pointer[poller]
-
-func (p *poller) flush() {
+// flush gives the last sends a second to complete. The buffers of those that do not
+// stay pinned, so the job must keep its Poller for as long as the process lives.
+func (p *Poller) flush() {
 	for began := time.Now(); len(p.sends) > 0 && time.Since(began) < time.Second; Pause(began) {
 		p.track()
 	}
-	retired.Store(p)
 }
 
-func (p *poller) receive(from int, data []byte) {
+func (p *Poller) receive(from int, data []byte) {
 	m, err := wire.Decode[message](data)
 	p.Log.Debug("poller received", "from", from, "kind", m.Kind, "topic", m.Topic, "error", err)
 	p.active = time.Now()
@@ -228,14 +240,14 @@ func (p *poller) receive(from int, data []byte) {
 	case notice:
 		p.pass(m)
 	case bundle:
-		funnels[m.Topic](m.Body, func() {
+		process.funnels[m.Topic](m.Body, func() {
 			p.do(func() { p.send(from, message{Kind: answer, Branch: m.Branch}) })
 		})
 	case ping:
 	}
 }
 
-func (p *poller) send(to int, m message) *pendingSend {
+func (p *Poller) send(to int, m message) *pendingSend {
 	l := &pendingSend{to: to, sent: time.Now()}
 	p.active = l.sent
 	data := wire.Encode(m)
@@ -249,7 +261,7 @@ func (p *poller) send(to int, m message) *pendingSend {
 	return l
 }
 
-func (p *poller) track() {
+func (p *Poller) track() {
 	if native.ULFM() {
 		p.noteDeaths()
 	}
@@ -265,7 +277,7 @@ func (p *poller) track() {
 	p.trackNotices()
 }
 
-func (p *poller) noteDeaths() {
+func (p *Poller) noteDeaths() {
 	dead, _ := native.Failed(p.Comm, true)
 	for _, rank := range dead {
 		p.dead[rank] = true
@@ -290,11 +302,11 @@ func ForeignDead() []int {
 	return slices.DeleteFunc(dead, peerlist.Peers().Has)
 }
 
-func (p *poller) overdue(l *pendingSend) bool {
+func (p *Poller) overdue(l *pendingSend) bool {
 	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.answerLimit
 }
 
 // unreachable tells whether a new message to the rank would only pile up.
-func (p *poller) unreachable(rank int) bool {
+func (p *Poller) unreachable(rank int) bool {
 	return p.dead[rank] || slices.ContainsFunc(p.sends, func(l *pendingSend) bool { return l.to == rank && p.overdue(l) })
 }

@@ -18,12 +18,10 @@ type surveyTopic struct {
 	durable bool
 }
 
-var surveys = map[string]surveyTopic{}
-
 // NewSurvey defines a survey. Call it while packages initialize. The functions
 // run on the poller, and must not block. A question can arrive twice.
 func NewSurvey[Q, A any](name string, durable bool, answer func(origin int, question Q) A, merge func([]A) A) Survey[Q, A] {
-	surveys[name] = surveyTopic{
+	process.surveys[name] = surveyTopic{
 		durable: durable,
 		answer: func(origin int, body []byte) []byte {
 			question, _ := wire.Decode[Q](body)
@@ -46,7 +44,7 @@ func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {
 	body := wire.Encode(q)
 	p := running.Load()
 	if p == nil {
-		merged, _ = wire.Decode[A](surveys[s.name].answer(0, body))
+		merged, _ = wire.Decode[A](process.surveys[s.name].answer(0, body))
 		return merged, nil
 	}
 	result := make(chan message, 1)
@@ -80,10 +78,10 @@ type branch struct {
 	send        *pendingSend
 }
 
-func (p *poller) spread(m message, reply func(body []byte, silent []int)) {
-	w := &openSurvey{question: m, open: 1, finish: func(w *openSurvey) { reply(surveys[m.Topic].merge(w.answers), w.silent) }}
+func (p *Poller) spread(m message, reply func(body []byte, silent []int)) {
+	w := &openSurvey{question: m, open: 1, finish: func(w *openSurvey) { reply(process.surveys[m.Topic].merge(w.answers), w.silent) }}
 	p.cover(w, m.First+1, m.Last)
-	w.answers = append(w.answers, surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
+	w.answers = append(w.answers, process.surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
 	w.closeOne()
 }
 
@@ -103,11 +101,11 @@ func divide(first, last int) iter.Seq2[int, int] {
 	}
 }
 
-func (p *poller) cover(w *openSurvey, first, last int) {
+func (p *Poller) cover(w *openSurvey, first, last int) {
 	m := w.question
 	for m.First, m.Last = range divide(first, last) {
 		child := (m.Origin + m.First) % p.Peers.Len()
-		if p.dead[child] || !surveys[m.Topic].durable && p.unreachable(child) {
+		if p.dead[child] || !process.surveys[m.Topic].durable && p.unreachable(child) {
 			p.bypass(w, child, m.First, m.Last)
 			continue
 		}
@@ -116,21 +114,21 @@ func (p *poller) cover(w *openSurvey, first, last int) {
 }
 
 // open sends a message to which the wave awaits an answer.
-func (p *poller) open(w *openSurvey, to int, m message) {
+func (p *Poller) open(w *openSurvey, to int, m message) {
 	p.branched++
 	m.Branch = p.branched
 	p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(to, m)}
 	w.open++
 }
 
-func (p *poller) bypass(w *openSurvey, child, first, last int) {
+func (p *Poller) bypass(w *openSurvey, child, first, last int) {
 	if !p.dead[child] {
 		w.silent = append(w.silent, child)
 	}
 	p.cover(w, first+1, last)
 }
 
-func (p *poller) collect(m message) {
+func (p *Poller) collect(m message) {
 	if b, awaited := p.branches[m.Branch]; awaited {
 		delete(p.branches, m.Branch)
 		b.survey.answers = append(b.survey.answers, m.Body)
@@ -141,7 +139,7 @@ func (p *poller) collect(m message) {
 
 // trackBranches pings the children that take long, which tells one that waits
 // for its own children from one that has stopped.
-func (p *poller) trackBranches() {
+func (p *Poller) trackBranches() {
 	for id, b := range p.branches {
 		switch {
 		case p.overdue(b.send):

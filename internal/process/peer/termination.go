@@ -80,7 +80,7 @@ func reportAndAbort(v ending.Termination) {
 		}
 	case <-time.After(deadline.RollCall):
 	}
-	if !hasFailure.Load() {
+	if !process.hasFailure.Load() {
 		v.ReportAndAbort()
 	}
 }

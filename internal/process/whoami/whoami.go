@@ -10,10 +10,11 @@ import (
 
 type place struct{ rank, size int }
 
-var (
-	current atomic.Pointer[place]
+// process belongs to no job, since reports name the rank before Init too.
+var process struct {
+	place   atomic.Pointer[place]
 	program atomic.Pointer[string]
-)
+}
 
 func init() {
 	// Until Init, only the launcher knows who we are.
@@ -22,22 +23,22 @@ func init() {
 }
 
 // Identify records this process's place in the world.
-func Identify(rank, size int) { current.Store(&place{rank, size}) }
+func Identify(rank, size int) { process.place.Store(&place{rank, size}) }
 
 // Rank returns this process's world rank.
-func Rank() int { return current.Load().rank }
+func Rank() int { return process.place.Load().rank }
 
 // Size returns the number of ranks in the world.
-func Size() int { return current.Load().size }
+func Size() int { return process.place.Load().size }
 
 // NameProgram records which of the job's several programs this rank runs.
 func NameProgram(number int, name string) {
-	program.Store(new(fmt.Sprintf("program %d %q", number, name)))
+	process.program.Store(new(fmt.Sprintf("program %d %q", number, name)))
 }
 
 // Program words this rank's program, or gives "" if the job has only one.
 func Program() string {
-	if name := program.Load(); name != nil {
+	if name := process.program.Load(); name != nil {
 		return *name
 	}
 	return ""
