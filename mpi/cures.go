@@ -30,7 +30,8 @@ func (j *job) warnOfSlowNetwork() error {
 			return err
 		}
 	}
-	if hazard := native.PageHazard(worst[0]); hazard != native.NoHazard && j.isFirst() {
+	hazard := native.PageHazard(worst[0])
+	if hazard != native.NoHazard && j.isFirst() {
 		report.Warn("the RDMA network's registration caches are off, which can make long messages up to 6 times slower; " + hazard.Advice())
 	}
 	return nil

@@ -18,7 +18,7 @@ func (j *job) readFaults() (err error) {
 	return nil
 }
 
-// armFaults reads them again, since they are now the first peer's.
+// armFaults reads the setting inject again, since it is now the first peer's.
 func (j *job) armFaults() error {
 	if err := j.readFaults(); err != nil {
 		return err
@@ -27,7 +27,7 @@ func (j *job) armFaults() error {
 	return inject.FireIfDue(inject.Init)
 }
 
-// warnOfIdleFaults tells of those that were for this attempt or a later one, and that have fired on no rank.
+// warnOfIdleFaults tells of the faults that were for this attempt or a later one, and that have fired on no rank.
 func (j *job) warnOfIdleFaults() error {
 	dead, speaks := j.events.Dead(), j.events.IsLowestAlive()
 	for _, f := range j.faults {

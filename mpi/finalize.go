@@ -51,15 +51,17 @@ func Finalize() error {
 	var stack caller.Deep
 	caller.ReadDeep(&stack)
 	deferrer := caller.Deferrer(&stack)
-	return finish{deferred: deferrer != "" && deferrer != "main.main" && !process.inRun.Load()}.run()
+	return finalization{deferred: deferrer != "" && deferrer != "main.main" && !process.inRun.Load()}.run()
 }
 
 func errFinalizeAborted() error {
 	return core.CallError("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
 }
 
+// finalizeForOwner runs at the start of an MPI_Finalize that foreign code has called.
 func finalizeForOwner() {
-	if err := (finish{forOwner: true}).run(); errors.Is(err, errhandler.ErrBusy) {
+	err := finalization{forOwner: true}.run()
+	if errors.Is(err, errhandler.ErrBusy) {
 		core.AbortWith(exit.Error, err, traceback.Stack(), "a foreign MPI_Finalize")
 	}
 }
@@ -67,7 +69,7 @@ func finalizeForOwner() {
 // opFinalize is for the profile, since a rank that has finished early waits there. A report tells its last call before that.
 var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
 
-func (f finish) run() error {
+func (f finalization) run() error {
 	if ending.InHook() {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
@@ -80,21 +82,21 @@ func (f finish) run() error {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
 	if f.panicking && core.Aborting() {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
 	if err := inject.FireIfDue(inject.Finalize); err != nil {
 		return core.CallError("Finalize", "", err)
 	}
 	ending.Enter(ending.Finishing)
-	if err := f.quiesce(); err != nil {
+	if err := f.endOwnWork(); err != nil {
 		ending.Enter(ending.Running)
 		return core.CallError("Finalize", "", err)
 	}
 	stack := traceback.Stack()
 	ticket := core.ObjectOf(world).Base().BeginWhole(opFinalize.Plain())
 	if !f.deferred || f.panicking || f.poller == nil {
-		f.together(stack)
-	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
+		f.finishTogether(stack)
+	} else if core.RunUntilReleased(func() { f.finishTogether(stack) }) != nil {
 		return errFinalizeAborted()
 	}
 	core.EndWhole(ticket)
@@ -103,8 +105,8 @@ func (f finish) run() error {
 	return nil
 }
 
-// together takes the steps in which the other ranks count on this one, so a failure ends the job.
-func (f finish) together(stack []uintptr) {
+// finishTogether takes the steps in which the other ranks count on this one, so a failure ends the job.
+func (f finalization) finishTogether(stack []uintptr) {
 	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, f.calls.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
 		if err := step(); err != nil {
 			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), stack, finalizeActor)
@@ -113,8 +115,8 @@ func (f finish) together(stack []uintptr) {
 	}
 }
 
-// finish is one call of Finalize.
-type finish struct {
+// finalization is one call of Finalize.
+type finalization struct {
 	*job
 	// forOwner says that it runs at the start of a foreign MPI_Finalize.
 	forOwner bool
@@ -124,23 +126,24 @@ type finish struct {
 	panicking bool
 }
 
-// errLeftAlone is a second panic. Only Go's runtime can print the first one's
+// errPanicInFinalize is the value of a second panic, by which Finalize gets out of the way of the first.
+// Only Go's runtime can print the first one's
 // value, or knows whether it was recovered.
-var errLeftAlone = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
+var errPanicInFinalize = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
 
 // await runs work, which waits for the other ranks. A panic gets out of that wait by a second one.
-func (f finish) await(work func()) {
+func (f finalization) await(work func()) {
 	if !f.panicking {
 		work()
 		return
 	}
 	if core.RunOrGiveUp(work) != nil {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
 }
 
-// quiesce ends this rank's own work.
-func (f finish) quiesce() error {
+// endOwnWork runs the hooks, and waits for this rank's other calls. If it fails, the job goes on.
+func (f finalization) endOwnWork() error {
 	if f.panicking {
 		text := report.Format("panic, and Finalize cannot go on", traceback.Stack())
 		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
@@ -172,9 +175,9 @@ func nextHook() func() error {
 }
 
 // awaitAllRanks waits until every rank is here and has handled every event.
-func (f finish) awaitAllRanks() (err error) {
+func (f finalization) awaitAllRanks() (err error) {
 	if f.hasOthers && f.panicking {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
 	f.watchdog.Finish(f.forOwner)
 	f.await(func() {
@@ -188,7 +191,7 @@ func (f finish) awaitAllRanks() (err error) {
 	return err
 }
 
-func (f finish) checkDeaths() error {
+func (f finalization) checkDeaths() error {
 	switch {
 	case !native.ULFM():
 	case f.Peers:
@@ -200,7 +203,7 @@ func (f finish) checkDeaths() error {
 }
 
 // closeObjects ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
-func (f finish) closeObjects() (err error) {
+func (f finalization) closeObjects() (err error) {
 	f.leaks.EndRequests()
 	ending.TearDownThrough(ending.StopWatchdog)
 	f.poller.Close()
@@ -218,7 +221,7 @@ func (f finish) closeObjects() (err error) {
 	return err
 }
 
-func (f finish) tearDown() {
+func (f finalization) tearDown() {
 	if f.panicking {
 		ending.At(ending.ReleaseCrashes, nil) // The panic's report needs the watch.
 	}

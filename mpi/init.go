@@ -149,7 +149,7 @@ func (j *job) start(opts []Option) (err error) {
 		}
 	}
 	launcher.CloseInheritedOnExec()
-	j.warn()
+	j.warnOfSettings()
 	if j.recorderFailure != nil {
 		recorder.WarnUnrecorded(j.ReportDir, j.recorderFailure)
 	}
@@ -203,7 +203,8 @@ func (j *job) startOnOwnThread() error {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := native.Init()
-		if results <- err; err == nil {
+		results <- err
+		if err == nil {
 			<-finish
 			results <- native.Finalize()
 		}
@@ -214,7 +215,7 @@ func (j *job) startOnOwnThread() error {
 	ending.At(ending.FinalizeLibrary, func() {
 		close(finish)
 		if err := <-results; err != nil {
-			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), nil, "mpi.Finalize")
+			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), nil, finalizeActor)
 		}
 	})
 	return nil
@@ -242,7 +243,8 @@ func (j *job) openObjects(all group.Identity) error {
 	if err := j.open(self, group.Identity{Handle: native.Self(), Size: 1, ID: group.NewID(), Members: all.Members[all.Rank:][:1]}); err != nil {
 		return err
 	}
-	if h := file.DefaultErrhandler(); h != errhandler.Return {
+	h := file.DefaultErrhandler()
+	if h != errhandler.Return {
 		if err := native.KindFile.SetHandler(native.FileNull(), false); err != nil {
 			return err
 		}

@@ -33,8 +33,9 @@ func (j *job) agreeOnWrappers() error {
 	return nil
 }
 
-// runFinalCallbacks leaves them to an owner that goes on using MPI, and to Open MPI once it has begun with them.
-func (f finish) runFinalCallbacks() error {
+// runFinalCallbacks runs the callbacks that foreign code has left for MPI_Finalize.
+// It leaves them to an owner that goes on using MPI, and to Open MPI once it has begun with them.
+func (f finalization) runFinalCallbacks() error {
 	if !f.panicking && (!f.adopted || f.forOwner && native.Linked().Vendor != native.OpenMPI) {
 		interpose.RunFinalCallbacks()
 	}
@@ -49,7 +50,8 @@ func (j *job) watchForeignAborts() error {
 
 func (j *job) reportForeignAbort(call interpose.Abort) {
 	text := fmt.Sprintf("%v has called MPI_Abort with the code %d", call.Site, call.Code)
-	if dead := j.events.Dead(); len(dead) > 0 {
+	dead := j.events.Dead()
+	if len(dead) > 0 {
 		text += fmt.Sprintf(", after the death of %v", hang.RanksOf(dead...))
 	}
 	// Like the library, it keeps the code's low byte for the status.

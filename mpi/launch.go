@@ -24,7 +24,8 @@ func checkBuild() error {
 		return core.Refuse(errhandler.ErrABI, "the program was compiled for %s binary interface, and has loaded %s %s from %s, which has %s; with CC=mpicc, build with -tags mpicc",
 			library.Header, library.Vendor, library.Version, library.Path, library.ABI)
 	}
-	if l := launcher.Current(); l.IsOpenMPI() && library.Vendor == native.MPICH {
+	l := launcher.Current()
+	if l.IsOpenMPI() && library.Vendor == native.MPICH {
 		return errWrongLauncher(l)
 	}
 	return nil
@@ -33,7 +34,8 @@ func checkBuild() error {
 // checkLauncher catches a launcher that has started many jobs of one rank.
 func checkLauncher() error {
 	_, size, err := native.KindComm.Place(native.World())
-	if l := launcher.Current(); err == nil && l.Size > 1 && size == 1 {
+	l := launcher.Current()
+	if err == nil && l.Size > 1 && size == 1 {
 		return errWrongLauncher(l)
 	}
 	return err
@@ -59,8 +61,8 @@ func srunAdvice() string {
 	return fmt.Sprintf("%s %s needs srun %s, or its own mpirun", library.Vendor, library.Version, flag)
 }
 
-// warn speaks on the first peer only, of what is most likely the same on all.
-func (j *job) warn() {
+// warnOfSettings warns on the first peer only, since the settings are most likely the same on all.
+func (j *job) warnOfSettings() {
 	if !j.isFirst() {
 		return
 	}

@@ -41,7 +41,8 @@ func (j *job) findPeers() error {
 	if peers == nil {
 		peers = peerlist.Range(0, size-1)
 	}
-	switch last := peers.Rank(peers.Len() - 1); {
+	last := peers.Rank(peers.Len() - 1)
+	switch {
 	case last >= size:
 		return core.Refuse(errhandler.ErrArg, "setting peers (MPIGUARD_PEERS) is %v, and rank %d is outside the world's 0..%d", peers, last, size-1)
 	case !peers.Has(rank):

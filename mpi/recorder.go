@@ -15,7 +15,8 @@ func (j *job) startRecorder(rank, size int) core.Observer {
 		return nil
 	}
 	r, err := recorder.Open(recorder.Config{Dir: j.ReportDir, Job: j.name, Rank: rank, Size: size, IsFirst: j.isFirst(), Skew: j.skew, Forgiven: j.events.Forgiven, Flags: j.flagsOfRank})
-	if j.recorderFailure = err; err != nil {
+	j.recorderFailure = err
+	if err != nil {
 		return nil
 	}
 	if peerlist.Foreign() == nil {

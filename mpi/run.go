@@ -56,7 +56,8 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 	process.inRun.Store(true)
 	err = fn(j.ctx, World())
 	process.inRun.Store(false)
-	if cause := context.Cause(j.ctx); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
+	cause := context.Cause(j.ctx)
+	if errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", err, cause)
 	}
 	start := []uintptr{reflect.ValueOf(fn).Pointer() + 1}
@@ -64,7 +65,8 @@ func Run(fn func(context.Context, *comm.Comm) error, opts ...Option) {
 	if err != nil {
 		core.AbortWith(exit.Error, err, start, runActor)
 	}
-	if err := (finish{}).run(); err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
+	err = finalization{}.run()
+	if err != nil && !errors.Is(err, errhandler.ErrNotRunning) {
 		core.AbortWith(exit.Error, err, traceback.Stack(), runActor)
 	}
 	returned = true

@@ -25,7 +25,7 @@ func sentinelLine(where string) string {
 	return strings.TrimSuffix(report.Format("ended without Finalize"+where, nil), "\n")
 }
 
-// startSentinel also gives aborts their means, which rely on the sentinel while MPI cannot be called.
+// startSentinel also says how an abort reaches the other ranks, which is through the sentinel while MPI cannot be called.
 func (j *job) startSentinel() error {
 	launcher.CloseInheritedOnExec()
 	err := launcher.StartSentinel(native.ULFM())
@@ -48,7 +48,8 @@ func (j *job) startSentinel() error {
 // joinLauncher lets aborts use the library, which has just started.
 func joinLauncher() error {
 	rank, size, err := native.KindComm.Place(native.World())
-	if launched := launcher.Current().Size; launched == 0 || launched == size {
+	launched := launcher.Current().Size
+	if launched == 0 || launched == size {
 		whoami.Identify(rank, size)
 	}
 	launcher.Join(sentinelLine(insideInit), rank, size, native.AbortFunction())

@@ -40,7 +40,8 @@ func (j *job) warnOfStall(delay time.Duration) (stop func()) {
 
 func (j *job) watchStart() (stop func()) {
 	peers, stopWarning := j.PeerList, func() {}
-	if place := whoami.Rank() - peers.First(); place >= 0 && place < ending.MostReports {
+	place := whoami.Rank() - peers.First()
+	if place >= 0 && place < ending.MostReports {
 		stopWarning = j.warnOfStall(time.Duration(place) * nextSpeaker)
 	}
 	if j.HangTimeout == 0 {
@@ -60,7 +61,8 @@ func stallOfInit(peers peerlist.List) string {
 		text += fmt.Sprintf(" of the list %v", peers)
 	}
 	text += ", which may just be slow to start; if it never ends, one may have ended before it, have another value of the setting peers, or not be an mpiguard program; "
-	switch own, complete := launcher.RanksOfProgram(); {
+	own, complete := launcher.RanksOfProgram()
+	switch {
 	case !complete:
 		text += fmt.Sprintf("list the ranks of the mpiguard programs in MPIGUARD_PEERS (on this host, this program has %v)", hang.RanksIn(own))
 	case own.Len() < launcher.Current().Size:

@@ -72,7 +72,8 @@ func (a *Account) record(s *Signature, flows *Flows, waiter uintptr) {
 
 // checksum adds up to zero over members that agree: the first one takes away the digests of all others.
 func (a *Account) checksum() uint64 {
-	if rank, peers := a.PlaceAmongPeers(); rank == 0 {
+	rank, peers := a.PlaceAmongPeers()
+	if rank == 0 {
 		return a.imbalance - a.digest*uint64(len(peers)-1)
 	}
 	return a.imbalance + a.digest
@@ -132,7 +133,8 @@ func (a *Account) AnnounceLater(s *Signature, flows *Flows) *Comparison {
 		return nil
 	}
 	comparison := s.Compare(a.Handle, a.Rank, a.Members, false)
-	if a.Join(); flows != nil {
+	a.Join()
+	if flows != nil {
 		comparison.addBalance(flows.imbalance(a.Rank, a.ID, a.entered))
 	}
 	return comparison

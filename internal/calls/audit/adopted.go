@@ -12,7 +12,7 @@ import (
 // and one for the outlines of all their collectives. No communicator has either.
 const adoptedID, foreignID = 0, 2
 
-// CloseAdopted records the account of such a communicator.
+// CloseAdopted records the account of a communicator that foreign code has made.
 func (a *Account) CloseAdopted(auditor *Auditor) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
@@ -26,7 +26,7 @@ func (a *Account) CloseAdopted(auditor *Auditor) {
 	}
 }
 
-// SubmitForeign submits the statements for all of them. The account is the world's.
+// SubmitForeign submits the statements for all communicators that foreign code has made. The account is the world's.
 func (a *Account) SubmitForeign(auditor *Auditor) {
 	a.submitSum(auditor, "a communicator from FromFortran", adoptedID, Shared, sample{Checksum: auditor.adoptedChecksum.Load()})
 	numbers, outlines, failed := interpose.Checksums()

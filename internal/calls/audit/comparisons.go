@@ -19,7 +19,7 @@ const (
 	tallyWait = time.Second
 )
 
-// tallies holds those of the children, by world rank.
+// tallies holds the tallies that a member's children in the tree have sent, by world rank.
 type tallies map[int]*tally
 
 // entry is a final comparison that this rank has yet to pass on or to decide.
@@ -226,7 +226,8 @@ func (c *comparisons) deliverAll() error {
 
 // closeIncomplete is for an entry that still lacks a tally, and to which no more will come.
 func (c *comparisons) closeIncomplete(e *entry) {
-	switch s := e.statement; {
+	s := e.statement
+	switch {
 	case s == nil: // A child had a communicator that this rank has failed to make, and this rank has had that error.
 	case e.wasComplete: // The members that have not repeated it have its receipt.
 	default:

@@ -49,17 +49,20 @@ func (t *extents) with(e extent) *extents {
 	case t == nil:
 		return &extents{extent: e, times: 1, priority: rand.Uint64(), reach: e.end}
 	}
-	switch order := e.compare(t.extent); {
+	order := e.compare(t.extent)
+	switch {
 	case order == 0:
 		t.times++
 	case order < 0:
-		if t.left = t.left.with(e); t.left.priority > t.priority {
+		t.left = t.left.with(e)
+		if t.left.priority > t.priority {
 			top := t.left
 			t.left = top.right
 			top.right, t = t.updated(), top
 		}
 	default:
-		if t.right = t.right.with(e); t.right.priority > t.priority {
+		t.right = t.right.with(e)
+		if t.right.priority > t.priority {
 			top := t.right
 			t.right = top.left
 			top.left, t = t.updated(), top
@@ -72,7 +75,8 @@ func (t *extents) without(e extent) *extents {
 	if t == nil {
 		return nil
 	}
-	switch order := e.compare(t.extent); {
+	order := e.compare(t.extent)
+	switch {
 	case order < 0:
 		t.left = t.left.without(e)
 	case order > 0:

@@ -9,7 +9,7 @@ import (
 // longQueue is how many pending receives a type note may have to pass in the library's list.
 const longQueue = 128
 
-// typeNoteWords is a type note as it travels: the fields of type note but its source, and the type's hash.
+// typeNoteWords is a typeNote as it travels: its fields apart from the source, and the type's hash.
 type typeNoteWords [5]uint64
 
 // typeNoteReceive is posted before its type note comes.
@@ -42,7 +42,8 @@ func ExpectTypeNote() {
 	n.inbox = append(n.inbox, r)
 }
 
-// receive keeps all type notes that have come from source, and maybe others. In this file, ranks are those of the private communicator.
+// receive keeps all type notes that have come from source, and maybe others.
+// In this file, ranks are those of the private communicator.
 func (n *typeNotes) receive(source int) {
 	for len(n.inbox) > 0 && n.inbox[0].request.Advance(native.Test) {
 		r := n.inbox[0]

@@ -130,7 +130,8 @@ func (c *Comparison) differingField() int {
 // Result waits for the comparison. It gives the same answer on every rank.
 func (c *Comparison) Result() error {
 	err := c.exchanges[0].Wait()
-	if field := c.differingField(); err == nil && field >= 0 {
+	field := c.differingField()
+	if err == nil && field >= 0 {
 		err = c.difference(field)
 	}
 	switch {
@@ -138,7 +139,8 @@ func (c *Comparison) Result() error {
 	case err != nil:
 		c.exchanges[1].Abandon() // A rank in another call has not joined it.
 	default:
-		if err = c.exchanges[1].Wait(); err == nil && c.imbalance[0] != 0 {
+		err = c.exchanges[1].Wait()
+		if err == nil && c.imbalance[0] != 0 {
 			err = &errhandler.Error{Class: errhandler.ErrNotSame, Err: errors.New(unbalanced + "; the blocking form of the call names them")}
 		}
 	}
@@ -173,7 +175,8 @@ func notSame(field string, show func(int64) string, holders map[int64][]int) err
 	var parts []string
 	var ranks []int
 	for _, value := range slices.Sorted(maps.Keys(holders)) {
-		if ranks = append(ranks, holders[value]...); len(parts) < valuesShown {
+		ranks = append(ranks, holders[value]...)
+		if len(parts) < valuesShown {
 			parts = append(parts, fmt.Sprintf("%s on %v", show(value), hang.RanksOf(holders[value]...)))
 		}
 	}

@@ -40,7 +40,7 @@ func (s *Statement) current() tally {
 	return own
 }
 
-// sum adds the children's tallies, which may be in any of the sources, to this rank's.
+// sum adds the children's tallies, which may be in any of the sources, to this rank's. A dead child is not waited for.
 func (s *Statement) sum(dead []int, sources ...tallies) (total tally, complete bool) {
 	total = s.current()
 	for n, child := range s.children() {

@@ -16,10 +16,11 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
-// maxTypeNotes bounds those whose message was truncated, or went to foreign code.
+// maxTypeNotes bounds the notes that are kept. A note is never taken if its message was truncated, or went to foreign code.
 const maxTypeNotes = 1 << 20
 
-// A typeNote travels beside its message, which stays as foreign code expects it.
+// A typeNote tells the receiver a message's element type. It travels beside the message,
+// which stays as foreign code expects it.
 // The checksum pairs them up even if receives complete out of order.
 type typeNote struct {
 	id, tag, bytes, checksum uint64

@@ -47,10 +47,10 @@ func NewWatch(use Use) (*Watch, native.Buffer) {
 	return w, w.shadow
 }
 
-// Shadow returns that buffer again.
+// Shadow returns the buffer that the library is to write to.
 func (w *Watch) Shadow() native.Buffer { return w.shadow }
 
-// Begin comes before each further round.
+// Begin notes what the user's buffers hold. It comes before each further round of a persistent request.
 func (w *Watch) Begin() {
 	if w != nil {
 		copy(w.shadow.Bytes(), w.use.Writes.Bytes())

@@ -181,7 +181,8 @@ func (c Call) IsCollective() bool { return c&(firstCollective<<opShift) != 0 }
 
 // Peer returns the peer's rank in the object, AnySource or ProcNull.
 func (c Call) Peer() int {
-	switch peer := int(c >> peerShift & peerMask); peer {
+	peer := int(c >> peerShift & peerMask)
+	switch peer {
 	case native.AnySource & peerMask:
 		return native.AnySource
 	case native.ProcNull & peerMask:

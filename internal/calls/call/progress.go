@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
-
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
-// moved is written only when it is false, so busy goroutines do not fight over it.
+// moved says that this rank has made progress since Progressed last asked.
+// It is written only when it is false, so busy goroutines do not fight over it.
 var moved atomic.Bool
 
 func (c Call) noteProgress() {
@@ -46,6 +46,7 @@ func Progressed() bool {
 // slowestDisk is the bytes a second that a rank must get from a disk for a transfer to show progress in time.
 const slowestDisk = 256 << 10
 
+// pieceBytes is zero unless a watchdog runs.
 var pieceBytes atomic.Int64
 
 // ExpectProgressWithin sets PieceBytes from the time after which a job counts as hung. It must be equal on all ranks.

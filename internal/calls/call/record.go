@@ -44,7 +44,8 @@ func (r *Record) BeginSlowly(c Call) *Slot {
 	}
 	for ; ; r = r.more.Load() {
 		for i := range uint32(ringSize) {
-			if slot := &r.slots[(first+i)%ringSize]; slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active()) {
+			slot := &r.slots[(first+i)%ringSize]
+			if slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active()) {
 				return slot
 			}
 		}
@@ -96,7 +97,8 @@ func (r *Record) Recent() []string {
 	var calls []string
 	last := r.last.Load()
 	for i := range uint32(ringSize) {
-		if c := Call(r.slots[(last+1+i)%ringSize].Load()); c&activeBit == 0 && c.Op().Role != Local {
+		c := Call(r.slots[(last+1+i)%ringSize].Load())
+		if c&activeBit == 0 && c.Op().Role != Local {
 			calls = append(calls, c.String())
 		}
 	}

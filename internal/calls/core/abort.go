@@ -18,7 +18,8 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 		if failure.Stack != nil && (causes.IsSecondary(err) || !causes.IsSecondary(failure)) {
 			stack = failure.Stack
 		}
-		if bare := *failure; failure.Error() == text {
+		if failure.Error() == text {
+			bare := *failure
 			bare.Stack = nil
 			text = bare.Error()
 		}

@@ -12,12 +12,14 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
 
+// audited tells whether the members compare their collectives on b.
 func (b *Base) audited() bool {
 	_, peers := b.PlaceAmongPeers()
 	return config.Peers && b.kind == native.KindComm && len(peers) > 1
 }
 
-// trust needs a handle that no other goroutine frees meanwhile. The audit finds dead members by itself.
+// trust tells how far b's account can be compared. It needs a handle that no other goroutine frees meanwhile.
+// The audit finds dead members by itself.
 func (b *Base) trust() audit.Trust {
 	if native.ULFM() && !b.Freed() && native.Revoked(b.Handle) {
 		return audit.Void
@@ -35,8 +37,8 @@ func (b *Base) trustWithoutHandle() audit.Trust {
 	return audit.Exact
 }
 
-// peekTrust is trust for a goroutine that is in no call on b. It needs the lock peeking.
-func (b *Base) peekTrust() audit.Trust {
+// trustFromOutside is trust for a goroutine that is in no call on b. It needs handleLock.
+func (b *Base) trustFromOutside() audit.Trust {
 	if b.state.Load() == live && !b.Shared() { // Foreign code does not take the lock.
 		return b.trust()
 	}
@@ -45,8 +47,8 @@ func (b *Base) peekTrust() audit.Trust {
 
 // SetScope puts a communicator that has just been made into the scope of an attempt.
 func (b *Base) SetScope(s *ulfmscope.Scope) {
-	b.peeking.Lock()
-	defer b.peeking.Unlock()
+	b.handleLock.Lock()
+	defer b.handleLock.Unlock()
 	b.Scope = s
 	b.ShareScope()
 }
@@ -72,12 +74,12 @@ func SubmitRounds(p *Pending, turn hang.Position) {
 
 func (p *Pending) rounds(turn hang.Position) *audit.Statement {
 	b := p.Base
-	b.peeking.Lock()
-	defer b.peeking.Unlock()
-	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
+	b.handleLock.Lock()
+	defer b.handleLock.Unlock()
+	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.trustFromOutside())
 }
 
-// persistentCollectives lists those whose rounds are compared.
+// persistentCollectives lists the persistent collectives whose rounds are compared.
 func persistentCollectives() []Request {
 	return slices.DeleteFunc(Requests(), func(r Request) bool {
 		p := r.Describe()
@@ -116,13 +118,13 @@ func (b *Base) CompareCollectives() error {
 // quietWait is how long a comparison waits for another rank's goroutine before it says so.
 const quietWait = 3 * time.Second
 
-// openStatements is told whether no other goroutine can add to them.
+// openStatements returns the statements that have not been submitted. Alone says that no other goroutine can add to them.
 func (j *Job) openStatements(alone bool) (open []*audit.Statement) {
 	for _, b := range j.unsubmitted() {
 		if b.audited() && b.Agreed() {
-			b.peeking.Lock()
-			open = append(open, b.Statement(b.Name(), b.peekTrust))
-			b.peeking.Unlock()
+			b.handleLock.Lock()
+			open = append(open, b.Statement(b.Name(), b.trustFromOutside))
+			b.handleLock.Unlock()
 		}
 	}
 	for _, r := range persistentCollectives() {

@@ -46,14 +46,15 @@ func (o *Observation) Mismatch() (text string) {
 	if o.Kind != hang.Receive || o.Planned || b == nil || b.Shared() || !isOpen() {
 		return ""
 	}
-	b.peeking.Lock()
-	defer b.peeking.Unlock()
+	b.handleLock.Lock()
+	defer b.handleLock.Unlock()
 	_ = UseMPI(func() error {
 		for _, source := range []int{o.call.Peer(), native.AnySource} {
 			if b.state.Load() != live || text != "" {
 				break
 			}
-			if got, there := native.Peek(b.Handle, source, native.AnyTag); there && (source == o.call.Peer() || got.Tag == o.call.Tag()) {
+			got, there := native.Peek(b.Handle, source, native.AnyTag)
+			if there && (source == o.call.Peer() || got.Tag == o.call.Tag()) {
 				text = fmt.Sprintf("a message with tag %d is there", got.Tag)
 				if source != o.call.Peer() {
 					text = "a message with that tag is there from another rank"
@@ -102,7 +103,8 @@ func Observe() []Observation {
 			seen = append(seen, Observation{Activity: hang.Activity{Kind: hang.Idle, Op: *failure, Failing: true}, Peer: hang.Any})
 		}
 		for c, age := range b.calls.Ages() {
-			if role := c.Op().Role; role != call.Local && (c.Peer() != native.ProcNull || role > call.Receives) {
+			role := c.Op().Role
+			if role != call.Local && (c.Peer() != native.ProcNull || role > call.Receives) {
 				o := b.observe(c, b.reached())
 				o.Age, o.StackArguments = age, []string{fmt.Sprintf("%p", b), fmt.Sprintf("%#x", uint64(c))}
 				seen = append(seen, o)
@@ -135,7 +137,8 @@ func InFlight() []Observation {
 func observeRequests[R Awaitable](requests []R, firm, background bool) []Observation {
 	var seen []Observation
 	for _, r := range requests {
-		if p := r.Describe(); r.InFlight(background && isOpen()) {
+		p := r.Describe()
+		if r.InFlight(background && isOpen()) {
 			turn := r.Turn()
 			o := p.Base.observe(p.Call, turn.Entered)
 			o.Firm, o.Background = firm, background
@@ -152,7 +155,8 @@ func observeRequests[R Awaitable](requests []R, firm, background bool) []Observa
 func Positions() []hang.Position {
 	positions, mayActInC := interpose.Positions(), MayActInC()
 	for _, r := range Requests() {
-		if p := r.Describe(); p.Call.IsCollective() && p.Base.Agreed() && r.Turn().ID != p.Base.ID {
+		p := r.Describe()
+		if p.Call.IsCollective() && p.Base.Agreed() && r.Turn().ID != p.Base.ID {
 			positions = append(positions, r.Turn())
 		}
 	}

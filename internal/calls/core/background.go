@@ -16,7 +16,7 @@ type Background interface {
 // SetBackground gives the object its background work.
 func (b *Base) SetBackground(work Background) { b.background.Store(&work) }
 
-// Background returns that, or nil.
+// Background returns the object's background work, or nil.
 func (b *Base) Background() Background {
 	if work := b.background.Load(); work != nil {
 		return *work
@@ -24,7 +24,8 @@ func (b *Base) Background() Background {
 	return nil
 }
 
-// FinishBackground is for Finalize, once all ranks have come. It goes by ID, which gives them one order.
+// FinishBackground ends the background work of all objects, once all ranks have come to Finalize.
+// It goes by ID, which gives the ranks one order.
 func (j *Job) FinishBackground() (failure error) {
 	objects := j.registry.list()
 	slices.SortStableFunc(objects, func(a, b *Base) int { return cmp.Compare(a.ID, b.ID) })

@@ -37,9 +37,10 @@ type Base struct {
 	// Owner is the communicator that this private one serves, if any. Revoking that revokes this one too.
 	Owner atomic.Pointer[Base]
 	// Repaired says that the program has revoked or shrunk the communicator itself, and so knows of a death there.
-	Repaired     atomic.Bool
+	Repaired atomic.Bool
+	// internalComm carries the members' own traffic, which must stay off the user's communicator. Zero is none.
 	internalComm atomic.Uintptr
-	// background is set on the communicator of a checkpoint series.
+	// background is set only on the communicator of a checkpoint series.
 	background atomic.Pointer[Background]
 
 	// Recorded belongs to the observer. It is zero again after a change of name.
@@ -48,9 +49,9 @@ type Base struct {
 	// HandsOutTasks says that the object hands out tasks, so that a wait on it is no sign of a straggler.
 	HandsOutTasks bool
 
-	// peeking keeps Free from a handle that a hang report is looking through.
-	peeking sync.Mutex
-	state   atomic.Uint32
+	// handleLock keeps Free waiting while a goroutine that is in no call on the object uses its handle, as a hang report does.
+	handleLock sync.Mutex
+	state      atomic.Uint32
 	// turn is twice the number of collectives entered from Go, plus one while one is in progress.
 	turn atomic.Uint64
 	// These belong to the collective that has the turn.
@@ -72,7 +73,7 @@ type Base struct {
 	object         typed
 }
 
-// typed is the part of an object that does depend on it.
+// typed is what a Base needs of its Object, which does depend on the Go type.
 type typed interface {
 	raise(*errhandler.Error)
 	handler() *errhandler.Handler
@@ -123,7 +124,7 @@ func (b *Base) ListsFor(k *native.Collective) []int32 {
 	return b.Lists()
 }
 
-// noLists is never written.
+// noLists serves the calls that have no counts. It is never written, so all of them can share it.
 var noLists [native.ListsPerRank]int32
 
 // OwnerOf returns the public object that b is a part of.

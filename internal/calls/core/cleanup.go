@@ -42,7 +42,8 @@ func raise[T any](slot *errhandler.Slot[T], object T, failure *errhandler.Error)
 		return failure
 	case inCleanup && failure.Err != nil:
 		ending.NoteUnwinding(true)
-		if failure.Err = ending.MarkSecondary(failure.Err, true); slot.Get() == errhandler.Throw && traceback.Panicking() {
+		failure.Err = ending.MarkSecondary(failure.Err, true)
+		if slot.Get() == errhandler.Throw && traceback.Panicking() {
 			report.Warn("not thrown, since a panic is under way: " + failure.Error())
 			return failure
 		}
@@ -55,13 +56,14 @@ func raise[T any](slot *errhandler.Slot[T], object T, failure *errhandler.Error)
 // failure in hand it also returns ErrOthersLate after a while, and the work goes
 // on, since a panic may yet be recovered.
 func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) error) error {
-	refusal, planted := o.Base().fire(o.Base().faultDue(c.Op()), c.Op())
+	refusal, injected := o.Base().fire(o.Base().faultDue(c.Op()), c.Op())
 	if refusal != nil {
 		return refusal
 	}
 	defer EndWhole(o.Base().BeginWhole(c))
-	if unharmed := work; planted != nil {
-		work = func(b *Base) error { b.InjectedErr = planted; return unharmed(b) }
+	if injected != nil {
+		plainWork := work
+		work = func(b *Base) error { b.InjectedErr = injected; return plainWork(b) }
 	}
 	if !isOpen() { // The call is refused, or must stay on this thread.
 		defer boundPanic(c.Op().Name)()
@@ -78,7 +80,8 @@ func (o *Object[T]) TryOrGiveUp(c call.Call, failing bool, work func(*Base) erro
 	overdue.Add(1)
 	go func() {
 		defer overdue.Add(-1)
-		if <-done; err != nil && !Aborting() {
+		<-done
+		if err != nil && !Aborting() {
 			RaiseUnattended(func() error { return o.Fail(c.Op().Name, err) })
 		}
 	}()
@@ -128,12 +131,14 @@ func boundPanic(op string) (stop func()) {
 	return ending.AfterRunning(deadline.Patience, func() { ending.Abort(exit.Panic, text, op) })
 }
 
-// Hang reports know awaitOrGiveUp by its name.
+// awaitOrGiveUp waits until done is closed, unless the job is ending or, with a failure in hand, the
+// other ranks take too long. Hang reports know it by its name.
 func awaitOrGiveUp(done <-chan struct{}, failing bool) error {
-	inVain, stop := ending.WaitInCleanup()
+	givenUp, stop := ending.WaitInCleanup()
 	defer stop()
 	late := make(chan struct{})
-	if patience := deadline.Patience; failing {
+	if failing {
+		patience := deadline.Patience
 		if current().overdue.Load() > 0 {
 			patience /= 8 // An earlier cleanup has used it up.
 		}
@@ -142,7 +147,7 @@ func awaitOrGiveUp(done <-chan struct{}, failing bool) error {
 	select {
 	case <-done:
 		return nil
-	case <-inVain:
+	case <-givenUp:
 		return errAborting()
 	case <-late:
 		return &errhandler.Error{Class: errhandler.ErrPending, Err: ErrOthersLate}

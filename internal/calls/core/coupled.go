@@ -23,7 +23,7 @@ func (b *Base) RefuseForeign() error {
 		"it needs every member to be an mpiguard program, and the setting peers leaves some out; use a communicator of the peers alone, from Split")
 }
 
-// AnnounceOwn is Announce for such a collective.
+// AnnounceOwn is Announce for a collective that sends traffic of our own, and so must refuse foreign members.
 func (b *Base) AnnounceOwn(s *audit.Signature) error {
 	if err := b.RefuseForeign(); err != nil {
 		return err

@@ -29,7 +29,8 @@ func (o *Object[T]) try(c call.Call, bytes int, work func(*Base) error) error {
 		return FamilyOf[T]().classify(err)
 	}
 	defer b.Leave(c, slot) // The work may run the user's code, which may panic.
-	if err = work(b); c.IsCollective() {
+	err = work(b)
+	if c.IsCollective() {
 		err = b.OrInjectedErr(err)
 	}
 	if err != nil {
@@ -52,18 +53,21 @@ func (b *Base) Enter(c call.Call, bytes int) (*call.Slot, error) {
 	if begun && gate.Load() == 0 && b.state.Load() == live && (!c.IsCollective() || b.takeTurn()) {
 		return slot, nil
 	}
-	return b.enterWithCare(c, bytes, slot, begun)
+	return b.enterSlowly(c, bytes, slot, begun)
 }
 
-func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool) (*call.Slot, error) {
-	var planted error
-	if op := c.Op(); op.Role != call.Closes { // For those, TryOrGiveUp asks on the caller's goroutine.
+// enterSlowly is the rest of Enter, for a call that may be refused, observed or given an injected fault.
+func (b *Base) enterSlowly(c call.Call, bytes int, slot *call.Slot, begun bool) (*call.Slot, error) {
+	var injected error
+	op := c.Op()
+	if op.Role != call.Closes { // For those, TryOrGiveUp asks on the caller's goroutine.
 		if fault := b.faultDue(op); fault != nil {
 			if begun {
 				c.End(slot) // The fault may panic, or never return.
 			}
 			var refusal error
-			if refusal, planted = b.fire(fault, op); refusal != nil {
+			refusal, injected = b.fire(fault, op)
+			if refusal != nil {
 				return nil, refusal
 			}
 			begun = false
@@ -75,8 +79,8 @@ func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool
 	err := enterGate()
 	if err == nil {
 		if err = b.admit(c); err == nil {
-			if planted != nil {
-				b.InjectedErr = planted
+			if injected != nil {
+				b.InjectedErr = injected
 			}
 			slot.Ticket = 0
 			if config.Observer != nil && c.Op().Role != call.Closes { // TryOrGiveUp shows those, with the caller's Go line.
@@ -91,7 +95,8 @@ func (b *Base) enterWithCare(c call.Call, bytes int, slot *call.Slot, begun bool
 }
 
 func (b *Base) admit(c call.Call) error {
-	switch state := b.state.Load(); {
+	state := b.state.Load()
+	switch {
 	case state == uninitialized:
 		return errNoObject
 	case state == freed:
@@ -104,7 +109,8 @@ func (b *Base) admit(c call.Call) error {
 	return nil
 }
 
-// takeTurn does not wait: a lock would order two collectives differently on each rank.
+// takeTurn claims the object for a collective, and tells whether it was free. It does not wait:
+// a lock would order two collectives differently on each rank.
 func (b *Base) takeTurn() bool {
 	turn := b.turn.Load() &^ 1
 	return b.turn.CompareAndSwap(turn, turn|1)
@@ -121,7 +127,7 @@ func (b *Base) Leave(c call.Call, slot *call.Slot) {
 	c.End(slot)
 }
 
-// CountCollective counts one whose messages are our own, so that the members' numbers are compared. It returns its number.
+// CountCollective counts a collective whose messages are our own, so that the members' numbers are compared. It returns its number.
 func (b *Base) CountCollective() uint64 {
 	entered := b.Join()
 	b.turn.Store(b.FromGo() << 1)

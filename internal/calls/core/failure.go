@@ -30,7 +30,8 @@ func (o *Object[T]) FailAs(op, name string, err error) error {
 		self = o.self
 	}
 	if o.initialized() {
-		if slot = &o.slot; (o.base.Interrupted(err) || o.base.unwinding(op)) && slot.Get() != errhandler.Throw {
+		slot = &o.slot
+		if (o.base.Interrupted(err) || o.base.unwinding(op)) && slot.Get() != errhandler.Throw {
 			return CallError(op, name, err)
 		}
 	}
@@ -73,7 +74,8 @@ func (b *Base) NoteFailureOf(c call.Call, err error) {
 		return
 	}
 	const advice = "the ranks may differ in a length, a count or a type; run with check=on (MPIGUARD_CHECK=on) to find out"
-	switch text := failure.Err.Error(); {
+	text := failure.Err.Error()
+	switch {
 	case strings.Contains(text, "Too many communicators"): // MPICH has named the cause.
 	case failure.Class == errhandler.ErrTruncate || strings.Contains(text, "known error not in list"):
 		failure.Err = errors.New(advice)

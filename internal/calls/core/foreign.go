@@ -29,7 +29,8 @@ func foreignFailed(kind native.Kind, handle native.Handle, failure *errhandler.E
 		ending.Abort(exit.Error, text, "a handler that cannot unwind a foreign call")
 	}()
 
-	switch b, world := lookup(kind, handle), lookup(native.KindComm, native.World()); {
+	b, world := lookup(kind, handle), lookup(native.KindComm, native.World())
+	switch {
 	case kind == native.KindComm && interruptsAttempt(handle, b, failure):
 	case b != nil:
 		failure.Object = b.Name()

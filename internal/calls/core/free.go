@@ -25,11 +25,12 @@ func (b *Base) free(ready, release func(*Base) error) error {
 	if b.predefined {
 		return Refuse(errhandler.ErrComm, "a predefined communicator cannot be freed")
 	}
-	b.peeking.Lock()
+	b.handleLock.Lock()
 	b.state.Store(freeing)
-	b.peeking.Unlock()
+	b.handleLock.Unlock()
 	var err error
-	if calls := b.calls.InProgress(); len(calls) > 1 {
+	calls := b.calls.InProgress()
+	if len(calls) > 1 {
 		err = Refuse(errhandler.ErrBusy, "another goroutine's call on it is in progress: %v", calls)
 	} else if ready != nil {
 		err = ready(b)

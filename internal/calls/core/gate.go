@@ -36,7 +36,8 @@ func Aborting() bool { return gate.Load()&gateAborting != 0 }
 // enterGate tells why MPI may not be called now. The caller has already recorded
 // its call, so Finalize either sees the call or is seen by it.
 func enterGate() error {
-	switch state := gate.Load(); {
+	state := gate.Load()
+	switch {
 	case state&gateAborting != 0:
 		return errAborting()
 	case state&gateClosed != 0:

@@ -7,6 +7,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
+// derive works out the identity of a communicator that has just been made from b. It is collective over b.
 func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	switch {
 	case b.HasForeign():
@@ -53,9 +54,9 @@ func (o *Object[T]) OpenChild(child *Object[T], self T, handle native.Handle, sa
 // deriveBesideForeign sends nothing on b, and nothing on the new communicator unless that has only peers.
 func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	if handle == 0 || sameMembers {
-		return b.copyOffspring(handle), nil
+		return b.copyChild(handle), nil
 	}
-	if id, err = b.describeOffspring(handle); err != nil {
+	if id, err = b.describeChild(handle); err != nil {
 		return id, err
 	}
 	id.FindPeers()
@@ -72,74 +73,31 @@ func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id g
 func (b *Base) deriveRevocably(handle native.Handle, sameMembers bool) (group.Identity, error) {
 	err := native.AwaitMade(b.Handle, handle)
 	if err != nil || handle == 0 || sameMembers {
-		return b.copyOffspring(handle), err
+		return b.copyChild(handle), err
 	}
-	return b.describeOffspring(handle)
+	return b.describeChild(handle)
 }
 
 // ChildIdentity gives the identity of a communicator that has b's survivors in their order. It sends no message, since any rank may die at any moment.
 func (b *Base) ChildIdentity(handle native.Handle) (group.Identity, error) {
 	_, size, err := native.KindComm.Place(handle)
 	if err != nil || size == b.Size {
-		return b.copyOffspring(handle), err
+		return b.copyChild(handle), err
 	}
-	return b.describeOffspring(handle)
+	return b.describeChild(handle)
 }
 
-// copyOffspring and describeOffspring number the communicators made from b, so each member calls one of them for each.
-func (b *Base) copyOffspring(handle native.Handle) group.Identity {
+// copyChild and describeChild number the communicators made from b, so each member calls one of them for each.
+func (b *Base) copyChild(handle native.Handle) group.Identity {
 	b.childCount++
 	return b.Copy(handle, b.ChildID(b.childCount))
 }
 
-func (b *Base) describeOffspring(handle native.Handle) (group.Identity, error) {
+func (b *Base) describeChild(handle native.Handle) (group.Identity, error) {
 	b.childCount++
 	id, err := group.Describe(native.KindComm, handle)
 	id.ID, id.Scope = b.ChildID(hashing.Mix(id.ID, b.childCount)), b.Scope
 	return id, err
-}
-
-// InternalComm returns the communicator for the members' own traffic, or zero if they have none.
-func (b *Base) InternalComm() native.Handle { return native.Handle(b.internalComm.Load()) }
-
-// SetInternalComm gives the object its InternalComm.
-func (b *Base) SetInternalComm(internalComm native.Handle) {
-	b.internalComm.Store(uintptr(internalComm))
-}
-
-// DupInternalComm makes an InternalComm for an object of b's members. It is collective.
-func (b *Base) DupInternalComm() (native.Handle, error) {
-	current().freeLeftInternalComms()
-	internalComm, err := native.Dup(b.Handle)
-	if err == nil && native.ULFM() {
-		err = native.AwaitMade(b.Handle, internalComm)
-	}
-	if err != nil {
-		Discard(internalComm)
-		return 0, err
-	}
-	return internalComm, nil
-}
-
-// EnsureInternalComm gives a communicator an InternalComm, unless it has one. It is collective.
-func (b *Base) EnsureInternalComm() error {
-	if b.InternalComm() != 0 {
-		return nil
-	}
-	internalComm, err := b.DupInternalComm()
-	b.SetInternalComm(internalComm)
-	if err != nil || !native.ULFM() {
-		return err
-	}
-	return native.Barrier(b.Handle) // A member that has failed to get the InternalComm could not revoke it.
-}
-
-// RevokeInternalCommAfter returns the outcome of messages on the InternalComm. After a failure under ULFM, it frees the members that wait there for this one.
-func (b *Base) RevokeInternalCommAfter(err error) error {
-	if err != nil && native.ULFM() {
-		_ = native.Revoke(b.InternalComm()) // That fails only if it has been done already.
-	}
-	return err
 }
 
 // VisitPrivate visits the live communicators whose Owner is b. No goroutine frees one during its visit.
@@ -148,11 +106,11 @@ func (b *Base) VisitPrivate(visit func(*Base)) {
 		if other.Owner.Load() != b {
 			continue
 		}
-		other.peeking.Lock()
+		other.handleLock.Lock()
 		if other.state.Load() == live {
 			visit(other)
 		}
-		other.peeking.Unlock()
+		other.handleLock.Unlock()
 	}
 }
 
@@ -161,14 +119,4 @@ func Discard(handle native.Handle) {
 	if handle != 0 {
 		_ = native.KindComm.Free(handle)
 	}
-}
-
-// FreeInternalComm frees the object's InternalComm.
-func (b *Base) FreeInternalComm() error {
-	defer b.Scope.HoldRevocation()()
-	internalComm := native.Handle(b.internalComm.Swap(0))
-	if internalComm == 0 {
-		return nil
-	}
-	return native.KindComm.Free(internalComm)
 }

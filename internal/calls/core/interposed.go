@@ -39,7 +39,8 @@ func MayActInC() bool {
 
 // NameOfForeign returns the name that reports give to the object of a foreign call.
 func NameOfForeign(step interpose.Step) string {
-	if b := lookup(step.Kind, step.Handle); b != nil && step.Handle != 0 {
+	b := lookup(step.Kind, step.Handle)
+	if b != nil && step.Handle != 0 {
 		return b.Name()
 	}
 	return step.Object

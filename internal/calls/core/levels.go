@@ -10,12 +10,13 @@ import (
 // HostSteps is how many of [native.StepsAtAnyLevel] a blocking collective may use up, in a job of one host and of several.
 type HostSteps struct{ OneHost, Several uint8 }
 
-// StepsOfAllreduce is there for the calls that are one Allreduce.
+// StepsOfAllreduce is what a call uses up that consists of one Allreduce.
 var StepsOfAllreduce = HostSteps{1, 2}
 
 // mostSteps is what any one collective may take.
 const mostSteps = 2
 
+// levelGuard counts the steps that the collectives on one communicator have used up.
 type levelGuard struct {
 	// exposed says that a member's thread level is unknown, once the members have been searched.
 	searched, exposed bool

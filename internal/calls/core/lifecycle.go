@@ -44,7 +44,8 @@ func (j *Job) Drain() error {
 
 func (j *Job) callInProgress() string {
 	for _, b := range j.registry.list() {
-		if calls := b.calls.InProgress(); len(calls) > 0 {
+		calls := b.calls.InProgress()
+		if len(calls) > 0 {
 			return fmt.Sprintf("%v on %q", calls[0], b.Name())
 		}
 	}

@@ -96,7 +96,8 @@ func (o *Object[T]) CallErrhandler(cause error) error {
 	if err := o.Do(opCallErrhandler.Plain(), func(*Base) error { return nil }); err != nil || cause == nil {
 		return err
 	}
-	if given, ok := cause.(*errhandler.Error); ok && given.Op != "" { //nolint:errorlint // A wrapper's text must be kept.
+	given, ok := cause.(*errhandler.Error) //nolint:errorlint // A wrapper's text must be kept.
+	if ok && given.Op != "" {
 		return o.slot.Raise(o.self, given)
 	}
 	return o.Fail(opCallErrhandler.Name, cause)

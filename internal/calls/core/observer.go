@@ -93,7 +93,7 @@ func leaveObserved(ticket uint64) {
 	leaveGate()
 }
 
-// Observed runs a call on requests, which p stands for, under the observer's eyes. A fault may be injected into it.
+// Observed runs a call on requests, which p stands for, and shows it to the observer. A fault may be injected into it.
 func Observed(op *call.Op, p *Pending, work func() error) error {
 	if gate.Load()&(gateObserved|gateClosed) != gateObserved || p == nil {
 		return work()

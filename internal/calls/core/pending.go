@@ -65,7 +65,7 @@ type Request interface {
 type requestList struct {
 	sync.Mutex
 	requests []Request
-	// dropDue says that the next collection will weed the list.
+	// dropDue says that the next collection will drop the requests that are over.
 	dropDue bool
 }
 
@@ -85,7 +85,8 @@ func List(r Request) {
 // dropFinished leaves the list between a quarter and half full.
 func (l *requestList) dropFinished() {
 	left := slices.DeleteFunc(l.requests, Request.Over)
-	if room := max(2*len(left), shortestList); cap(left) < room || cap(left) > 2*room {
+	room := max(2*len(left), shortestList)
+	if cap(left) < room || cap(left) > 2*room {
 		left = append(make([]Request, 0, room), left...)
 	}
 	l.requests = left
@@ -103,7 +104,7 @@ func (l *requestList) dropFinishedAfterGC() {
 	l.dropFinished()
 }
 
-// Requests lists those that are not over, oldest first.
+// Requests lists the requests that are not over, oldest first.
 func Requests() []Request {
 	l := &current().requests
 	l.Lock()

@@ -73,7 +73,8 @@ func (r *registry) positions(mayActInC bool) (positions []hang.Position) {
 	defer r.Unlock()
 	positions = append(positions, r.lastFreed[:min(r.frees, len(r.lastFreed))]...)
 	for b := range r.objects {
-		if id := b.CommonID(); group.IsUnique(id) && b.Size > 1 {
+		id := b.CommonID()
+		if group.IsUnique(id) && b.Size > 1 {
 			positions = append(positions, hang.Position{ID: id, Entered: b.reached(), Shared: b.hasUnseenCalls() || b.Shared() && mayActInC})
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -47,7 +46,8 @@ func showWait(w *wait) (hide func()) {
 // longWait is the time after which a wait shows itself to hang reports, and may begin to nap.
 const longWait = 5 * time.Millisecond
 
-// watchedTests take a few microseconds, in which the messages of ranks that are on time arrive.
+// watchedTests is how many single tests begin a wait that an observer sees. They take a few
+// microseconds, in which the messages of ranks that are on time arrive.
 const watchedTests = 32
 
 // Await is a wait for the requests that open returns: for all, or for any one. The
@@ -143,54 +143,4 @@ func explainCutShort(err error) (text string, stack []uintptr) {
 		return "", nil
 	}
 	return fmt.Sprintf("; the last wait that ended so was for %v on %q", last.request.Call, last.request.Base.Name()), last.stack
-}
-
-func yieldProcessor() {
-	runtime.Gosched()
-	native.Yield()
-}
-
-// backoff lets a long wait sleep where others need its core.
-type backoff struct {
-	// awake is how long it works between naps, which a long message needs to keep moving.
-	awake time.Duration
-	woke  time.Time
-	// slowYields counts those in a row during which something else has run.
-	slowYields int
-}
-
-const (
-	longestNap = time.Millisecond
-	// slowYield is far longer than a yield takes on an idle core.
-	slowYield = 50 * time.Microsecond
-	// A wait stays awake for a nanosecond for every so many bytes.
-	bytesPerNanosecond = 10
-)
-
-func (n *backoff) plan(requests []Awaitable) {
-	for _, r := range requests {
-		n.awake += time.Duration(r.Describe().Bytes() / bytesPerNanosecond)
-	}
-	n.awake = min(n.awake, 4*longestNap)
-}
-
-func (n *backoff) crowded() bool {
-	goroutines := int(current().waiters.Load())
-	return n.slowYields >= 3 || goroutines > runtime.GOMAXPROCS(0) || goroutines*config.RanksOnHost > config.Cores
-}
-
-// pause returns the steps to take next.
-func (n *backoff) pause(waited time.Duration) native.Steps {
-	began := time.Now()
-	if n.crowded() && began.Sub(n.woke) >= n.awake {
-		time.Sleep(min(waited/16, longestNap))
-		if n.woke = time.Now(); n.awake < slowYield {
-			return native.Test
-		}
-	} else if yieldProcessor(); time.Since(began) > slowYield {
-		n.slowYields++
-	} else if n.slowYields < 3 {
-		n.slowYields = 0
-	}
-	return native.Test | native.Spin
 }

@@ -22,9 +22,9 @@ type Identity struct {
 	// peers holds the members that are peers, if others are foreign, and peerRank is this rank's place there.
 	peers    []int32
 	peerRank int
-	// sorted says that FindPeers has made those two.
-	sorted bool
-	Scope  *ulfmscope.Scope
+	// peersFound says that FindPeers has set those two.
+	peersFound bool
+	Scope      *ulfmscope.Scope
 	// Adopted says that foreign code made the object, and frees it.
 	Adopted bool
 	// InjectedErr is an injected failure, which the collective in progress takes to its next agreement.
@@ -44,6 +44,7 @@ func (id *Identity) Agreed() bool { return IsUnique(id.ID) }
 // IsUnique is Agreed for a bare ID.
 func IsUnique(id uint64) bool { return id&guessed == 0 }
 
+// serial counts the IDs that this process has made.
 var serial atomic.Uint64
 
 // NewID returns an ID that no other rank returns.

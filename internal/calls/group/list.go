@@ -11,12 +11,12 @@ import (
 const digitBits = 6
 
 // listRanks gives all members the ranks of those that say yes, in order. It is collective.
-func (id *Identity) listRanks(internalComm native.Handle, yes bool) ([]int, error) {
+func (id *Identity) listRanks(comm native.Handle, yes bool) ([]int, error) {
 	return listByDigits(id.Size, func(prefixes []int, shift int, words []uint64) error {
 		if yes {
 			markRank(id.Rank, prefixes, shift, words)
 		}
-		return native.Combine(internalComm, words, native.BitOr)
+		return native.Combine(comm, words, native.BitOr)
 	})
 }
 

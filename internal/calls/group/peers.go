@@ -8,10 +8,10 @@ import (
 
 // FindPeers sorts the members into peers and foreign ranks, unless that has been done. Members must not change afterwards.
 func (id *Identity) FindPeers() {
-	if id.sorted {
+	if id.peersFound {
 		return
 	}
-	id.sorted = true
+	id.peersFound = true
 	isForeign := func(member int32) bool { return !peerlist.Peers().Has(int(member)) }
 	if peerlist.Foreign() != nil && slices.ContainsFunc(id.Members, isForeign) {
 		id.peers = slices.DeleteFunc(slices.Clone(id.Members), isForeign)

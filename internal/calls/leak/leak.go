@@ -1,5 +1,5 @@
 // Package leak deals with what a program leaves behind at Finalize: requests,
-// objects and messages. It lists them, and puts them where the library can bear them.
+// objects and messages. It lists them, and ends those with which MPI_Finalize could fail.
 package leak
 
 import (
@@ -87,7 +87,8 @@ func (l *List) Report() {
 		if b.Adopted || b.Lost() {
 			continue
 		}
-		if origin := b.Origin(); origin != "" && (b.Rank == 0 || b.Size <= smallObject) {
+		origin := b.Origin()
+		if origin != "" && (b.Rank == 0 || b.Size <= smallObject) {
 			l.add(origin + ", was never freed or closed")
 		}
 		if b.Kind() == native.KindComm && b.AmongPeers() {
@@ -97,23 +98,31 @@ func (l *List) Report() {
 	l.printAll()
 }
 
-// NoteMessages lists those that have arrived on a communicator that is being freed, and that nothing can receive.
+// NoteMessages lists the messages that have arrived on a communicator that is being freed, and that nothing can receive.
 func NoteMessages(b *core.Base) {
 	if !b.AmongPeers() || b.Shared() || b.Scope != nil || b.Broken() {
 		return
 	}
-	if _, there := native.Peek(b.Handle, native.AnySource, native.AnyTag); !there {
-		if _, there = native.Peek(b.Handle, native.AnySource, native.AnyTag); !there { // The first may have brought one in.
-			return
-		}
+	hasMessage := func() bool {
+		_, there := native.Peek(b.Handle, native.AnySource, native.AnyTag)
+		return there
 	}
 	// A persistent receive can still be started.
-	if !slices.ContainsFunc(core.Requests(), func(r core.Request) bool { p := r.Describe(); return p.Base == b && p.Call.Op().Role == call.Receives }) {
+	couldReceive := func(r core.Request) bool {
+		p := r.Describe()
+		return p.Base == b && p.Call.Op().Role == call.Receives
+	}
+	arrived := hasMessage()
+	if !arrived {
+		arrived = hasMessage() // The first look may have brought one in.
+	}
+	if arrived && !slices.ContainsFunc(core.Requests(), couldReceive) {
 		current.Load().drainMessages(b)
 	}
 }
 
-// drainMessages also completes their sends, which MPI_Finalize may not survive.
+// drainMessages receives and lists the messages that wait on b. That also completes their sends,
+// since MPI_Finalize may not survive one that is pending.
 func (l *List) drainMessages(b *core.Base) {
 	_ = native.Drain(b.Handle, native.AnyTag, func(from int, _ []byte) {
 		l.add(fmt.Sprintf("a message from %d on %q was never received", from, b.Name()))

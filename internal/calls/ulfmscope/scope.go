@@ -19,6 +19,7 @@ type Scope struct {
 	number               atomic.Uint64
 }
 
+// scopes hands out numbers that are unique in the process.
 var scopes atomic.Uint64
 
 // Number stands for the scope in C. That of nil is 0.

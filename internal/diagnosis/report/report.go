@@ -17,7 +17,8 @@ import (
 // Prefix starts every report of this rank.
 func Prefix() string {
 	where := Host()
-	if name := whoami.Program(); name != "" {
+	name := whoami.Program()
+	if name != "" {
 		where += ", " + name
 	}
 	return fmt.Sprintf("mpiguard: rank %d of %d (%s)", whoami.Rank(), whoami.Size(), where)

@@ -45,7 +45,8 @@ func Inside(function string) int {
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs)])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.TrimPrefix(frame.Function, module) == function {
+		frame, more = frames.Next()
+		if strings.TrimPrefix(frame.Function, module) == function {
 			count++
 		}
 	}
@@ -57,7 +58,8 @@ func Panicking() bool { return Inside("runtime.gopanic") > 0 }
 
 // Caller returns the innermost user's frame of stack, if there is one.
 func Caller(stack []uintptr) Frame {
-	if frames := UserFrames(stack); len(frames) > 0 {
+	frames := UserFrames(stack)
+	if len(frames) > 0 {
 		return frames[0]
 	}
 	return Frame{}
@@ -74,7 +76,8 @@ func EachUserFrame(stack []uintptr, visit func(function, file string, line int))
 	frames := runtime.CallersFrames(stack)
 	for more := len(stack) > 0; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); IsUsers(frame.Function, frame.File) {
+		frame, more = frames.Next()
+		if IsUsers(frame.Function, frame.File) {
 			visit(frame.Function, frame.File, frame.Line)
 		}
 	}
@@ -92,7 +95,8 @@ var inlinedClosure = regexp.MustCompile(`\.[A-Z]\w*(\[\.\.\.\])?(\.\w+)*\.func\d
 // IsOurs tells whether a frame belongs to this module, apart from the programs that use it.
 func IsOurs(function, file string) bool {
 	rest, inside := strings.CutPrefix(function, module)
-	if own, below := strings.CutPrefix(file, root); below && (inside || inlinedClosure.MatchString(function)) {
+	own, below := strings.CutPrefix(file, root)
+	if below && (inside || inlinedClosure.MatchString(function)) {
 		rest, inside = own, true
 	}
 	folder, _, _ := strings.Cut(rest, "/")
@@ -182,7 +186,8 @@ func TrailOf(stack []uintptr) (t Trail) {
 func Goroutines() string {
 	for size := 1 << 16; ; size *= 4 {
 		buf := make([]byte, size)
-		if n := runtime.Stack(buf, true); n < size {
+		n := runtime.Stack(buf, true)
+		if n < size {
 			return string(buf[:n])
 		}
 	}

@@ -36,7 +36,8 @@ type goroutine struct {
 func parseGoroutines(dump string) []*goroutine {
 	var all []*goroutine
 	for text := range strings.SplitSeq(dump, "\n\n") {
-		if g := parseGoroutine(strings.Split(text, "\n")); g.unreadable || g.frame.Function != "" && !strings.HasPrefix(g.inner, "testing.") {
+		g := parseGoroutine(strings.Split(text, "\n"))
+		if g.unreadable || g.frame.Function != "" && !strings.HasPrefix(g.inner, "testing.") {
 			all = append(all, g)
 		}
 	}
@@ -49,7 +50,8 @@ var header = regexp.MustCompile(`^goroutine \d+ [^[]*\[([^,\]]+?)(?: labels:|[,\
 func parseGoroutine(lines []string) *goroutine {
 	g := &goroutine{first: strings.HasPrefix(lines[0], "goroutine 1 ")}
 	match := header.FindStringSubmatch(lines[0])
-	if g.unreadable = match == nil || len(lines) < 3; match != nil {
+	g.unreadable = match == nil || len(lines) < 3
+	if match != nil {
 		g.state = match[1]
 	}
 	// fallback stands in if no frame is the program's own.

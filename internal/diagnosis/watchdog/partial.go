@@ -49,7 +49,7 @@ func (w *stallWatch) tick() {
 }
 
 func (w *Watchdog) answerOnStalls(q stallQuestion) (s hang.Snapshot) {
-	cost := costOf(func() { s = w.describeStalls(q); seal(&s) })
+	cost := costOf(func() { s = w.describeStalls(q); boundAndLocate(&s) })
 	s.Cost = cost
 	return s
 }
@@ -75,7 +75,8 @@ func (w *Watchdog) describeStalls(q stallQuestion) hang.Snapshot {
 	for _, o := range waits {
 		locate(&o.Activity, traceback.TrailOf(o.Stack))
 		inMain := slices.ContainsFunc(goroutines, func(g *goroutine) bool { return g.first && g.awaiting && g.frame.Place == o.Place })
-		if i := bestMatch(goroutines, o); i >= 0 {
+		i := bestMatch(goroutines, o)
+		if i >= 0 {
 			goroutines[i].locate(&o.Activity)
 			inMain = goroutines[i].first
 		} else if g := inForeignCalls[o.Foreign]; g != nil {

@@ -24,9 +24,11 @@ const (
 	requestWindow = 500 * time.Millisecond
 )
 
-// hangReporter's fields belong to one goroutine.
+// hangReporter surveys the job when a rank asks for that, and decides whether to report or to abort.
+// Its fields belong to one goroutine.
 type hangReporter struct {
 	Config
+	// These are the times of the last report, of the last proof that the stacks did not confirm, and of the last status.
 	reported, refuted, demanded time.Time
 	// proof has held since proven.
 	proof  string
@@ -107,6 +109,7 @@ func (r *hangReporter) look() (result surveyResult, proofDue bool) {
 	return result, r.proof != "" && time.Since(r.proven) >= proofStands && mayConfirm
 }
 
+// examine answers a suspicion. It asks for the stacks, which stops every rank for a moment, only if something is due.
 func (r *hangReporter) examine() {
 	result, proofDue := r.look()
 	reportDue := r.reportDue(result) && (r.stacksRest.isOver() || result.Quiet >= slowFactor*r.Report)

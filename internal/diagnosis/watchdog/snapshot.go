@@ -17,7 +17,7 @@ import (
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
 func (w *Watchdog) describeRank(stacks bool) (s hang.Snapshot) {
-	defer seal(&s)
+	defer boundAndLocate(&s)
 	rank := whoami.Rank()
 	for _, position := range core.Positions() {
 		s.AddPosition(rank, position)
@@ -47,8 +47,8 @@ func (w *Watchdog) describeRank(stacks bool) (s hang.Snapshot) {
 	return s
 }
 
-// seal bounds this rank's answer, and says where the rank runs.
-func seal(s *hang.Snapshot) {
+// boundAndLocate bounds this rank's answer, and says where the rank runs.
+func boundAndLocate(s *hang.Snapshot) {
 	s.Bound()
 	hosts := []string{report.Host()}
 	for i := range s.Groups {
@@ -56,11 +56,11 @@ func seal(s *hang.Snapshot) {
 	}
 }
 
-// describeGoroutines adds a rank's waits, and what its other goroutines do. Accompanied says that more
+// describeGoroutines adds a rank's waits, and what its other goroutines do. OthersCanAct says that more
 // can act than those: a Free or Close whose goroutine has gone on, or a thread in C.
-func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, accompanied bool) {
+func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, othersCanAct bool) {
 	inForeignCalls := matchForeignCalls(seen, goroutines)
-	alone := count(goroutines, (*goroutine).canAct) <= 1 && !accompanied
+	alone := count(goroutines, (*goroutine).canAct) <= 1 && !othersCanAct
 	// A wait shows itself only after a moment, and until then we do not know its context.
 	allShown := count(goroutines, func(g *goroutine) bool { return g.awaiting }) <= countWaiters(seen)
 	still := allShown && !slices.ContainsFunc(goroutines, (*goroutine).works)
@@ -77,7 +77,8 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 	others := slices.DeleteFunc(slices.Clone(goroutines), func(g *goroutine) bool { return g.inForeignCall })
 	for _, o := range seen {
 		locate(&o.Activity, traceback.TrailOf(o.Stack))
-		if i := bestMatch(others, o); i >= 0 {
+		i := bestMatch(others, o)
+		if i >= 0 {
 			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)
 		} else if g := inForeignCalls[o.Foreign]; g != nil {
@@ -154,7 +155,8 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 func CallsInLibrary() string {
 	var lines strings.Builder
 	for _, g := range parseGoroutines(traceback.Goroutines()) {
-		if ours := strings.Fields(g.ours); g.inLibrary() {
+		ours := strings.Fields(g.ours)
+		if g.inLibrary() {
 			fmt.Fprintf(&lines, "    %s  %s  %s\n", strings.TrimSuffix(path.Base(ours[len(ours)-1]), "[...]"), g.frame.Function, g.frame.Place)
 		} else if g.inForeignCode() {
 			fmt.Fprintf(&lines, "    foreign code  %s  %s\n", g.frame.Function, g.frame.Place)

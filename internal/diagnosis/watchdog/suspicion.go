@@ -38,19 +38,19 @@ func (s *suspicion) tick() {
 	if s.waits || elapsed >= s.limit() {
 		s.poller.PollNow() // A long poll_interval must not delay the result.
 	}
-	cadence := min(max(s.limit()/4, 250*time.Millisecond), 5*time.Second)
+	interval := min(max(s.limit()/4, 250*time.Millisecond), 5*time.Second)
 	switch {
 	case elapsed >= stuckAfter && (s.finishing.Load() || s.closes || s.Strict && s.waits):
-		cadence = min(cadence, max(proofInterval, elapsed/backOff))
+		interval = min(interval, max(proofInterval, elapsed/backOff))
 	case elapsed < s.limit():
 		return
 	}
 	since, asker := s.clock.lastSurvey()
 	// Where the last reporter has the same reason, its own timer comes first.
 	if asker != whoami.Rank() && !s.finishing.Load() {
-		cadence += 2 * longestTick
+		interval += 2 * longestTick
 	}
-	if since >= cadence && time.Since(s.told) >= cadence {
+	if since >= interval && time.Since(s.told) >= interval {
 		s.told = time.Now()
 		suspicions.Tell(true)
 	}

@@ -161,7 +161,8 @@ func (w *Watchdog) Status() {
 		doing = append(doing, strings.TrimSpace(line.Doing+" "+line.Place))
 	}
 	text := "status: " + strings.Join(doing[:min(len(doing), 4)], "; ")
-	if recent := core.RecentCalls(); len(recent) > 0 {
+	recent := core.RecentCalls()
+	if len(recent) > 0 {
 		text += `; last on "world": ` + strings.Join(recent[max(len(recent)-3, 0):], "; ")
 	}
 	fmt.Fprint(os.Stderr, report.Format(text, nil))

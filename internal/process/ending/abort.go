@@ -34,20 +34,20 @@ type AbortFuncs struct {
 	SayAtExit func(line string)
 }
 
-// A EndHook records how this rank ends. It is told each termination, and whether that ends the rank alone.
-type EndHook func(v Termination, alone bool)
+// An EndHook records how this rank ends. It is told each termination, and whether that ends the rank alone.
+type EndHook func(t Termination, alone bool)
 
-// SetEndHook makes w this rank's end hook.
-func SetEndHook(w EndHook) { rank.endHook.Store(&w) }
+// SetEndHook makes hook this rank's end hook.
+func SetEndHook(hook EndHook) { rank.endHook.Store(&hook) }
 
-func (v Termination) callEndHook(alone bool) {
-	if w := rank.endHook.Load(); w != nil {
-		(*w)(v, alone)
+func (t Termination) callEndHook(alone bool) {
+	if hook := rank.endHook.Load(); hook != nil {
+		(*hook)(t, alone)
 	}
 }
 
-// SetAbortFuncs gives aborts their means.
-func SetAbortFuncs(m AbortFuncs) { rank.abortFuncs.Store(&m) }
+// SetAbortFuncs says how an abort reaches the other ranks from now on.
+func SetAbortFuncs(funcs AbortFuncs) { rank.abortFuncs.Store(&funcs) }
 
 // Abort prints text, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.
@@ -59,39 +59,40 @@ func AbortTogether(cause exit.Cause, text, actor string) {
 }
 
 // Abort ends the job, and never returns.
-func (v Termination) Abort() {
+func (t Termination) Abort() {
 	becomeAborting()
-	v.callEndHook(false)
-	isHeld := v.mayBeOneOfMany()
-	if isHeld && rank.held.CompareAndSwap(nil, &v) {
-		v.leaveWithSentinel()
+	t.callEndHook(false)
+	isHeld := t.mayBeOneOfMany()
+	if isHeld && rank.held.CompareAndSwap(nil, &t) {
+		t.leaveWithSentinel()
 	}
-	if isHeld || v.Shared {
-		wait := turnOf(whoami.Rank())
-		if relay := rank.abortFuncs.Load().Relay; relay != nil && relay(v) {
+	if isHeld || t.Shared {
+		wait := reportDelay(whoami.Rank())
+		relay := rank.abortFuncs.Load().Relay
+		if relay != nil && relay(t) {
 			wait += deadline.Relay
 		}
 		time.Sleep(wait)
 	}
-	cmp.Or(Held(), &v).ReportAndAbort()
+	cmp.Or(Held(), &t).ReportAndAbort()
 }
 
 // ReportAndAbort is Abort by the rank that gives the report.
-func (v Termination) ReportAndAbort() {
+func (t Termination) ReportAndAbort() {
 	becomeAborting()
-	v.callEndHook(false)
-	status := v.Cause.Status()
+	t.callEndHook(false)
+	status := t.Cause.Status()
 	claimReport()
 	reportfile.Save("abort", struct {
 		Status int    `json:"status"`
 		Text   string `json:"text"`
 		Time   string `json:"time"`
 		Host   string `json:"host"`
-	}{status, v.Report, report.Now(), report.Host()})
-	if v.Report == printedEarly() {
-		v.Report = ""
+	}{status, t.Report, report.Now(), report.Host()})
+	if t.Report == printedEarly() {
+		t.Report = ""
 	}
-	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", v.Report, v.Actor, status, report.Now())
+	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", t.Report, t.Actor, status, report.Now())
 	if endJob := rank.abortFuncs.Load().EndJob; endJob != nil {
 		drainOutput()
 		if rank.endHook.Load() != nil {
@@ -123,7 +124,7 @@ func Warn(text string) {
 	drainOutput()
 }
 
-// claimReport returns to its first caller only.
+// claimReport returns to its first caller only, so that a rank gives one last report.
 func claimReport() {
 	rank.reportLock.Lock()
 	rank.Lock()
@@ -136,14 +137,15 @@ func claimReport() {
 func drainOutput() {
 	until := time.Now().Add(deadline.Drain)
 	for _, fd := range []int{unix.Stdout, unix.Stderr} {
-		for unread(fd) && time.Now().Before(until) {
+		for hasUnreadOutput(fd) && time.Now().Before(until) {
 			time.Sleep(time.Millisecond)
 		}
 	}
 	time.Sleep(20 * time.Millisecond) // The launcher's proxy still has to pass it on.
 }
 
-func unread(fd int) bool {
+// hasUnreadOutput tells whether fd is a pipe that is not empty.
+func hasUnreadOutput(fd int) bool {
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFIFO {
 		return false

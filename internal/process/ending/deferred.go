@@ -13,16 +13,16 @@ func WaitInDeferredFinalize() (reported <-chan Termination, done func()) {
 // InDeferredFinalize tells whether this rank has such a wait.
 func InDeferredFinalize() bool { return rank.deferredFinalizes.Load() > 0 }
 
-// ReleaseDeferredFinalize ends that wait, if there is one. Some rank has printed v's report already.
-func (v Termination) ReleaseDeferredFinalize() {
+// ReleaseDeferredFinalize ends that wait, if there is one. Some rank has printed t's report already.
+func (t Termination) ReleaseDeferredFinalize() {
 	if !InDeferredFinalize() {
 		return
 	}
-	rank.printed.CompareAndSwap(nil, &v.Report)
-	v.callEndHook(false)
-	v.Postpone()
+	rank.printed.CompareAndSwap(nil, &t.Report)
+	t.callEndHook(false)
+	t.Postpone()
 	select {
-	case rank.released <- v:
+	case rank.released <- t:
 	default:
 	}
 }

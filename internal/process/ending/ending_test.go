@@ -42,7 +42,7 @@ func TestOnlyOneAbortIsHeard(t *testing.T) {
 	assert.Contains(t, output, fmt.Sprintln("cause", status))
 }
 
-func TestAbortGoesThroughTheMeans(t *testing.T) {
+func TestAbortGoesThroughItsFuncs(t *testing.T) {
 	status, output := inProcess(t, func() {
 		OnAborting(sync.OnceFunc(func() { fmt.Println("gate closed") }))
 		SetEndHook(func(v Termination, alone bool) { fmt.Println("witness", v.Cause.Reason(), alone) })
@@ -53,7 +53,7 @@ func TestAbortGoesThroughTheMeans(t *testing.T) {
 	assert.Regexp(t, `^gate closed\n(witness 3 false\n)+stuck\nmpiguard: a test is aborting the job \(status 3\)`, output)
 }
 
-func TestPostponedVerdictGivesWayToAFirstCause(t *testing.T) {
+func TestPostponedTerminationGivesWayToAFirstCause(t *testing.T) {
 	status, output := inProcess(t, func() {
 		Termination{Cause: exit.Hang, Report: "the effect\n", Shared: true}.Postpone()
 		Abort(exit.Panic, "the cause\n", "a test")
@@ -62,7 +62,7 @@ func TestPostponedVerdictGivesWayToAFirstCause(t *testing.T) {
 	assert.NotContains(t, output, "the effect")
 }
 
-func TestPostponedVerdictIsCarriedOutUnasked(t *testing.T) {
+func TestPostponedTerminationIsCarriedOutUnasked(t *testing.T) {
 	status, output := inProcess(t, func() {
 		Termination{Cause: exit.Error, Report: "the first\n"}.Postpone()
 		Termination{Cause: exit.Hang, Report: "the second\n"}.Postpone()
@@ -99,7 +99,7 @@ func TestDeferredFinalizeIsReleasedWithoutASecondReport(t *testing.T) {
 	assert.Regexp(t, "^unconcerned: true\nreleased: true\nmpiguard: ", output)
 }
 
-func TestInAwaited(t *testing.T) {
+func TestInHook(t *testing.T) {
 	RunAsHook(func() {
 		assert.True(t, InHook())
 		other := make(chan bool)

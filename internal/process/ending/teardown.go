@@ -42,7 +42,8 @@ func TearDownThrough(last Stage) {
 		work := rank.teardown.work[stage]
 		rank.teardown.work[stage] = nil
 		rank.teardown.Unlock()
-		if CompleteAbort(); work != nil {
+		CompleteAbort()
+		if work != nil {
 			work()
 		}
 	}

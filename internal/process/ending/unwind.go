@@ -10,8 +10,8 @@ import (
 )
 
 // A deferred call cannot see the error that its function is returning. So cleanup
-// that fails, or that waits in vain, lets the function return first. This file is
-// that leeway.
+// that fails, or that waits in vain, lets the function return first. This file
+// puts off the abort for that long.
 
 // Thrown is the panic value of the Throw handler.
 type Thrown struct{ Err error }
@@ -28,7 +28,7 @@ type SecondaryError struct {
 // MarkSecondary marks cause.
 func MarkSecondary(cause error, inCleanup bool) error { return &SecondaryError{cause, inCleanup} }
 
-func (a *SecondaryError) Unwrap() error { return a.error }
+func (e *SecondaryError) Unwrap() error { return e.error }
 
 func printedEarly() string {
 	if text := rank.printed.Load(); text != nil {
@@ -40,18 +40,18 @@ func printedEarly() string {
 // Postpone makes the rank Aborting, and returns. Unless a first cause comes
 // before, the termination is carried out by CompleteAbort or after deadline.Unwind. One that is not
 // Shared is printed now or left with the sentinel, in case the program exits.
-func (v Termination) Postpone() {
+func (t Termination) Postpone() {
 	rank.Lock()
 	first := rank.postponed == nil && !rank.reporting
 	if first {
 		enterAborting()
-		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(deadline.Unwind)
+		rank.postponed, rank.unwindingUntil = &t, time.Now().Add(deadline.Unwind)
 		time.AfterFunc(deadline.Unwind, CompleteAbort)
 	}
 	rank.Unlock()
-	if first && v.mayBeOneOfMany() {
-		v.leaveWithSentinel()
-	} else if first && !v.Shared {
+	if first && t.mayBeOneOfMany() {
+		t.leaveWithSentinel()
+	} else if first && !t.Shared {
 		PrintPostponed()
 	}
 }
@@ -59,19 +59,19 @@ func (v Termination) Postpone() {
 // PrintPostponed prints the postponed report once, and tells whether there is one.
 func PrintPostponed() bool {
 	rank.Lock()
-	v, speaking := rank.postponed, rank.reporting
+	t, reporting := rank.postponed, rank.reporting
 	rank.Unlock()
-	if v == nil || speaking {
+	if t == nil || reporting {
 		return false
 	}
-	v.PrintEarly()
+	t.PrintEarly()
 	return true
 }
 
 // PrintEarly prints the report ahead of the abort, which then does not repeat it. Only the first call prints.
-func (v Termination) PrintEarly() {
-	if rank.printed.CompareAndSwap(nil, &v.Report) {
-		fmt.Fprint(os.Stderr, v.Report)
+func (t Termination) PrintEarly() {
+	if rank.printed.CompareAndSwap(nil, &t.Report) {
+		fmt.Fprint(os.Stderr, t.Report)
 	}
 }
 
@@ -79,14 +79,14 @@ func (v Termination) PrintEarly() {
 // if the rank is not Aborting.
 func CompleteAbort() {
 	rank.Lock()
-	state, v := rank.state, rank.postponed
+	state, t := rank.state, rank.postponed
 	rank.postponed = nil
 	if state == Aborting {
 		rank.unwindingUntil = time.Time{}
 	}
 	rank.Unlock()
-	if v != nil {
-		v.Abort()
+	if t != nil {
+		t.Abort()
 	}
 	if state == Aborting {
 		AwaitAbort()
@@ -100,7 +100,8 @@ func AwaitAbort() { time.Sleep(1 << 62) }
 func NoteUnwinding(unwinding bool) {
 	rank.Lock()
 	defer rank.Unlock()
-	if rank.unwindingUntil = (time.Time{}); unwinding {
+	rank.unwindingUntil = time.Time{}
+	if unwinding {
 		rank.unwindingUntil = time.Now().Add(deadline.Unwind)
 	}
 }
@@ -119,10 +120,10 @@ func WaitInCleanup() (inVain <-chan struct{}, done func()) {
 	return rank.givenUp, func() { rank.cleanupWaits.Add(-1) }
 }
 
-// EndCleanupWaits postpones v on a rank that has such waits, and ends them.
-func (v Termination) EndCleanupWaits() {
+// EndCleanupWaits postpones t on a rank that has such waits, and ends them.
+func (t Termination) EndCleanupWaits() {
 	if rank.cleanupWaits.Load() > 0 {
-		v.Postpone()
+		t.Postpone()
 		rank.giveUp.Do(func() { close(rank.givenUp) })
 	}
 }

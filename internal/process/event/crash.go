@@ -22,7 +22,7 @@ import (
 )
 
 // WatchCrashes reports the given fatal signals, and panics that nobody recovers.
-// The lines of calls tell which calls are in the library.
+// If the library itself ends the job, the report has the text of calls, which lists the calls in progress.
 func WatchCrashes(signals []syscall.Signal, calls func() string) (stop func(), err error) {
 	if len(signals) == 0 {
 		return func() {}, nil
@@ -43,7 +43,8 @@ func WatchCrashes(signals []syscall.Signal, calls func() string) (stop func(), e
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if sig, frames, err := native.ReadCrash(reader); err == nil && sig != 0 {
+		sig, frames, err := native.ReadCrash(reader)
+		if err == nil && sig != 0 {
 			reportCrash(sig, frames)
 		} else if err == nil {
 			ending.Warn(report.Format("the MPI library is ending the job, for the reason that it gives above", nil) + calls())

@@ -76,7 +76,7 @@ func (j *Job) forgive(ranks ...int) {
 	}
 }
 
-// Forgiven counts the deaths that are.
+// Forgiven counts the ranks whose death is forgiven.
 func (j *Job) Forgiven() int {
 	j.deaths.Lock()
 	defer j.deaths.Unlock()
@@ -114,6 +114,7 @@ func (j *Job) Dead() []int {
 	return slices.Sorted(maps.Keys(j.deaths.known))
 }
 
+// raiseDeath tells the recoveries and the handlers of a death, unless it is known already.
 func (j *Job) raiseDeath(rank int) (isNew bool) {
 	j.deaths.Lock()
 	if _, known := j.deaths.known[rank]; known {

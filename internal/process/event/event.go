@@ -1,5 +1,5 @@
-// Package event handles the failures that belong to no call: a peer's notice, a
-// signal, a death, a crash.
+// Package event handles what happens outside any call: another rank's Notify, a signal, a death or a crash.
+// All but a crash go to the program's handlers, one at a time, and an event that none answers may end the job.
 package event
 
 import (

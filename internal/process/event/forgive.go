@@ -56,7 +56,8 @@ func (j *Job) startDeathChecks() {
 
 func (j *Job) abortUnlessForgiven(rank int) {
 	for began := time.Now(); peer.Running(); time.Sleep(min(time.Since(began)/4, time.Second)) {
-		switch answer, silent := deathSurvey.Ask(deathQuestion{Rank: rank}); {
+		answer, silent := deathSurvey.Ask(deathQuestion{Rank: rank})
+		switch {
 		case answer == forgiven:
 			deathSurvey.Ask(deathQuestion{rank, true})
 			return
@@ -105,7 +106,8 @@ func (j *Job) checkForeignDeaths(private native.Handle, dead []int) error {
 		return err
 	}
 	for _, rank := range dead {
-		if answer, _ := deathSurvey.Ask(deathQuestion{Rank: rank}); answer != forgiven {
+		answer, _ := deathSurvey.Ask(deathQuestion{Rank: rank})
+		if answer != forgiven {
 			abortFor(rank)
 		}
 	}

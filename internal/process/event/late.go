@@ -18,10 +18,10 @@ import (
 // WatchForeignEnds ends the job if a foreign rank ends badly while this one waits in MPI_Finalize, which under ULFM
 // the launcher does not. It is too late for an event. Call check when MPI_Finalize has returned.
 func (j *Job) WatchForeignEnds() (check func()) {
-	judged := j.Dead()
-	unjudged := func() map[int]launcher.End {
+	knownDead := j.Dead()
+	newEnds := func() map[int]launcher.End {
 		ends := launcher.EndedAmong(peerlist.Foreign())
-		maps.DeleteFunc(ends, func(rank int, _ launcher.End) bool { return slices.Contains(judged, rank) })
+		maps.DeleteFunc(ends, func(rank int, _ launcher.End) bool { return slices.Contains(knownDead, rank) })
 		return ends
 	}
 	returned, stopped := make(chan struct{}), make(chan struct{})
@@ -37,7 +37,8 @@ func (j *Job) WatchForeignEnds() (check func()) {
 		defer close(stopped)
 		for !returnsWithin(deadline.News) {
 			// A rank that has exited after its own MPI_Finalize has let ours return too, though in a large job not at once.
-			if ends := unjudged(); len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(whoami.Size())) {
+			ends := newEnds()
+			if len(ends) > 0 && !returnsWithin(deadline.Unwind+deadline.ForSize(whoami.Size())) {
 				j.abortForLateEnd(ends)
 			}
 		}
@@ -45,7 +46,7 @@ func (j *Job) WatchForeignEnds() (check func()) {
 	return func() {
 		close(returned)
 		<-stopped
-		ends := unjudged()
+		ends := newEnds()
 		maps.DeleteFunc(ends, func(_ int, end launcher.End) bool { return end == launcher.Exited })
 		if len(ends) > 0 {
 			j.abortForLateEnd(ends)

@@ -66,7 +66,8 @@ func Notify(err error) {
 func (j *Job) takeBatch() (b batch, more bool) {
 	j.outbox.Lock()
 	defer j.outbox.Unlock()
-	if j.outbox.sending = len(j.outbox.failures) > 0; !j.outbox.sending {
+	j.outbox.sending = len(j.outbox.failures) > 0
+	if !j.outbox.sending {
 		return b, false
 	}
 	b = batch{whoami.Rank(), j.outbox.serial, report.Prefix(), j.outbox.failures}

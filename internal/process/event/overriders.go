@@ -31,19 +31,19 @@ type signalOverrider struct {
 var overridersNotice = peer.NewNotice("takers", true, func(overriders []signalOverrider) { current.Load().warnOfOverriders(overriders) })
 
 func (j *Job) warnOfOverriders(overriders []signalOverrider) {
-	for _, t := range overriders {
-		if _, again := j.namedOverriders.LoadOrStore(t.Library, true); again {
+	for _, o := range overriders {
+		if _, again := j.namedOverriders.LoadOrStore(o.Library, true); again {
 			continue
 		}
 		outcome := "Go keeps what it needs, so nothing has to change"
-		if t.Late {
+		if o.Late {
 			outcome = "Go has what it needs again, but that was seen only afterwards, and a signal could have ended the job; turn the library's handlers off"
 		}
-		culprit := t.Library
-		if t.Rank != whoami.Rank() {
-			culprit = fmt.Sprintf("on rank %d, %s", t.Rank, t.Library)
+		culprit := o.Library
+		if o.Rank != whoami.Rank() {
+			culprit = fmt.Sprintf("on rank %d, %s", o.Rank, o.Library)
 		}
-		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(t.Signals, ", "), outcome))
+		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(o.Signals, ", "), outcome))
 	}
 }
 
@@ -61,11 +61,11 @@ func (j *Job) ReviewHandlers() (stop func()) {
 // review adds the new overriders to known, and has them named.
 func (j *Job) review(known map[string]signalOverrider) {
 	fresh := map[string]signalOverrider{}
-	for _, taking := range native.ReviewHandlers() {
-		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
+	for _, handler := range native.ReviewHandlers() {
+		library := filepath.Base(cmp.Or(handler.File, "a library that is now unloaded"))
 		if _, old := known[library]; !old {
-			t := fresh[library]
-			fresh[library] = signalOverrider{library, whoami.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+			o := fresh[library]
+			fresh[library] = signalOverrider{library, whoami.Rank(), append(o.Signals, unix.SignalName(handler.Signal)), o.Late || handler.Late}
 		}
 	}
 	if len(fresh) == 0 {

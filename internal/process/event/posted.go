@@ -24,7 +24,7 @@ type SignalSource interface {
 	NoteTaken(count int)
 }
 
-var postings = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
+var postedSignals = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
 	j := current.Load()
 	for _, sig := range j.signalsTaken.take(posted) {
 		// As a real signal, it also reaches the program's own signal.Notify.
@@ -51,7 +51,7 @@ func (s *signalCount) take(posted []syscall.Signal) (fresh []syscall.Signal) {
 
 // TakeSignals raises each posted signal on every rank, until stop is called. If the ranks are cut off
 // from each other, each looks only once, for the signals from before its start; later ones come as real signals.
-func (j *Job) TakeSignals(box SignalSource, cutOff bool) (stop func()) {
+func (j *Job) TakeSignals(source SignalSource, cutOff bool) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	// Finalize waits for a survey, but never for the folder, which may be stalled.
 	var asking sync.Mutex
@@ -59,14 +59,15 @@ func (j *Job) TakeSignals(box SignalSource, cutOff bool) (stop func()) {
 		asking.Lock()
 		defer asking.Unlock()
 		if ctx.Err() == nil {
-			postings.Ask(posted)
+			postedSignals.Ask(posted)
 		}
 	}
 	taken := 0
 	look := func() (isLast bool) {
-		if posted := box.Posted(); len(posted) > taken {
+		posted := source.Posted()
+		if len(posted) > taken {
 			taken = len(posted)
-			box.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
+			source.NoteTaken(taken) // This comes first, since a rank that does not answer delays the survey.
 			spread(posted)
 		}
 		return cutOff

@@ -113,7 +113,8 @@ func Load(options []Option) (s *Settings, unknown []string, err error) {
 	for _, variable := range os.Environ() {
 		key, text, _ := strings.Cut(variable, "=")
 		name, ours := strings.CutPrefix(strings.ToUpper(key), Prefix)
-		switch i := find(name); {
+		i := find(name)
+		switch {
 		case !ours, key == RunVariable, key == RunDirVariable:
 		case i < 0:
 			unknown = append(unknown, key)
@@ -139,7 +140,8 @@ func (s *Settings) Merge(first []Value, itsRank int) error {
 		if i < 0 || theirs.Value == s.Values[i].Value {
 			continue
 		}
-		if scope := registry[i].scope; scope == agreed || scope == inherited && s.Values[i].Source == FromDefault {
+		scope := registry[i].scope
+		if scope == agreed || scope == inherited && s.Values[i].Source == FromDefault {
 			s.Values[i].Value, s.Values[i].Source = theirs.Value, fmt.Sprint("rank ", itsRank)
 		}
 	}

@@ -33,7 +33,8 @@ func parseSwitch(into *bool, text string) (string, error) {
 }
 
 func parseCheck(s *Settings, text string) (string, error) {
-	if s.Strict = strings.EqualFold(text, "strict"); s.Strict {
+	s.Strict = strings.EqualFold(text, "strict")
+	if s.Strict {
 		s.Check = true
 		return "strict", nil
 	}
@@ -67,7 +68,8 @@ func parseInteger(into *int64, text string) (_ string, err error) {
 
 // parseText stores off as "". A folder of such a name is written ./off.
 func parseText(into *string, text string) (string, error) {
-	if *into = text; isOff(text) {
+	*into = text
+	if isOff(text) {
 		*into = ""
 		return "off", nil
 	}
@@ -123,7 +125,8 @@ func parseSize(into *int, text string) (string, error) {
 		return "", errors.New("use a number of bytes, with or without a unit, such as 65536, 64KiB or 1.5GB")
 	}
 	size, _ := strconv.ParseFloat(match[1], 64)
-	if base := 1024.0; match[2] != "" {
+	base := 1024.0
+	if match[2] != "" {
 		if match[3] == "b" {
 			base = 1000
 		}

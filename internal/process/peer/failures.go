@@ -26,8 +26,8 @@ var (
 		}
 	})
 	failureSurvey = NewSurvey("failures", false, func(int, bool) failures {
-		if v := ending.Held(); v != nil {
-			return failures{1, []string{v.Report}}
+		if t := ending.Held(); t != nil {
+			return failures{1, []string{t.Report}}
 		}
 		return failures{}
 	}, mergeFailures)

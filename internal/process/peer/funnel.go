@@ -17,7 +17,8 @@ type Funnel[T any] struct{ bundler *bundler[T] }
 // NewFunnel defines a funnel. Call it while packages initialize. The function may block.
 func NewFunnel[T any](name string, deliver func([]T)) Funnel[T] {
 	b := &bundler[T]{pass: func(items []T) {
-		if p := running.Load(); p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
+		p := running.Load()
+		if p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
 			deliver(items)
 		}
 	}}
@@ -87,8 +88,8 @@ func (p *Poller) handUp(topic string, body []byte) bool {
 				return
 			}
 			// As a branch with no ranks below it, the ancestor is pinged for as long as it takes.
-			w := &openSurvey{finish: func(w *openSurvey) { answered <- len(w.answers) > 0 }}
-			p.open(w, to, message{Kind: bundle, Topic: topic, Body: body})
+			survey := &openSurvey{finish: func(survey *openSurvey) { answered <- len(survey.answers) > 0 }}
+			p.openBranch(survey, to, message{Kind: bundle, Topic: topic, Body: body})
 		})
 		select {
 		case delivered := <-answered:

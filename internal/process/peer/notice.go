@@ -50,13 +50,15 @@ type noticeInTransit struct {
 	pinged bool
 }
 
+// pass sends a notice on towards the lowest rank, unless one of its topic has just gone there.
 func (p *Poller) pass(m message) {
 	if p.closing && !process.notices[m.Topic].urgent || time.Since(p.passed[m.Topic]) < duplicateWindow {
 		return
 	}
 	p.passed[m.Topic] = time.Now()
-	if c := (&noticeInTransit{notice: m, route: route(p.own)}); p.step(c) {
-		p.noticesInTransit = append(p.noticesInTransit, c)
+	transit := &noticeInTransit{notice: m, route: route(p.own)}
+	if p.step(transit) {
+		p.noticesInTransit = append(p.noticesInTransit, transit)
 	}
 }
 
@@ -72,7 +74,8 @@ func route(rank int) []int {
 		ranks = append(ranks, standIn)
 	}
 	for unit := 1 << bits.Len(uint(rank)); unit > 0; unit /= 2 {
-		if near := (rank - 1) / unit * unit; near > fanOut && !slices.Contains(ranks, near) {
+		near := (rank - 1) / unit * unit
+		if near > fanOut && !slices.Contains(ranks, near) {
 			ranks = append(ranks, near)
 		}
 	}
@@ -80,28 +83,28 @@ func route(rank int) []int {
 }
 
 // step sends the notice to the next rank on its route, and tells whether there was one.
-func (p *Poller) step(c *noticeInTransit) bool {
-	if c.send != nil {
-		p.Log.Debug("notice goes around a rank", "topic", c.notice.Topic, "silent", c.send.to)
+func (p *Poller) step(transit *noticeInTransit) bool {
+	if transit.send != nil {
+		p.Log.Debug("notice goes around a rank", "topic", transit.notice.Topic, "silent", transit.send.to)
 	}
-	c.route = slices.DeleteFunc(c.route, p.unreachable)
-	if len(c.route) == 0 {
-		process.notices[c.notice.Topic].arrive(c.notice.Body)
+	transit.route = slices.DeleteFunc(transit.route, p.unreachable)
+	if len(transit.route) == 0 {
+		process.notices[transit.notice.Topic].arrive(transit.notice.Body)
 		return false
 	}
 	// One silent rank suggests more, and each would take its own time to find.
-	if c.send != nil && !c.pinged {
-		c.pinged = true
-		for _, rank := range c.route[1:] {
+	if transit.send != nil && !transit.pinged {
+		transit.pinged = true
+		for _, rank := range transit.route[1:] {
 			p.send(rank, message{Kind: ping})
 		}
 	}
-	c.send, c.route = p.send(c.route[0], c.notice), c.route[1:]
+	transit.send, transit.route = p.send(transit.route[0], transit.notice), transit.route[1:]
 	return true
 }
 
 func (p *Poller) trackNotices() {
-	p.noticesInTransit = slices.DeleteFunc(p.noticesInTransit, func(c *noticeInTransit) bool {
-		return c.send.delivered() || p.overdue(c.send) && !p.step(c)
+	p.noticesInTransit = slices.DeleteFunc(p.noticesInTransit, func(transit *noticeInTransit) bool {
+		return transit.send.delivered() || p.overdue(transit.send) && !p.step(transit)
 	})
 }

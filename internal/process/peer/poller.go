@@ -67,28 +67,32 @@ type pendingSend struct {
 	failed  bool
 }
 
-func (l *pendingSend) delivered() bool { return l.request.Done() && !l.failed }
+func (s *pendingSend) delivered() bool { return s.request.Done() && !s.failed }
 
 // Poller is a job's end of the channel. Its fields belong to its goroutine. A job with peers=off, or below
 // MPI_THREAD_MULTIPLE, has none, so the exported methods accept nil. It goes by the ranks of Comm, and gives other packages world ranks.
 type Poller struct {
 	Config
+	// own is this rank's number in Comm.
 	own int
 	// answerLimit is how long a rank may take to look at a message before it counts as silent.
 	answerLimit time.Duration
 	commands    chan func()
 	stop        chan struct{}
 	stopped     chan struct{}
-	// lookEvery is Interval as it was at the start, which the lookout keeps.
+	// lookEvery is Interval as it was at the start, at which the thread in C that looks for messages goes on.
 	lookEvery time.Duration
 
-	active           time.Time
-	sends            []*pendingSend
+	// active is the time of the last traffic.
+	active time.Time
+	sends  []*pendingSend
+	// branches holds the questions that await an answer, by the numbers that branched hands out.
 	branches         map[uint64]*branch
 	branched         uint64
 	noticesInTransit []*noticeInTransit
-	passed           map[string]time.Time
-	dead             map[int]bool
+	// passed holds when a notice of each topic was last sent on.
+	passed map[string]time.Time
+	dead   map[int]bool
 	// told holds the world ranks whose deaths are no news.
 	told    map[int]bool
 	closing bool
@@ -248,29 +252,29 @@ func (p *Poller) receive(from int, data []byte) {
 }
 
 func (p *Poller) send(to int, m message) *pendingSend {
-	l := &pendingSend{to: to, sent: time.Now()}
-	p.active = l.sent
+	s := &pendingSend{to: to, sent: time.Now()}
+	p.active = s.sent
 	data := wire.Encode(m)
-	l.pinner.Pin(&data[0])
-	if l.request.Post(p.Comm, native.Synchronous, native.BufferOf(data), to, Tag) != nil {
-		l.pinner.Unpin()
-		l.failed = true
-		return l
+	s.pinner.Pin(&data[0])
+	if s.request.Post(p.Comm, native.Synchronous, native.BufferOf(data), to, Tag) != nil {
+		s.pinner.Unpin()
+		s.failed = true
+		return s
 	}
-	p.sends = append(p.sends, l)
-	return l
+	p.sends = append(p.sends, s)
+	return s
 }
 
 func (p *Poller) track() {
 	if native.ULFM() {
 		p.noteDeaths()
 	}
-	p.sends = slices.DeleteFunc(p.sends, func(l *pendingSend) bool {
-		if !l.request.Advance(native.Test) {
+	p.sends = slices.DeleteFunc(p.sends, func(s *pendingSend) bool {
+		if !s.request.Advance(native.Test) {
 			return false
 		}
-		l.failed = l.request.Failed()
-		l.pinner.Unpin()
+		s.failed = s.request.Failed()
+		s.pinner.Unpin()
 		return true
 	})
 	p.trackBranches()
@@ -302,11 +306,11 @@ func ForeignDead() []int {
 	return slices.DeleteFunc(dead, peerlist.Peers().Has)
 }
 
-func (p *Poller) overdue(l *pendingSend) bool {
-	return l.failed || p.dead[l.to] || !l.request.Done() && time.Since(l.sent) > p.answerLimit
+func (p *Poller) overdue(s *pendingSend) bool {
+	return s.failed || p.dead[s.to] || !s.request.Done() && time.Since(s.sent) > p.answerLimit
 }
 
 // unreachable tells whether a new message to the rank would only pile up.
 func (p *Poller) unreachable(rank int) bool {
-	return p.dead[rank] || slices.ContainsFunc(p.sends, func(l *pendingSend) bool { return l.to == rank && p.overdue(l) })
+	return p.dead[rank] || slices.ContainsFunc(p.sends, func(s *pendingSend) bool { return s.to == rank && p.overdue(s) })
 }

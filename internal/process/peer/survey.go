@@ -66,7 +66,8 @@ type openSurvey struct {
 	question message
 	answers  [][]byte
 	silent   []int
-	open     int
+	// pending counts the branches that have yet to answer, and this rank until it has.
+	pending int
 	// finish is called once no branch is open.
 	finish func(*openSurvey)
 }
@@ -78,16 +79,18 @@ type branch struct {
 	send        *pendingSend
 }
 
+// spread passes a question on to the ranks that this one answers for, and calls reply with the merged answers.
 func (p *Poller) spread(m message, reply func(body []byte, silent []int)) {
-	w := &openSurvey{question: m, open: 1, finish: func(w *openSurvey) { reply(process.surveys[m.Topic].merge(w.answers), w.silent) }}
-	p.cover(w, m.First+1, m.Last)
-	w.answers = append(w.answers, process.surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
-	w.closeOne()
+	survey := &openSurvey{question: m, pending: 1, finish: func(survey *openSurvey) { reply(process.surveys[m.Topic].merge(survey.answers), survey.silent) }}
+	p.cover(survey, m.First+1, m.Last)
+	survey.answers = append(survey.answers, process.surveys[m.Topic].answer(p.Peers.Rank(m.Origin), m.Body))
+	survey.closeOne()
 }
 
-func (w *openSurvey) closeOne() {
-	if w.open--; w.open == 0 {
-		w.finish(w)
+func (survey *openSurvey) closeOne() {
+	survey.pending--
+	if survey.pending == 0 {
+		survey.finish(survey)
 	}
 }
 
@@ -101,31 +104,33 @@ func divide(first, last int) iter.Seq2[int, int] {
 	}
 }
 
-func (p *Poller) cover(w *openSurvey, first, last int) {
-	m := w.question
+// cover asks the ranks at the distances from first to last, through one child for each range.
+func (p *Poller) cover(survey *openSurvey, first, last int) {
+	m := survey.question
 	for m.First, m.Last = range divide(first, last) {
 		child := (m.Origin + m.First) % p.Peers.Len()
 		if p.dead[child] || !process.surveys[m.Topic].durable && p.unreachable(child) {
-			p.bypass(w, child, m.First, m.Last)
+			p.bypass(survey, child, m.First, m.Last)
 			continue
 		}
-		p.open(w, child, m)
+		p.openBranch(survey, child, m)
 	}
 }
 
-// open sends a message to which the wave awaits an answer.
-func (p *Poller) open(w *openSurvey, to int, m message) {
+// openBranch sends a message to which the survey awaits an answer.
+func (p *Poller) openBranch(survey *openSurvey, to int, m message) {
 	p.branched++
 	m.Branch = p.branched
-	p.branches[m.Branch] = &branch{w, m.First, m.Last, p.send(to, m)}
-	w.open++
+	p.branches[m.Branch] = &branch{survey, m.First, m.Last, p.send(to, m)}
+	survey.pending++
 }
 
-func (p *Poller) bypass(w *openSurvey, child, first, last int) {
+// bypass asks the rest of the range of a child that is dead or silent.
+func (p *Poller) bypass(survey *openSurvey, child, first, last int) {
 	if !p.dead[child] {
-		w.silent = append(w.silent, child)
+		survey.silent = append(survey.silent, child)
 	}
-	p.cover(w, first+1, last)
+	p.cover(survey, first+1, last)
 }
 
 func (p *Poller) collect(m message) {

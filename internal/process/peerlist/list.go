@@ -61,7 +61,8 @@ func Parse(text string) (List, error) {
 func (l List) tidy() (joined List) {
 	slices.SortFunc(l, func(a, b run) int { return cmp.Compare(a.first, b.first) })
 	for _, r := range l {
-		if n := len(joined); n > 0 && r.first <= joined[n-1].last+1 {
+		n := len(joined)
+		if n > 0 && r.first <= joined[n-1].last+1 {
 			joined[n-1].last = max(joined[n-1].last, r.last)
 		} else {
 			joined = append(joined, run{r.first, r.last, joined.Len()})
@@ -126,7 +127,8 @@ func (l List) Others(size int) List {
 	var others List
 	next := 0
 	for _, r := range slices.Concat(l, Range(size, size)) {
-		if last := min(r.first, size) - 1; last >= next {
+		last := min(r.first, size) - 1
+		if last >= next {
 			others = append(others, run{first: next, last: last})
 		}
 		next = r.last + 1

@@ -32,7 +32,8 @@ func Vote(comm native.Handle, yes bool) (bool, error) {
 
 // Pause gives way for longer the longer a wait has lasted.
 func Pause(began time.Time) {
-	if waited := time.Since(began); waited > 200*time.Microsecond {
+	waited := time.Since(began)
+	if waited > 200*time.Microsecond {
 		time.Sleep(min(waited/20, 5*time.Millisecond))
 	}
 }

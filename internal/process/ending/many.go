@@ -15,22 +15,22 @@ const MostReports = 8
 func Held() *Termination { return rank.held.Load() }
 
 // mayBeOneOfMany tells whether a rank's own termination is held back. After a crash, the report is out and the library may be stuck.
-func (v Termination) mayBeOneOfMany() bool {
-	return !v.Shared && v.Report != "" && whoami.Size() > MostReports && rank.abortFuncs.Load().EndJob != nil
+func (t Termination) mayBeOneOfMany() bool {
+	return !t.Shared && t.Report != "" && whoami.Size() > MostReports && rank.abortFuncs.Load().EndJob != nil
 }
 
 // leaveWithSentinel has the report's first line said if the program exits before the rest is out.
-func (v Termination) leaveWithSentinel() {
+func (t Termination) leaveWithSentinel() {
 	const room = 900
-	line, _, _ := strings.Cut(v.Report, "\n")
+	line, _, _ := strings.Cut(t.Report, "\n")
 	if sayAtExit := rank.abortFuncs.Load().SayAtExit; sayAtExit != nil {
 		sayAtExit(strings.ToValidUTF8(line[:min(len(line), room)], "") + "; the rank has then ended without Finalize")
 	}
 }
 
-// turnOf is how much longer than the lowest ranks a rank waits before it gives a report that
-// no other rank has taken. Each second lets eight times as many speak, so their abort spares the rest.
-func turnOf(rank int) (wait time.Duration) {
+// reportDelay is how much longer than the lowest ranks a rank waits before it gives a report that
+// no other rank has taken. Each second lets eight times as many ranks report, and their abort ends the rest before those do.
+func reportDelay(rank int) (wait time.Duration) {
 	for ; rank >= MostReports; rank /= MostReports {
 		wait += time.Second
 	}

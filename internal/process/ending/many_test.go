@@ -28,6 +28,6 @@ func TestAFailureThatNoRankTakesIsStillReported(t *testing.T) {
 }
 
 func TestTheLowestRanksSpeakFirst(t *testing.T) {
-	assert.Zero(t, turnOf(MostReports-1))
-	assert.IsIncreasing(t, []int64{0, int64(turnOf(MostReports)), int64(turnOf(64)), int64(turnOf(99_999))})
+	assert.Zero(t, reportDelay(MostReports-1))
+	assert.IsIncreasing(t, []int64{0, int64(reportDelay(MostReports)), int64(reportDelay(64)), int64(reportDelay(99_999))})
 }
