@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -63,8 +64,7 @@ var features = []feature{
 	{name: "Gatherv", use: useGatherv, modes: inStrict, rootHasAll: true},
 	{name: "gathered values", use: useGatheredValues, modes: inStrict, rootHasAll: true},
 	{name: "tasks", use: useTasks, modes: inStrict, rootHasAll: true},
-	// Rank 0 keeps the folder of its host, which is the only one here.
-	{name: "series on hosts", use: func(c *comm.Comm, dir string) { useSeries(c, dir+"/far", dir+"/near") }, rootHasAll: true},
+	{name: "series on hosts", use: useSeriesOnHosts},
 	{name: "control", use: workForEachRank},
 	{name: "Finalize", use: func(*comm.Comm, string) { harness.Must(mpi.Finalize()) }, modes: inAllModes},
 }
@@ -181,6 +181,11 @@ func useCheckpoint(c *comm.Comm, dir string) {
 func useSeries(c *comm.Comm, folder, local string) {
 	s, items := harness.Get(checkpoint.Config{Local: local}.Open(c, folder)), smallItems()
 	harness.Must(errors.Join(s.Save(items...), s.Wait(), s.Load(items...), s.Close()))
+}
+
+// useSeriesOnHosts gives every two ranks a folder, which stands for their host's.
+func useSeriesOnHosts(c *comm.Comm, dir string) {
+	useSeries(c, dir+"/far", fmt.Sprint(dir, "/near", c.Rank()/2))
 }
 
 func useGrid(c *comm.Comm, _ string) {

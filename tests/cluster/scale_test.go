@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"flag"
 	"maps"
 	"slices"
 	"strings"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
-
-var countsCosts = flag.Bool("scale", false, "count each feature's costs on up to 64 ranks")
 
 var jobSizes = [3]int{4, 16, 64}
 
@@ -29,10 +26,23 @@ var bytesForEachRank = map[string]int64{
 // logarithm is as long as the first, that of a square root twice, and that of a line four times.
 func grows(measure string, counts [3]int64) bool {
 	slack := int64(4)
-	if measure == inBytes || strings.HasPrefix(measure, inMemory) {
+	if measure == inBytes {
 		slack = 16
 	}
 	return counts[2]-counts[1] > 2*max(counts[1]-counts[0], 0)+slack
+}
+
+// memoryGrows tells whether a function's largest allocation is a list of all ranks, or of all pairs. Go rounds sizes
+// up, and a buffer from a pool is allocated only now and then, so both steps must have about the factor of such a list.
+func memoryGrows(function string, counts [3]int64) bool {
+	isStep := func(from, to, most int64) bool { return to >= 3*from && to <= most*from }
+	if counts[2] < int64(jobSizes[2]) || counts[2] <= bytesForEachRank[function]*int64(jobSizes[2]) {
+		return false
+	}
+	if counts[0] <= 16 { // The smallest job's list may lie on the stack, or share a block with others.
+		return isStep(counts[1], counts[2], 5)
+	}
+	return isStep(counts[0], counts[1], 20) && isStep(counts[1], counts[2], 20)
 }
 
 // growingMeasures returns those of a feature that grow, with their counts.
@@ -41,14 +51,7 @@ func growingMeasures(jobs [3]costs, feature int) map[string][3]int64 {
 	for measure := range jobs[2][feature] {
 		counts := [3]int64{jobs[0][feature][measure], jobs[1][feature][measure], jobs[2][feature][measure]}
 		function, isMemory := strings.CutPrefix(measure, inMemory)
-		// A function that only the largest job has seen is a part of a long wait.
-		if isMemory && (counts[1] == 0 || counts[2] <= bytesForEachRank[function]*int64(jobSizes[2])) {
-			continue
-		}
-		if isMemory && counts[0] == 0 { // It was small enough for the stack.
-			counts[0] = counts[1] / 4
-		}
-		if grows(measure, counts) {
+		if isMemory && memoryGrows(function, counts) || !isMemory && grows(measure, counts) {
 			growing[measure] = counts
 		}
 	}
@@ -59,9 +62,6 @@ func growingMeasures(jobs [3]costs, feature int) map[string][3]int64 {
 //
 // Marks: logic, alone.
 func TestCostsDoNotGrowWithTheJob(t *testing.T) {
-	if !*countsCosts {
-		t.Skip("its jobs of 64 ranks take minutes on a small machine; -scale runs it")
-	}
 	library := harness.Compile(t, "mpicc", "gcc", "-shared", "-fPIC", "../testdata/counter.c")
 	t.Setenv("MPITEST_TIMEOUT", "8m")
 	for _, mode := range []string{plainMode, strictMode} {
