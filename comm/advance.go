@@ -1,8 +1,6 @@
 package comm
 
-import (
-	"github.com/mpiguard/mpiguard/internal/calls/native"
-)
+import "github.com/mpiguard/mpiguard/internal/calls/native"
 
 // outcome sums up some requests. Of two, the higher counts.
 type outcome int

@@ -32,7 +32,7 @@ func GatherAlloc[T any](c *Comm, send []T, root int) ([][]T, error) {
 
 func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts [][]T, err error) {
 	buf := native.BufferOf(send)
-	err = c.compose(&audit.Signature{Op: op, Root: root, Type: buf.Type}, buf, func(b *core.Base) error {
+	err = c.compose(inSteps(op), audit.Signature{Root: root, Type: buf.Type}, buf, func(b *core.Base) error {
 		lengths, err := gatherAhead(b, r, lengthOf(buf), root)
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts
 // 2^31 elements or more, that is ErrCount on all. Collective; MPI_Alltoall and MPI_Alltoallv.
 func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
 	send := native.BufferOf(slices.Concat(parts...))
-	err = c.compose(&audit.Signature{Op: opAlltoallAlloc, Type: send.Type}, send, func(b *core.Base) error {
+	err = c.compose(inSteps(opAlltoallAlloc), audit.Signature{Type: send.Type}, send, func(b *core.Base) error {
 		local := checkNarrow("parts", send.Len)
 		if len(parts) != b.Size {
 			local = core.Refuse(errhandler.ErrCount, "there are %d parts for %d ranks", len(parts), b.Size)
@@ -77,29 +77,6 @@ func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
 		return err
 	})
 	return got, err
-}
-
-// compose runs a collective that is made of several of the library's, and that reads send.
-func (c *Comm) compose(s *audit.Signature, send native.Buffer, work func(*core.Base) error) error {
-	// Go code runs between its steps, so it may be long whatever its length.
-	return c.object().Move(s.Op.Over(call.LongCollective), send.Size(), func(b *core.Base) error {
-		if err := cmp.Or(send.Type.Check(), b.CheckRank(errhandler.ErrRoot, "root", s.Root), checkUse(audit.Use{Reads: send})); err != nil {
-			return err
-		}
-		if err := b.AnnounceOwn(s); err != nil {
-			return err
-		}
-		return work(b)
-	})
-}
-
-// launch makes one step of a composed collective.
-func (r *row) launch(b *core.Base, k *native.Collective) error {
-	k.Pattern = r.pattern
-	if !r.isCounted() {
-		return k.Run(b.Handle)
-	}
-	return k.Launch(b.Handle, native.Blocking, b.ListsFor(k), new(native.Request))
 }
 
 // gatherAhead gives the ranks that get the result of r a word from each member, and the others nil.

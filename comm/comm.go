@@ -15,7 +15,6 @@ package comm
 import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -136,10 +135,8 @@ func FromFortran(fint f2c.Fint) (*Comm, error) {
 // handler. Collective; one small MPI_Allreduce when all is well.
 func (c *Comm) Agree(local error) error {
 	var agreed error
-	err := c.object().Do(opAgree.Plain(), func(b *core.Base) (err error) {
-		if err = b.AnnounceOwn(&audit.Signature{Op: opAgree}); err == nil {
-			agreed, err = b.Agree(b.Handle, local)
-		}
+	err := c.object().DoComposed(opAgree.Plain(), func(b *core.Base) (err error) {
+		agreed, err = b.Agree(b.Handle, local)
 		return err
 	})
 	if err != nil || agreed == nil {

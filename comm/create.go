@@ -23,75 +23,65 @@ var (
 // Dup returns a communicator of the same ranks, whose messages never mix with
 // c's. Collective; MPI_Comm_dup.
 func (c *Comm) Dup() (*Comm, error) {
-	return c.derive(opDup, func(b *core.Base) (native.Handle, error) {
-		if err := b.Announce(&audit.Signature{Op: opDup}); err != nil {
-			return 0, err
-		}
-		return native.Dup(b.Handle)
-	})
+	return c.derive(opDup, nil, func(b *core.Base) (native.Handle, error) { return native.Dup(b.Handle) })
 }
 
 // Split returns the communicator of the ranks that give the same color, ordered
 // by key. The color [Undefined] gives nil. Collective; MPI_Comm_split.
 func (c *Comm) Split(color, key int) (*Comm, error) {
-	return c.derive(opSplit, func(b *core.Base) (native.Handle, error) {
+	check := func(*core.Base) error {
 		switch {
 		case color != Undefined && uint(color) > math.MaxInt32:
-			return 0, core.Refuse(errhandler.ErrArg, "color %s is not Undefined, and is outside 0..%d", core.FormatRankOrTag(color), math.MaxInt32)
+			return core.Refuse(errhandler.ErrArg, "color %s is not Undefined, and is outside 0..%d", core.FormatRankOrTag(color), math.MaxInt32)
 		case key < math.MinInt32 || key > math.MaxInt32:
-			return 0, core.Refuse(errhandler.ErrArg, "key %d is outside %d..%d", key, math.MinInt32, math.MaxInt32)
+			return core.Refuse(errhandler.ErrArg, "key %d is outside %d..%d", key, math.MinInt32, math.MaxInt32)
 		}
-		if err := b.Announce(&audit.Signature{Op: opSplit}); err != nil {
-			return 0, err
-		}
-		return native.Split(b.Handle, color, key)
-	})
+		return nil
+	}
+	return c.derive(opSplit, check, func(b *core.Base) (native.Handle, error) { return native.Split(b.Handle, color, key) })
 }
 
 // SplitShared returns the communicator of the ranks that can share memory with
 // this one. Collective; MPI_Comm_split_type with MPI_COMM_TYPE_SHARED.
 func (c *Comm) SplitShared() (*Comm, error) {
-	return c.derive(opSplitShared, func(b *core.Base) (native.Handle, error) {
-		if err := b.Announce(&audit.Signature{Op: opSplitShared}); err != nil {
-			return 0, err
-		}
-		return native.SplitShared(b.Handle)
-	})
+	return c.derive(opSplitShared, nil, func(b *core.Base) (native.Handle, error) { return native.SplitShared(b.Handle) })
 }
 
 // Create returns the communicator of the listed ranks of c, in that order, and
 // nil on a rank that is not listed. All ranks of a list give that same list;
 // others may give other lists. Collective; MPI_Comm_create, or among peers, MPI_Comm_split.
 func (c *Comm) Create(ranks []int) (*Comm, error) {
-	return c.derive(opCreate, func(b *core.Base) (native.Handle, error) {
-		color, key := Undefined, 0
-		listed := make([]bool, b.Size)
-		for i, rank := range ranks {
-			if err := b.CheckRank(errhandler.ErrRank, "rank", rank); err != nil {
-				return 0, err
-			}
-			if listed[rank] {
-				return 0, core.Refuse(errhandler.ErrRank, "rank %d is listed twice", rank)
-			}
-			if listed[rank] = true; rank == b.Rank {
-				color, key = ranks[0], i
-			}
-		}
-		if err := b.Announce(&audit.Signature{Op: opCreate}); err != nil {
-			return 0, err
-		}
+	check := func(b *core.Base) error { return checkRankList(b, ranks) }
+	return c.derive(opCreate, check, func(b *core.Base) (native.Handle, error) {
+		key := slices.Index(ranks, b.Rank)
 		switch {
-		case b.AmongPeers():
-		case color == Undefined:
+		case !b.AmongPeers() && key < 0:
 			return native.Create(b.Handle, nil)
-		default:
+		case !b.AmongPeers():
 			return native.Create(b.Handle, ranks)
 		}
 		if err := compareLists(b, ranks); err != nil {
 			return 0, err
 		}
-		return native.Split(b.Handle, color, key)
+		if key < 0 {
+			return native.Split(b.Handle, Undefined, 0)
+		}
+		return native.Split(b.Handle, ranks[0], key)
 	})
+}
+
+func checkRankList(b *core.Base, ranks []int) error {
+	listed := make([]bool, b.Size)
+	for _, rank := range ranks {
+		if err := b.CheckRank(errhandler.ErrRank, "rank", rank); err != nil {
+			return err
+		}
+		if listed[rank] {
+			return core.Refuse(errhandler.ErrRank, "rank %d is listed twice", rank)
+		}
+		listed[rank] = true
+	}
+	return nil
 }
 
 func compareLists(b *core.Base, ranks []int) error {
@@ -105,16 +95,20 @@ func compareLists(b *core.Base, ranks []int) error {
 	return b.ShareError(b.Handle, err)
 }
 
-func (c *Comm) derive(op *call.Op, create func(*core.Base) (native.Handle, error)) (*Comm, error) {
-	var made *Comm
-	err := c.object().Do(op.Plain(), func(b *core.Base) error {
-		handle, err := create(b)
-		if err != nil {
+// derive is the collective that makes a communicator from c. Check, unless it is nil, may refuse the arguments before the call is announced.
+func (c *Comm) derive(op *call.Op, check func(*core.Base) error, create func(*core.Base) (native.Handle, error)) (made *Comm, err error) {
+	err = c.object().Do(op.Plain(), func(b *core.Base) error {
+		if check != nil {
+			if err := check(b); err != nil {
+				return err
+			}
+		}
+		if err := b.Announce(&audit.Signature{Op: op}); err != nil {
 			return err
 		}
-		child := new(Comm)
-		if err = c.object().OpenChild(child.object(), child, handle, op == opDup, op.Name); err == nil && handle != 0 {
-			made = child
+		handle, err := create(b)
+		if err == nil {
+			made, err = core.NewChild(c, handle, op == opDup, op.Name)
 		}
 		return err
 	})

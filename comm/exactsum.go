@@ -3,7 +3,6 @@ package comm
 import (
 	"fmt"
 	"math"
-	"unsafe"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
@@ -36,19 +35,16 @@ func (s *ExactSum) AddProducts(a, b []float64) {
 // s as it is. Only that rounding can overflow. A NaN, or infinities of both signs, give NaN, and
 // terms that are all -0 give -0. With an error the result is NaN. Collective; one MPI_Allreduce of integers.
 func (s *ExactSum) Allreduce(c *Comm) (float64, error) {
+	if s == nil {
+		return math.NaN(), c.refuse(opExactSum, core.Refuse(errhandler.ErrArg, "the sum is nil"))
+	}
 	var words exact.Words
-	err := c.object().Move(opExactSum.Plain(), int(unsafe.Sizeof(words)), func(b *core.Base) error {
-		if s == nil {
-			return core.Refuse(errhandler.ErrArg, "the sum is nil")
-		}
-		if err := b.AnnounceOwn(&audit.Signature{Op: opExactSum}); err != nil {
-			return err
-		}
+	buf := native.ScalarsOf(words[:])
+	err := c.compose(opExactSum.Plain(), audit.Signature{}, buf, func(b *core.Base) error {
 		if err := b.CheckLevels(core.StepsOfAllreduce); err != nil {
 			return err
 		}
 		s.sum.Store(&words)
-		buf := native.ScalarsOf(words[:])
 		return native.ShortAllreduce(b.Handle, buf, buf, native.Sum)
 	})
 	if err != nil {

@@ -32,7 +32,7 @@ func ReduceFunc[T any](c *Comm, send, recv []T, combine func(a, b T) T, root int
 
 func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a, b T) T, root int) error {
 	k := native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Root: root}
-	return c.compose(&audit.Signature{Op: op, Root: root, Type: k.Send.Type, Count: len(send)}, k.Send, func(b *core.Base) error {
+	return c.compose(inSteps(op), audit.Signature{Root: root, Type: k.Send.Type, Count: len(send)}, k.Send, func(b *core.Base) error {
 		local := cmp.Or(like.planAlike(b, &k), checkUse(audit.Use{Writes: k.Recv}))
 		if combine == nil {
 			local = core.Refuse(errhandler.ErrArg, "the function is nil")

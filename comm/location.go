@@ -32,34 +32,42 @@ func MaxLoc[T Elem](c *Comm, v T) (greatest T, rank int, err error) {
 // locate replaces the value. The library has no MINLOC for most types, and loses a
 // NaN, so every value travels as an integer that sorts as it does.
 func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value unsafe.Pointer) (rank int, err error) {
+	base, buf := c.object().Base(), native.Buffer{Ptr: value, Len: 1, Type: element}
 	rank = Undefined
-	err = c.object().Move(op.Plain(), element.Size(), func(b *core.Base) error {
-		if !extreme.Reduces(element) {
-			return core.RefuseReduction(extreme, element)
-		}
-		if b.MayMeetForeign() && element.HasPair() {
-			rank, err = locateAsInC(b, op, extreme, native.Buffer{Ptr: value, Len: 1, Type: element})
+	switch {
+	case !extreme.Reduces(element):
+		err = c.refuse(op, core.RefuseReduction(extreme, element))
+	case base != nil && base.MayMeetForeign() && element.HasPair():
+		err = c.object().Move(op.Plain(), buf.Size(), func(b *core.Base) (err error) {
+			rank, err = locateAsInC(b, op, extreme, buf)
 			return err
-		}
-		if err := b.AnnounceOwn(&audit.Signature{Op: op, Type: element}); err != nil {
+		})
+	default:
+		err = c.compose(op.Plain(), audit.Signature{Type: element}, buf, func(b *core.Base) (err error) {
+			rank, err = locateByKey(b, extreme, buf)
 			return err
-		}
-		var flip int64
-		if extreme == native.Max {
-			flip = -1
-		}
-		key, isNaN := keyOf(element, value)
-		if key ^= flip; isNaN {
-			key = math.MinInt64
-		}
-		key, holder, err := native.LocateLeast(b.Handle, key, b.Rank)
-		if err == nil {
-			rank = holder
-			storeKey(element, value, key^flip)
-		}
-		return err
-	})
+		})
+	}
 	return rank, err
+}
+
+// locateByKey sends the value as an integer that sorts as it does, because the library has no MPI_MINLOC for most types, and loses a NaN.
+func locateByKey(b *core.Base, extreme native.Op, value native.Buffer) (rank int, err error) {
+	var flip int64
+	if extreme == native.Max {
+		flip = -1
+	}
+	key, isNaN := keyOf(value.Type, value.Ptr)
+	key ^= flip
+	if isNaN {
+		key = math.MinInt64
+	}
+	key, rank, err = native.LocateLeast(b.Handle, key, b.Rank)
+	if err != nil {
+		return Undefined, err
+	}
+	storeKey(value.Type, value.Ptr, key^flip)
+	return rank, nil
 }
 
 func locateAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buffer) (rank int, err error) {

@@ -1,8 +1,6 @@
 package comm
 
-import (
-	"github.com/mpiguard/mpiguard/internal/calls/native"
-)
+import "github.com/mpiguard/mpiguard/internal/calls/native"
 
 // Ibarrier starts a [Comm.Barrier]. Like every nonblocking collective, it does
 // not match the blocking one. Collective; MPI_Ibarrier.

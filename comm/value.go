@@ -26,7 +26,7 @@ var (
 func SendValue[T any](c *Comm, v T, dest, tag int) error {
 	parts, err := codec.EncodeParts(&v)
 	if err != nil {
-		return c.object().Do(opSendValue.Plain(), func(*core.Base) error { return err })
+		return c.refuse(opSendValue, err)
 	}
 	what := opSendValue.With(dest, tag)
 	if len(parts) == 1 || core.Checking() { // The checks take one buffer.
@@ -45,7 +45,7 @@ func SendValue[T any](c *Comm, v T, dest, tag int) error {
 func IsendValue[T any](c *Comm, v T, dest, tag int) (*Request, error) {
 	data, err := codec.Encode(v)
 	if err != nil {
-		return nil, c.object().Do(opIsendValue.Plain(), func(*core.Base) error { return err })
+		return nil, c.refuse(opIsendValue, err)
 	}
 	return c.post(opIsendValue.With(dest, tag), native.Standard, native.ScalarsOf(data), dest, tag)
 }

@@ -24,7 +24,7 @@ var (
 // of values, one that cannot be encoded or decoded, or that is beyond value_limit,
 // is an error on all ranks. Collective; MPI_Bcast.
 func BcastValue[T any](c *Comm, v *T, root int) error {
-	return c.compose(&audit.Signature{Op: opBcastValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
+	return c.compose(inSteps(opBcastValue), audit.Signature{Root: root}, native.Buffer{}, func(b *core.Base) error {
 		var parts codec.Parts
 		var local error
 		if v == nil {
@@ -72,7 +72,7 @@ func GatherValue[T any](c *Comm, v T, root int) ([]T, error) {
 }
 
 func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T, err error) {
-	err = c.compose(&audit.Signature{Op: op, Root: root}, native.Buffer{}, func(b *core.Base) error {
+	err = c.compose(inSteps(op), audit.Signature{Root: root}, native.Buffer{}, func(b *core.Base) error {
 		data, local := codec.Encode(v)
 		core.NoteBytesOf(op, len(data))
 		counts, err := gatherAhead(b, r, len(data), root)
@@ -97,7 +97,7 @@ func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T
 // ScatterValue gives rank i a copy of the root's values[i]. Other ranks' values
 // are ignored. Collective; MPI_Scatter and MPI_Scatterv.
 func ScatterValue[T any](c *Comm, values []T, root int) (mine T, err error) {
-	err = c.compose(&audit.Signature{Op: opScatterValue, Root: root}, native.Buffer{}, func(b *core.Base) error {
+	err = c.compose(inSteps(opScatterValue), audit.Signature{Root: root}, native.Buffer{}, func(b *core.Base) error {
 		var whole []byte
 		var local error
 		var counts []int

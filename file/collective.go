@@ -124,26 +124,21 @@ func (f *File) checkSameCall(b *core.Base, op *call.Op, refusal error, value int
 		}
 		b.SetInternalComm(line)
 	}
-	highest := [...]int64{int64(op.Code), -int64(op.Code), value, -value, 0, 0}
-	if op == opClose {
-		highest[5] = 1
-	}
-	if refusal != nil {
-		highest[4] = 1
-	}
+	const code, negatedCode, most, negatedLeast, refused, closing = 0, 1, 2, 3, 4, 5
+	highest := [...]int64{code: int64(op.Code), negatedCode: -int64(op.Code), most: value, negatedLeast: -value, refused: truth(refusal != nil), closing: truth(op == opClose)}
 	if err := native.Combine(b.InternalComm(), highest[:], native.Max); err != nil {
 		return values, err
 	}
-	if highest[0] != -highest[1] {
+	if highest[code] != -highest[negatedCode] {
 		comparison := (&audit.Signature{Op: op}).Compare(b.InternalComm(), b.Rank, b.Members, true)
 		differ := core.CallError("", "", comparison.Result())
-		if highest[5] != 0 { // That Close may have been deferred by an error.
+		if highest[closing] != 0 { // That Close may have been deferred by an error.
 			differ.Err = ending.MarkSecondary(differ.Err, false)
 		}
 		return values, differ
 	}
-	if highest[4] != 0 {
+	if highest[refused] != 0 {
 		return values, b.ShareError(b.InternalComm(), refusal)
 	}
-	return span{-highest[3], highest[2]}, nil
+	return span{-highest[negatedLeast], highest[most]}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -31,10 +29,7 @@ func Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 // Open is the function [Open] with these hints. Collective; MPI_File_open with an MPI_Info.
 func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 	f := &File{mode: mode}
-	err := core.ObjectOf(c).Try(opOpen.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
-			return err
-		}
+	err := core.ObjectOf(c).TryComposed(opOpen.Over(call.LongCollective), func(b *core.Base) error {
 		id, err := b.Renewed()
 		if err != nil {
 			return err
@@ -50,10 +45,8 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		}
 		f.path, f.system = o.absolute, o.system
 		f.known.Store(o.size)
-		f.common.Base().SetInternalComm(line)
-		if err = f.common.Open(f, id, opOpen.Name, name, family.Default()); err != nil {
+		if err = f.common.OpenWithInternalComm(f, id, line, opOpen.Name, name); err != nil {
 			f.system.close()
-			_ = f.common.Base().FreeInternalComm() // Closing the library's file would take all ranks.
 		}
 		return err
 	})

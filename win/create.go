@@ -3,12 +3,10 @@ package win
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"unsafe"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -71,10 +69,7 @@ func Shared[T any](w *Win, rank int) (memory []T, err error) {
 
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
 	w := &Win{element: buf.Type, length: buf.Len, isShared: flavor == native.WinShared}
-	err := core.ObjectOf(c).Do(op.Over(math.MaxInt32), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
-			return err
-		}
+	err := core.ObjectOf(c).DoComposed(op.Over(call.LongCollective), func(b *core.Base) error {
 		id, err := b.Renewed()
 		if err != nil {
 			return err
@@ -98,18 +93,17 @@ func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (
 			return err
 		}
 		id.Handle = w.own.Win
-		w.common.Base().EndEpochs = func() { w.epochs.endAll(id.Handle) }
+		w.common.Base().EndEpochs, w.common.Base().Forget = func() { w.epochs.endAll(id.Handle) }, w.unpin
+		// Only an interruptible Fence and the search for conflicts send messages of our own.
+		var internalComm native.Handle
 		if b.Scope != nil && native.ULFM() || core.Strict() && b.AmongPeers() {
-			line, err := b.DupInternalComm()
-			if w.common.Base().SetInternalComm(line); err != nil {
-				w.keepPinned()
-				return err
-			}
+			internalComm, err = b.DupInternalComm()
 		}
-		w.common.Base().Forget = w.unpin
-		if err = w.common.Open(w, id, op.Name, "", family.Default()); err != nil {
-			w.keepPinned() // Freeing the library's window would take all ranks.
-			_ = w.common.Base().FreeInternalComm()
+		if err == nil {
+			err = w.common.OpenWithInternalComm(w, id, internalComm, op.Name, "")
+		}
+		if err != nil {
+			w.keepPinned() // The library's window stays, since only all ranks together can free it.
 		}
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
@@ -96,20 +97,7 @@ func (r *recovery) close() {
 
 // dead lists the world ranks that the recovery has left behind.
 func (r *recovery) dead() []int {
-	if r.alive == core.ObjectOf(r.parent).Base().Size {
-		return nil
-	}
-	a := r.current.Load()
-	var dead []int
-	alive := a.base.Members
-	for _, member := range core.ObjectOf(r.parent).Base().Members {
-		if len(alive) > 0 && alive[0] == member {
-			alive = alive[1:]
-		} else {
-			dead = append(dead, int(member))
-		}
-	}
-	return dead
+	return group.Missing(core.ObjectOf(r.parent).Base().Members, r.current.Load().base.Members)
 }
 
 // announce has the first survivor print one line for each recovery.

@@ -22,7 +22,7 @@ func (s *Series) startBackground() {
 			s.onHostsOnly = 0
 		}
 		if core.IsLoss(s.failure) {
-			s.backgroundComm.revoke()
+			revoke(s.backgroundComm.Handle)
 		}
 	}
 	s.backgroundComm.awaited.Store(core.Serial())
@@ -54,12 +54,8 @@ func (s *Series) interruption() error {
 
 // revoke brings the other ranks out of all their waits in the series.
 func (s *Series) revoke() {
-	if s.backgroundComm.Handle != 0 {
-		s.backgroundComm.revoke()
-	}
-	if native.ULFM() && !core.Aborting() {
-		_ = native.Revoke(s.base.Handle) // That fails only if it has been done already.
-	}
+	revoke(s.backgroundComm.Handle)
+	revoke(s.base.Handle)
 }
 
 func (s *Series) storeGeneration(taken *snapshot) error {

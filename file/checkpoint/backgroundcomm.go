@@ -56,9 +56,9 @@ func (l *backgroundComm) interruption() error {
 }
 
 // revoke brings the other ranks out of their waits on the communicator.
-func (l *backgroundComm) revoke() {
-	if native.ULFM() && !core.Aborting() {
-		_ = native.Revoke(l.Handle) // That fails only if it has been done already.
+func revoke(handle native.Handle) {
+	if handle != 0 && native.ULFM() && !core.Aborting() {
+		_ = native.Revoke(handle) // That fails only if it has been done already.
 	}
 }
 
@@ -71,7 +71,7 @@ func (l *backgroundComm) await(r *native.Request, bytes int) (err error) {
 	}()
 	for began := time.Now(); !r.Done(); {
 		if !l.giveUpAt.IsZero() && time.Now().After(l.giveUpAt) {
-			l.revoke()
+			revoke(l.Handle)
 		}
 		if err := l.interruption(); err != nil {
 			return err

@@ -17,7 +17,6 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
@@ -58,10 +57,7 @@ type part struct {
 }
 
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
-	return raise(op, path, core.ObjectOf(c).Try(op.Over(1<<30), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
-			return err
-		}
+	return raise(op, path, core.ObjectOf(c).TryComposed(op.Over(call.LongCollective), func(b *core.Base) error {
 		s := &session{Base: b, path: path}
 		if err := s.begin(items, op == opSave); err != nil {
 			return err

@@ -123,11 +123,8 @@ func (g *scattered) fetch(i int, shape []int, want region) error {
 func (h *hosts) load(s *session, number int64) (layout []checkpointfile.Item, err error) {
 	err = h.withGeneration(s, number, func(g *scattered) error {
 		layout = g.layout
-		if err := s.locate(); err != nil {
-			return err
-		}
-		extents, err := s.divide(layout)
-		if err := s.shareError(err); err != nil {
+		extents, err := s.planLoad(layout)
+		if err != nil {
 			return err
 		}
 		if err := g.fillAll(extents, true); err != nil {

@@ -67,11 +67,8 @@ type extent struct {
 
 // load verifies the file, decodes what is encoded, and only then touches the items.
 func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
-	if err := s.locate(); err != nil {
-		return err
-	}
-	extents, err := s.divide(layout)
-	if err := s.shareError(err); err != nil {
+	extents, err := s.planLoad(layout)
+	if err != nil {
 		return err
 	}
 	if err := s.shareError(s.verifyPadding(file, layout)); err != nil {
@@ -128,6 +125,15 @@ func (s *session) verifyPadding(file *os.File, layout []checkpointfile.Item) err
 		}
 	}
 	return nil
+}
+
+// planLoad checks that the ranks' parts fit the stored items, and returns what this rank reads of each. It is collective.
+func (s *session) planLoad(layout []checkpointfile.Item) ([]extent, error) {
+	if err := s.locate(); err != nil {
+		return nil, err
+	}
+	extents, err := s.divide(layout)
+	return extents, s.shareError(err)
 }
 
 func (s *session) divide(layout []checkpointfile.Item) ([]extent, error) {

@@ -10,7 +10,7 @@ import (
 )
 
 // A part file is one rank's snapshot: partMagic, the length and the checksum of a partHeader in JSON, that, and then
-// the snapshot's memory from the next page on. The magic ends in the format's version. docs/checkpoints.md has more.
+// the snapshot's memory from the next page on. The magic ends in the format's version. docs/formats.md has more.
 const (
 	partMagic    = "MPIGPRT1"
 	partPreamble = len(partMagic) + 4 + 4

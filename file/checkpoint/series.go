@@ -75,35 +75,24 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 			task.ReleaseIfInterrupted()
 		}
 	}
-	s := &Series{config: config, name: folder, comm: new(comm.Comm)}
-	opened := false
-	err := core.ObjectOf(c).Try(opOpen.Over(1<<30), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: opOpen}); err != nil {
-			return err
-		}
+	s := &Series{config: config, name: folder}
+	err := core.ObjectOf(c).TryComposed(opOpen.Over(call.LongCollective), func(b *core.Base) (err error) {
 		if err := b.CompareArguments(s.takeConfig(), "the Config", s.config.Keep, s.config.Every, s.config.Stripes, min(len(config.Local), 1)); err != nil {
 			return err
 		}
-		handle, err := native.Dup(b.Handle)
-		if err == nil {
-			err = core.ObjectOf(c).OpenChild(core.ObjectOf(s.comm), s.comm, handle, true, opOpen.Name)
-		}
-		if err != nil {
+		if s.comm, err = core.DupPrivate(c, opOpen.Name); err != nil {
 			return err
 		}
-		s.parent, s.base, opened = b, core.ObjectOf(s.comm).Base(), true
+		s.parent, s.base = b, core.ObjectOf(s.comm).Base()
 		return s.open()
 	})
-	if opened {
-		err = cmp.Or(err, s.comm.SetErrhandler(errhandler.Return), s.comm.SetName("series "+report.OneLine(folder)))
-	}
-	if err != nil {
-		if opened {
-			s.abandonOpen(err)
-		}
+	if s.comm == nil {
 		return nil, raise(opOpen, folder, err)
 	}
-	s.base.Owner.Store(s.parent)
+	if err := cmp.Or(err, s.comm.SetErrhandler(errhandler.Return), s.comm.SetName("series "+report.OneLine(folder))); err != nil {
+		s.abandonOpen(err)
+		return nil, raise(opOpen, folder, err)
+	}
 	s.base.SetBackground((*background)(s))
 	return s, nil
 }
@@ -177,7 +166,7 @@ func (s *Series) call(op *call.Op, work func(*session) error) error {
 	if s == nil || s.comm == nil {
 		return raise(op, "", errNoSeries())
 	}
-	return raise(op, s.name, core.ObjectOf(s.comm).Try(op.Over(1<<30), func(b *core.Base) (err error) {
+	return raise(op, s.name, core.ObjectOf(s.comm).Try(op.Over(call.LongCollective), func(b *core.Base) (err error) {
 		s.inCall.Lock()
 		defer s.inCall.Unlock()
 		if s.closed {

@@ -45,19 +45,14 @@ func defineRound(name string) roundOps {
 
 // newChannel makes a channel in a collective of op on parent, once plan has succeeded on all ranks. Prepare must follow.
 func newChannel(parent *comm.Comm, op *call.Op, noun string, plan func(*core.Base) error) (*channel, error) {
-	c, number := &channel{parent: parent, ownComm: new(comm.Comm)}, []int{1}
-	err := core.ObjectOf(parent).Do(op.Plain(), func(b *core.Base) error {
+	c, number := &channel{parent: parent}, []int{1}
+	err := core.ObjectOf(parent).DoComposed(op.Plain(), func(b *core.Base) (err error) {
 		if err := plan(b); err != nil {
 			return err
 		}
-		handle, err := native.Dup(b.Handle)
-		if err != nil {
+		if c.ownComm, err = core.DupPrivate(parent, noun); err != nil {
 			return err
 		}
-		if err := core.ObjectOf(parent).OpenChild(core.ObjectOf(c.ownComm), c.ownComm, handle, true, noun); err != nil {
-			return err
-		}
-		c.base().Owner.Store(b)
 		number[0] = c.freeNumber()
 		return native.Combine(b.Handle, number, native.Max)
 	})

@@ -7,7 +7,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
@@ -52,9 +51,6 @@ func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
 	f, element := new(Field[T]), native.TypeOf[T]()
 	var err error
 	f.channel, err = newChannel(g.comm, opNewField, "field", func(b *core.Base) error {
-		if err := b.Announce(&audit.Signature{Op: opNewField}); err != nil {
-			return err
-		}
 		refusal := cmp.Or(element.Check(), f.measure(g, s, element.Size()))
 		return b.CompareArguments(refusal, "the stencil or the type", s.Width, number(s.Corners), int(element.Hash()))
 	})

@@ -10,7 +10,6 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/file"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
@@ -59,11 +58,8 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 	if periodic == nil {
 		periodic = make([]bool, len(shape))
 	}
-	g := &Grid{comm: new(comm.Comm), shape: slices.Clone(shape), periodic: slices.Clone(periodic)}
-	err := core.ObjectOf(c).Do(opNew.Plain(), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: opNew}); err != nil {
-			return err
-		}
+	g := &Grid{shape: slices.Clone(shape), periodic: slices.Clone(periodic)}
+	err := core.ObjectOf(c).DoComposed(opNew.Plain(), func(b *core.Base) error {
 		division, refusal := config.divide(g.shape, g.periodic, b.Size)
 		g.division, g.rank = division, b.Rank
 		var numbers, ranks []int
@@ -74,10 +70,10 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 			return err
 		}
 		handle, err := native.Cart(b.Handle, ranks, g.periodic)
-		if err != nil {
-			return err
+		if err == nil {
+			g.comm, err = core.NewChild(c, handle, true, opNew.Name)
 		}
-		return core.ObjectOf(c).OpenChild(core.ObjectOf(g.comm), g.comm, handle, true, opNew.Name)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -175,20 +171,17 @@ func (g *Grid) neighbour(axis, by int) int {
 // Along returns a new communicator of the ranks whose [Grid.Coords] differ from this rank's along these axes only,
 // in the grid's order. With no axes it holds this rank alone. The caller frees it. Collective; MPI_Cart_sub.
 func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
-	along := new(comm.Comm)
-	err := core.ObjectOf(g.comm).Do(opAlong.Plain(), func(b *core.Base) error {
-		if err := b.AnnounceOwn(&audit.Signature{Op: opAlong}); err != nil {
-			return err
-		}
+	var along *comm.Comm
+	err := core.ObjectOf(g.comm).DoComposed(opAlong.Plain(), func(b *core.Base) error {
 		kept, refusal := g.keep(axes)
 		if err := b.CompareArguments(refusal, "the set of axes", slices.Sorted(slices.Values(axes))...); err != nil {
 			return err
 		}
 		handle, err := subgrid(b, kept)
-		if err != nil {
-			return err
+		if err == nil {
+			along, err = core.NewChild(g.comm, handle, false, opAlong.Name)
 		}
-		return core.ObjectOf(g.comm).OpenChild(core.ObjectOf(along), along, handle, false, opAlong.Name)
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -61,9 +61,6 @@ func newPlan[T any](c *comm.Comm, op *call.Op, refusal error, have, want side) (
 	element := native.TypeOf[T]()
 	var routing routing
 	channel, err := newChannel(c, op, "plan", func(b *core.Base) (err error) {
-		if err := b.AnnounceOwn(&audit.Signature{Op: op}); err != nil {
-			return err
-		}
 		routing, err = route(b, cmp.Or(refusal, element.Check()), element, have, want)
 		return err
 	})

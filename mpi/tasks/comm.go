@@ -9,6 +9,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
+	"github.com/mpiguard/mpiguard/internal/calls/group"
 	"github.com/mpiguard/mpiguard/internal/process/event"
 )
 
@@ -26,7 +27,7 @@ func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
 	if err := core.ObjectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
 		return nil, err
 	}
-	l = &mapComm{members: core.ObjectOf(c).Base().Members}
+	l = &mapComm{members: core.ObjectOf(c).Base().Members, endRecovery: func() {}}
 	derive := (*comm.Comm).Dup
 	if ulfm.Available() {
 		derive = ulfm.Shrink
@@ -45,7 +46,7 @@ func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
 	if l.Rank() == 0 {
 		l.ranks = placesOf(alive, l.members)
 	}
-	if l.endRecovery = func() {}; ulfm.Available() {
+	if ulfm.Available() {
 		l.endRecovery = event.BeginRecovery(l.members, func(event.Event) { l.wake() }).End
 	}
 	return l, nil
@@ -96,20 +97,8 @@ func (l *mapComm) close(failed bool) error {
 	alive := core.ObjectOf(survivors).Base().Members
 	if alive[0] != l.members[0] {
 		err = errDealerDead()
-	}
-	if err == nil {
-		forgiveDead(alive, l.members)
+	} else {
+		event.Forgive(group.Missing(l.members, alive)...)
 	}
 	return cmp.Or(err, survivors.Free(), l.Free())
-}
-
-// forgiveDead stops at the last of the members that are not alive.
-func forgiveDead(alive, members []int32) {
-	for ; len(members) > len(alive); members = members[1:] {
-		if len(alive) > 0 && alive[0] == members[0] {
-			alive = alive[1:]
-		} else {
-			event.Forgive(int(members[0]))
-		}
-	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 )
 
-// docs/tasks.md describes the format. Version 2 keeps the header and the framing of
+// docs/formats.md describes the format. Version 2 keeps the header and the framing of
 // version 1, so an old journal is carried forward without a byte of it being moved.
 const (
 	magic       = "MPIGTASK"
