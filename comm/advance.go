@@ -2,28 +2,29 @@ package comm
 
 import "github.com/mpiguard/mpiguard/internal/calls/native"
 
-// outcome sums up some requests. Of two, the higher counts.
+// outcome is the state of a list of requests. That of the list is the highest of its requests'.
 type outcome int
 
 const (
-	allSucceeded outcome = iota // and that is reported
-	someToReport
-	someOpen
+	allSucceeded outcome = iota // every request has succeeded, and has been reported
+	someToReport                // none is active, and one has failed or has not been reported
+	someActive                  // the library is still working on one
 )
 
-// outcome needs the lock.
+// outcome classifies one request. The caller must hold its lock.
 func (r *Request) outcome() outcome {
-	switch state := r.state.Load(); {
+	state := r.state.Load()
+	switch {
 	case state == active:
-		return someOpen
+		return someActive
 	case state == inactive && r.failure() == nil:
 		return allSucceeded
 	}
 	return someToReport
 }
 
-// step is advance for a caller that does not hold the lock.
-func (r *Request) step(steps native.Steps) bool {
+// lockAndAdvance is advance for a caller that does not hold the lock.
+func (r *Request) lockAndAdvance(steps native.Steps) bool {
 	defer r.acquireLock().Unlock()
 	return r.advance(steps)
 }
@@ -31,8 +32,8 @@ func (r *Request) step(steps native.Steps) bool {
 // advanceWidth is how many requests share a crossing into C.
 const advanceWidth = 8
 
-// advanceAll takes the steps on all the requests. A success gives the state next.
-// It spins until one is slow, and only tests the rest.
+// advanceAll takes the steps on all the requests, and puts each that succeeds into the state next.
+// Once one has outlasted its spin the caller must wait anyway, so the rest are only tested.
 func advanceAll(reqs []*Request, steps native.Steps, next uint32) outcome {
 	all := allSucceeded
 	for len(reqs) > 0 {
@@ -41,10 +42,11 @@ func advanceAll(reqs []*Request, steps native.Steps, next uint32) outcome {
 		n := 0
 	gather:
 		for ; len(reqs) > 0 && n < advanceWidth; reqs = reqs[1:] {
-			switch r := reqs[0]; {
+			r := reqs[0]
+			switch {
 			case r == nil:
 			case !r.lock.TryLock(): // To wait for it while we hold others could deadlock.
-				all = someOpen
+				all = someActive
 			case r.extras != nil && (r.extras.batch != nil || r.extras.comparison != nil):
 				r.lock.Unlock()
 				if n > 0 {
@@ -63,19 +65,21 @@ func advanceAll(reqs []*Request, steps native.Steps, next uint32) outcome {
 			native.Advance(natives[:n], steps)
 		}
 		for i, r := range held[:n] {
-			if r.own = natives[i]; r.own.Done() {
+			r.own = natives[i]
+			if r.own.Done() {
 				r.finish(next)
 			}
 			all = max(all, r.outcome())
 			r.lock.Unlock()
 		}
-		if all == someOpen {
+		if all == someActive {
 			steps &^= native.Spin
 		}
 	}
 	return all
 }
 
+// advanceAlone is for a request that cannot share a crossing, since it is in a batch or has a comparison to finish.
 func (r *Request) advanceAlone(next uint32) outcome {
 	defer r.acquireLock().Unlock()
 	if r.advance(native.Test) {

@@ -33,7 +33,7 @@ func GatherAlloc[T any](c *Comm, send []T, root int) ([][]T, error) {
 func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts [][]T, err error) {
 	buf := native.BufferOf(send)
 	err = c.compose(inSteps(op), audit.Signature{Root: root, Type: buf.Type}, buf, func(b *core.Base) error {
-		lengths, err := gatherAhead(b, r, lengthOf(buf), root)
+		lengths, err := gatherOneOfEach(b, r, lengthOf(buf), root)
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func gatherAlloc[T any](c *Comm, op *call.Op, r *row, send []T, root int) (parts
 func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
 	send := native.BufferOf(slices.Concat(parts...))
 	err = c.compose(inSteps(opAlltoallAlloc), audit.Signature{Type: send.Type}, send, func(b *core.Base) error {
-		local := checkNarrow("parts", send.Len)
+		local := checkFitsInt32("parts", send.Len)
 		if len(parts) != b.Size {
 			local = core.Refuse(errhandler.ErrCount, "there are %d parts for %d ranks", len(parts), b.Size)
 		}
@@ -71,16 +71,17 @@ func AlltoallAlloc[T any](c *Comm, parts [][]T) (got [][]T, err error) {
 			return err
 		}
 		whole := make([]T, sum(counts))
-		if err = alltoallv.launch(b, &native.Collective{Send: send, SendCounts: sendCounts, Recv: native.BufferOf(whole), RecvCounts: counts}); err == nil {
-			got = cut(whole, counts)
+		err = alltoallv.launch(b, &native.Collective{Send: send, SendCounts: sendCounts, Recv: native.BufferOf(whole), RecvCounts: counts})
+		if err == nil {
+			got = splitByCounts(whole, counts)
 		}
 		return err
 	})
 	return got, err
 }
 
-// gatherAhead gives the ranks that get the result of r a word from each member, and the others nil.
-func gatherAhead[T any](b *core.Base, r *row, mine T, root int) (all []T, err error) {
+// gatherOneOfEach collects one value from each member on the ranks that will get the result of r. The other ranks get nil.
+func gatherOneOfEach[T any](b *core.Base, r *row, mine T, root int) (all []T, err error) {
 	if r.root == noRoot {
 		return native.GatherAll(b.Handle, b.Size, mine)
 	}
@@ -98,18 +99,19 @@ type length struct {
 
 func lengthOf(buf native.Buffer) length { return length{buf.Len, buf.Type.Hash()} }
 
-// countsOf refuses parts of different types, or too many elements.
+// countsOf returns the number of elements in each part. It refuses parts of different types, and too large a total.
 func countsOf(b *core.Base, lengths []length) ([]int, error) {
 	if lengths == nil {
 		return nil, nil
 	}
 	counts, element := make([]int, len(lengths)), lengths[0].element
 	for from, part := range lengths {
-		if counts[from] = part.count; part.element != element {
+		counts[from] = part.count
+		if part.element != element {
 			return nil, core.Refuse(errhandler.ErrNotSame, "the type is %s on rank %d, and %s elsewhere", native.NameOfHash(part.element), b.Members[from], native.NameOfHash(element))
 		}
 	}
-	return counts, checkNarrow("the result", sum(counts))
+	return counts, checkFitsInt32("the result", sum(counts))
 }
 
 // gatherCounted is a Gatherv or Allgatherv into a new array.
@@ -123,11 +125,11 @@ func gatherCounted[T any](b *core.Base, r *row, send []T, counts []int, root int
 	if err != nil || !gets {
 		return nil, err
 	}
-	return cut(whole, counts), nil
+	return splitByCounts(whole, counts), nil
 }
 
-// cut limits each part's capacity, so that appending to one spares the next.
-func cut[T any](whole []T, counts []int) [][]T {
+// splitByCounts divides whole into parts. It limits the capacity of each, so that appending to one cannot overwrite the next.
+func splitByCounts[T any](whole []T, counts []int) [][]T {
 	parts := make([][]T, len(counts))
 	for i, count := range counts {
 		parts[i], whole = whole[:count:count], whole[count:]

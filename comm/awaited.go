@@ -8,8 +8,9 @@ import (
 
 // This file tells the flight recorder whom a wait is for, and how much a call has moved.
 
-// noteOpen follows each step of a wait for all the requests or for any. It returns the one that holds the wait up, given the last such.
-func noteOpen(reqs []*Request, all, done bool, last *Request) (open *Request) {
+// noteAwaited runs after each step of a wait for all the requests or for any. It tells the recorder which
+// request holds the wait up, and returns that request, which the next step passes in as last.
+func noteAwaited(reqs []*Request, all, done bool, last *Request) (open *Request) {
 	if done {
 		if last != nil && last.pending.Call.Peer() == AnySource && !last.isActive() {
 			last.noteSource()
@@ -40,7 +41,7 @@ func (r *Request) noteSource() {
 	r.pending.Base.NoteReceived(r.pending.Call, r.native().Status().Source)
 }
 
-// noteReceived follows a blocking receive that had room for so many bytes.
+// noteReceived tells the recorder the sender and the true size of a message for which a blocking receive had so much room.
 func noteReceived(b *core.Base, what call.Call, got native.Status, room int) {
 	if got.Bytes != room {
 		core.NoteBytes(got.Bytes)

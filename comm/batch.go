@@ -16,11 +16,11 @@ import (
 // no allocation. Failures are named and raised request by request, as by
 // [WaitAll]. A request's own Wait then gives its Status.
 type Batch struct {
-	// lock covers the requests too.
+	// lock takes the place of the requests' own locks.
 	lock     sync.Mutex
 	requests []*Request
 	natives  []native.Request
-	// bytes is that of all their buffers.
+	// bytes is the size of all their buffers together.
 	bytes int
 }
 
@@ -42,9 +42,10 @@ func NewBatch(reqs ...*Request) (*Batch, error) {
 			if listed[r] || r.native() != &r.own {
 				return core.Refuse(errhandler.ErrRequest, "%v is in a batch already", r.pending.Call)
 			}
-			return r.checkAtRest()
+			return r.checkStartable()
 		})
-		if listed[r] = true; err != nil {
+		listed[r] = true
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,18 +71,20 @@ func (b *Batch) Wait(ctx context.Context) error {
 	}
 	if ctx != nil && core.TryObjectless() {
 		all := b.advance(native.Test | native.Spin)
-		if core.EndObjectless(); all == allSucceeded {
+		core.EndObjectless()
+		if all == allSucceeded {
 			return nil
 		}
 	}
-	return waitAll(ctx, opWait, b.requests, func(steps native.Steps) bool { return b.advance(steps) != someOpen })
+	return waitAll(ctx, opWait, b.requests, func(steps native.Steps) bool { return b.advance(steps) != someActive })
 }
 
 // Run is [Batch.Start] and [Batch.Wait] in one. Not collective; MPI_Startall and MPI_Waitall.
 func (b *Batch) Run(ctx context.Context) error {
 	if b != nil && !core.Checking() && core.TryObjectless() {
 		started, succeeded := b.runPlainly()
-		if core.EndObjectless(); succeeded {
+		core.EndObjectless()
+		if succeeded {
 			return nil
 		} else if started {
 			return b.Wait(ctx)
@@ -96,8 +99,8 @@ func (b *Batch) Run(ctx context.Context) error {
 	return b.Wait(ctx)
 }
 
-// runPlainly starts messages that are at rest after a success. If they succeed
-// again within this one crossing, nobody has seen them leave that state.
+// runPlainly is the fast path of Run, for messages whose last round has succeeded. It starts and tests them in
+// one crossing. If they all succeed within it, their states need not change, since nobody could have seen them active.
 func (b *Batch) runPlainly() (started, succeeded bool) {
 	b.lock.Lock()
 	defer b.lock.Unlock()
@@ -142,17 +145,17 @@ func (b *Batch) start(op *call.Op) error {
 	if len(b.requests) == 0 {
 		return nil
 	}
-	culprit := b.requests[0]
-	err := core.Observed(op, &culprit.pending, func() error {
+	blamed := b.requests[0]
+	err := core.Observed(op, &blamed.pending, func() error {
 		return core.UseMPI(func() error {
 			b.lock.Lock()
 			defer b.lock.Unlock()
 			for i, r := range b.requests {
-				if err := r.rearm(); err != nil {
+				if err := r.prepareRound(); err != nil {
 					for _, armed := range b.requests[:i] {
 						armed.deactivate(inactive)
 					}
-					culprit = r
+					blamed = r
 					return err
 				}
 			}
@@ -165,7 +168,7 @@ func (b *Batch) start(op *call.Op) error {
 		})
 	})
 	if err != nil {
-		return culprit.comm().object().Fail(op.Name, err)
+		return blamed.comm().object().Fail(op.Name, err)
 	}
 	return nil
 }

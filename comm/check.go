@@ -12,13 +12,13 @@ import (
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 )
 
-// isPlain tells whether a message needs no closer look.
+// isPlain tells whether a message has an ordinary peer, tag and type while check is off, so that it needs none of the checks below.
 func isPlain(b *core.Base, element native.Type, peer, tag int) bool {
 	return uint(peer) < uint(b.Size) && uint(tag) <= uint(core.MaxTag()) && !element.Refused() && !core.Checking()
 }
 
-// touched returns as much of buf as a message for peer uses. The rest may overlap any other buffer.
-func touched(buf native.Buffer, peer int) native.Buffer {
+// usedPart returns as much of buf as a message for peer uses. The rest may overlap any other buffer.
+func usedPart(buf native.Buffer, peer int) native.Buffer {
 	if peer == ProcNull {
 		buf.Len = 0
 	}
@@ -44,7 +44,7 @@ func checkUse(use audit.Use) error {
 func prepareSend(b *core.Base, buf native.Buffer, dest, tag int) error {
 	err := checkSend(b, buf.Type, dest, tag)
 	if err == nil {
-		err = checkUse(audit.Use{Reads: touched(buf, dest)})
+		err = checkUse(audit.Use{Reads: usedPart(buf, dest)})
 	}
 	if err == nil {
 		sendTypeNote(b, buf, dest, tag)
@@ -56,11 +56,11 @@ func prepareRecv(b *core.Base, buf native.Buffer, source, tag int) error {
 	if err := checkRecv(b, buf.Type, source, tag); err != nil {
 		return err
 	}
-	return checkUse(audit.Use{Writes: touched(buf, source)})
+	return checkUse(audit.Use{Writes: usedPart(buf, source)})
 }
 
-// sendingTo adds to a send's mode what the library needs to know of dest. With check=strict, no send is buffered.
-func sendingTo(b *core.Base, dest int, mode native.Mode) native.Mode {
+// sendMode adds to a send's mode what the library needs to know of dest. With check=strict, no send is buffered.
+func sendMode(b *core.Base, dest int, mode native.Mode) native.Mode {
 	if core.Strict() {
 		mode |= native.Synchronous
 	}
@@ -99,6 +99,7 @@ func explainTruncation(err error, buf native.Buffer, got native.Status) error {
 	return err
 }
 
+// sendTypeNote tells the receiver, with check=on, which type a message has, since MPI itself does not compare the types.
 func sendTypeNote(b *core.Base, buf native.Buffer, dest, tag int) {
 	if audit.Comparing() && dest != ProcNull && peerlist.Peers().Has(int(b.Members[dest])) {
 		audit.SendTypeNote(b.ID, int(b.Members[dest]), tag, buf)

@@ -29,16 +29,17 @@ func Allreduce[T Elem](c *Comm, send, recv []T, op Op) error {
 	return c.allreduce(allreduce.ops[native.Blocking].Plain(), in, native.BufferLike(in, recv), native.Op(op))
 }
 
-// allreduce spares a short, sound call the driver, which would add a tenth to it.
+// allreduce is the fast path for a short call with valid arguments. The driver would add a tenth to its time.
 func (c *Comm) allreduce(what call.Call, send, recv native.Buffer, op native.Op) error {
-	sound := send.Len == recv.Len && op.Reduces(send.Type) && (send.Ptr == recv.Ptr || !send.Overlaps(recv))
-	if !sound || send.Len == 0 || send.Len >= call.LongCollective || core.Checking() {
+	valid := send.Len == recv.Len && op.Reduces(send.Type) && (send.Ptr == recv.Ptr || !send.Overlaps(recv))
+	if !valid || send.Len == 0 || send.Len >= call.LongCollective || core.Checking() {
 		return allreduce.run(c, &native.Collective{Send: send, Recv: recv, Op: op})
 	}
 	b := c.object().Base()
 	slot, err := b.Enter(what, send.Size())
 	if err == nil && b.MayMeetForeign() {
-		if err = b.CheckReduction(op, send.Type, send.Len); err == nil {
+		err = b.CheckReduction(op, send.Type, send.Len)
+		if err == nil {
 			err = b.CheckLevels(core.StepsOfAllreduce)
 		}
 	}

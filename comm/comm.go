@@ -22,10 +22,10 @@ import (
 
 // The special ranks, tags and colors. None is -1, so rank-1 on rank 0 is an error.
 const (
-	AnySource = native.AnySource // receive from any rank
-	AnyTag    = native.AnyTag    // receive with any tag
-	ProcNull  = native.ProcNull  // a peer with which every message succeeds at once
-	Undefined = native.Undefined // the color of a rank that joins no part of a split
+	AnySource = -1<<30 - 1 // receive from any rank
+	ProcNull  = -1<<30 - 2 // a peer with which every message succeeds at once
+	AnyTag    = -1<<30 - 3 // receive with any tag
+	Undefined = -1<<30 - 4 // the color of a rank that joins no part of a split
 )
 
 // Elem is the types that an [Op] can combine: the scalars that have no pointer.

@@ -84,12 +84,14 @@ func checkRankList(b *core.Base, ranks []int) error {
 	return nil
 }
 
+// compareLists makes sure that all ranks of this rank's list have given that same list. It is collective.
 func compareLists(b *core.Base, ranks []int) error {
 	lists, err := native.GatherAll(b.Handle, b.Size, audit.HashOf(ranks))
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(ranks, func(rank int) bool { return lists[rank] != lists[b.Rank] }); i >= 0 {
+	i := slices.IndexFunc(ranks, func(rank int) bool { return lists[rank] != lists[b.Rank] })
+	if i >= 0 {
 		err = core.Refuse(errhandler.ErrNotSame, "it lists rank %d, which gives another list", ranks[i])
 	}
 	return b.ShareError(b.Handle, err)

@@ -29,7 +29,7 @@ func (r *row) drive(c *Comm, k *native.Collective, form native.Form, launch func
 		} else if r.sharesCounts() && k.Send.Len+k.Recv.Len > 0 {
 			signature.Count = audit.HashOf(k.SendCounts) ^ audit.HashOf(k.RecvCounts) ^ audit.HashOf(nil)
 		}
-		if signature.Count != 0 { // MPI does not compare the types of nothing.
+		if signature.Count != 0 { // MPI lets the types of empty buffers differ.
 			signature.Type = k.Recv.Type
 		}
 		var flows *audit.Flows
@@ -68,7 +68,7 @@ func (r *row) use(b *core.Base, k *native.Collective) audit.Use {
 	return audit.Use{Reads: k.Send, Writes: k.Recv}
 }
 
-// run is the blocking form.
+// run makes the blocking form of the collective.
 func (r *row) run(c *Comm, k *native.Collective) error {
 	return r.drive(c, k, native.Blocking, func(b *core.Base, _ *audit.Comparison) error {
 		var lists []int32
@@ -85,7 +85,7 @@ func (r *row) run(c *Comm, k *native.Collective) error {
 	})
 }
 
-// start is the nonblocking form, or the persistent one.
+// start makes the nonblocking or the persistent form. It is never inlined, since caller.Read counts frames to find the user's line.
 //
 //go:noinline
 func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, error) {
@@ -104,7 +104,8 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 		}
 		if core.Strict() {
 			var standIn native.Buffer
-			if x.watch, standIn = audit.NewWatch(x.use); standIn.Len > 0 {
+			x.watch, standIn = audit.NewWatch(x.use)
+			if standIn.Len > 0 {
 				k.Recv = standIn
 			}
 		}
@@ -121,10 +122,10 @@ func (r *row) start(c *Comm, k *native.Collective, form native.Form) (*Request, 
 		k.Op = b.Operation(k.Op, k.Recv.Type)
 		if form == native.Repeated {
 			x.reduction = k.Op
-			x.turn = turn{id: b.ChildID(^b.Entered())}
+			x.position = position{id: b.ChildID(^b.Entered())}
 			err = request.initCollective(k)
 		} else {
-			x.turn = turn{b.ID, b.Entered()}
+			x.position = position{b.ID, b.Entered()}
 			err = k.Launch(b.Handle, form, lists, &request.own)
 		}
 		return request.register(err)

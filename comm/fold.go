@@ -30,10 +30,11 @@ func ReduceFunc[T any](c *Comm, send, recv []T, combine func(a, b T) T, root int
 	return fold(c, opReduceFunc, reduce, send, recv, combine, root)
 }
 
+// fold makes the reduction of the row like, with combine in place of an Op.
 func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a, b T) T, root int) error {
 	k := native.Collective{Send: native.BufferOf(send), Recv: native.BufferOf(recv), Root: root}
 	return c.compose(inSteps(op), audit.Signature{Root: root, Type: k.Send.Type, Count: len(send)}, k.Send, func(b *core.Base) error {
-		local := cmp.Or(like.planAlike(b, &k), checkUse(audit.Use{Writes: k.Recv}))
+		local := cmp.Or(like.planSameShape(b, &k), checkUse(audit.Use{Writes: k.Recv}))
 		if combine == nil {
 			local = core.Refuse(errhandler.ErrArg, "the function is nil")
 		}

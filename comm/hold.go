@@ -20,6 +20,7 @@ func freeAfterRequests(b *core.Base) error {
 	return b.ReleaseHandle()
 }
 
+// holdComm keeps the handle of the freed communicator alive if the library may still use it for this request.
 func (r *Request) holdComm() {
 	defer r.acquireLock().Unlock()
 	if !r.native().Done() || r.inProgress() || r.persistent && r.state.Load() != freed {
@@ -28,9 +29,10 @@ func (r *Request) holdComm() {
 	}
 }
 
-// releaseComm is for a request that the library is done with for good.
+// releaseComm ends that hold, once the library is done with the request for good.
 func (r *Request) releaseComm() {
-	if x := r.extras; x != nil && x.anchor != nil {
+	x := r.extras
+	if x != nil && x.anchor != nil {
 		_ = x.anchor.Free()
 		x.anchor = nil
 	}
@@ -45,7 +47,7 @@ func (r *Request) revokedSinceFree() bool {
 	return r.holdsComm && native.ULFM() && native.Revoked(r.pending.Base.Handle)
 }
 
-// checkNotRevoked follows a collective, which a revocation can cut short without an error.
+// checkNotRevoked must run after a collective, because a revocation can cut one short without an error.
 func (r *Request) checkNotRevoked() error {
 	if r.revokedSinceFree() {
 		return core.Refuse(errhandler.ErrRevoked, "it may have been cut short")

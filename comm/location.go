@@ -19,19 +19,18 @@ var (
 // MinLoc returns the least of the ranks' integers or floats, and the lowest rank
 // that has it. As with [Min], a NaN wins, or is refused beside foreign code. Collective; MPI_Allreduce with MPI_MINLOC.
 func MinLoc[T Elem](c *Comm, v T) (least T, rank int, err error) {
-	rank, err = c.locate(opMinLoc, native.Min, native.ScalarOf[T](), unsafe.Pointer(&v))
+	rank, err = c.findExtreme(opMinLoc, native.Min, native.ScalarOf[T](), unsafe.Pointer(&v))
 	return v, rank, err
 }
 
 // MaxLoc is [MinLoc] for the greatest. Collective; stands for MPI_Allreduce with MPI_MAXLOC.
 func MaxLoc[T Elem](c *Comm, v T) (greatest T, rank int, err error) {
-	rank, err = c.locate(opMaxLoc, native.Max, native.ScalarOf[T](), unsafe.Pointer(&v))
+	rank, err = c.findExtreme(opMaxLoc, native.Max, native.ScalarOf[T](), unsafe.Pointer(&v))
 	return v, rank, err
 }
 
-// locate replaces the value. The library has no MINLOC for most types, and loses a
-// NaN, so every value travels as an integer that sorts as it does.
-func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value unsafe.Pointer) (rank int, err error) {
+// findExtreme replaces the value with the least or the greatest of all ranks', and returns the rank that has it.
+func (c *Comm) findExtreme(op *call.Op, extreme native.Op, element native.Type, value unsafe.Pointer) (rank int, err error) {
 	base, buf := c.object().Base(), native.Buffer{Ptr: value, Len: 1, Type: element}
 	rank = Undefined
 	switch {
@@ -39,20 +38,20 @@ func (c *Comm) locate(op *call.Op, extreme native.Op, element native.Type, value
 		err = c.refuse(op, core.RefuseReduction(extreme, element))
 	case base != nil && base.MayMeetForeign() && element.HasPair():
 		err = c.object().Move(op.Plain(), buf.Size(), func(b *core.Base) (err error) {
-			rank, err = locateAsInC(b, op, extreme, buf)
+			rank, err = findExtremeAsInC(b, op, extreme, buf)
 			return err
 		})
 	default:
 		err = c.compose(op.Plain(), audit.Signature{Type: element}, buf, func(b *core.Base) (err error) {
-			rank, err = locateByKey(b, extreme, buf)
+			rank, err = findExtremeByKey(b, extreme, buf)
 			return err
 		})
 	}
 	return rank, err
 }
 
-// locateByKey sends the value as an integer that sorts as it does, because the library has no MPI_MINLOC for most types, and loses a NaN.
-func locateByKey(b *core.Base, extreme native.Op, value native.Buffer) (rank int, err error) {
+// findExtremeByKey sends the value as an integer that sorts as it does, because the library has no MPI_MINLOC for most types, and loses a NaN.
+func findExtremeByKey(b *core.Base, extreme native.Op, value native.Buffer) (rank int, err error) {
 	var flip int64
 	if extreme == native.Max {
 		flip = -1
@@ -70,7 +69,8 @@ func locateByKey(b *core.Base, extreme native.Op, value native.Buffer) (rank int
 	return rank, nil
 }
 
-func locateAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buffer) (rank int, err error) {
+// findExtremeAsInC makes the very call that a member in C would make, so that the two match.
+func findExtremeAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buffer) (rank int, err error) {
 	if err := cmp.Or(core.CheckNaN(extreme, value), b.CheckLevels(core.StepsOfAllreduce)); err != nil {
 		return Undefined, err
 	}
@@ -81,16 +81,16 @@ func locateAsInC(b *core.Base, op *call.Op, extreme native.Op, value native.Buff
 	return native.LocateAsInC(b.Handle, value, extreme, b.Rank)
 }
 
-// sorting turns a float's bits into an integer of the same order, and back. The extremes become NaN.
-func sorting(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
+// orderedBits turns a float's bits into an integer of the same order, and is its own inverse. The least and the greatest integer come back as NaN.
+func orderedBits(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
 
 func keyOf(element native.Type, value unsafe.Pointer) (key int64, isNaN bool) {
 	switch element {
 	case native.Float32:
 		x := float64(*(*float32)(value))
-		return sorting(int64(math.Float64bits(x))), math.IsNaN(x)
+		return orderedBits(int64(math.Float64bits(x))), math.IsNaN(x)
 	case native.Float64:
-		return sorting(*(*int64)(value)), math.IsNaN(*(*float64)(value))
+		return orderedBits(*(*int64)(value)), math.IsNaN(*(*float64)(value))
 	}
 	// An integer goes to the top of the word, where its sign then counts.
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():], unsafe.Slice((*byte)(value), element.Size()))
@@ -100,15 +100,16 @@ func keyOf(element native.Type, value unsafe.Pointer) (key int64, isNaN bool) {
 func storeKey(element native.Type, value unsafe.Pointer, key int64) {
 	switch element {
 	case native.Float32:
-		*(*float32)(value) = float32(math.Float64frombits(uint64(sorting(key))))
+		*(*float32)(value) = float32(math.Float64frombits(uint64(orderedBits(key))))
 	case native.Float64:
-		*(*int64)(value) = sorting(key)
+		*(*int64)(value) = orderedBits(key)
 	default:
 		key ^= biasOf(element)
 		copy(unsafe.Slice((*byte)(value), element.Size()), unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():])
 	}
 }
 
+// biasOf returns the bit to flip so that an unsigned integer sorts as a signed one.
 func biasOf(element native.Type) int64 {
 	if element.IsUnsigned() {
 		return math.MinInt64

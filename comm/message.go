@@ -50,7 +50,7 @@ func (c *Comm) send(what call.Call, buf native.Buffer, dest, tag int, mode nativ
 		err = prepareSend(b, buf, dest, tag)
 	}
 	if err == nil {
-		err = native.Send(b.Handle, buf, dest, tag, sendingTo(b, dest, mode))
+		err = native.Send(b.Handle, buf, dest, tag, sendMode(b, dest, mode))
 	}
 	if err != nil {
 		return c.object().LeaveAndFail(what, slot, err)
@@ -84,8 +84,9 @@ func (c *Comm) recv(what call.Call, buf native.Buffer, source, tag int) (Status,
 	}
 	var got native.Status
 	if err == nil {
-		if got, err = native.Recv(b.Handle, buf, source, tag); err != nil || core.Checking() || got.Bytes != buf.Size() {
-			got, err = examine(b, buf, got, err)
+		got, err = native.Recv(b.Handle, buf, source, tag)
+		if err != nil || core.Checking() || got.Bytes != buf.Size() {
+			got, err = checkReceived(b, buf, got, err)
 		}
 	}
 	if err != nil {
@@ -115,7 +116,7 @@ func RecvAlloc[T any](c *Comm, source, tag int) (buf []T, status Status, err err
 		if source != ProcNull {
 			err = native.Mrecv(message, native.BufferOf(buf))
 		}
-		return status.accept(b, native.BufferOf(buf), got, err)
+		return status.setReceived(b, native.BufferOf(buf), got, err)
 	})
 	if err != nil {
 		buf = nil
@@ -143,9 +144,9 @@ func (c *Comm) sendrecv(what call.Call, out native.Buffer, dest, outTag int, in 
 	var got native.Status
 	if err == nil {
 		sending := opSendrecvOut.With(dest, outTag).Active()
-		got, err = native.Sendrecv(b.Handle, sendingTo(b, dest, native.Standard), out, dest, outTag, in, source, inTag, &slot.Uint64, sending)
+		got, err = native.Sendrecv(b.Handle, sendMode(b, dest, native.Standard), out, dest, outTag, in, source, inTag, &slot.Uint64, sending)
 		if err != nil || core.Checking() || got.Bytes != in.Size() {
-			got, err = examine(b, in, got, err)
+			got, err = checkReceived(b, in, got, err)
 		}
 	}
 	if err != nil {
@@ -159,7 +160,8 @@ func prepareSendrecv(b *core.Base, out native.Buffer, dest, outTag int, in nativ
 	if err := cmp.Or(checkSend(b, out.Type, dest, outTag), checkRecv(b, in.Type, source, inTag)); err != nil {
 		return err
 	}
-	if out, in = touched(out, dest), touched(in, source); out.Overlaps(in) {
+	out, in = usedPart(out, dest), usedPart(in, source)
+	if out.Overlaps(in) {
 		return errOverlap()
 	}
 	err := checkUse(audit.Use{Reads: out, Writes: in})
@@ -180,7 +182,7 @@ func Probe[T any](c *Comm, source, tag int) (status Status, err error) {
 		if err != nil {
 			return err
 		}
-		return status.preview(got, native.TypeOf[T]())
+		return status.setProbed(got, native.TypeOf[T]())
 	})
 	return status, err
 }
@@ -192,10 +194,11 @@ func Iprobe[T any](c *Comm, source, tag int) (status Status, found bool, err err
 			return err
 		}
 		got, there, err := native.Iprobe(b.Handle, source, tag)
-		if found = there; !found {
+		found = there
+		if !found {
 			return err
 		}
-		return status.preview(got, native.TypeOf[T]())
+		return status.setProbed(got, native.TypeOf[T]())
 	})
 	return status, found, err
 }
@@ -204,36 +207,37 @@ func statusOf(got native.Status, element native.Type) Status {
 	return Status{Source: got.Source, Tag: got.Tag, Count: element.Count(got.Bytes)}
 }
 
-func checkWhole(got native.Status, element native.Type) error {
+func checkWholeElements(got native.Status, element native.Type) error {
 	if !element.Divides(got.Bytes) {
 		return core.Refuse(errhandler.ErrType, "the message from %d, tag %d has %d bytes, which is no whole number of %v", got.Source, got.Tag, got.Bytes, element)
 	}
 	return nil
 }
 
-// examine checks the outcome of a receive into buf.
-func examine(b *core.Base, buf native.Buffer, got native.Status, err error) (native.Status, error) {
+// checkReceived checks what a receive has put into buf: that the message has fitted, is whole elements, and with check=on has the sender's type.
+func checkReceived(b *core.Base, buf native.Buffer, got native.Status, err error) (native.Status, error) {
 	if err == nil && got.Bytes > buf.Size() {
 		err = &errhandler.Error{Class: errhandler.ErrTruncate}
 	}
 	if err != nil {
 		return native.Status{Source: got.Source, Tag: got.Tag}, explainTruncation(err, buf, got)
 	}
-	if err := checkWhole(got, buf.Type); err != nil || !audit.Comparing() {
+	err = checkWholeElements(got, buf.Type)
+	if err != nil || !audit.Comparing() {
 		return got, err
 	}
 	return got, verifyTypeNote(b, buf, got)
 }
 
-// accept describes the outcome of a receive into buf.
-func (s *Status) accept(b *core.Base, buf native.Buffer, got native.Status, err error) error {
-	got, err = examine(b, buf, got, err)
+// setReceived fills in the status of a message that was received into buf, and checks that message.
+func (s *Status) setReceived(b *core.Base, buf native.Buffer, got native.Status, err error) error {
+	got, err = checkReceived(b, buf, got, err)
 	*s = statusOf(got, buf.Type)
 	return err
 }
 
-// preview describes a message that was probed.
-func (s *Status) preview(got native.Status, element native.Type) error {
+// setProbed fills in the status of a message that was probed.
+func (s *Status) setProbed(got native.Status, element native.Type) error {
 	*s = statusOf(got, element)
-	return checkWhole(got, element)
+	return checkWholeElements(got, element)
 }

@@ -8,18 +8,18 @@ type Op int
 
 // The predefined operations.
 const (
-	Sum        Op = Op(native.Sum)        // on numbers
-	Prod       Op = Op(native.Prod)       // on numbers
-	Min        Op = Op(native.Min)        // on integers and floats; as with Go's min, any NaN gives NaN
-	Max        Op = Op(native.Max)        // likewise
-	LogicalAnd Op = Op(native.LogicalAnd) // on integers and bool
-	LogicalOr  Op = Op(native.LogicalOr)  // on integers and bool
-	LogicalXor Op = Op(native.LogicalXor) // on integers and bool
-	BitAnd     Op = Op(native.BitAnd)     // on integers
-	BitOr      Op = Op(native.BitOr)      // on integers
-	BitXor     Op = Op(native.BitXor)     // on integers
-	Replace    Op = Op(native.Replace)    // for windows only: store the operand
-	NoOp       Op = Op(native.NoOp)       // for win.FetchAndOp only: just read
+	Sum        Op = iota + 1 // on numbers
+	Prod                     // on numbers
+	Min                      // on integers and floats; as with Go's min, any NaN gives NaN
+	Max                      // likewise
+	LogicalAnd               // on integers and bool
+	LogicalOr                // on integers and bool
+	LogicalXor               // on integers and bool
+	BitAnd                   // on integers
+	BitOr                    // on integers
+	BitXor                   // on integers
+	Replace                  // for windows only: store the operand
+	NoOp                     // for win.FetchAndOp only: just read
 )
 
 // String returns the constant's name. Local.

@@ -38,9 +38,9 @@ func BcastInit[T any](c *Comm, buf []T, root int) (*Request, error) {
 	return bcast.start(c, &native.Collective{Recv: native.BufferOf(buf), Root: root}, native.Repeated)
 }
 
-// restart stands in for a persistent collective. Nonblocking ones match by their
-// order, so each has a communicator to itself.
-type restart struct {
+// emulation emulates a persistent collective by starting a nonblocking one in each round. Nonblocking
+// collectives match by their order, and persistent ones may start in any, so each has a communicator to itself.
+type emulation struct {
 	call native.Collective
 	comm native.Handle
 }
@@ -53,22 +53,22 @@ func (r *Request) initCollective(k *native.Collective) error {
 		return k.Launch(b.Handle, native.Repeated, nil, &r.own)
 	}
 	internalComm, err := b.DupInternalComm()
-	r.extras.restart = &restart{*k, internalComm}
+	r.extras.emulation = &emulation{*k, internalComm}
 	r.own.Rest()
 	return err
 }
 
-func (s *restart) end() {
+func (s *emulation) end() {
 	if s != nil {
 		core.Discard(s.comm)
-		*s = restart{}
+		*s = emulation{}
 	}
 }
 
 // Start starts a persistent request whose last round has been waited for. Local; MPI_Start.
 func (r *Request) Start() error {
 	return r.do(opStart, func() error {
-		err := r.rearm()
+		err := r.prepareRound()
 		if err == nil {
 			core.NoteBytes(r.pending.Bytes())
 			r.beginRound()
@@ -78,8 +78,10 @@ func (r *Request) Start() error {
 	})
 }
 
-func (r *Request) checkAtRest() error {
-	switch state := r.state.Load(); {
+// checkStartable refuses a request that cannot be started now.
+func (r *Request) checkStartable() error {
+	state := r.state.Load()
+	switch {
 	case state >= detached:
 		return r.checkUsable()
 	case !r.persistent:
@@ -94,12 +96,14 @@ func (r *Request) errNotWaitedFor() error {
 	return core.Refuse(errhandler.ErrRequest, "%v has been started and not waited for", r.pending.Call)
 }
 
-// rearm makes the request active, or refuses. Up to beginRound, deactivate can undo it.
-func (r *Request) rearm() error {
-	if err := r.checkAtRest(); err != nil {
+// prepareRound makes a persistent request active for a new round, or refuses. If the library has dropped the request
+// after a failure, it is made anew. Until beginRound, deactivate can undo this.
+func (r *Request) prepareRound() error {
+	if err := r.checkStartable(); err != nil {
 		return err
 	}
-	if p := &r.pending; r.native().Lost() && r.extras.restart == nil {
+	p := &r.pending
+	if r.native().Lost() && r.extras.emulation == nil {
 		switch {
 		case p.Call.IsCollective():
 			return core.Refuse(errhandler.ErrRequest, "%v has failed, and all ranks must make a new one", p.Call)
@@ -123,14 +127,15 @@ func (r *Request) rearm() error {
 	return nil
 }
 
-// beginRound comes just before the library starts the request.
+// beginRound counts the round and sends what must precede it. The caller then has the library start the request.
 func (r *Request) beginRound() {
 	x := r.extras
-	x.turn.entered++
-	if x.restart != nil {
-		_ = x.restart.call.Launch(x.restart.comm, native.Nonblocking, nil, r.native()) // The wait gets the failure.
+	x.position.entered++
+	if x.emulation != nil {
+		_ = x.emulation.call.Launch(x.emulation.comm, native.Nonblocking, nil, r.native()) // The wait gets the failure.
 	}
-	switch what := r.pending.Call; what.Op().Role {
+	what := r.pending.Call
+	switch what.Op().Role {
 	case call.Sends:
 		sendTypeNote(r.pending.Base, r.buffer(), what.Peer(), what.Tag())
 	case call.Receives:

@@ -13,7 +13,8 @@ import (
 // plan checks a collective's arguments, works out its count and whether it is in
 // place, and empties the buffer that this rank does not use.
 func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err error) {
-	switch element := k.Recv.Type; {
+	element := k.Recv.Type
+	switch {
 	case element.Refused():
 		return element.Check()
 	case uint(k.Root) >= uint(b.Size):
@@ -25,7 +26,7 @@ func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err er
 	case oneBuffer:
 		k.Count = k.Recv.Len
 	case sameSlice:
-		err = r.planAlike(b, k)
+		err = r.planSameShape(b, k)
 	case ownBlock, atStart:
 		err = r.planPart(b, k)
 	}
@@ -37,7 +38,7 @@ func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err er
 	}
 	// Only a blocking reduction of whole buffers can go in pieces.
 	if err == nil && (r.isCounted() || r.reduces && (form != native.Blocking || r.send != block)) {
-		err = cmp.Or(checkNarrow("send", k.Send.Len), checkNarrow("recv", k.Recv.Len))
+		err = cmp.Or(checkFitsInt32("send", k.Send.Len), checkFitsInt32("recv", k.Recv.Len))
 	}
 	if err == nil && form == native.Blocking {
 		err = b.CheckLevels(r.steps)
@@ -45,9 +46,10 @@ func (r *row) plan(b *core.Base, k *native.Collective, form native.Form) (err er
 	return err
 }
 
-// planAlike is for two buffers of one shape.
-func (r *row) planAlike(b *core.Base, k *native.Collective) error {
-	switch k.Count = k.Send.Len; {
+// planSameShape is plan for a row whose two buffers have the same shape, such as Allreduce or Alltoall.
+func (r *row) planSameShape(b *core.Base, k *native.Collective) error {
+	k.Count = k.Send.Len
+	switch {
 	case r.send == counted:
 		if err := cmp.Or(checkCounts(b, "send", k.Send.Len, k.SendCounts), checkCounts(b, "recv", k.Recv.Len, k.RecvCounts)); err != nil {
 			return err
@@ -70,7 +72,7 @@ func (r *row) planAlike(b *core.Base, k *native.Collective) error {
 	return nil
 }
 
-// planPart is for a buffer of one block, and a whole that has one for each rank.
+// planPart is plan for a row with a part of one block and a whole of one block for each rank, such as Gather.
 func (r *row) planPart(b *core.Base, k *native.Collective) error {
 	part, whole, counts, placement := &k.Send, &k.Recv, k.RecvCounts, native.SendInPlace
 	partName, wholeName := "send", "recv"
@@ -78,7 +80,8 @@ func (r *row) planPart(b *core.Base, k *native.Collective) error {
 		part, whole, counts, placement = whole, part, k.SendCounts, native.RecvInPlace
 		partName, wholeName = wholeName, partName
 	}
-	if k.Count = part.Len; r.root != noRoot && b.Rank != k.Root {
+	k.Count = part.Len
+	if r.root != noRoot && b.Rank != k.Root {
 		whole.Len, k.SendCounts, k.RecvCounts = 0, nil, nil
 		return nil
 	}
@@ -87,7 +90,8 @@ func (r *row) planPart(b *core.Base, k *native.Collective) error {
 		if err := checkCounts(b, wholeName, whole.Len, counts); err != nil {
 			return err
 		}
-		if k.Count = counts[b.Rank]; part.Len != k.Count && !same {
+		k.Count = counts[b.Rank]
+		if part.Len != k.Count && !same {
 			return core.Refuse(errhandler.ErrCount, "%s has %d elements, and this rank's count is %d", partName, part.Len, k.Count)
 		}
 		offset = sum(counts[:b.Rank])
@@ -95,7 +99,8 @@ func (r *row) planPart(b *core.Base, k *native.Collective) error {
 		if same {
 			k.Count /= b.Size
 		}
-		if offset = b.Rank * k.Count; whole.Len != k.Count*b.Size {
+		offset = b.Rank * k.Count
+		if whole.Len != k.Count*b.Size {
 			return core.Refuse(errhandler.ErrCount, "%s has %d elements, which is not %d blocks of the %d in %s", wholeName, whole.Len, b.Size, part.Len, partName)
 		}
 	}
@@ -118,7 +123,7 @@ func sum(counts []int) (total int) {
 	return total
 }
 
-func checkNarrow(name string, length int) error {
+func checkFitsInt32(name string, length int) error {
 	if length > math.MaxInt32 {
 		return core.Refuse(errhandler.ErrCount, "%s has %d elements, and this call takes at most %d", name, length, math.MaxInt32)
 	}

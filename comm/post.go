@@ -30,7 +30,8 @@ func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 	return c.post(opIrecv.With(source, tag), native.Receiving, native.BufferOf(buf), source, tag)
 }
 
-// post makes the request of a message.
+// post starts a message, or prepares a persistent one, and returns its request. It is
+// never inlined, since caller.Read counts frames to find the user's line.
 //
 //go:noinline
 func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, tag int) (*Request, error) {
@@ -42,7 +43,7 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 	var r *Request
 	if err == nil {
 		if mode&native.Receiving == 0 {
-			mode = sendingTo(b, peer, mode)
+			mode = sendMode(b, peer, mode)
 		}
 		// The message goes first, and travels while the request is made.
 		var posted native.Request
@@ -60,7 +61,8 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 			held = given.Pin()
 		}
 		err = posted.Post(b.Handle, mode, given, peer, tag)
-		if persistent := mode&native.Persistent != 0; persistent || watch != nil {
+		persistent := mode&native.Persistent != 0
+		if persistent || watch != nil {
 			r = newWithExtras(persistent)
 			r.extras.mode, r.extras.watch = mode, watch
 		} else {
@@ -68,7 +70,8 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 		}
 		p := &r.pending
 		p.Base, p.Call, p.Len, p.Type, r.own, r.memory, r.pin = b, what, buf.Len, buf.Type, posted, buf.Ptr, held
-		if caller.Read(&p.Made); r.persistent {
+		caller.Read(&p.Made)
+		if r.persistent {
 			p.FindUser()
 		}
 		err = r.register(err)
@@ -80,13 +83,14 @@ func (c *Comm) post(what call.Call, mode native.Mode, buf native.Buffer, peer, t
 	return r, nil
 }
 
-// preparePost leaves the buffers of a persistent request for each start to check.
+// preparePost checks the arguments of post. The buffer of a persistent request is checked at each start instead.
 func preparePost(b *core.Base, mode native.Mode, buf native.Buffer, peer, tag int) (_ native.Buffer, err error) {
 	switch mode &^ native.Synchronous {
 	case native.Standard:
 		err = prepareSend(b, buf, peer, tag)
 	case native.Receiving:
-		if err = prepareRecv(b, buf, peer, tag); err == nil {
+		err = prepareRecv(b, buf, peer, tag)
+		if err == nil {
 			expectTypeNote(b, buf, peer)
 		}
 	case native.Persistent:
@@ -94,5 +98,5 @@ func preparePost(b *core.Base, mode native.Mode, buf native.Buffer, peer, tag in
 	default:
 		err = checkRecv(b, buf.Type, peer, tag)
 	}
-	return touched(buf, peer), err
+	return usedPart(buf, peer), err
 }

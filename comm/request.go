@@ -50,31 +50,32 @@ const (
 	freed
 )
 
+// extras holds what only a failed, persistent, watched or collective request needs, which keeps the commonest one small.
 type extras struct {
 	failure error
 	watch   *audit.Watch
-	// batch has the native request, at native.
+	// In a batch, the native request lies in the batch's array, where native points.
 	batch  *Batch
 	native *native.Request
-	// mode makes a persistent message anew after a failure.
+	// mode is kept so that a persistent message can be made anew after a failure.
 	mode native.Mode
 
-	// The rest is a collective's.
+	// The remaining fields are for collectives only.
 	use        audit.Use
 	pins       [2]*pin.Pin
-	turn       turn
+	position   position
 	comparison *audit.Comparison
 	// identityOf is the operation whose identity this rank gets, if any.
 	identityOf native.Op
 	// reduction is the operation that a persistent collective has given the library.
 	reduction native.Op
-	restart   *restart
+	emulation *emulation
 	// anchor is set if foreign code may free the communicator.
 	anchor *native.Request
 }
 
-// turn says which collective of which object a request is. A whole hang.Position would put it in a larger size class.
-type turn struct{ id, entered uint64 }
+// position says which collective of which object a request is. A whole hang.Position would put the request in a larger size class of the allocator.
+type position struct{ id, entered uint64 }
 
 func newWithExtras(persistent bool) *Request {
 	both := new(struct {
@@ -92,9 +93,10 @@ func (r *Request) comm() *Comm {
 	return core.OwnerOf[*Comm](r.pending.Base)
 }
 
-// acquireLock locks the request, and returns the lock.
+// acquireLock takes the lock that covers the request, which may be its batch's, and returns it.
 func (r *Request) acquireLock() *sync.Mutex {
-	if r.lock.Lock(); r.extras == nil || r.extras.batch == nil {
+	r.lock.Lock()
+	if r.extras == nil || r.extras.batch == nil {
 		return &r.lock
 	}
 	r.lock.Unlock()
@@ -118,7 +120,7 @@ func (r *Request) failure() error {
 
 func (r *Request) receives() bool { return r.pending.Call.Op().Role == call.Receives }
 
-// buffer is a message's.
+// buffer returns the buffer of a message. A collective has its buffers in extras.use.
 func (r *Request) buffer() native.Buffer {
 	return native.Buffer{Ptr: r.memory, Len: r.pending.Len, Type: r.pending.Type}
 }
@@ -133,7 +135,7 @@ func (r *Request) use() audit.Use {
 	return audit.Use{Reads: r.buffer()}
 }
 
-// register takes the outcome of the call that has made the native request.
+// register lists a new request for hang reports and Finalize. If err says that the library has refused it, it lets go of the buffers instead.
 func (r *Request) register(err error) error {
 	switch {
 	case err != nil:
@@ -165,9 +167,10 @@ func (r *Request) activate() {
 	release.Store32(&r.state, active)
 }
 
-// deactivate moves an active request on.
+// deactivate gives the buffers of an active request back to the program, and sets the state next.
 func (r *Request) deactivate(next uint32) {
-	if r.loan.End(); core.Checking() {
+	r.loan.End()
+	if core.Checking() {
 		r.use().Release()
 	}
 	release.Store32(&r.state, next)
@@ -177,139 +180,11 @@ func (r *Request) deactivate(next uint32) {
 func (r *Request) unpin() {
 	r.pin.Release()
 	r.pin, r.memory = nil, nil
-	if x := r.extras; x != nil {
+	x := r.extras
+	if x != nil {
 		x.pins[0].Release()
 		x.pins[1].Release()
 		x.pins, x.use, x.watch = [2]*pin.Pin{}, audit.Use{}, nil
-	}
-}
-
-// inProgress tells whether the outcome is yet to be taken from the library.
-func (r *Request) inProgress() bool {
-	state := r.state.Load()
-	return state == active || state == detached && r.failure() == nil
-}
-
-// advance takes the steps, and tells whether the request is complete.
-func (r *Request) advance(steps native.Steps) bool {
-	if !r.inProgress() {
-		return true
-	}
-	if x := r.extras; x != nil && x.comparison != nil {
-		if !x.comparison.Advance(steps) {
-			return false
-		}
-		if x.failure, x.comparison = x.comparison.Result(), nil; x.failure != nil {
-			r.pending.Base.Break()
-			r.explainLoss(x.failure)
-			r.pending.Base.NoteFailure(x.failure)
-			pin.Keep(r.pin, x.pins[0], x.pins[1]) // The collective itself may never end.
-			if r.state.Load() == active {
-				r.deactivate(failed)
-			}
-			return true
-		}
-	}
-	if n := r.native(); !n.Done() && !n.Advance(steps) {
-		return false
-	}
-	r.finish(complete)
-	return true
-}
-
-// finish takes the outcome of a request that the library is done with. A success gives the state next.
-func (r *Request) finish(next uint32) {
-	r.loan.End()
-	if r.extras == nil && !r.holdsComm && !core.Checking() && r.state.Load() == active && r.own.Delivered(r.buffer()) && !r.own.Cancelled() {
-		r.finishPlainly(next)
-		return
-	}
-	var err error
-	if r.state.Load() == active {
-		r.copyBack()
-		if r.extras != nil {
-			err = r.extras.watch.End()
-		}
-	}
-	if failure := r.examine(); failure != nil {
-		err = failure
-	}
-	if err != nil {
-		if next = failed; r.extras == nil {
-			r.extras = new(extras)
-		}
-		r.extras.failure = err
-		r.explainLoss(err)
-		r.pending.Base.NoteFailureOf(r.pending.Call, err)
-	}
-	if r.state.Load() == active {
-		r.deactivate(next)
-	} else if next != failed || core.IsLoss(r.failure()) { // Finalize raises any other failure.
-		_ = r.release()
-	}
-	if !r.persistent {
-		r.unpin()
-		r.releaseComm()
-	}
-	if !r.native().Cancelled() {
-		call.NoteProgress()
-	}
-}
-
-// finishPlainly is what is left of finish for the commonest request.
-func (r *Request) finishPlainly(next uint32) {
-	if r.own.Receives() {
-		r.pin.CopyBack(r.memory, r.own.Status().Bytes)
-	}
-	r.pin.Release()
-	r.pin, r.memory = nil, nil
-	release.Store32(&r.state, next)
-	call.NoteProgress()
-}
-
-// copyBack gives the program what the library has written, if that went to a copy of a short buffer.
-func (r *Request) copyBack() {
-	switch n := r.native(); {
-	case r.pending.Call.IsCollective():
-		r.pin.CopyBack(r.extras.use.Writes.Ptr, r.extras.use.Writes.Size())
-	case !n.Receives() || n.Cancelled():
-	case n.Failed(): // The status need not say how much has arrived.
-		r.pin.CopyBack(r.memory, r.pending.Bytes())
-	default:
-		r.pin.CopyBack(r.memory, min(n.Status().Bytes, r.pending.Bytes()))
-	}
-}
-
-func (r *Request) examine() error {
-	switch n := r.native(); {
-	case !core.Checking() && !r.pending.Call.IsCollective() && n.Delivered(r.buffer()):
-		return nil
-	case r.pending.Call.IsCollective() && !n.Failed():
-		if op := r.extras.identityOf; op != 0 {
-			op.FillIdentity(r.extras.use.Writes)
-		}
-		return r.checkNotRevoked()
-	case !n.Receives() || n.Cancelled() || r.pending.Call.Peer() == ProcNull:
-		return n.Err()
-	default:
-		_, err := examine(r.pending.Base, r.buffer(), n.Status(), n.Err())
-		return err
-	}
-}
-
-// status describes the last round of a request that is not in progress.
-func (r *Request) status() Status {
-	switch n := r.native(); {
-	case !n.Receives():
-		return Status{}
-	case n.Cancelled():
-		return Status{Cancelled: true}
-	case r.pending.Call.Peer() == ProcNull:
-		return Status{Source: ProcNull, Tag: AnyTag}
-	case n.Failed() || n.Status().Bytes > r.pending.Bytes():
-		return Status{Source: n.Status().Source, Tag: n.Status().Tag}
-	default:
-		return statusOf(n.Status(), r.pending.Type)
 	}
 }
 
@@ -338,7 +213,7 @@ func (r *Request) cancel() error {
 	return err
 }
 
-// checkUsable refuses a request that is not nil, and takes no call.
+// checkUsable refuses a request that has been freed, or that was not made by this library. The request must not be nil.
 func (r *Request) checkUsable() error {
 	switch r.state.Load() {
 	case uninitialized:
@@ -373,7 +248,7 @@ func (r *Request) do(op *call.Op, work func() error) error {
 	return r.comm().object().Fail(op.Name, err)
 }
 
-// endedByFinalize tells whether err only comes from a listener that Finalize has woken, and that is tidying up.
+// endedByFinalize tells whether err only says that Finalize has ended the request. A goroutine that was waiting for it then cleans up, which is no mistake.
 func (r *Request) endedByFinalize(err error) bool {
 	return errors.Is(err, errhandler.ErrNotRunning) && leak.Ended((*tracked)(r))
 }

@@ -36,7 +36,7 @@ func SendValue[T any](c *Comm, v T, dest, tag int) error {
 		if err := checkSend(b, native.Uint8, dest, tag); err != nil {
 			return err
 		}
-		return native.SendPieces(b.Handle, parts, dest, tag, sendingTo(b, dest, native.Standard))
+		return native.SendPieces(b.Handle, parts, dest, tag, sendMode(b, dest, native.Standard))
 	})
 }
 
@@ -63,16 +63,18 @@ func RecvValue[T any](ctx context.Context, c *Comm, source, tag int) (T, Status,
 		if ctx == nil {
 			return core.Refuse(errhandler.ErrArg, "the context is nil")
 		}
-		if err := checkRecv(b, native.Uint8, source, tag); err != nil || source == ProcNull {
+		err := checkRecv(b, native.Uint8, source, tag)
+		if err != nil || source == ProcNull {
 			status = Status{Source: ProcNull, Tag: AnyTag}
 			return err
 		}
-		l := listener{pending: core.Pending{Base: b, Call: opAwaitValue.With(source, tag)}}
-		if ended = l.listen(ctx); ended != nil || l.err != nil {
-			return l.err
+		p := prober{pending: core.Pending{Base: b, Call: opAwaitValue.With(source, tag)}}
+		ended = p.awaitMessage(ctx)
+		if ended != nil || p.err != nil {
+			return p.err
 		}
-		noteReceived(b, l.pending.Call, l.got, 0)
-		data, err := l.receive(&status)
+		noteReceived(b, p.pending.Call, p.got, 0)
+		data, err := p.receive(&status)
 		if err == nil {
 			value, err = codec.Decode[T](data)
 		}
@@ -81,22 +83,23 @@ func RecvValue[T any](ctx context.Context, c *Comm, source, tag int) (T, Status,
 	return value, status, cmp.Or(err, ended)
 }
 
-// listener waits for a message without posting a receive, which it could not size.
-type listener struct {
+// prober waits for a message by probing. It cannot post a receive, since it does not know the length.
+type prober struct {
 	pending core.Pending
 	message native.Handle
 	got     native.Status
 	err     error
 }
 
-// probesPerSpin takes about as long as a request's spin.
+// probesPerSpin is how many probes take about as long as the spin of a wait for a request.
 const probesPerSpin = 256
 
-func (l *listener) listen(ctx context.Context) (ended error) {
-	p := l.pending
+func (p *prober) awaitMessage(ctx context.Context) (ended error) {
+	pending := p.pending
 	probe := func(steps native.Steps) bool {
 		for range probesPerSpin {
-			if l.message, l.got, l.err = native.Improbe(p.Base.Handle, p.Call.Peer(), p.Call.Tag()); l.message != 0 || l.err != nil {
+			p.message, p.got, p.err = native.Improbe(pending.Base.Handle, pending.Call.Peer(), pending.Call.Tag())
+			if p.message != 0 || p.err != nil {
 				return true
 			}
 			if steps&native.Spin == 0 {
@@ -105,26 +108,27 @@ func (l *listener) listen(ctx context.Context) (ended error) {
 		}
 		return false
 	}
-	if err := ctx.Err(); err != nil || probe(native.Spin) {
+	err := ctx.Err()
+	if err != nil || probe(native.Spin) {
 		return err
 	}
-	return core.KeepWaiting(ctx, true, probe, func() []core.Awaitable { return []core.Awaitable{&awaitedMessage{p}} })
+	return core.KeepWaiting(ctx, true, probe, func() []core.Awaitable { return []core.Awaitable{&awaitedMessage{pending}} })
 }
 
-func (l *listener) receive(status *Status) ([]byte, error) {
+func (p *prober) receive(status *Status) ([]byte, error) {
 	// While the data move, a hang report must see a receive that its send can match.
-	defer l.pending.Base.Track(opAwaitValue.With(l.got.Source, l.got.Tag))()
-	if err := core.CheckValueLimit(l.got.Bytes); err != nil {
-		*status = statusOf(l.got, native.Uint8)
-		_ = native.Mrecv(l.message, native.ScalarsOf([]byte{0})) // Its sender may be waiting.
+	defer p.pending.Base.Track(opAwaitValue.With(p.got.Source, p.got.Tag))()
+	if err := core.CheckValueLimit(p.got.Bytes); err != nil {
+		*status = statusOf(p.got, native.Uint8)
+		_ = native.Mrecv(p.message, native.ScalarsOf([]byte{0})) // Its sender may be waiting.
 		return nil, err
 	}
-	data := make([]byte, l.got.Bytes)
+	data := make([]byte, p.got.Bytes)
 	buf := native.ScalarsOf(data)
-	return data, status.accept(l.pending.Base, buf, l.got, native.Mrecv(l.message, buf))
+	return data, status.setReceived(p.pending.Base, buf, p.got, native.Mrecv(p.message, buf))
 }
 
-// awaitedMessage is a listener as hang reports see it.
+// awaitedMessage is a prober as hang reports see it.
 type awaitedMessage struct{ pending core.Pending }
 
 func (a *awaitedMessage) Describe() *core.Pending { return &a.pending }

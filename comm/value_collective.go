@@ -75,12 +75,12 @@ func gatherValue[T any](c *Comm, op *call.Op, r *row, v T, root int) (values []T
 	err = c.compose(inSteps(op), audit.Signature{Root: root}, native.Buffer{}, func(b *core.Base) error {
 		data, local := codec.Encode(v)
 		core.NoteBytesOf(op, len(data))
-		counts, err := gatherAhead(b, r, len(data), root)
+		counts, err := gatherOneOfEach(b, r, len(data), root)
 		if err != nil {
 			return err
 		}
 		if counts != nil {
-			local = cmp.Or(local, core.CheckValueLimit(slices.Max(counts)), checkNarrow("the encoding of the values", sum(counts)))
+			local = cmp.Or(local, core.CheckValueLimit(slices.Max(counts)), checkFitsInt32("the encoding of the values", sum(counts)))
 		}
 		if err := b.ShareError(b.Handle, local); err != nil {
 			return err
@@ -127,7 +127,7 @@ func ScatterValue[T any](c *Comm, values []T, root int) (mine T, err error) {
 	return mine, err
 }
 
-// encodeAll fills in the counts.
+// encodeAll returns the encodings of the values one after another, and stores the length of each in counts.
 func encodeAll[T any](values []T, counts []int) (whole []byte, err error) {
 	if len(values) != len(counts) {
 		return nil, core.Refuse(errhandler.ErrCount, "there are %d values for %d ranks", len(values), len(counts))
@@ -139,10 +139,10 @@ func encodeAll[T any](values []T, counts []int) (whole []byte, err error) {
 		}
 		whole, counts[i] = append(whole, data...), len(data)
 	}
-	return whole, checkNarrow("the encoding of the values", len(whole))
+	return whole, checkFitsInt32("the encoding of the values", len(whole))
 }
 
-// decodeAll is collective, so that a failure is one on all ranks.
+// decodeAll decodes a value from each part. It is collective, so that a failure on one rank is a failure on all.
 func decodeAll[T any](b *core.Base, parts [][]byte) (values []T, err error) {
 	for i := 0; i < len(parts) && err == nil; i++ {
 		var v T

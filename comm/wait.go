@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -30,12 +29,13 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	r.noteWait(ctx)
 	if r != nil && ctx != nil && core.TryObjectless() {
 		status, succeeded := r.waitBriefly()
-		if core.EndObjectless(); succeeded {
+		core.EndObjectless()
+		if succeeded {
 			return status, nil
 		}
 	}
 	one := [...]*Request{r}
-	if err := await(ctx, opWait, one[:], true, func(steps native.Steps) bool { return r == nil || r.step(steps) }); err != nil {
+	if err := await(ctx, opWait, one[:], true, func(steps native.Steps) bool { return r == nil || r.lockAndAdvance(steps) }); err != nil {
 		return Status{}, err
 	}
 	return r.report(0, 1)
@@ -50,15 +50,17 @@ func (r *Request) noteWait(ctx context.Context) {
 
 func (r *Request) noteCollectiveWait(ctx context.Context) {
 	if ctx != nil && core.IsEndless(ctx) && r.state.Load() != inactive {
-		turn := (*tracked)(r).Turn()
-		r.pending.Base.NoteWaited(turn.ID, turn.Entered)
+		position := (*tracked)(r).Turn()
+		r.pending.Base.NoteWaited(position.ID, position.Entered)
 	}
 }
 
+// waitBriefly is the fast path of Wait, for a request that succeeds within one spin.
 func (r *Request) waitBriefly() (status Status, succeeded bool) {
 	lock := r.acquireLock()
 	r.advance(native.Test | native.Spin)
-	if succeeded = r.state.CompareAndSwap(complete, inactive); succeeded {
+	succeeded = r.state.CompareAndSwap(complete, inactive)
+	if succeeded {
 		status = r.status()
 	}
 	lock.Unlock()
@@ -70,7 +72,8 @@ func (r *Request) Test() (status Status, done bool, err error) {
 	if r == nil {
 		return emptyStatus, true, nil
 	}
-	if err := r.do(opTest, func() error { done = r.advance(native.Test); return nil }); err != nil || !done {
+	err = r.do(opTest, func() error { done = r.advance(native.Test); return nil })
+	if err != nil || !done {
 		return Status{}, false, err
 	}
 	status, err = r.report(0, 1)
@@ -86,7 +89,8 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 	}
 	if ctx != nil && core.TryObjectless() {
 		all := advanceAll(reqs, native.Test|native.Spin, inactive)
-		if core.EndObjectless(); all == allSucceeded {
+		core.EndObjectless()
+		if all == allSucceeded {
 			return nil
 		}
 	}
@@ -95,10 +99,11 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 		for len(open) > 0 && !open[0].isActive() {
 			open = open[1:]
 		}
-		return advanceAll(open, steps, inactive) != someOpen
+		return advanceAll(open, steps, inactive) != someActive
 	})
 }
 
+// waitAll repeats step until it is done or a failure is fatal, and then reports every request that has ended.
 func waitAll(ctx context.Context, op *call.Op, reqs []*Request, step func(native.Steps) bool) error {
 	ended := await(ctx, op, reqs, true, func(steps native.Steps) bool { return step(steps) || slices.ContainsFunc(reqs, (*Request).isFatal) })
 	if ended != nil && (ctx == nil || ended != ctx.Err()) { //nolint:errorlint // It is that very value.
@@ -130,7 +135,7 @@ func joinFailures(failures []error) error {
 
 func (r *Request) isActive() bool { return r != nil && r.state.Load() == active }
 
-// isFatal spares the job a wait for other requests, which this one's failure may have doomed.
+// isFatal tells whether the request has a failure that will abort the job. The wait for other requests, which may now never end, then stops.
 func (r *Request) isFatal() bool {
 	return r != nil && r.state.Load() == failed && r.comm().Errhandler() == errhandler.Fatal
 }
@@ -141,11 +146,13 @@ func (r *Request) isFatal() bool {
 func WaitAny(ctx context.Context, reqs ...*Request) (int, Status, error) {
 	var taken waitResult
 	found := Undefined
-	err := repeat(ctx, opWaitAny, reqs, false, func(native.Steps) (done bool, refusal error) {
+	err := repeatUntilDone(ctx, opWaitAny, reqs, false, func(native.Steps) (done bool, refusal error) {
 		for swept := false; ; swept = true {
 			var open bool
-			if found, open, refusal = firstComplete(reqs); found != Undefined {
-				if taken, done = reqs[found].take(found, len(reqs)); done {
+			found, open, refusal = firstComplete(reqs)
+			if found != Undefined {
+				taken, done = reqs[found].markReported(found, len(reqs))
+				if done {
 					return true, nil
 				}
 			} else if swept || !open {
@@ -158,7 +165,7 @@ func WaitAny(ctx context.Context, reqs ...*Request) (int, Status, error) {
 	if err != nil || found == Undefined {
 		return Undefined, Status{}, err
 	}
-	status, err := reqs[found].deliver(taken)
+	status, err := reqs[found].raiseIfNew(taken)
 	return found, status, err
 }
 
@@ -182,15 +189,15 @@ func firstComplete(reqs []*Request) (index int, open bool, refusal error) {
 	return Undefined, open, nil
 }
 
-// await is repeat, once all the requests have been found usable.
+// await is repeatUntilDone, once all the requests have been found usable.
 func await(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) bool) error {
 	if err := checkAllUsable(op, reqs); err != nil {
 		return err
 	}
-	return repeat(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
+	return repeatUntilDone(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
 }
 
-// checkAllUsable raises the refusal of the first request that takes no call.
+// checkAllUsable raises the refusal of the first request that has been freed or was not made by this library.
 func checkAllUsable(op *call.Op, reqs []*Request) error {
 	for _, r := range reqs {
 		if r != nil && r.checkUsable() != nil {
@@ -200,8 +207,8 @@ func checkAllUsable(op *call.Op, reqs []*Request) error {
 	return nil
 }
 
-// firstMade returns the request that stands for the list before handlers and the recorder, or nil.
-func firstMade(reqs []*Request) *Request {
+// firstValid returns the first request that this library has made, or nil. Its communicator stands for the whole list in errors and in the recorder.
+func firstValid(reqs []*Request) *Request {
 	for _, r := range reqs {
 		if r != nil && r.pending.Base != nil {
 			return r
@@ -210,9 +217,9 @@ func firstMade(reqs []*Request) *Request {
 	return nil
 }
 
-// repeat repeats step until it is done or refuses. It raises any failure but the context's end.
-func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) (bool, error)) error {
-	first := firstMade(reqs)
+// repeatUntilDone repeats step until it is done or refuses. It raises any failure but the context's end.
+func repeatUntilDone(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) (bool, error)) error {
+	first := firstValid(reqs)
 	var pending *core.Pending
 	if first != nil {
 		pending = &first.pending
@@ -221,7 +228,7 @@ func repeat(ctx context.Context, op *call.Op, reqs []*Request, all bool, step fu
 	watched := func(steps native.Steps) (bool, error) {
 		done, refusal := step(steps)
 		if core.Observing() {
-			open = noteOpen(reqs, all, done, open)
+			open = noteAwaited(reqs, all, done, open)
 		}
 		return done, refusal
 	}
@@ -243,56 +250,4 @@ func awaitables(reqs []*Request) []core.Awaitable {
 		}
 	}
 	return open
-}
-
-// waitResult is how a request has ended.
-type waitResult struct {
-	status  Status
-	failure error
-	// fresh says that the handler is yet to hear of the failure.
-	fresh bool
-}
-
-// take marks a request as reported, the index-th of count, and tells whether it had not been.
-func (r *Request) take(index, count int) (v waitResult, first bool) {
-	defer r.acquireLock().Unlock()
-	state := r.state.Load()
-	if state == active {
-		return v, false
-	}
-	if v.fresh = state == failed; v.fresh {
-		r.extras.failure = r.name(index, count)
-	}
-	if first = v.fresh || state == complete; first {
-		r.state.Store(inactive)
-	}
-	v.status, v.failure = r.status(), r.failure()
-	return v, first
-}
-
-func (r *Request) deliver(v waitResult) (Status, error) {
-	if v.fresh {
-		return v.status, r.comm().object().Fail(r.pending.Call.Op().Name, v.failure)
-	}
-	return v.status, v.failure
-}
-
-// report returns the outcome of a complete request, the index-th of count. It
-// raises a failure the first time.
-func (r *Request) report(index, count int) (Status, error) {
-	if r == nil {
-		return emptyStatus, nil
-	}
-	v, _ := r.take(index, count)
-	return r.deliver(v)
-}
-
-func (r *Request) name(index, count int) error {
-	failure := core.CallError(r.pending.Call.Op().Name, r.pending.Base.Name(), r.failure())
-	which := "request"
-	if count > 1 {
-		which = fmt.Sprintf("request %d of 0..%d", index, count-1)
-	}
-	failure.Err = fmt.Errorf("%s (%v, made at %s): %w", which, r.pending.Call, r.pending.Place(), failure.Err)
-	return failure
 }

@@ -44,7 +44,7 @@ func (f *File) Close() error {
 // Sync writes the ranks' data to the disk, and shows it to the other ranks.
 // Collective; MPI_File_sync.
 func (f *File) Sync() error {
-	return f.collective(opSync, 0, func() error { return nil }, func(b *core.Base, _ span) error {
+	return f.collective(opSync, 0, func() error { return nil }, func(b *core.Base, _ valueRange) error {
 		if f.mode&ReadOnly != 0 {
 			return nil // Some libraries refuse, and there is nothing to write.
 		}
@@ -53,7 +53,8 @@ func (f *File) Sync() error {
 	})
 }
 
-// flush makes the progress of a long Sync visible. A short one is not worth a descriptor.
+// flush writes this rank's data to the disk in pieces, so that a long Sync shows progress and is not taken for a hang.
+// It leaves a short one to the library, which saves opening a descriptor.
 func (f *File) flush() error {
 	const short = 1 << 20
 	f.unsynced.Lock()
@@ -63,7 +64,8 @@ func (f *File) flush() error {
 	if bytes < int64(min(short, call.PieceBytes())) {
 		return nil
 	}
-	if system := f.system.open(); system != nil {
+	system := f.system.open()
+	if system != nil {
 		return written.Flush(system)
 	}
 	return nil
@@ -73,12 +75,12 @@ func (f *File) flush() error {
 func (f *File) Truncate(size int64) error {
 	return f.collective(opTruncate, size, func() error {
 		return cmp.Or(f.mode.allows(true), checkOffset("size", size, 0))
-	}, func(b *core.Base, values span) error {
+	}, func(b *core.Base, values valueRange) error {
 		if values.least != values.most {
 			return core.Refuse(errhandler.ErrNotSame, "the ranks' sizes range from %d to %d", values.least, values.most)
 		}
-		defer f.known.Store(0)
-		return f.explain(native.TruncateFile(b.Handle, size))
+		defer f.knownSize.Store(0)
+		return f.classifyWriteError(native.TruncateFile(b.Handle, size))
 	})
 }
 
@@ -92,18 +94,19 @@ func (f *File) Size() (size int64, err error) {
 }
 
 func checkOffset(noun string, offset int64, length int) error {
-	if limit := math.MaxInt64 - int64(length); offset < 0 || offset > limit {
+	limit := math.MaxInt64 - int64(length)
+	if offset < 0 || offset > limit {
 		return core.Refuse(errhandler.ErrArg, "%s %d is outside 0..%d", noun, offset, limit)
 	}
 	return nil
 }
 
-// span is the range of a value over the ranks.
-type span struct{ least, most int64 }
+// valueRange is the range of a value over the ranks.
+type valueRange struct{ least, most int64 }
 
-// collective runs work only if check passes on every rank, and gives every rank
-// the same outcome. Work is told the range of the ranks' values.
-func (f *File) collective(op *call.Op, value int64, check func() error, work func(*core.Base, span) error) error {
+// collective is the preamble of every collective on an open file. It runs work only if check passes on every
+// rank, and gives every rank the same outcome. Work is told the least and the greatest of the ranks' values.
+func (f *File) collective(op *call.Op, value int64, check func() error, work func(*core.Base, valueRange) error) error {
 	return f.object().Do(op.Plain(), func(b *core.Base) error {
 		values, err := f.checkSameCall(b, op, check(), value)
 		if err != nil {
@@ -116,16 +119,16 @@ func (f *File) collective(op *call.Op, value int64, check func() error, work fun
 }
 
 // checkSameCall checks that all ranks are in the same call, and that none has refused it.
-func (f *File) checkSameCall(b *core.Base, op *call.Op, refusal error, value int64) (values span, err error) {
+func (f *File) checkSameCall(b *core.Base, op *call.Op, refusal error, value int64) (values valueRange, err error) {
 	if b.InternalComm() == 0 {
-		line, err := native.FileComm(b.Handle)
+		internalComm, err := native.FileComm(b.Handle)
 		if err != nil {
 			return values, err
 		}
-		b.SetInternalComm(line)
+		b.SetInternalComm(internalComm)
 	}
 	const code, negatedCode, most, negatedLeast, refused, closing = 0, 1, 2, 3, 4, 5
-	highest := [...]int64{code: int64(op.Code), negatedCode: -int64(op.Code), most: value, negatedLeast: -value, refused: truth(refusal != nil), closing: truth(op == opClose)}
+	highest := [...]int64{code: int64(op.Code), negatedCode: -int64(op.Code), most: value, negatedLeast: -value, refused: boolToInt(refusal != nil), closing: boolToInt(op == opClose)}
 	if err := native.Combine(b.InternalComm(), highest[:], native.Max); err != nil {
 		return values, err
 	}
@@ -140,5 +143,5 @@ func (f *File) checkSameCall(b *core.Base, op *call.Op, refusal error, value int
 	if highest[refused] != 0 {
 		return values, b.ShareError(b.InternalComm(), refusal)
 	}
-	return span{-highest[negatedLeast], highest[most]}, nil
+	return valueRange{-highest[negatedLeast], highest[most]}, nil
 }

@@ -25,8 +25,8 @@ type File struct {
 	path string
 	// system is the same file through the system, or nil for an adopted one.
 	system *descriptor
-	// known is a length that the file has been seen to have. A read within it need not ask for the size.
-	known atomic.Int64
+	// knownSize is a length that the file has been seen to have. A read within it need not ask for the size.
+	knownSize atomic.Int64
 	// viewing keeps transfers and a change of view apart.
 	viewing sync.RWMutex
 	view    view

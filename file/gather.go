@@ -37,7 +37,7 @@ func (t *transfer) writeGathered(b *core.Base, longest int64) error {
 	if b.Rank == first {
 		written, err = t.writeForGroup(b, min(groupRanks, b.Size-first), longest)
 	} else {
-		written, err = t.handOver(b, first)
+		written, err = t.sendToWriter(b, first)
 	}
 	switch {
 	case err != nil:
@@ -49,7 +49,8 @@ func (t *transfer) writeGathered(b *core.Base, longest int64) error {
 	return nil
 }
 
-func (t *transfer) handOver(b *core.Base, writer int) (written bool, err error) {
+// sendToWriter sends this rank's part to the rank that writes for its group, and learns whether that has written it.
+func (t *transfer) sendToWriter(b *core.Base, writer int) (written bool, err error) {
 	message := append(binary.NativeEndian.AppendUint64(nil, uint64(t.offset)), t.buf.Bytes()...)
 	if err := native.Send(b.InternalComm(), native.BufferOf(message), writer, tagPart, native.Standard); err != nil {
 		return false, err
@@ -59,7 +60,7 @@ func (t *transfer) handOver(b *core.Base, writer int) (written bool, err error) 
 	return answer[0], err
 }
 
-// writeForGroup answers all the others even after a failure, since they wait for that.
+// writeForGroup collects the group's parts and writes those that adjoin. It answers every other rank even after a failure, since they wait for that.
 func (t *transfer) writeForGroup(b *core.Base, ranks int, longest int64) (written bool, failure error) {
 	parts, inbox := []part{{0, t.offset, t.buf.Bytes()}}, make([]byte, offsetBytes+longest)
 	for i := 1; i < ranks; i++ {

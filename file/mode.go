@@ -45,7 +45,8 @@ func modeOf(theirs int) Mode {
 }
 
 func (m Mode) check() error {
-	switch _, one := accesses[m&access]; {
+	_, one := accesses[m&access]
+	switch {
 	case !one || m&^(access|Create|Excl|DeleteOnClose|Trunc) != 0:
 		return core.Refuse(errhandler.ErrAmode, "mode %#x must have one of ReadOnly, WriteOnly and ReadWrite, and no unknown bit", int(m))
 	case m&ReadOnly != 0 && m&(Create|Excl|Trunc) != 0:

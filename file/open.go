@@ -34,18 +34,18 @@ func (h Hints) Open(c *comm.Comm, name string, mode Mode) (*File, error) {
 		if err != nil {
 			return err
 		}
-		line, err := b.DupInternalComm()
+		internalComm, err := b.DupInternalComm()
 		if err != nil {
 			return err
 		}
 		o := opening{Base: b, name: name, mode: mode, hints: h}
 		if id.Handle, err = o.open(); err != nil {
-			core.Discard(line)
+			core.Discard(internalComm)
 			return err
 		}
 		f.path, f.system = o.absolute, o.system
-		f.known.Store(o.size)
-		if err = f.common.OpenWithInternalComm(f, id, line, opOpen.Name, name); err != nil {
+		f.knownSize.Store(o.size)
+		if err = f.common.OpenWithInternalComm(f, id, internalComm, opOpen.Name, name); err != nil {
 			f.system.close()
 		}
 		return err
@@ -67,7 +67,8 @@ type opening struct {
 	mode  Mode
 	hints Hints
 
-	absolute, spelled string
+	// libraryPath is the name in a form that the library will not misread.
+	absolute, libraryPath string
 	// folder is open only if the library must reach the file through it.
 	folder *os.File
 	system *descriptor
@@ -94,13 +95,13 @@ func (o *opening) open() (handle native.Handle, err error) {
 	}
 	if o.mode&Trunc != 0 {
 		o.size = 0
-		if err := o.ShareError(o.Handle, o.empty()); err != nil {
+		if err := o.ShareError(o.Handle, o.truncate()); err != nil {
 			return 0, err
 		}
 	}
 	mode := accesses[o.mode&access].native
-	if native.MisreadsPath(o.spelled) {
-		o.spelled = o.system.path()
+	if native.MisreadsPath(o.libraryPath) {
+		o.libraryPath = o.system.path()
 	}
 	if o.mode&Create != 0 {
 		mode |= native.ModeCreate
@@ -113,17 +114,18 @@ func (o *opening) open() (handle native.Handle, err error) {
 			return 0, err
 		}
 	}
-	handle, err = native.OpenFile(o.Handle, o.spelled, mode, o.hints)
-	if err = o.ShareError(o.Handle, err); err == nil && o.remade {
+	handle, err = native.OpenFile(o.Handle, o.libraryPath, mode, o.hints)
+	err = o.ShareError(o.Handle, err)
+	if err == nil && o.remade {
 		o.system.close()
-		o.system, _ = o.hold()
+		o.system, _ = o.openPathOnly()
 	}
 	return handle, err
 }
 
-// needsRemaking is for hints such as striping, which work only on a file that the library creates.
+// needsRemaking tells whether the new file must be removed and made again by the library, since hints such as striping work only then.
 func (o *opening) needsRemaking() bool {
-	return o.created && len(o.hints) > 0 && !native.MisreadsPath(o.spelled)
+	return o.created && len(o.hints) > 0 && !native.MisreadsPath(o.libraryPath)
 }
 
 func (o *opening) checkArguments() (err error) {
@@ -131,17 +133,18 @@ func (o *opening) checkArguments() (err error) {
 		return err
 	}
 	var fits bool
-	o.spelled, fits = native.LibraryPath(o.name, 0)
-	if strings.HasPrefix(o.spelled, native.DescriptorPath(0)+"/") {
+	o.libraryPath, fits = native.LibraryPath(o.name, 0)
+	if strings.HasPrefix(o.libraryPath, native.DescriptorPath(0)+"/") {
 		folder, _ := filepath.Split(o.name)
 		// Without its folder the file is missing too, and a later step says so.
 		o.folder, _ = os.OpenFile(folder+".", unix.O_PATH, 0)
-		o.spelled, fits = native.LibraryPath(o.name, o.folder.Fd())
+		o.libraryPath, fits = native.LibraryPath(o.name, o.folder.Fd())
 	}
 	if !fits {
 		return core.Refuse(errhandler.ErrBadFile, "the name is too long for %s, whose limit is about 200 bytes after the last slash", native.Linked().Vendor)
 	}
-	if o.absolute = o.name; !filepath.IsAbs(o.name) {
+	o.absolute = o.name
+	if !filepath.IsAbs(o.name) {
 		var folder string
 		folder, err = os.Getwd()
 		o.absolute = folder + "/" + o.name
@@ -156,6 +159,7 @@ func checkName(name string) error {
 	return nil
 }
 
+// create has the first rank make the file, if the mode asks for that.
 func (o *opening) create() error {
 	if o.Rank != 0 || o.mode&Create == 0 {
 		return nil
@@ -163,7 +167,8 @@ func (o *opening) create() error {
 	made, err := os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	o.created = err == nil
 	if errors.Is(err, fs.ErrExist) && o.mode&Excl == 0 {
-		if _, err := os.Stat(o.name); !errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(o.name)
+		if !errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		made, err = os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE, 0o666) // The name is a link to nothing.
@@ -174,8 +179,8 @@ func (o *opening) create() error {
 	return made.Close()
 }
 
-// empty leaves a device alone, as the system's own flag does.
-func (o *opening) empty() error {
+// truncate has the first rank cut the file to no bytes. It leaves a device alone, as O_TRUNC does.
+func (o *opening) truncate() error {
 	if o.Rank != 0 {
 		return nil
 	}
@@ -186,8 +191,8 @@ func (o *opening) empty() error {
 	return o.system.opened.Truncate(0)
 }
 
-// hold finds the file without opening it. A host answers that from its cache, for all but the first of its ranks.
-func (o *opening) hold() (*descriptor, error) {
+// openPathOnly finds the file without opening it. A host answers that from its cache, for all but the first of its ranks.
+func (o *opening) openPathOnly() (*descriptor, error) {
 	held, err := os.OpenFile(o.name, unix.O_PATH, 0)
 	if err != nil {
 		return nil, err
@@ -195,18 +200,18 @@ func (o *opening) hold() (*descriptor, error) {
 	return &descriptor{held: held, flags: accesses[o.mode&access].os}, nil
 }
 
-// glance returns what hold can tell of the file, and whether it is a regular one that this rank may open.
-func (o *opening) glance() (id fileID, usable bool) {
+// inspectWithoutOpening returns what openPathOnly can tell of the file, and whether it is a regular one that this rank may open.
+func (o *opening) inspectWithoutOpening() (id fileID, usable bool) {
 	var err error
-	if o.system, err = o.hold(); err != nil {
+	if o.system, err = o.openPathOnly(); err != nil {
 		return id, false
 	}
 	id, err = identify(o.system.held, o.absolute, unix.AT_STATX_DONT_SYNC)
 	return id, err == nil && id.Regular && unix.Access(o.system.path(), accesses[o.mode&access].permission) == nil
 }
 
-// probe opens the file, as the library will.
-func (o *opening) probe() (id fileID, err error) {
+// inspectByOpening opens the file, as the library will.
+func (o *opening) inspectByOpening() (id fileID, err error) {
 	o.system.close()
 	o.system = nil
 	opened, err := os.OpenFile(o.name, accesses[o.mode&access].os|unix.O_NONBLOCK, 0o666)

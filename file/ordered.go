@@ -21,7 +21,7 @@ func WriteOrdered[T any](f *File, buf []T) (int, error) {
 			return core.Refuse(errhandler.ErrUnsupportedOperation, "the file has a view; SetView with offset 0 and the zero Block removes it")
 		}
 		return t.check()
-	}, func(b *core.Base, sizes span) error {
+	}, func(b *core.Base, sizes valueRange) error {
 		core.NoteBytesOf(opWriteOrdered, t.buf.Size())
 		// No rank writes before all have seen the size, of which a host may know only its own writes.
 		size, sizeErr := native.FileSize(b.Handle)

@@ -45,7 +45,7 @@ func hashOf(text string) uint64 {
 	return hash.Sum64()
 }
 
-// identify takes the flags of statx. A size that need not be current saves a parallel file system a request to its servers.
+// identify describes an open file. Sync is a flag of statx: a size that need not be current saves a parallel file system a request to its servers.
 func identify(file *os.File, absolute string, sync int) (fileID, error) {
 	stat, err := statOf(int(file.Fd()), sync)
 	if err != nil {
@@ -104,7 +104,7 @@ func (id fileID) compare(first fileID, readOnly bool) sameness {
 }
 
 // compare checks that this rank can open the file, and that it is the first rank's. That one
-// opens it. Another does so only if a glance leaves a doubt, which may come from a stale cache.
+// opens it. Another does so only if inspectWithoutOpening leaves a doubt, which may come from a stale cache.
 func (o *opening) compare() error {
 	type opened struct {
 		File           fileID
@@ -116,9 +116,9 @@ func (o *opening) compare() error {
 	var usable bool
 	var failure error
 	if o.Rank == 0 {
-		id, failure = o.probe()
+		id, failure = o.inspectByOpening()
 	} else {
-		id, usable = o.glance()
+		id, usable = o.inspectWithoutOpening()
 	}
 	mine := opened{id, o.mode, hashOf(o.name), hashOf(o.absolute), failure == nil, o.needsRemaking()}
 	shared := []opened{mine}
@@ -128,11 +128,11 @@ func (o *opening) compare() error {
 	first, readOnly := shared[0], o.mode&access == ReadOnly
 	o.size, o.remade = first.File.Size, first.Remade
 	if o.Rank != 0 && (!usable || id.compare(first.File, readOnly) != sameFile) {
-		id, failure = o.probe()
+		id, failure = o.inspectByOpening()
 		mine.Found = failure == nil
 	}
-	verdict := id.compare(first.File, readOnly)
-	if err := o.warnIfUnknown(mine.Found && first.Found && verdict == unknownFile); err != nil {
+	match := id.compare(first.File, readOnly)
+	if err := o.warnIfUnknown(mine.Found && first.Found && match == unknownFile); err != nil {
 		return err
 	}
 	switch {
@@ -142,7 +142,7 @@ func (o *opening) compare() error {
 		return failure
 	case first.Mode != o.mode:
 		return core.Refuse(errhandler.ErrNotSame, "the mode is %#x here, and %#x on the first rank", uint64(o.mode), uint64(first.Mode))
-	case verdict == otherFile:
+	case match == otherFile:
 		return core.Refuse(errhandler.ErrNotSame, "%q is not the file that the first rank names; all ranks need one file on a shared file system", o.absolute)
 	}
 	return nil

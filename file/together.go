@@ -18,7 +18,7 @@ import (
 // runTogether is this rank's part of a collective transfer, of which the longest has so many bytes.
 func (t *transfer) runTogether(b *core.Base, longest int64) (err error) {
 	const interleaves, hasBlock, viewOffset, negatedViewOffset, size = 0, 1, 2, 3, 4
-	highest := [...]int64{interleaves: truth(t.view.interleaves()), hasBlock: truth(len(t.view.Shape) > 0), viewOffset: t.view.offset, negatedViewOffset: -t.view.offset, size: 0}
+	highest := [...]int64{interleaves: boolToInt(t.view.interleaves()), hasBlock: boolToInt(len(t.view.Shape) > 0), viewOffset: t.view.offset, negatedViewOffset: -t.view.offset, size: 0}
 	if !t.writes && b.Rank == 0 && len(t.view.Shape) > 0 {
 		highest[size], _ = native.FileSize(b.Handle) // After a failure each rank asks for itself.
 	}
@@ -54,14 +54,14 @@ func fileSizeLimit() int64 {
 	return int64(min(limit.Cur, math.MaxInt64))
 }
 
-func truth(yes bool) int64 {
+func boolToInt(yes bool) int64 {
 	if yes {
 		return 1
 	}
 	return 0
 }
 
-// reserve gets the disk's promise of room for the spans of all ranks' writes. It is collective.
+// reserve allocates room on the disk for all ranks' writes, and tells whether none of them can now run out of it. It is collective.
 func (t *transfer) reserve(b *core.Base) (safe bool, err error) {
 	start, end := int64(math.MaxInt64), int64(0)
 	if t.buf.Len > 0 {
@@ -77,16 +77,18 @@ func (t *transfer) reserve(b *core.Base) (safe bool, err error) {
 	first, last, limit := -highest[0], highest[1], -highest[2]
 	// The spans mostly overlap, and then one request for all takes no more room than one from each rank could.
 	if float64(last-first) <= spans[0] {
-		start, end = first, last*truth(b.Rank == 0)
+		start, end = first, last*boolToInt(b.Rank == 0)
 	}
 	reserved := []bool{end <= start || t.allocate(start, end)}
 	err = native.Combine(b.InternalComm(), reserved, native.LogicalAnd)
 	return reserved[0] && last <= limit, err
 }
 
+// allocate reserves these bytes. Where the file system cannot, a write is still safe if the library reports its errors.
 func (f *File) allocate(start, end int64) (safe bool) {
 	err := errors.ErrUnsupported
-	if system := f.system.open(); system != nil {
+	system := f.system.open()
+	if system != nil {
 		err = unix.Fallocate(int(system.Fd()), unix.FALLOC_FL_KEEP_SIZE, start, end-start)
 	}
 	return err == nil || errors.Is(err, errors.ErrUnsupported) && !native.LosesWriteErrors()

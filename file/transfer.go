@@ -70,7 +70,7 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 	t := transfer{File: f, buf: buf, offset: offset, writes: op == opWriteAt || op == opWriteAtAll}
 	var err error
 	if op.Role == call.Collective {
-		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes span) error {
+		err = f.collective(op, int64(buf.Size()), t.check, func(b *core.Base, sizes valueRange) error {
 			core.NoteBytesOf(op, buf.Size())
 			return t.runTogether(b, sizes.most)
 		})
@@ -95,14 +95,15 @@ func (t *transfer) check() error {
 	if err := cmp.Or(t.buf.Type.Check(), t.mode.allows(t.writes), checkOffset("offset", t.offset, t.buf.Size()), t.checkViewKnown()); err != nil {
 		return err
 	}
-	if end := t.offset + int64(t.buf.Size()); t.writes && t.buf.Len > 0 && end > t.view.capacity() {
+	end := t.offset + int64(t.buf.Size())
+	if t.writes && t.buf.Len > 0 && end > t.view.capacity() {
 		return core.Refuse(errhandler.ErrCount, "%d bytes at offset %d do not fit the view's block of %d", t.buf.Size(), t.offset, t.view.capacity())
 	}
 	return nil
 }
 
-// run goes in pieces, each of which counts as progress. In a collective, a
-// rank keeps taking part until the longest transfer is over.
+// run moves the data in pieces, each of which counts as progress for the watchdog. In a
+// collective, a rank keeps taking part with empty pieces until the longest transfer is over.
 func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure error) {
 	data := t.buf.Bytes()
 	if !t.writes {
@@ -114,15 +115,17 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 	for left := longest; left > 0; left -= int64(most) {
 		piece, at := data[:min(len(data), most)], t.offset+int64(t.done)
 		if failure != nil || len(piece) == 0 {
-			if piece, at = nil, 0; !collective {
+			piece, at = nil, 0
+			if !collective {
 				break
 			}
 		}
 		n, err := native.TransferFile(b.Handle, t.writes, collective, piece, at)
 		t.noteMoved(at, int64(n))
-		if t.done, data = t.done+n, data[n:]; err == nil && n < len(piece) {
+		t.done, data = t.done+n, data[n:]
+		if err == nil && n < len(piece) {
 			data = nil
-			t.known.Store(0) // The file may have been cut by other means.
+			t.knownSize.Store(0) // The file may have been cut by other means.
 			if t.writes {
 				err = core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
 			}
@@ -136,7 +139,7 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 	}
 	if t.writes && failure != nil {
 		t.dropLocks()
-		return t.explain(failure)
+		return t.classifyWriteError(failure)
 	}
 	return failure
 }
@@ -147,11 +150,11 @@ func (t *transfer) readable(b *core.Base) (bytes int64, err error) {
 	wanted := min(int64(t.buf.Size()), max(t.view.capacity()-t.offset, 0))
 	size := t.size
 	if len(t.view.Shape) == 0 {
-		size = t.known.Load()
+		size = t.knownSize.Load()
 	}
 	if wanted > 0 && t.view.visible(size)-t.offset < wanted {
 		size, err = native.FileSize(b.Handle)
-		t.known.Store(size)
+		t.knownSize.Store(size)
 	}
 	return min(max(t.view.visible(size)-t.offset, 0), wanted), err
 }
@@ -170,7 +173,7 @@ func (t *transfer) noteMoved(at, bytes int64) {
 	defer t.unsynced.Unlock()
 	t.unsynced.Add(start, end, bytes)
 	t.unsynced.bytes += bytes
-	t.known.Store(max(t.known.Load(), end))
+	t.knownSize.Store(max(t.knownSize.Load(), end))
 }
 
 // dropLocks frees the other ranks from the lock that MPICH keeps when a write through a view fails.
@@ -178,13 +181,14 @@ func (f *File) dropLocks() {
 	if !f.view.interleaves() {
 		return
 	}
-	if system := f.system.open(); system != nil {
+	system := f.system.open()
+	if system != nil {
 		_ = unix.FcntlFlock(system.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 	}
 }
 
-// explain classes a failed write, for which no library says that the disk is full.
-func (f *File) explain(err error) error {
+// classifyWriteError gives a failed write its class. No library says that the disk is full, so it asks the file system.
+func (f *File) classifyWriteError(err error) error {
 	if err == nil {
 		return nil
 	}

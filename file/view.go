@@ -24,19 +24,19 @@ type Block struct{ Shape, Start, Count []int }
 func SetView[T any](f *File, byteOffset int64, block Block) error {
 	element := native.TypeOf[T]()
 	v := newView(byteOffset, element, block)
-	return f.collective(opSetView, 0, func() error { return cmp.Or(element.Check(), v.check()) }, func(b *core.Base, _ span) error {
+	return f.collective(opSetView, 0, func() error { return cmp.Or(element.Check(), v.check()) }, func(b *core.Base, _ valueRange) error {
 		f.viewing.Lock()
 		defer f.viewing.Unlock()
-		shape := narrow(v.Shape)
+		shape := toInt32s(v.Shape)
 		if v.capacity() == 0 {
 			shape = nil // Libraries refuse an empty block, and nothing will go through it.
 		}
 		f.view = v
-		return native.SetFileView(b.Handle, v.offset, int(v.Element), shape, narrow(v.Count), narrow(v.Start))
+		return native.SetFileView(b.Handle, v.offset, int(v.Element), shape, toInt32s(v.Count), toInt32s(v.Start))
 	})
 }
 
-func narrow(numbers []int) []int32 {
+func toInt32s(numbers []int) []int32 {
 	narrowed := make([]int32, len(numbers))
 	for i, n := range numbers {
 		narrowed[i] = int32(n)
@@ -44,7 +44,7 @@ func narrow(numbers []int) []int32 {
 	return narrowed
 }
 
-// view is zero until SetView.
+// view is the part of the file that this rank sees. The zero view, which a file has until SetView, is all of it.
 type view struct {
 	offset int64
 	block.Block

@@ -57,9 +57,11 @@ func CompareAndSwap[T comm.Elem](w *Win, expected, replacement T, target, offset
 	return cell[0], err
 }
 
+// access checks an access, pins its buffer until it is complete, and gives it to the library.
 func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, target, offset int, combine native.Op) error {
 	return w.object().Move(op.With(target, 0), buf.Size(), func(b *core.Base) error {
-		if err := checkOperation(access, combine, buf.Type); err != nil || target == native.ProcNull {
+		err := checkOperation(access, combine, buf.Type)
+		if err != nil || target == native.ProcNull {
 			return err
 		}
 		if err := b.CheckRank(errhandler.ErrRank, "target", target); err != nil {
@@ -86,7 +88,8 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 		case !holdsBack(b):
 			err = access.Run(b.Handle, buf, target, displacement, combine)
 		case fetches: // It must follow the earlier Accumulates.
-			if err = cmp.Or(issue(b.Handle, e.takeHeldBack(target))); err == nil {
+			err = cmp.Or(issueHeldBack(b.Handle, e.takeHeldBack(target)))
+			if err == nil {
 				err = access.Run(b.Handle, buf, target, displacement, combine)
 			}
 		default:
@@ -101,7 +104,7 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 	})
 }
 
-// operandsOf finds those of an access that combines. FetchAndOp has its one behind the result.
+// operandsOf returns the operands of an access that combines. The buffer of FetchAndOp is the result, and its operand lies just behind that.
 func operandsOf(access native.Access, buf native.Buffer) native.Buffer {
 	if access == native.FetchAndOp {
 		buf.Ptr = unsafe.Add(buf.Ptr, buf.Size())
@@ -149,7 +152,7 @@ func (w *Win) locate(b *core.Base, buf native.Buffer, target, offset int) (int, 
 	return theirs.displacement(offset, buf.Type), checkRange(buf.Len, offset, target, theirs.length)
 }
 
-// locateAdopted takes the target's unit to be this rank's.
+// locateAdopted is locate for a window that foreign code made. The other ranks' sizes and units are unknown, so it assumes this rank's unit.
 func (w *Win) locateAdopted(b *core.Base, buf native.Buffer, target, offset int) (int, error) {
 	size := buf.Type.Size()
 	length := math.MaxInt / size

@@ -54,10 +54,10 @@ func (w *Win) findConflicts(b *core.Base, accesses []heldAccess) (conflict, err 
 	return b.Agree(b.InternalComm(), cmp.Or(conflictAmong(incoming), w.conflictWithStores(incoming)))
 }
 
-// conflictAmong allows Gets to overlap, and Accumulates of one operation.
+// conflictAmong finds two accesses to the same element. Only Gets may overlap, and Accumulates of one operation.
 func conflictAmong(ranges []accessRange) error {
 	slices.SortStableFunc(ranges, func(a, b accessRange) int { return cmp.Compare(a.Start, b.Start) })
-	// Those that reach into the next one do not conflict, so the farthest stands for all.
+	// The earlier ranges that reach into the next one all overlap without a conflict, so the one that ends last stands for them.
 	var farthest accessRange
 	for _, f := range ranges {
 		if f.Start < farthest.End && (f.Access == native.Put || f.Access != farthest.Access || f.Op != farthest.Op) {
@@ -70,6 +70,7 @@ func conflictAmong(ranges []accessRange) error {
 	return nil
 }
 
+// conflictWithStores finds an access to elements that this rank has itself changed since the last Fence.
 func (w *Win) conflictWithStores(ranges []accessRange) error {
 	size, now := w.element.Size(), w.ownBytes()
 	for _, f := range ranges {

@@ -12,33 +12,33 @@ import (
 // everyone is the target of the calls that have no single one.
 const everyone = -1
 
-// hold is how far this rank is with a lock.
-type hold uint8
+// epochState says how far this rank is with one kind of epoch: a lock on a target, LockAll, or a fence.
+type epochState uint8
 
 const (
-	free     hold = iota
-	changing      // the library is taking or releasing it
-	held
+	closed   epochState = iota
+	changing            // the library is opening or closing the epoch
+	open
 )
 
 // target is what this rank has under way at one rank.
 type target struct {
 	rank int
-	hold hold
+	lock epochState
 	// pins holds the buffers of the incomplete accesses. While there are any, pinned is the address that the last one holds.
 	pins     []*pin.Pin
 	pinned   uintptr
 	heldBack []heldAccess
-	// place is where it is in the list of the incomplete, while it has pins.
-	place int
+	// index is its place in epochs.incomplete, while it has pins.
+	index int
 }
 
 // epochs follows what this rank may access, and which accesses are incomplete.
 // Its mutex is never held across a call that waits for another rank.
 type epochs struct {
 	sync.Mutex
-	// fence is held from a Fence to the next Lock, and all from LockAll to UnlockAll.
-	fence, all hold
+	// fence is open from a Fence to the next Lock, and all from LockAll to UnlockAll.
+	fence, all epochState
 	locks      int
 	// targets has those that this rank has ever used, and latest is the last of them that it has looked up.
 	targets map[int]*target
@@ -51,6 +51,7 @@ func errSync(format string, args ...any) error {
 	return core.Refuse(errhandler.ErrRMASync, format, args...)
 }
 
+// at returns the record of a target, and makes it at the first use.
 func (e *epochs) at(rank int) *target {
 	if e.latest != nil && e.latest.rank == rank {
 		return e.latest
@@ -68,9 +69,9 @@ func (e *epochs) at(rank int) *target {
 
 func (e *epochs) locked(rank int) bool {
 	if rank == everyone {
-		return e.all == held || e.locks > 0
+		return e.all == open || e.locks > 0
 	}
-	return e.all == held || e.at(rank).hold == held
+	return e.all == open || e.at(rank).lock == open
 }
 
 func (e *epochs) checkLocked(rank int) error {
@@ -87,14 +88,14 @@ func (e *epochs) checkLocked(rank int) error {
 // that the library is to get, which is a copy only if mayCopy is set.
 func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, error) {
 	t := e.at(rank)
-	if t.hold != held && e.all != held && e.fence != held {
+	if t.lock != open && e.all != open && e.fence != open {
 		return buf, errSync("no epoch is open on rank %d; call Fence, Lock or LockAll first", rank)
 	}
 	if buf.Len == 0 {
 		return buf, nil
 	}
 	if len(t.pins) == 0 {
-		t.place, e.incomplete = len(e.incomplete), append(e.incomplete, t)
+		t.index, e.incomplete = len(e.incomplete), append(e.incomplete, t)
 	} else if t.pinned == uintptr(buf.Ptr) { // An epoch may use one buffer a million times.
 		return buf, nil
 	}
@@ -108,7 +109,7 @@ func (e *epochs) pin(buf native.Buffer, rank int, mayCopy bool) (native.Buffer, 
 	return buf, nil
 }
 
-// takePins appends the pins of rank, or of everyone, to taken.
+// takePins removes the pins of the accesses to rank, or to everyone, and appends them to taken.
 func (e *epochs) takePins(rank int, taken []*pin.Pin) []*pin.Pin {
 	if rank != everyone {
 		return e.takePinsOf(e.at(rank), taken)
@@ -124,14 +125,14 @@ func (e *epochs) takePinsOf(t *target, taken []*pin.Pin) []*pin.Pin {
 		return taken
 	}
 	last := e.incomplete[len(e.incomplete)-1]
-	last.place, e.incomplete[t.place] = t.place, last
+	last.index, e.incomplete[t.index] = t.index, last
 	e.incomplete = e.incomplete[:len(e.incomplete)-1]
 	taken, t.pins = append(taken, t.pins...), t.pins[:0]
 	return taken
 }
 
 func (e *epochs) checkUnlocked(op string) error {
-	if e.all != free || e.locks > 0 {
+	if e.all != closed || e.locks > 0 {
 		return errSync("%s comes while this rank holds a lock; call Unlock or UnlockAll first", op)
 	}
 	return nil
@@ -140,17 +141,18 @@ func (e *epochs) checkUnlocked(op string) error {
 // checkFenceClosed refuses to leave a fence's epoch that has accesses in it. Foreign
 // code may have completed them by a fence of its own.
 func (e *epochs) checkFenceClosed(b *core.Base, op string) error {
-	if e.fence == changing || e.fence == held && len(e.incomplete) > 0 && !b.Shared() {
+	if e.fence == changing || e.fence == open && len(e.incomplete) > 0 && !b.Shared() {
 		return errSync("%s comes while an access is incomplete; call Fence first", op)
 	}
 	return nil
 }
 
+// checkClosed refuses op while this rank holds a lock or has an incomplete access.
 func (e *epochs) checkClosed(b *core.Base, op string) error {
 	e.Lock()
 	defer e.Unlock()
 	if b.InternalComm() != 0 && native.ULFM() && native.Revoked(b.InternalComm()) {
-		return nil // An interrupted epoch is no mistake, and the meeting gives the cause.
+		return nil // An interrupted epoch is no mistake, and the barrier that follows returns the cause.
 	}
 	if err := e.checkUnlocked(op); err != nil {
 		return err
@@ -160,11 +162,11 @@ func (e *epochs) checkClosed(b *core.Base, op string) error {
 
 // endAll releases the locks and completes the accesses of a window that nobody uses any more.
 func (e *epochs) endAll(win native.Handle) {
-	if e.all == held {
+	if e.all == open {
 		_ = native.UnlockAll.Run(win, everyone)
 	}
 	for rank, t := range e.targets {
-		if t.hold == held {
+		if t.lock == open {
 			_ = native.Unlock.Run(win, rank)
 		}
 	}

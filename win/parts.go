@@ -53,14 +53,14 @@ var hostID = sync.OnceValue(func() int {
 	return int(crc64.Checksum([]byte(name), crc64.MakeTable(crc64.ISO)))
 })
 
-// exchange is collective. Only parts that differ cost a rank an entry for each other rank.
+// exchange tells all ranks the size and padding of each rank's memory. It is collective, and gathers a list of all ranks only if those differ.
 func (p *parts) exchange(b *core.Base, buf native.Buffer) (err error) {
 	p.own = part{length: buf.Len, host: hostID()}
 	if buf.Len > 0 {
 		p.own.padding = int(uintptr(buf.Ptr)) % native.WindowAlignment()
 	}
 	const length, padding, host, element, fields = 0, 1, 2, 3, 4
-	// The highest complement gives the lowest value.
+	// One reduction gives both extremes, since the highest complement is that of the lowest value.
 	highest := [2 * fields]int{length: p.own.length, padding: p.own.padding, host: p.own.host, element: int(buf.Type.Hash())}
 	for i := range fields {
 		highest[fields+i] = ^highest[i]
@@ -89,13 +89,14 @@ func compareWithFirst(b *core.Base, element native.Type) error {
 	return b.ShareError(b.Handle, cmp.Or(element.Check(), err))
 }
 
-// checkMemory comes first because a library that cannot allocate on one rank hangs the others.
+// checkMemory refuses more than this host has. It runs before the library allocates, because a failure there on one rank hangs the others.
 func checkMemory(buf native.Buffer) error {
 	var machine unix.Sysinfo_t
 	if err := unix.Sysinfo(&machine); err != nil {
 		return err
 	}
-	switch room := (machine.Totalram + machine.Totalswap) * uint64(machine.Unit); {
+	room := (machine.Totalram + machine.Totalswap) * uint64(machine.Unit)
+	switch {
 	case buf.Len < 0 || buf.Len > math.MaxInt/buf.Type.Size():
 		return core.Refuse(errhandler.ErrSize, "%d elements is outside 0..%d", buf.Len, math.MaxInt/buf.Type.Size())
 	case uint64(buf.Size()) > room:
@@ -128,7 +129,7 @@ func (p *parts) checkSharedMemory(b *core.Base, element native.Type) error {
 		return err
 	}
 	if slices.ContainsFunc(p.each, func(theirs part) bool { return theirs.length > math.MaxInt/element.Size() }) {
-		return nil // That rank has the better complaint.
+		return nil // That rank's checkMemory gives the clearer error.
 	}
 	var disk unix.Statfs_t
 	folder, bytes := native.SharedMemoryFolder(), elements*float64(element.Size())
@@ -137,13 +138,14 @@ func (p *parts) checkSharedMemory(b *core.Base, element native.Type) error {
 	}
 	// Open MPI insists on a twentieth more, and each rank has some pages of state.
 	const margin, state = 1.05, 64 << 10
-	if room := float64(disk.Bavail) * float64(disk.Bsize); bytes*margin+float64(ranks*state) > room {
+	room := float64(disk.Bavail) * float64(disk.Bsize)
+	if bytes*margin+float64(ranks*state) > room {
 		return core.Refuse(errhandler.ErrNoMem, "the %d ranks of this host need %.0f bytes and a margin in %s, which has room for %.0f", ranks, bytes, folder, room)
 	}
 	return nil
 }
 
-// countOnHost is collective.
+// countOnHost returns how many members share this rank's memory. It is collective.
 func countOnHost(b *core.Base) (int, error) {
 	host, err := native.SplitShared(b.Handle)
 	if err != nil {
@@ -153,7 +155,7 @@ func countOnHost(b *core.Base) (int, error) {
 	return size, cmp.Or(err, native.KindComm.Free(host))
 }
 
-// checkOneHost is collective.
+// checkOneHost refuses members on several hosts. It is collective.
 func checkOneHost(b *core.Base) error {
 	size, err := countOnHost(b)
 	if err == nil && size != b.Size {

@@ -47,19 +47,19 @@ func warnIfUnchecked(b *core.Base) {
 	}
 }
 
-// holdBack needs the lock.
+// holdBack records an access and the checksum of its buffer. The caller must hold the mutex.
 func (e *epochs) holdBack(a heldAccess) error {
 	if err := a.use().Check(); err != nil {
 		return err
 	}
 	a.use().Claim()
-	a.checksum, a.Place, a.inFenceEpoch = audit.ChecksumOf(a.buf), traceback.Caller(traceback.Stack()).Place, e.fence == held
+	a.checksum, a.Place, a.inFenceEpoch = audit.ChecksumOf(a.buf), traceback.Caller(traceback.Stack()).Place, e.fence == open
 	t := e.at(a.target)
 	t.heldBack = append(t.heldBack, a)
 	return nil
 }
 
-// takeHeldBack needs the lock.
+// takeHeldBack removes and returns the accesses to rank, or to everyone. The caller must hold the mutex.
 func (e *epochs) takeHeldBack(rank int) (taken []heldAccess) {
 	ranks := []int{rank}
 	if rank == everyone {
@@ -72,10 +72,12 @@ func (e *epochs) takeHeldBack(rank int) (taken []heldAccess) {
 	return taken
 }
 
-// issue hands the accesses to the library. A mistake does not stop that, and a failure does.
-func issue(win native.Handle, accesses []heldAccess) (mistake, failure error) {
+// issueHeldBack gives the accesses to the library, and stops at its first failure. If the program has written to
+// one of their buffers too early, it returns that as the mistake, and still gives them all.
+func issueHeldBack(win native.Handle, accesses []heldAccess) (mistake, failure error) {
 	for _, a := range accesses {
-		if a.use().Release(); mistake == nil && a.checksum.Verify() != nil {
+		a.use().Release()
+		if mistake == nil && a.checksum.Verify() != nil {
 			mistake = core.Refuse(errhandler.ErrBuffer, "the buffer of the %s at %s was written before the access was complete", a.Name, a.Place)
 		}
 	}

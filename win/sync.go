@@ -41,7 +41,7 @@ func (w *Win) Fence() error {
 				b.Join()
 			}
 			return err
-		}, func(e *epochs, succeeded bool) { e.fence = holdIf(succeeded) })
+		}, func(e *epochs, succeeded bool) { e.fence = openIf(succeeded) })
 	})
 }
 
@@ -55,17 +55,18 @@ func (w *Win) Lock(kind LockType, target int) error {
 			return core.Refuse(errhandler.ErrLockType, "%d is neither LockShared nor LockExclusive", kind)
 		}
 		return w.synchronize(b, sync, target, func(e *epochs) error {
-			if e.all != free || e.at(target).hold != free {
+			if e.all != closed || e.at(target).lock != closed {
 				return errSync("this rank has locked rank %d already", target)
 			}
 			err := e.checkFenceClosed(b, "Lock")
 			if err == nil {
-				e.fence, e.at(target).hold = free, changing
+				e.fence, e.at(target).lock = closed, changing
 				e.locks++
 			}
 			return err
 		}, func(e *epochs, succeeded bool) {
-			if e.at(target).hold = holdIf(succeeded); !succeeded {
+			e.at(target).lock = openIf(succeeded)
+			if !succeeded {
 				e.locks--
 			}
 		})
@@ -76,13 +77,13 @@ func (w *Win) Lock(kind LockType, target int) error {
 func (w *Win) Unlock(target int) error {
 	return w.onTarget(opUnlock, target, func(b *core.Base) error {
 		return w.synchronize(b, native.Unlock, target, func(e *epochs) error {
-			if e.at(target).hold != held {
+			if e.at(target).lock != open {
 				return errSync("rank %d was not locked by Lock", target)
 			}
-			e.at(target).hold = changing
+			e.at(target).lock = changing
 			return nil
 		}, func(e *epochs, _ bool) {
-			e.at(target).hold = free
+			e.at(target).lock = closed
 			e.locks--
 		})
 	})
@@ -99,10 +100,10 @@ func (w *Win) LockAll() error {
 		return w.synchronize(b, native.LockAll, everyone, func(e *epochs) error {
 			err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed(b, "LockAll"))
 			if err == nil {
-				e.fence, e.all = free, changing
+				e.fence, e.all = closed, changing
 			}
 			return err
-		}, func(e *epochs, succeeded bool) { e.all = holdIf(succeeded) })
+		}, func(e *epochs, succeeded bool) { e.all = openIf(succeeded) })
 	})
 }
 
@@ -110,12 +111,12 @@ func (w *Win) LockAll() error {
 func (w *Win) UnlockAll() error {
 	return w.object().Do(opUnlockAll.Plain(), func(b *core.Base) error {
 		return w.synchronize(b, native.UnlockAll, everyone, func(e *epochs) error {
-			if e.all != held {
+			if e.all != open {
 				return errSync("the window was not locked by LockAll")
 			}
 			e.all = changing
 			return nil
-		}, func(e *epochs, _ bool) { e.all = free })
+		}, func(e *epochs, _ bool) { e.all = closed })
 	})
 }
 
@@ -137,13 +138,14 @@ func (w *Win) Sync() error {
 	})
 }
 
-func holdIf(succeeded bool) hold {
+func openIf(succeeded bool) epochState {
 	if succeeded {
-		return held
+		return open
 	}
-	return free
+	return closed
 }
 
+// onTarget runs the work of a call on one target, once that is known to be a member. ProcNull succeeds at once.
 func (w *Win) onTarget(op *call.Op, target int, work func(*core.Base) error) error {
 	return w.object().Do(op.With(target, 0), func(b *core.Base) error {
 		if target == native.ProcNull {
@@ -160,7 +162,8 @@ func (w *Win) flush(b *core.Base, sync native.Sync, target int) error {
 	return w.synchronize(b, sync, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
 }
 
-// synchronize makes a call that completes the accesses to target that came before it.
+// synchronize makes a call that completes the earlier accesses to target. Begin may refuse the call, and end,
+// if it is not nil, is told whether the call has succeeded. Both run under the mutex of the epochs.
 func (w *Win) synchronize(b *core.Base, sync native.Sync, target int, begin func(*epochs) error, end func(*epochs, bool)) error {
 	var room [16]*pin.Pin
 	var heldBack []heldAccess
@@ -185,7 +188,7 @@ func (w *Win) synchronize(b *core.Base, sync native.Sync, target int, begin func
 	}
 	if heldBack != nil {
 		var failure error
-		mistake, failure = issue(b.Handle, heldBack)
+		mistake, failure = issueHeldBack(b.Handle, heldBack)
 		err = cmp.Or(err, failure)
 	}
 	if err == nil {

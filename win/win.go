@@ -23,7 +23,7 @@ type Win struct {
 	common core.Object[*Win]
 
 	element native.Type
-	// parts describes each rank's memory. An adopted window has own instead.
+	// parts describes each rank's memory. An adopted window knows only own, which is this rank's.
 	parts    parts
 	own      native.Memory
 	isShared bool
@@ -83,7 +83,7 @@ func (w *Win) Fortran() (f2c.Fint, error) {
 		warnIfUnchecked(b)
 		w.epochs.Lock()
 		defer w.epochs.Unlock()
-		return cmp.Or(issue(b.Handle, w.epochs.takeHeldBack(everyone)))
+		return cmp.Or(issueHeldBack(b.Handle, w.epochs.takeHeldBack(everyone)))
 	})
 }
 
@@ -141,7 +141,7 @@ func (w *Win) takePins() []*pin.Pin {
 	return pins
 }
 
-// unpin follows the window's end in the library.
+// unpin lets go of all memory, once the library has freed the window.
 func (w *Win) unpin() {
 	for _, p := range w.takePins() {
 		p.Release()

@@ -32,8 +32,8 @@ type recovery struct {
 	current atomic.Pointer[attempt]
 	// alive counts the latest attempt's ranks.
 	alive int
-	// workers are the latest attempt's, and toldWorkers those at the last announcement.
-	workers, toldWorkers []int32
+	// workers are the latest attempt's, and announcedWorkers those at the last announcement.
+	workers, announcedWorkers []int32
 	// announced counts the deaths that a line has told of.
 	announced int
 }
@@ -53,8 +53,10 @@ const (
 	noError              // fn had no error of its own
 )
 
-func (r *recovery) died(e event.Event) {
-	switch a := r.current.Load(); {
+// onDeath interrupts the current attempt if the dead rank was one of its workers.
+func (r *recovery) onDeath(e event.Event) {
+	a := r.current.Load()
+	switch {
 	case a == nil:
 	case slices.Contains(a.workers, int32(e.Source)):
 		a.interrupt(e.Err)
@@ -84,8 +86,10 @@ func (r *recovery) regroup(ctx context.Context) error {
 	return nil
 }
 
+// close cancels the current attempt's context, and frees its communicators.
 func (r *recovery) close() {
-	if a := r.current.Load(); a != nil {
+	a := r.current.Load()
+	if a != nil {
 		a.cancel(nil)
 		for _, own := range a.unfreed() {
 			if own.SetErrhandler(errhandler.Return) == nil {
@@ -105,17 +109,18 @@ func (r *recovery) announce() {
 	b, dead := r.current.Load().base, r.dead()
 	if len(dead) > r.announced && b.Rank == 0 {
 		text := fmt.Sprintf("ulfm.Run has recovered, and goes on with %d ranks and without %v", len(r.workers), hang.RanksOf(dead...))
-		wasSeated := setOf(r.toldWorkers)
-		for seat, rank := range r.workers {
-			if !wasSeated[rank] {
-				text += fmt.Sprintf(", and with the spare %d as rank %d", rank, seat)
+		wasWorker := setOf(r.announcedWorkers)
+		for workerRank, rank := range r.workers {
+			if !wasWorker[rank] {
+				text += fmt.Sprintf(", and with the spare %d as rank %d", rank, workerRank)
 			}
 		}
 		fmt.Fprint(os.Stderr, report.Format(text+", at "+report.Now(), nil))
 	}
-	r.announced, r.toldWorkers = len(dead), r.workers
+	r.announced, r.announcedWorkers = len(dead), r.workers
 }
 
+// run calls fn, and turns a panic or a Goexit in it into this rank's death.
 func (a *attempt) run(fn func(context.Context, *comm.Comm) error) error {
 	returned := false
 	defer func() {
@@ -149,7 +154,8 @@ func (a *attempt) spreadRevocation() (stop func()) {
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		peer.Repeat(ctx, revocationPoll, peer.SlowBeat, func() bool {
-			if work := a.work.Load(); isRevoked(a.base) || work != nil && isRevoked(core.ObjectOf(work).Base()) {
+			work := a.work.Load()
+			if isRevoked(a.base) || work != nil && isRevoked(core.ObjectOf(work).Base()) {
 				a.interrupt(errhandler.ErrRevoked)
 			}
 			return false
@@ -182,7 +188,8 @@ func (r *recovery) endAttempt(ctx context.Context, failure error) (int32, error)
 	}
 	err := core.ObjectOf(r.parent).Do(opRun.Plain(), func(b *core.Base) (err error) {
 		b.Join()
-		if flags, err = native.Agree(b.Handle, flags); core.IsLoss(err) {
+		flags, err = native.Agree(b.Handle, flags)
+		if core.IsLoss(err) {
 			return nil // The flags are still the survivors'.
 		}
 		return err
@@ -204,8 +211,8 @@ func (r *recovery) endAttempt(ctx context.Context, failure error) (int32, error)
 	return flags, nil
 }
 
-// share gives every survivor the error of the lowest one whose own it is.
-func (r *recovery) share(ctx context.Context, failure error) error {
+// shareFailure gives every survivor the error of the lowest rank whose function has failed by itself. It tries again if a rank dies meanwhile.
+func (r *recovery) shareFailure(ctx context.Context, failure error) error {
 	if core.IsLoss(failure) {
 		failure = nil
 	}

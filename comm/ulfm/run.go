@@ -61,8 +61,8 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 	if !Available() {
 		return runOnce(ctx, c, workers, fn)
 	}
-	r := &recovery{parent: c, handler: c.Errhandler(), alive: len(members), workers: workers, toldWorkers: workers}
-	defer event.BeginRecovery(members, r.died).End()
+	r := &recovery{parent: c, handler: c.Errhandler(), alive: len(members), workers: workers, announcedWorkers: workers}
+	defer event.BeginRecovery(members, r.onDeath).End()
 	defer r.close()
 
 	err := r.regroup(ctx)
@@ -76,10 +76,12 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 			failure = errhandler.ErrRevoked
 		}
 		var outcome int32
-		switch outcome, err = r.endAttempt(ctx, failure); {
+		outcome, err = r.endAttempt(ctx, failure)
+		switch {
 		case err != nil:
 		case outcome&noError == 0:
-			if err = r.share(ctx, failure); !core.IsLoss(err) {
+			err = r.shareFailure(ctx, failure)
+			if !core.IsLoss(err) {
 				event.Forgive(r.dead()...) // The survivors have a failure of their own to act on.
 			}
 			return err
@@ -93,6 +95,7 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 	return err
 }
 
+// check refuses a number of spares that is out of range, or not the same on all ranks. It is collective.
 func (config Config) check(b *core.Base) (err error) {
 	if err := b.RefuseForeign(); err != nil {
 		return err
@@ -121,7 +124,7 @@ func (config Config) check(b *core.Base) (err error) {
 	return err
 }
 
-// runOnce cannot interrupt the other ranks, so it ends the job if they wait for one that has failed.
+// runOnce is Run without ULFM. It cannot interrupt the other ranks, so it ends the job if they wait for one that has failed.
 func runOnce(ctx context.Context, c *comm.Comm, workers []int32, fn func(context.Context, *comm.Comm) error) error {
 	all, err := c.Dup()
 	if err != nil {
@@ -137,7 +140,7 @@ func runOnce(ctx context.Context, c *comm.Comm, workers []int32, fn func(context
 	allHaveCome, agreed := agreeOrAbort(c, failure)
 	if agreed != nil {
 		if allHaveCome {
-			_ = t.awaitTellers(opCollect) // A rank that has failed has left their messages, which must not outlive the communicator.
+			_ = t.awaitDone(opCollect) // A rank that has failed has left their messages, which must not outlive the communicator.
 		}
 		abandon(t.base.Scope)
 	} else {
@@ -152,7 +155,8 @@ func runOnce(ctx context.Context, c *comm.Comm, workers []int32, fn func(context
 func agreeOrAbort(c *comm.Comm, failure error) (allHaveCome bool, _ error) {
 	var agreed error
 	agree := func(b *core.Base) (err error) {
-		if err = b.Announce(&audit.Signature{Op: opRun}); err == nil {
+		err = b.Announce(&audit.Signature{Op: opRun})
+		if err == nil {
 			agreed, err = b.Agree(b.Handle, failure)
 		}
 		return err
@@ -160,7 +164,10 @@ func agreeOrAbort(c *comm.Comm, failure error) (allHaveCome bool, _ error) {
 	var err error
 	if failure == nil {
 		err = core.ObjectOf(c).Try(opRun.Plain(), agree)
-	} else if err = core.ObjectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree); errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate) {
+	} else {
+		err = core.ObjectOf(c).TryOrGiveUp(opRunFailed.Plain(), true, agree)
+	}
+	if failure != nil && (errors.Is(err, core.ErrAborting) || errors.Is(err, core.ErrOthersLate)) {
 		core.AbortWith(exit.Error, failure, traceback.Stack(), "ulfm.Run, whose other ranks have not returned,")
 	}
 	switch {

@@ -39,10 +39,11 @@ func revokeAll(s *ulfmscope.Scope) {
 	})
 }
 
-// revoke reaches a window or file through its InternalComm alone.
+// revoke revokes an object's InternalComm, and a communicator itself. MPI cannot revoke a window or a file.
 func revoke(b *core.Base) error {
-	if line := b.InternalComm(); line != 0 {
-		_ = native.Revoke(line)
+	internalComm := b.InternalComm()
+	if internalComm != 0 {
+		_ = native.Revoke(internalComm)
 	}
 	if b.Kind() != native.KindComm {
 		return nil

@@ -9,8 +9,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
-// A spare must not wait in a call of the library, which would spin, until the function has returned on all
-// ranks that have a seat. Those are the team's first ranks. They tell it by empty messages, through a tree.
+// The libraries' waits spin, so a spare must stay out of the agreement that ends an attempt until the function has returned
+// on all workers. Those are the team's first ranks. They say that they are done by empty messages, through a tree.
 
 var (
 	opStandBy = call.Define("the spare of ulfm.Run", call.Receives).WithoutProgress()
@@ -24,24 +24,24 @@ const (
 	spareNap = 10 * time.Millisecond
 )
 
-// tellers returns the ranks whose messages a rank awaits, from first to before end.
-func tellers(rank, seated int) (first, end int) {
-	if rank < seated {
+// senders returns the ranks whose messages a rank awaits, from first to before end.
+func senders(rank, workers int) (first, end int) {
+	if rank < workers {
 		first = (rank + 1) * fanIn
 	}
-	return min(first, seated), min(first+fanIn, seated)
+	return min(first, workers), min(first+fanIn, workers)
 }
 
-// listeners returns the ranks that a seated one tells, likewise.
-func listeners(rank, seated, size int) (first, end int) {
+// receivers returns the ranks to which a worker sends its message, from first to before end.
+func receivers(rank, workers, size int) (first, end int) {
 	if rank < fanIn {
-		return seated, size
+		return workers, size
 	}
 	return rank/fanIn - 1, rank / fanIn
 }
 
-func (t *team) tellListeners() {
-	first, end := listeners(t.base.Rank, len(t.workers), t.base.Size)
+func (t *team) sendDone() {
+	first, end := receivers(t.base.Rank, len(t.workers), t.base.Size)
 	_ = core.UseMPI(func() error {
 		for rank := first; rank < end; rank++ {
 			_ = native.Send(t.base.Handle, native.ScalarsOf([]byte{}), rank, 0, native.Standard) // It may be dead.
@@ -50,18 +50,18 @@ func (t *team) tellListeners() {
 	})
 }
 
-// awaitTellers takes the messages that are still due.
-func (t *team) awaitTellers(op *call.Op) error {
-	for ; t.nextTeller < t.endOfTellers; t.nextTeller++ {
-		if err := core.UseMPI(func() error { return t.awaitTeller(op, t.nextTeller) }); err != nil {
+// awaitDone receives the messages that are still due.
+func (t *team) awaitDone(op *call.Op) error {
+	for ; t.nextSender < t.endOfSenders; t.nextSender++ {
+		if err := core.UseMPI(func() error { return t.awaitDoneFrom(op, t.nextSender) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// awaitTeller polls, since the libraries' own waits spin.
-func (t *team) awaitTeller(op *call.Op, rank int) (err error) {
+// awaitDoneFrom receives one rank's message. It sleeps between its probes, so that it uses no core.
+func (t *team) awaitDoneFrom(op *call.Op, rank int) (err error) {
 	core.KeepPolling(t.base, op.With(rank, 0), spareNap, func() (done bool) {
 		message, _, failure := native.Improbe(t.base.Handle, rank, 0)
 		if message != 0 {

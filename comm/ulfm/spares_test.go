@@ -8,22 +8,22 @@ import (
 
 func TestEachRankAwaitsAFewThatTellIt(t *testing.T) {
 	const spares = 3
-	for _, seated := range []int{1, 2, fanIn, fanIn + 1, 2*fanIn + 1, 100_000} {
+	for _, workers := range []int{1, 2, fanIn, fanIn + 1, 2*fanIn + 1, 100_000} {
 		told, awaited := 0, 0
-		for rank := range seated + spares {
-			first, end := tellers(rank, seated)
+		for rank := range workers + spares {
+			first, end := senders(rank, workers)
 			require.LessOrEqual(t, end-first, fanIn)
 			awaited += end - first
-			if rank >= seated {
+			if rank >= workers {
 				continue
 			}
-			for listener, last := listeners(rank, seated, seated+spares); listener < last; listener++ {
-				first, end := tellers(listener, seated)
-				require.True(t, first <= rank && rank < end && (listener < rank || listener >= seated), "%d tells %d", rank, listener)
+			for receiver, last := receivers(rank, workers, workers+spares); receiver < last; receiver++ {
+				first, end := senders(receiver, workers)
+				require.True(t, first <= rank && rank < end && (receiver < rank || receiver >= workers), "%d tells %d", rank, receiver)
 				told++
 			}
 		}
 		require.Equal(t, awaited, told)
-		require.GreaterOrEqual(t, told, seated)
+		require.GreaterOrEqual(t, told, workers)
 	}
 }

@@ -17,14 +17,14 @@ type team struct {
 	workers []int32
 	// work is that communicator, where it is not all.
 	work atomic.Pointer[comm.Comm]
-	// nextTeller and endOfTellers bound the ranks that have yet to tell this one that the function has returned.
-	nextTeller, endOfTellers int
+	// nextSender and endOfSenders bound the ranks that have yet to tell this one that the function has returned.
+	nextSender, endOfSenders int
 }
 
 // replaceDead gives the ranks of the dead to the first spares, and drops those that are left over.
 func replaceDead(workers, alive []int32) (next []int32) {
-	isAlive, isSeated := setOf(alive), setOf(workers)
-	spares := slices.DeleteFunc(slices.Clone(alive), func(rank int32) bool { return isSeated[rank] })
+	isAlive, isWorker := setOf(alive), setOf(workers)
+	spares := slices.DeleteFunc(slices.Clone(alive), func(rank int32) bool { return isWorker[rank] })
 	for _, rank := range workers {
 		if isAlive[rank] {
 			next = append(next, rank)
@@ -35,7 +35,7 @@ func replaceDead(workers, alive []int32) (next []int32) {
 	return next
 }
 
-// sameRanks takes no time for a list that is shared, as they are until a rank dies.
+// sameRanks compares two lists. Until a rank dies they share their memory, and then it takes no time.
 func sameRanks(a, b []int32) bool {
 	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
 }
@@ -54,37 +54,38 @@ func (t *team) run(fn func(work *comm.Comm) error) error {
 		if sameRanks(t.workers, t.base.Members) {
 			return fn(t.all)
 		}
-		color, seat := 0, t.seat()
-		if seat < 0 {
+		color, workerRank := 0, t.workerRank()
+		if workerRank < 0 {
 			color = comm.Undefined
 		}
-		work, err := t.all.Split(color, seat)
+		work, err := t.all.Split(color, workerRank)
 		if err != nil {
 			return err
 		}
 		if len(t.workers) < t.base.Size {
-			t.nextTeller, t.endOfTellers = tellers(t.base.Rank, len(t.workers))
+			t.nextSender, t.endOfSenders = senders(t.base.Rank, len(t.workers))
 		}
-		if seat < 0 {
-			return t.awaitTellers(opStandBy)
+		if workerRank < 0 {
+			return t.awaitDone(opStandBy)
 		}
 		t.work.Store(work)
 		if len(t.workers) < t.base.Size {
-			defer t.tellListeners()
+			defer t.sendDone()
 		}
 		if err := work.SetName(t.all.Name()); err != nil {
 			return err
 		}
 		if err := fn(work); err != nil {
-			return err // Its tellers may be waiting for this rank.
+			return err // The ranks that have yet to send may be waiting for this one.
 		}
-		return t.awaitTellers(opCollect)
+		return t.awaitDone(opCollect)
 	})
 }
 
-// seat returns this rank's, or -1 on a spare.
-func (t *team) seat() int {
-	switch rank := t.base.Rank; {
+// workerRank returns this rank's number in the user's communicator, or -1 on a spare.
+func (t *team) workerRank() int {
+	rank := t.base.Rank
+	switch {
 	case rank >= len(t.workers):
 		return -1
 	case t.workers[rank] == t.base.Members[rank]:

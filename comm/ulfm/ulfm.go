@@ -62,7 +62,8 @@ func Failed(c *comm.Comm) (ranks []int, err error) {
 func Agree(c *comm.Comm, ok bool) (all bool, err error) {
 	err = do(c, opAgree, func(b *core.Base) error {
 		var flags int32
-		if b.Join(); ok {
+		b.Join()
+		if ok {
 			flags = 1
 		}
 		agree := native.Agree

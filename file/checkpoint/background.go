@@ -33,7 +33,7 @@ func (s *Series) startBackground() {
 	}
 }
 
-// awaitBackground needs no call of any rank's program.
+// awaitBackground waits for the background work. That ends by itself, whatever the other ranks' programs are doing.
 func (s *Series) awaitBackground() {
 	s.backgroundComm.awaited.Store(true)
 	if s.done != nil {
@@ -58,6 +58,7 @@ func (s *Series) revoke() {
 	revoke(s.base.Handle)
 }
 
+// storeGeneration is the background work. It writes to the hosts if they can be used, and to the folder if that is due or they cannot.
 func (s *Series) storeGeneration(taken *snapshot) error {
 	number, err := s.nextNumber(taken.session)
 	if err != nil {
@@ -67,7 +68,8 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 		return s.storeInFolder(taken, number)
 	}
 	local := &hostGeneration{hosts: s.hosts, number: number, memory: taken.memory}
-	switch err := taken.writeTo(local, taken.layout, nil); {
+	err = taken.writeTo(local, taken.layout, nil)
+	switch {
 	case core.IsLoss(err), errors.Is(err, core.ErrAborting):
 		return err
 	case err != nil:
@@ -79,31 +81,33 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 		return err
 	}
 	// An interrupted Save uses its number up, which must not skip the folder's turn.
-	if every := int64(s.config.Every); number/every > s.folder.newest/every {
+	every := int64(s.config.Every)
+	if number/every > s.folder.newest/every {
 		return s.storeInFolder(taken, number)
 	}
 	return nil
 }
 
-func (s *Series) nextNumber(now *session) (int64, error) {
+// nextNumber has the first rank reserve a generation's number, and gives it to all.
+func (s *Series) nextNumber(current *session) (int64, error) {
 	number := []int64{0}
-	err := s.onFirstRank(now, func() (err error) {
+	err := s.onFirstRank(current, func() (err error) {
 		s.folder.claim.OnHosts = s.folder.claim.OnHosts || s.hosts != nil
 		number[0], err = s.folder.reserve()
 		return err
 	})
 	if err == nil {
-		err = combine(now, number, native.Max)
+		err = combine(current, number, native.Max)
 	}
 	return number[0], err
 }
 
-// onFirstRank gives all ranks the outcome of work.
-func (s *Series) onFirstRank(now *session, work func() error) (err error) {
-	if now.Rank == 0 {
+// onFirstRank runs work on the first rank, and gives all ranks its outcome.
+func (s *Series) onFirstRank(current *session, work func() error) (err error) {
+	if current.Rank == 0 {
 		err = work()
 	}
-	return now.shareError(err)
+	return current.shareError(err)
 }
 
 func (s *Series) storeInFolder(taken *snapshot, number int64) error {
@@ -111,14 +115,14 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 	if err := taken.writeTo(file, taken.layout, nil); err != nil {
 		return err
 	}
-	isNews := s.onHostsOnly != number // Otherwise the hosts have had it first.
+	isNewContent := s.onHostsOnly != number // Otherwise the hosts have had it first.
 	s.folder.newest, s.inFolder, s.onHostsOnly = max(s.folder.newest, number), number, 0
 	if s.hosts != nil && s.hosts.givenUp {
 		s.hosts.remove(func(hostFile) bool { return true })
 	}
 	return s.onFirstRank(taken.session, func() error {
 		content := s.folder.claim.Content
-		if isNews {
+		if isNewContent {
 			content = contentOf(taken.layout)
 		}
 		delete(s.folder.damaged, number)
@@ -130,7 +134,7 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 	})
 }
 
-// contentOf is equal for checkpoints that hold the same.
+// contentOf returns a checksum that is equal for checkpoints with the same items and data.
 func contentOf(layout []checkpointfile.Item) uint64 {
 	return uint64(checkpointfile.Sum(0, fmt.Append(nil, layout)))
 }

@@ -37,25 +37,25 @@ const (
 )
 
 // interruption tells why the communicator's work must stop. A nil communicator never stops.
-func (l *backgroundComm) interruption() error {
+func (c *backgroundComm) interruption() error {
 	switch {
-	case l == nil:
+	case c == nil:
 		return nil
 	case core.Aborting():
 		return core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting)
 	case !native.ULFM():
 		return nil
-	case native.Revoked(l.Handle):
+	case native.Revoked(c.Handle):
 		return core.Refuse(errhandler.ErrRevoked, "the series was interrupted")
 	}
-	dead, _ := native.Failed(l.Handle, false)
+	dead, _ := native.Failed(c.Handle, false)
 	if len(dead) > 0 {
-		return core.Refuse(errhandler.ErrProcFailed, "rank %d has died", l.Members[dead[0]])
+		return core.Refuse(errhandler.ErrProcFailed, "rank %d has died", c.Members[dead[0]])
 	}
 	return nil
 }
 
-// revoke brings the other ranks out of their waits on the communicator.
+// revoke brings the other ranks out of their waits on a communicator, under ULFM. A zero handle is none.
 func revoke(handle native.Handle) {
 	if handle != 0 && native.ULFM() && !core.Aborting() {
 		_ = native.Revoke(handle) // That fails only if it has been done already.
@@ -63,32 +63,32 @@ func revoke(handle native.Handle) {
 }
 
 // await waits for a request that moves so many bytes. After a failure the library may still have it.
-func (l *backgroundComm) await(r *native.Request, bytes int) (err error) {
+func (c *backgroundComm) await(r *native.Request, bytes int) (err error) {
 	defer func() {
 		if err != nil {
-			l.cutShort.Store(true)
+			c.cutShort.Store(true)
 		}
 	}()
 	for began := time.Now(); !r.Done(); {
-		if !l.giveUpAt.IsZero() && time.Now().After(l.giveUpAt) {
-			revoke(l.Handle)
+		if !c.giveUpAt.IsZero() && time.Now().After(c.giveUpAt) {
+			revoke(c.Handle)
 		}
-		if err := l.interruption(); err != nil {
+		if err := c.interruption(); err != nil {
 			return err
 		}
-		l.poll(r, time.Since(began), bytes > 0)
+		c.poll(r, time.Since(began), bytes > 0)
 	}
 	call.NoteProgress()
 	// A call that a death or a revocation has cut short can claim success.
-	return cmp.Or(l.interruption(), r.Err())
+	return cmp.Or(c.interruption(), r.Err())
 }
 
 // poll tests the request, and rests for longer the longer it has waited.
 //
 // A long message moves only while both of its ends poll. But on a rank that has one core, a goroutine that sleeps beside
 // a busy one wakes only every 10 ms or so, which would move a few megabytes a second. So short naps are taken in C.
-func (l *backgroundComm) poll(r *native.Request, waited time.Duration, hasData bool) {
-	awaited := l.awaited.Load()
+func (c *backgroundComm) poll(r *native.Request, waited time.Duration, hasData bool) {
+	awaited := c.awaited.Load()
 	polled := native.BetweenAgreements(func() {
 		switch {
 		case awaited && waited < eagerWait:
@@ -107,7 +107,7 @@ func (l *backgroundComm) poll(r *native.Request, waited time.Duration, hasData b
 	}
 }
 
-// combine is MPI_Allreduce in place, on the communicator if the session has one.
+// combine is MPI_Allreduce in place. It uses the background communicator if the session has one.
 func combine[T any](s *session, values []T, op native.Op) error {
 	if s.backgroundComm == nil {
 		return native.Combine(s.Handle, values, op)
@@ -115,12 +115,13 @@ func combine[T any](s *session, values []T, op native.Op) error {
 	return combineInBackground(s.backgroundComm, values, op)
 }
 
-func combineInBackground[T any](l *backgroundComm, values []T, op native.Op) error {
-	if err := l.interruption(); err != nil || len(values) == 0 {
+func combineInBackground[T any](c *backgroundComm, values []T, op native.Op) error {
+	err := c.interruption()
+	if err != nil || len(values) == 0 {
 		return err
 	}
-	combination := native.BeginCombine(l.Handle, values, op)
-	if err := l.await(&combination.Request, 0); err != nil {
+	combination := native.BeginCombine(c.Handle, values, op)
+	if err := c.await(&combination.Request, 0); err != nil {
 		combination.Abandon()
 		return err
 	}
@@ -128,14 +129,15 @@ func combineInBackground[T any](l *backgroundComm, values []T, op native.Op) err
 }
 
 // shareError gives every rank the same outcome.
-func (l *backgroundComm) shareError(local error) error {
+func (c *backgroundComm) shareError(local error) error {
 	// Counting the successes fails safely if a rank's part is missing from the sum.
 	succeeded := []int{0}
 	if local == nil {
 		succeeded[0] = 1
 	}
-	if err := combineInBackground(l, succeeded, native.Sum); err != nil || succeeded[0] == l.Size {
+	err := combineInBackground(c, succeeded, native.Sum)
+	if err != nil || succeeded[0] == c.Size {
 		return err
 	}
-	return l.ShareError(l.Handle, local) // All ranks have just met, so this wait is short.
+	return c.ShareError(c.Handle, local) // All ranks have just met, so this wait is short.
 }

@@ -15,13 +15,15 @@ import (
 const tradePiece = 2 << 20
 
 func (p *part) measureBlock() error {
-	if n := len(p.Block.Shape); n == 0 || n > checkpointfile.MaxDimensions {
+	n := len(p.Block.Shape)
+	if n == 0 || n > checkpointfile.MaxDimensions {
 		return core.Refuse(errhandler.ErrDims, "a block has 1 to %d dimensions, not %d", checkpointfile.MaxDimensions, n)
 	}
 	if err := p.Block.Check(math.MaxInt); err != nil {
 		return err
 	}
-	if needed := int64(p.box().Grown(p.Ghosts).Cells()); p.length != needed {
+	needed := int64(p.box().Grown(p.Ghosts).Cells())
+	if p.length != needed {
 		return core.Refuse(errhandler.ErrCount, "a block of %v needs %d elements, and the slice has %d", p.Block.Count, needed, p.length)
 	}
 	p.length = block.Cells(p.Block.Count)
@@ -39,31 +41,31 @@ func (p *part) inBytes(b boxes.Box) boxes.Box {
 }
 
 func (s *session) team() boxes.CommTeam {
-	line := boxes.CommTeam{Handle: s.InternalComm(), Rank: s.Rank, Size: s.Size}
+	team := boxes.CommTeam{Handle: s.InternalComm(), Rank: s.Rank, Size: s.Size}
 	if s.backgroundComm != nil {
-		line.Await = s.backgroundComm.await
+		team.Await = s.backgroundComm.await
 	}
-	return line
+	return team
 }
 
-// planTrade also checks that the ranks' blocks cover the array once.
+// planTrade works out which ranks a Block's cells go to or come from. It also checks that the ranks' blocks cover the array once.
 func (s *session) planTrade(p *part) error {
 	if err := s.EnsureInternalComm(); err != nil {
 		return err
 	}
 	pieces := boxes.NewFile(p.inBytes(boxes.Whole(p.Block.Shape)).Count, s.Size, tradePiece)
-	trade, flaw, err := boxes.NewTrade(s.team(), pieces, p.inBytes(p.box()), p.inBytes(p.box().Grown(p.Ghosts)))
-	if err != nil || flaw == nil {
+	trade, badCell, err := boxes.NewTrade(s.team(), pieces, p.inBytes(p.box()), p.inBytes(p.box().Grown(p.Ghosts)))
+	if err != nil || badCell == nil {
 		p.trade = trade
 		return s.RevokeInternalCommAfter(err)
 	}
-	cell := slices.Clone(flaw.Cell)
+	cell := slices.Clone(badCell.Cell)
 	cell[len(cell)-1] /= int(p.Block.Element)
-	if flaw.IsGap() {
+	if badCell.IsGap() {
 		return core.Refuse(errhandler.ErrDims, "%q: the blocks leave a gap: no rank has the element %v of %v", p.Name, cell, p.Block.Shape)
 	}
 	return core.Refuse(errhandler.ErrDims, "%q: the block of rank %d overlaps that of rank %d, as both have the element %v",
-		p.Name, s.Members[flaw.Ranks[0]], s.Members[flaw.Ranks[1]], cell)
+		p.Name, s.Members[badCell.Ranks[0]], s.Members[badCell.Ranks[1]], cell)
 }
 
 // blockShare returns the bytes of a Block that this rank reads or writes.

@@ -29,9 +29,11 @@ import (
 // ErrDamaged is the class of a file that is there but cannot be trusted: cut
 // short, changed, of another kind, or of a newer version. A missing file is
 // fs.ErrNotExist, and never this.
-var ErrDamaged = checkpointfile.ErrDamaged
+var ErrDamaged = errDamaged()
 
-// session is one collective call.
+func errDamaged() errhandler.Class { return checkpointfile.ErrDamaged }
+
+// session is the state of one collective call: the communicator, the path, and this rank's parts of the items.
 type session struct {
 	*core.Base
 	path  string
@@ -56,6 +58,7 @@ type part struct {
 	trade *boxes.Trade
 }
 
+// collective is the preamble of Save, Load and List. It checks and compares the items, runs work, and raises the failure.
 func collective(c *comm.Comm, op *call.Op, path string, items []Item, work func(*session) error) error {
 	return raise(op, path, core.ObjectOf(c).TryComposed(op.Over(call.LongCollective), func(b *core.Base) error {
 		s := &session{Base: b, path: path}
@@ -97,7 +100,8 @@ func (s *session) begin(items []Item, saving bool) error {
 
 // shareError gives every rank the same outcome. After a death it only passes that on.
 func (s *session) shareError(local error) error {
-	if s.NoteFailure(local); core.IsLoss(local) {
+	s.NoteFailure(local)
+	if core.IsLoss(local) {
 		return local
 	}
 	if s.backgroundComm != nil {
@@ -122,15 +126,15 @@ func (s *session) takeItems(items []Item) error {
 			return core.Refuse(errhandler.ErrArg, "the pointer of %q is nil", p.Name)
 		}
 		if err := p.measure(); err != nil {
-			return about(p.Name, err)
+			return aboutItem(p.Name, err)
 		}
 		names[p.Name], s.parts = true, append(s.parts, p)
 	}
 	return nil
 }
 
-// about puts an item's name into an error.
-func about(name string, err error) error {
+// aboutItem puts an item's name into an error.
+func aboutItem(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -138,6 +142,7 @@ func about(name string, err error) error {
 	return core.Refuse(failure.Class, "%q: %w", name, failure.Err)
 }
 
+// measure checks an item, and finds its element type and its memory.
 func (p *part) measure() error {
 	if p.Type.Refused() {
 		return core.Refuse(errhandler.ErrType, "%v cannot be an element: use a type without pointers, or Encoded", p.GoType)
@@ -157,6 +162,7 @@ func (p *part) measure() error {
 	return nil
 }
 
+// compareItems makes sure that this rank lists the same items as the first. It is collective.
 func (s *session) compareItems() error {
 	digest := crc32.NewIEEE()
 	for _, p := range s.parts {
@@ -164,13 +170,14 @@ func (s *session) compareItems() error {
 	}
 	mine := [...]uint32{uint32(len(s.parts)), digest.Sum32()}
 	first := mine
-	if err := native.Broadcast(s.Handle, first[:], 0); err != nil || first == mine {
+	err := native.Broadcast(s.Handle, first[:], 0)
+	if err != nil || first == mine {
 		return err
 	}
 	return core.Refuse(errhandler.ErrNotSame, "the names, types, shapes or order of the items differ from the first rank's")
 }
 
-// locate finds where each part lies in its whole.
+// locate finds where this rank's part of each item lies in the whole item. It is collective.
 func (s *session) locate() error {
 	totals := make([]int64, len(s.parts))
 	for i, p := range s.parts {

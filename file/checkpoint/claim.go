@@ -81,12 +81,14 @@ func thisHolder() holder {
 	return holder{short(report.Host()), os.Getpid(), whoami.Rank(), short(os.Getenv("PMIX_NAMESPACE")), short(run.ID), run.Attempt}
 }
 
-// isKnownToBeDead matters on NFS and Lustre, whose servers keep the locks of a lost host for minutes.
+// isKnownToBeDead tells whether the holder belongs to an earlier attempt of this mpiguard run, or is a dead rank of this job.
+// Its lock may still be there, since the servers of NFS and Lustre keep those of a lost host for minutes.
 func (h holder) isKnownToBeDead() bool {
 	me := thisHolder()
 	return h.Run != "" && h.Run == me.Run && h.Attempt < me.Attempt || h.Job != "" && h.Job == me.Job && slices.Contains(event.Dead(), h.Rank)
 }
 
+// takeClaim locks the folder. It waits briefly for another holder, and replaces one that is known to be dead.
 func takeClaim(folder string) (*claim, error) {
 	c := &claim{path: filepath.Join(folder, lockName), recordPath: filepath.Join(folder, claimName)}
 	err := c.lock()

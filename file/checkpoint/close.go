@@ -54,7 +54,7 @@ func (s *Series) Close() error {
 	return raise(opSeriesClose, s.name, err)
 }
 
-// close leaves a failure that must end the job in s.failure.
+// close is the work of Close and of Finalize. It leaves a failure that must end the job in s.failure.
 func (s *Series) close(panicking bool) error {
 	s.closed = true
 	defer s.release()
@@ -98,12 +98,13 @@ func (s *Series) isInterrupted() bool {
 	return scope.Abandoned.Load() || scope.Broken.Load() || scope.Cancelled.Load()
 }
 
+// closeTogether is the collective part of close, which an interrupted series skips.
 func (s *Series) closeTogether(panicking bool) error {
 	if panicking && native.ULFM() && s.base.Scope != nil {
 		s.backgroundComm.giveUpAt = time.Now().Add(panicWait)
 	}
-	// The ranks meet on the communicator, where no other call can match this one. If it was deferred by
-	// one rank's error, the others then wait in theirs, and the proof of that lets the error out.
+	// The ranks meet on the background communicator, where no other call can match this one. If one rank's error has led
+	// to its deferred Close, the others are waiting elsewhere. The watchdog proves that, and lets this rank return its error.
 	s.base.Join()
 	err := s.backgroundComm.shareError(s.base.OrInjectedErr(nil))
 	s.backgroundComm.giveUpAt = time.Time{}
@@ -119,7 +120,8 @@ func (s *Series) closeTogether(panicking bool) error {
 	if s.hosts != nil && s.hosts.newest <= s.inFolder {
 		s.hosts.removeAll()
 		// Hosts that this job lacks may have a later one.
-		if c := s.folder.claim; c != nil && c.Begun <= s.inFolder {
+		c := s.folder.claim
+		if c != nil && c.Begun <= s.inFolder {
 			c.OnHosts = false
 		}
 	}
@@ -169,7 +171,7 @@ func (b *background) Finish() error {
 	if s.failure == nil || s.isExcused(s.failure) {
 		return nil
 	}
-	return within(fmt.Sprintf("the last Save of series %q has failed", s.name), s.failure)
+	return withSubject(fmt.Sprintf("the last Save of series %q has failed", s.name), s.failure)
 }
 
 func (b *background) ReleaseIfInterrupted() {

@@ -22,15 +22,17 @@ func elementOf(spec *item.Spec) checkpointfile.Element {
 	return checkpointfile.Element{Code: spec.Type.Code(), Bytes: int64(spec.Type.Size())}
 }
 
-var sameAs = map[reflect.Kind]reflect.Kind{reflect.Int: reflect.Int64, reflect.Uint: reflect.Uint64, reflect.Uintptr: reflect.Uint64}
+// storedKinds gives the kinds of no fixed size the kind as which they are stored.
+var storedKinds = map[reflect.Kind]reflect.Kind{reflect.Int: reflect.Int64, reflect.Uint: reflect.Uint64, reflect.Uintptr: reflect.Uint64}
 
-// appendFields covers the fields' names too: two of one type that have changed places would be misread.
+// appendFields describes each scalar within a type by its path, kind and offset. The path has the fields'
+// names, because two fields of one type that have changed places would otherwise be misread.
 func appendFields(lines []string, path string, goType reflect.Type, offset uintptr) []string {
 	for ; goType.Kind() == reflect.Array; goType = goType.Elem() {
 		path += fmt.Sprintf("[%d]", goType.Len())
 	}
 	kind := goType.Kind()
-	if same, has := sameAs[kind]; has {
+	if same, has := storedKinds[kind]; has {
 		kind = same
 	}
 	if kind != reflect.Struct {

@@ -64,7 +64,7 @@ func (f *folder) open() (state folderState, err error) {
 	return state, err
 }
 
-// digestOf is fit for a file's name, whatever the text.
+// digestOf returns a short hash of any text, which is safe to use in a file's name.
 func digestOf(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
 
 // generations lists their numbers, the newest first.
@@ -137,7 +137,8 @@ func (f *folder) prune(newest int64, keep int) {
 		switch {
 		case number > newest || !isOurs(path):
 		case keep == 0:
-			if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+			err := os.Remove(path)
+			if !errors.Is(err, os.ErrNotExist) {
 				failure = cmp.Or(failure, err)
 			}
 		case !f.damaged[number]:
@@ -149,7 +150,7 @@ func (f *folder) prune(newest int64, keep int) {
 	}
 }
 
-// isOurs is false of a link, and of another kind of file that has a generation's name.
+// isOurs tells whether a file starts as a checkpoint does. A link or another kind of file with a generation's name must not be removed.
 func isOurs(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && startsWith(path, []byte(checkpointfile.Magic[:min(info.Size(), int64(len(checkpointfile.Magic)))]))

@@ -31,10 +31,11 @@ type foundPart struct {
 func (h *hosts) mapParts(s *session, number int64) (found []*foundPart) {
 	files := slices.DeleteFunc(h.files(), func(f hostFile) bool { return f.number != number })
 	for i, f := range files {
-		if i%h.sharers != h.seat && f.part != s.Rank {
+		if i%h.sharers != h.indexInFolder && f.part != s.Rank {
 			continue
 		}
-		if part := h.mapPart(f); part != nil {
+		part := h.mapPart(f)
+		if part != nil {
 			found = append(found, part)
 		}
 	}
@@ -74,7 +75,8 @@ func readsWell(check func() bool) (well bool) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		value := recover()
-		if _, isFault := value.(interface{ Addr() uintptr }); value != nil && !isFault {
+		_, isFault := value.(interface{ Addr() uintptr })
+		if value != nil && !isFault {
 			panic(value)
 		}
 	}()
@@ -114,10 +116,12 @@ func (s *session) chooseParts(found []*foundPart) ([]*foundPart, generationHeade
 	return found, header, err
 }
 
-// chooseAmongOffers marks the chosen parts. Only its arbiter knows that a part is missing.
+// chooseAmongOffers offers each found part to its arbiter, which chooses the cheapest offer, and marks those that this rank is to serve.
+// Only a part's arbiter learns that it is missing.
 func (s *session) chooseAmongOffers(found []*foundPart) error {
+	// An offer is the arbiter, the part, the cost, the offering rank and the index in its list. A choice is the last two.
 	const offerLength, choiceLength = 5, 2
-	var letters []int
+	var packets []int
 	parts := []int{1}
 	for i, p := range found {
 		cost := 1
@@ -128,16 +132,16 @@ func (s *session) chooseAmongOffers(found []*foundPart) error {
 			cost = 2
 		}
 		p.chosen, parts[0] = false, max(parts[0], p.Generation.Ranks)
-		letters = append(letters, p.Rank%s.Size, p.Rank, cost, s.Rank, i)
+		packets = append(packets, p.Rank%s.Size, p.Rank, cost, s.Rank, i)
 	}
 	if err := native.Combine(s.InternalComm(), parts, native.Max); err != nil {
 		return err
 	}
-	letters, err := s.team().Deliver(letters, offerLength)
+	packets, err := s.team().Deliver(packets, offerLength)
 	if err != nil {
 		return err
 	}
-	offers := slices.SortedFunc(slices.Chunk(letters, offerLength), slices.Compare)
+	offers := slices.SortedFunc(slices.Chunk(packets, offerLength), slices.Compare)
 	var choices []int
 	next := s.Rank
 	for _, offer := range offers {
@@ -157,7 +161,7 @@ func (s *session) chooseAmongOffers(found []*foundPart) error {
 	return nil
 }
 
-// commonHeader gives all ranks that of part 0, and compares the other parts' with it.
+// commonHeader gives all ranks the generation's header as part 0 has it, and checks that the other parts come from the same job.
 func (s *session) commonHeader(chosen []*foundPart) (header generationHeader, err error) {
 	var data []byte
 	root := []int{0}

@@ -11,8 +11,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/storage/item"
 )
 
-// scattered is a generation whose parts the ranks have found on their hosts, and have verified.
-type scattered struct {
+// verifiedParts is a generation whose parts the ranks have found on their hosts, and have verified.
+type verifiedParts struct {
 	*session
 	layout []checkpointfile.Item
 	// has lists, for each item, what this rank serves of it.
@@ -28,7 +28,7 @@ type region struct {
 }
 
 // withGeneration runs work if the hosts have all of the generation, and is otherwise ErrDamaged.
-func (h *hosts) withGeneration(s *session, number int64, work func(*scattered) error) (err error) {
+func (h *hosts) withGeneration(s *session, number int64, work func(*verifiedParts) error) (err error) {
 	found := h.mapParts(s, number)
 	defer func() {
 		for _, p := range found {
@@ -41,7 +41,7 @@ func (h *hosts) withGeneration(s *session, number int64, work func(*scattered) e
 	if err != nil {
 		return err
 	}
-	g := &scattered{session: s}
+	g := &verifiedParts{session: s}
 	g.layout, err = checkpointfile.ParseHeader(header.Header, header.FileBytes)
 	if err := s.shareError(err); err != nil {
 		return err
@@ -53,7 +53,7 @@ func (h *hosts) withGeneration(s *session, number int64, work func(*scattered) e
 	return work(g)
 }
 
-func (g *scattered) add(p *foundPart) {
+func (g *verifiedParts) add(p *foundPart) {
 	rest := p.data
 	for i, own := range p.Pieces {
 		element := g.layout[i].Element
@@ -68,13 +68,13 @@ func (g *scattered) add(p *foundPart) {
 	}
 }
 
-// sides is regions as package boxes takes them.
-type sides struct {
+// boxList is a list of regions in the form that package boxes takes.
+type boxList struct {
 	cells, holds []boxes.Box
 	memory       [][]byte
 }
 
-func sidesOf(shape []int, element int, regions ...region) (s sides) {
+func boxListOf(shape []int, element int, regions ...region) (s boxList) {
 	add := func(cells, holds boxes.Box, memory []byte) {
 		if cells.Cells() > 0 {
 			s.cells, s.holds, s.memory = append(s.cells, cells), append(s.holds, holds), append(s.memory, memory)
@@ -95,7 +95,7 @@ func sidesOf(shape []int, element int, regions ...region) (s sides) {
 }
 
 // fetch fills a region of an item, which has the shape if that is not nil. It is collective.
-func (g *scattered) fetch(i int, shape []int, want region) error {
+func (g *verifiedParts) fetch(i int, shape []int, want region) error {
 	entry := g.layout[i]
 	switch {
 	case entry.Length == 0:
@@ -106,9 +106,10 @@ func (g *scattered) fetch(i int, shape []int, want region) error {
 		shape = []int{int(entry.Length)}
 	}
 	element := int(entry.Element.Bytes)
-	from, to := sidesOf(shape, element, g.has[i]...), sidesOf(shape, element, want)
-	overlaps, flaw, err := boxes.Match(g.team(), shape, from.cells, to.cells)
-	if err = g.RevokeInternalCommAfter(err); err == nil && flaw != nil {
+	from, to := boxListOf(shape, element, g.has[i]...), boxListOf(shape, element, want)
+	overlaps, badCell, err := boxes.Match(g.team(), shape, from.cells, to.cells)
+	err = g.RevokeInternalCommAfter(err)
+	if err == nil && badCell != nil {
 		err = checkpointfile.Damaged("the parts of %q do not fit together", entry.Name)
 	}
 	if err := g.shareError(err); err != nil {
@@ -119,9 +120,9 @@ func (g *scattered) fetch(i int, shape []int, want region) error {
 	return g.RevokeInternalCommAfter(boxes.NewTransfer(g.team(), moves, element, boxes.Options{Direct: true}).Run(from.memory, to.memory))
 }
 
-// load is the session's load for a generation on the hosts.
+// load does for a generation on the hosts what session.load does for a file.
 func (h *hosts) load(s *session, number int64) (layout []checkpointfile.Item, err error) {
-	err = h.withGeneration(s, number, func(g *scattered) error {
+	err = h.withGeneration(s, number, func(g *verifiedParts) error {
 		layout = g.layout
 		extents, err := s.planLoad(layout)
 		if err != nil {
@@ -143,8 +144,8 @@ func (h *hosts) load(s *session, number int64) (layout []checkpointfile.Item, er
 	return layout, err
 }
 
-// fillAll fills the parts that are encoded, or else the others.
-func (g *scattered) fillAll(extents []extent, encoded bool) error {
+// fillAll fills either the encoded parts or the others. The encoded ones go first, since they must decode before any item is touched.
+func (g *verifiedParts) fillAll(extents []extent, encoded bool) error {
 	for i, e := range extents {
 		if e.part == nil || (e.Encoding != nil) != encoded {
 			continue
@@ -156,7 +157,7 @@ func (g *scattered) fillAll(extents []extent, encoded bool) error {
 	return nil
 }
 
-func (g *scattered) fill(i int, p *part) error {
+func (g *verifiedParts) fill(i int, p *part) error {
 	switch p.Form {
 	case item.Block:
 		return g.fetch(i, p.Block.Shape, region{memory: p.memory, box: p.box(), ghosts: p.Ghosts})
@@ -178,7 +179,7 @@ func (g *scattered) fill(i int, p *part) error {
 	return native.Broadcast(g.Handle, p.memory, 0)
 }
 
-func (g *scattered) fillOwnValue(i int, p *part) error {
+func (g *verifiedParts) fillOwnValue(i int, p *part) error {
 	word := make([]byte, lengthBytes)
 	if err := g.fetch(i, nil, region{memory: word, first: int64(g.Rank) * lengthBytes}); err != nil {
 		return err
@@ -188,7 +189,7 @@ func (g *scattered) fillOwnValue(i int, p *part) error {
 	if err := g.sumSoFar(end); err != nil {
 		return err
 	}
-	if err := g.shareError(about(p.Name, core.CheckValueLimit(int(length)))); err != nil {
+	if err := g.shareError(aboutItem(p.Name, core.CheckValueLimit(int(length)))); err != nil {
 		return err
 	}
 	p.memory = make([]byte, length)
@@ -197,7 +198,7 @@ func (g *scattered) fillOwnValue(i int, p *part) error {
 
 // snapshotOf gives each rank an even share of every item of a generation, as if it were an array that is being saved.
 func (h *hosts) snapshotOf(s *session, number int64, room *arena) (taken *snapshot, err error) {
-	err = h.withGeneration(s, number, func(g *scattered) error {
+	err = h.withGeneration(s, number, func(g *verifiedParts) error {
 		total := 0
 		for _, entry := range g.layout {
 			start, end := s.evenShare(entry.Length, s.Rank)

@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -48,12 +46,12 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	all := [...]int64{highestHost: int64(mine.Host), lowestHost: ^int64(mine.Host), anyFolder: int64(min(mine.Folder, 1))}
 	err := native.Combine(s.Handle, all[:], native.Max)
 	if err == nil {
-		h.pairing, err = pairUp(lineTeam{s.team(), s}, mine, all[highestHost] == ^all[lowestHost])
+		h.pairing, err = pairUp(sessionTeam{s.team(), s}, mine, all[highestHost] == ^all[lowestHost])
 	}
 	if err != nil {
 		return s.RevokeInternalCommAfter(err)
 	}
-	h.isFirst = h.seat == 0
+	h.isFirst = h.indexInFolder == 0
 	var disowned, ahead int64
 	if h.isFirst && h.dir != nil {
 		disowned = removeEarlierSeries(local, prefix, state.ID)
@@ -80,7 +78,8 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	return nil
 }
 
-// warnOfDiscarded takes the newest generations that Open has removed from any host, or zero: of another ID, and of this one.
+// warnOfDiscarded says that Open has removed copies from the hosts, and why. Disowned is the newest such
+// generation of an earlier series at this path, and ahead the newest of this series. Either may be zero.
 func warnOfDiscarded(name string, state folderState, disowned, ahead int64) {
 	var reason string
 	switch {
@@ -102,7 +101,8 @@ func (h *hosts) openDir(path string) (mine place, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return mine, fmt.Errorf("Local: %w", err) //nolint:staticcheck // It is the field's name.
 	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	err = os.Mkdir(path, 0o700)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return mine, err
 	}
 	folder, stat, err := openPrivate(path)
@@ -111,7 +111,8 @@ func (h *hosts) openDir(path string) (mine place, err error) {
 	}
 	h.inUse = folder
 	_ = unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) // Without locks, no job can remove it either.
-	if h.dir, err = os.OpenRoot(path); err == nil {
+	h.dir, err = os.OpenRoot(path)
+	if err == nil {
 		mine.Folder = hashOf(fmt.Sprint(mine.Host, stat.Dev, stat.Ino)) | 1
 	}
 	return mine, err
@@ -162,86 +163,12 @@ func removeEarlierSeries(local, prefix, id string) (newest int64) {
 	return newest
 }
 
-// giveUp takes a failure that all ranks share.
+// giveUp sends all further generations to the shared folder alone. All ranks must have the same failure.
 func (h *hosts) giveUp(s *session, failure error) {
 	h.givenUp = true
 	if s.Rank == 0 {
 		report.Warn(fmt.Sprintf("series %q cannot use the hosts' own folders, so every generation goes to the shared one: %v", s.path, failure))
 	}
-}
-
-// hostFile is one rank's part of one generation.
-type hostFile struct {
-	number int64
-	part   int
-	// isCopy says that it has come from another host, and isPartial that this host has not committed it.
-	isCopy, isPartial bool
-}
-
-var hostFileName = regexp.MustCompile(`^(\d{12})-(\d{1,9})\.(part|copy)(\.partial)?$`)
-
-func (f hostFile) name() string {
-	name := fmt.Sprintf("%012d-%d.part", f.number, f.part)
-	if f.isCopy {
-		name = strings.TrimSuffix(name, "part") + "copy"
-	}
-	if f.isPartial {
-		name += partialSuffix
-	}
-	return name
-}
-
-// files lists ours. What cannot be listed counts as lost.
-func (h *hosts) files() (files []hostFile) {
-	if h.dir == nil {
-		return nil
-	}
-	entries, _ := fs.ReadDir(h.dir.FS(), ".")
-	for _, entry := range entries {
-		match := hostFileName.FindStringSubmatch(entry.Name())
-		if match == nil || !entry.Type().IsRegular() {
-			continue
-		}
-		number, _ := strconv.ParseInt(match[1], 10, 64)
-		part, _ := strconv.Atoi(match[2])
-		files = append(files, hostFile{number, part, match[3] == "copy", match[4] != ""})
-	}
-	return files
-}
-
-// newestBelow returns a generation that this host has committed, or zero. No host commits before all have
-// written, so one committed file shows that the generation was complete, and that the others' partial ones are whole.
-func (h *hosts) newestBelow(limit int64) (newest int64) {
-	for _, f := range h.files() {
-		if !f.isPartial && f.number < limit {
-			newest = max(newest, f.number)
-		}
-	}
-	return newest
-}
-
-// remove does nothing but on the folder's first rank. A file that stays is tried again at the next Save.
-// It returns the newest generation that it has removed a file of, or zero.
-func (h *hosts) remove(isOld func(hostFile) bool) (newest int64) {
-	if !h.isFirst {
-		return 0
-	}
-	for _, f := range h.files() {
-		if isOld(f) {
-			_ = h.dir.Remove(f.name())
-			newest = max(newest, f.number)
-		}
-	}
-	return newest
-}
-
-// removeAll leaves the folder if it holds files that are not ours.
-func (h *hosts) removeAll() (newest int64) {
-	newest = h.remove(func(hostFile) bool { return true })
-	if h.isFirst && h.dir != nil {
-		_ = unix.Rmdir(h.dir.Name())
-	}
-	return newest
 }
 
 func (h *hosts) close(stillInUse bool) {

@@ -51,7 +51,7 @@ func (g *hostGeneration) write(s *session, layout []checkpointfile.Item) error {
 	return s.shareError(cmp.Or(failure, copyFailure))
 }
 
-// sumInPieces lets Go give the processor to the solver in between.
+// sumInPieces returns the checksum of the data. It works in pieces, so that Go can give the processor to the solver in between.
 func sumInPieces(data []byte) (checksum uint32) {
 	for piece := range slices.Chunk(data, writePiece) {
 		checksum = sumOfPart(checksum, piece)
@@ -74,7 +74,8 @@ func (g *hostGeneration) create(s *session, f hostFile) *writer {
 
 func finishPart(w *writer) error { return cmp.Or(w.sync(), w.file.Close()) }
 
-// tradeCopies returns a failure of the disk, and one of the exchange. After the former it still takes all that it is sent.
+// tradeCopies sends this rank's part to its copy holder, and stores the copies that it is sent. It returns a failure
+// of the disk, and one of the exchange. After the former it still receives everything, so that no sender is left waiting.
 func (g *hostGeneration) tradeCopies(s *session, head []byte) (failure, err error) {
 	if g.copyHolder == noCopyHolder {
 		return nil, nil
@@ -117,18 +118,19 @@ func (g *hostGeneration) tradeCopies(s *session, head []byte) (failure, err erro
 	return failure, nil
 }
 
-func receiveCopy(l *backgroundComm, sender int, inbox []byte, w *writer) error {
+func receiveCopy(c *backgroundComm, sender int, inbox []byte, w *writer) error {
 	for {
 		var r native.Request
-		_ = r.Post(l.Handle, native.Receiving, native.ScalarsOf(inbox), sender, tagCopy) // A failure comes from the wait.
-		if err := l.await(&r, len(inbox)); err != nil || r.Status().Bytes == 0 {
+		_ = r.Post(c.Handle, native.Receiving, native.ScalarsOf(inbox), sender, tagCopy) // A failure comes from the wait.
+		err := c.await(&r, len(inbox))
+		if err != nil || r.Status().Bytes == 0 {
 			return err
 		}
 		w.write(inbox[:r.Status().Bytes])
 	}
 }
 
-// commit removes the older generations too, since every part of this one is durable on two hosts.
+// commit gives this rank's files their final names. It removes the older generations too, since every part of this one is durable on two hosts.
 func (g *hostGeneration) commit(*session, []checkpointfile.Item) error {
 	g.committing, g.newest = true, g.number
 	for _, partial := range g.written {
@@ -145,7 +147,7 @@ func (g *hostGeneration) commit(*session, []checkpointfile.Item) error {
 	return nil
 }
 
-// close keeps the files after a death, since another host may have committed the generation.
+// close removes the files of a failed write. After a death it keeps them, since another host may have committed the generation.
 func (g *hostGeneration) close(s *session, failure error) {
 	if failure == nil || g.committing || core.IsLoss(failure) || core.Aborting() {
 		return

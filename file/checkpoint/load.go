@@ -117,7 +117,7 @@ func (s *session) finishLoading(commits []func()) {
 	}
 }
 
-// verifyPadding deals the items out to the ranks.
+// verifyPadding checks the unused bytes after each item. The ranks take the items in turn.
 func (s *session) verifyPadding(file *os.File, layout []checkpointfile.Item) error {
 	for i := s.Rank; i < len(layout); i += s.Size {
 		if err := layout[i].VerifyPadding(file); err != nil {
@@ -136,6 +136,7 @@ func (s *session) planLoad(layout []checkpointfile.Item) ([]extent, error) {
 	return extents, s.shareError(err)
 }
 
+// divide returns what this rank reads of each stored item. The ranks verify even shares of one that the program has not asked for.
 func (s *session) divide(layout []checkpointfile.Item) ([]extent, error) {
 	extents, places := make([]extent, len(layout)), map[string]int{}
 	for i, entry := range layout {
@@ -170,7 +171,7 @@ func (s *session) match(p *part, entry checkpointfile.Item) error {
 	switch {
 	case p.Form == item.Encoded:
 		p.length = entry.Length
-		return about(p.Name, core.CheckValueLimit(int(p.length)))
+		return aboutItem(p.Name, core.CheckValueLimit(int(p.length)))
 	case p.Form == item.PerRank && entry.Shape[0] != s.Size:
 		return core.Refuse(errhandler.ErrCount, "%q holds a value for each of %d ranks, and cannot be loaded on %d", p.Name, entry.Shape[0], s.Size)
 	case p.Form == item.PerRank:
@@ -188,14 +189,15 @@ func (s *session) match(p *part, entry checkpointfile.Item) error {
 // makeRoom prepares the items that Load replaces, and returns the functions that put them in place.
 func (s *session) makeRoom() (commits []func(), err error) {
 	for i := range s.parts {
-		switch p := &s.parts[i]; p.Form {
+		p := &s.parts[i]
+		switch p.Form {
 		case item.Share:
 			room, keep := p.Resize(int(p.length))
 			p.memory, commits = room.Bytes(), append(commits, keep)
 		case item.Encoded, item.PerRank:
 			keep, err := p.Encoding.Decode(p.memory)
 			if err != nil {
-				return nil, about(p.Name, err)
+				return nil, aboutItem(p.Name, err)
 			}
 			commits = append(commits, keep)
 		default:
@@ -261,7 +263,7 @@ func (s *session) readAll(file *os.File, layout []checkpointfile.Item, extents [
 	return s.compareChecksums(layout, checksums, r.err)
 }
 
-// compareChecksums takes this rank's contributions, and its failure to read.
+// compareChecksums combines the ranks' contributions to each item's checksum, and compares the result with the stored one. Failure is this rank's failure to read.
 func (s *session) compareChecksums(layout []checkpointfile.Item, checksums []uint32, failure error) error {
 	if errors.Is(failure, io.EOF) {
 		failure = core.Refuse(ErrDamaged, "it was cut short while it was being read")

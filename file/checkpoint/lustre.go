@@ -42,7 +42,7 @@ func encodeLustreLayout(stripes int) []byte {
 	return data
 }
 
-// stripesFor returns zero for a file that is too small to gain from several.
+// stripesFor returns the stripes that were asked for, or else as many as suit the file. That is zero if it is too small to gain from several.
 func stripesFor(wanted int, fileBytes int64, ranks int) int {
 	suited := int(min(fileBytes/bytesPerStripe, int64(ranks), maxStripes))
 	if suited < 2 {

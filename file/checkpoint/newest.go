@@ -26,11 +26,11 @@ var (
 // and names any that it has passed over or cannot find. Without a generation it is fs.ErrNotExist, and without a whole one ErrDamaged.
 // Items that do not fit are an error, and no reason to go further back. It first waits for the last Save. Collective; MPI has no such call.
 func (s *Series) Load(items ...Item) error {
-	return s.call(opSeriesLoad, func(now *session) error {
-		if err := now.begin(items, false); err != nil {
+	return s.call(opSeriesLoad, func(current *session) error {
+		if err := current.begin(items, false); err != nil {
 			return err
 		}
-		found, err := s.loadNewest(now)
+		found, err := s.loadNewest(current)
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (s *Series) Load(items ...Item) error {
 		case found.number > s.inFolder && found.number != s.onHostsOnly:
 			s.onHostsOnly, s.last = found.number, nil
 		}
-		if now.Rank == 0 {
+		if current.Rank == 0 {
 			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s%s", s.name, found.candidate, passedOver(found.damage), found.missing), nil))
 		}
 		return nil
@@ -50,8 +50,8 @@ func (s *Series) Load(items ...Item) error {
 // List returns the items of the generation that [Series.Load] would take. To know
 // which that is, it verifies all of it. Collective; MPI has no such call.
 func (s *Series) List() (entries []Entry, err error) {
-	err = s.call(opSeriesList, func(now *session) error {
-		found, err := s.loadNewest(now)
+	err = s.call(opSeriesList, func(current *session) error {
+		found, err := s.loadNewest(current)
 		entries = entriesOf(found.layout)
 		return err
 	})
@@ -72,13 +72,13 @@ func (c candidate) String() string {
 	return name
 }
 
-// finding is the generation that was loaded.
-type finding struct {
+// loadedGeneration is the generation that was loaded.
+type loadedGeneration struct {
 	candidate
 	layout []checkpointfile.Item
-	// damage words each newer one.
+	// damage describes each newer generation that was passed over.
 	damage []string
-	// missing words a newer one of which nothing was found. Only the first rank knows of it.
+	// missing describes a newer one of which nothing was found. Only the first rank knows of it.
 	missing string
 }
 
@@ -91,7 +91,7 @@ func passedOver(damage []string) string {
 
 const findsNothing = "this job finds nothing of it; that takes those hosts, the same Local, and the folder at the path that it had then"
 
-// notFound words a generation that was complete on the hosts, if it is newer than the one that was loaded.
+// notFound describes a generation that was complete on the hosts, if it is newer than the one that was loaded.
 func notFound(missing, loaded int64) string {
 	if missing <= loaded {
 		return ""
@@ -99,34 +99,34 @@ func notFound(missing, loaded int64) string {
 	return fmt.Sprintf("; the newer %s was on the hosts alone, and %s", checkpointfile.GenerationName(missing), findsNothing)
 }
 
-func (s *Series) loadNewest(now *session) (finding, error) {
+func (s *Series) loadNewest(current *session) (loadedGeneration, error) {
 	var damage []string
 	missing := int64(0)
-	if now.Rank == 0 {
+	if current.Rank == 0 {
 		missing = s.folder.claim.OnHostsAlone
 	}
 	for tried := (candidate{number: math.MaxInt64}); ; {
-		next, err := s.candidateAfter(now, tried)
+		next, err := s.candidateAfter(current, tried)
 		switch {
 		case err != nil:
-			return finding{}, err
+			return loadedGeneration{}, err
 		case next.number == 0 && damage == nil:
-			return finding{}, s.errNoGeneration(now)
+			return loadedGeneration{}, s.errNoGeneration(current)
 		case next.number == 0:
-			return finding{}, s.onFirstRank(now, func() error {
+			return loadedGeneration{}, s.onFirstRank(current, func() error {
 				return checkpointfile.Damaged("no generation is whole: %s%s", strings.Join(damage, ", "), notFound(missing, 0))
 			})
 		case next.number == missing:
 			missing = 0
 		}
-		trial := &session{Base: now.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(now.parts)}
+		trial := &session{Base: current.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(current.parts)}
 		layout, err := s.loadCandidate(trial, next)
 		switch {
 		case err == nil:
 			trial.noteBytes(opSeriesLoad)
-			return finding{next, layout, damage, notFound(missing, next.number)}, nil
+			return loadedGeneration{next, layout, damage, notFound(missing, next.number)}, nil
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
-			return finding{}, within(next.String(), err)
+			return loadedGeneration{}, withSubject(next.String(), err)
 		case !next.onHosts:
 			s.folder.damaged[next.number] = true
 		}
@@ -134,27 +134,28 @@ func (s *Series) loadNewest(now *session) (finding, error) {
 	}
 }
 
-func (s *Series) errNoGeneration(now *session) error {
-	return s.onFirstRank(now, func() error {
-		if missing := s.folder.claim.OnHostsAlone; missing != 0 {
+func (s *Series) errNoGeneration(current *session) error {
+	return s.onFirstRank(current, func() error {
+		missing := s.folder.claim.OnHostsAlone
+		if missing != 0 {
 			report.Warn(fmt.Sprintf("series %q had %s on the hosts alone, and %s", s.name, checkpointfile.GenerationName(missing), findsNothing))
 		}
 		return core.Refuse(errhandler.ErrNoSuchFile, "it has no generation")
 	})
 }
 
-// within puts a subject in front of an error, which stays one that all ranks share.
-func within(subject string, err error) error {
+// withSubject puts a subject in front of an error, which stays one that all ranks share.
+func withSubject(subject string, err error) error {
 	failure := core.CallError("", "", err)
 	failure.Err = fmt.Errorf("%s: %w", subject, failure.Err)
 	return failure
 }
 
 // candidateAfter returns the next older one, whose number is zero if there is none. The hosts' copy comes before the folder's.
-func (s *Series) candidateAfter(now *session, tried candidate) (candidate, error) {
+func (s *Series) candidateAfter(current *session, tried candidate) (candidate, error) {
 	var inFolder, onHosts int64
 	var err error
-	if now.Rank == 0 {
+	if current.Rank == 0 {
 		var numbers []int64
 		numbers, err = s.folder.generations()
 		i := slices.IndexFunc(numbers, func(number int64) bool { return number < tried.number || number == tried.number && tried.onHosts })
@@ -165,24 +166,24 @@ func (s *Series) candidateAfter(now *session, tried candidate) (candidate, error
 	if errors.Is(err, fs.ErrNotExist) {
 		err = core.Refuse(errhandler.ErrIO, "the folder has been removed since Open")
 	}
-	if err := now.shareError(err); err != nil {
+	if err := current.shareError(err); err != nil {
 		return candidate{}, err
 	}
 	if s.hosts != nil {
 		onHosts = s.hosts.newestBelow(tried.number)
 	}
 	newest := []int64{inFolder, onHosts}
-	err = native.Combine(now.Handle, newest, native.Max)
+	err = native.Combine(current.Handle, newest, native.Max)
 	return candidate{slices.Max(newest), newest[1] >= newest[0]}, err
 }
 
-func (s *Series) loadCandidate(now *session, c candidate) (layout []checkpointfile.Item, err error) {
+func (s *Series) loadCandidate(current *session, c candidate) (layout []checkpointfile.Item, err error) {
 	if c.onHosts {
-		return s.hosts.load(now, c.number)
+		return s.hosts.load(current, c.number)
 	}
-	err = now.withFile(func(file *os.File, items []checkpointfile.Item) error {
+	err = current.withFile(func(file *os.File, items []checkpointfile.Item) error {
 		layout = items
-		return now.load(file, items)
+		return current.load(file, items)
 	})
 	return layout, err
 }

@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -23,8 +21,9 @@ type opened struct {
 	err    error
 }
 
-func open(path string) (o opened) {
-	if o.file, o.size, o.err = openRegular(path); o.err == nil {
+func openCheckpoint(path string) (o opened) {
+	o.file, o.size, o.err = openRegular(path)
+	if o.err == nil {
 		o.header, o.err = checkpointfile.ReadHeader(o.file, o.size)
 	}
 	return o
@@ -40,7 +39,7 @@ func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) err
 	for tries, same := 1, false; !same; tries++ {
 		earlier := mine
 		_ = earlier.file.Close()
-		mine = open(s.path)
+		mine = openCheckpoint(s.path)
 		// Only if rank 0 misses the file may the caller take it for missing.
 		var fault error
 		if s.Rank == 0 || mine.file == nil && !errors.Is(mine.err, fs.ErrNotExist) {
@@ -58,7 +57,8 @@ func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) err
 		if err := native.Combine(s.Handle, anyRank, native.LogicalOr); err != nil {
 			return err
 		}
-		if same = !anyRank[0]; !same && (!anyRank[1] || tries == maxOpenings) {
+		same = !anyRank[0]
+		if !same && (!anyRank[1] || tries == maxOpenings) {
 			if differs {
 				fault = core.Refuse(errhandler.ErrNotSame, "this rank does not see the file that the first rank sees; all ranks need one path on a shared file system")
 			}
@@ -70,19 +70,4 @@ func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) err
 		return err
 	}
 	return work(mine.file, layout)
-}
-
-func openRegular(path string) (*os.File, int64, error) {
-	file, err := openAnew(path, os.O_RDONLY|unix.O_NONBLOCK)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return file, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return file, 0, core.Refuse(errhandler.ErrBadFile, "it is not a regular file")
-	}
-	return file, info.Size(), nil
 }

@@ -11,8 +11,8 @@ type place struct{ Host, Folder uint64 }
 
 // pairing is whom a rank shares its local folder with, and trades copies with.
 type pairing struct {
-	// This rank has the seat, from 0, among the sharers of its folder.
-	seat, sharers int
+	// So many sharers use this rank's folder, and it is number indexInFolder among them, from 0 on.
+	indexInFolder, sharers int
 	// copyHolder gets the copy of this rank's part, unless it is noCopyHolder, and this rank gets those of the senders.
 	copyHolder int
 	senders    []int
@@ -27,13 +27,13 @@ type team interface {
 	SumSoFar(numbers []int64) error
 }
 
-// A letter of pairUp has a receiver, a subject and two numbers.
-const letterLength = 4
+// A packet of pairUp has a receiver, a subject and two numbers.
+const packetLength = 4
 
 // These are the subjects of the last round.
 const (
-	isSeat = iota
-	isKeeper
+	isIndex = iota
+	isCopyHolder
 	isSender
 )
 
@@ -48,11 +48,11 @@ func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
 	if oneHost {
 		key = mine.Folder
 	}
-	letters, err := t.Deliver([]int{int(key % uint64(size)), int(key), rank, int(mine.Folder)}, letterLength)
+	packets, err := t.Deliver([]int{int(key % uint64(size)), int(key), rank, int(mine.Folder)}, packetLength)
 	if err != nil {
 		return p, err
 	}
-	members := bySubject(letters)
+	members := bySubject(packets)
 	upTo, total := []int64{int64(len(members))}, []int{len(members)}
 	if err := t.SumSoFar(upTo); err != nil {
 		return p, err
@@ -62,23 +62,23 @@ func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
 	}
 	var answers []int
 	if total[0] > 1 {
-		if letters, err = t.Deliver(listsOf(members, int(upTo[0])-len(members), total[0]), letterLength); err != nil {
+		if packets, err = t.Deliver(listsOf(members, int(upTo[0])-len(members), total[0]), packetLength); err != nil {
 			return p, err
 		}
-		answers = pairsOf(bySubject(letters))
+		answers = pairsOf(bySubject(packets))
 	}
-	if letters, err = t.Deliver(append(answers, seatsOf(members)...), letterLength); err != nil {
+	if packets, err = t.Deliver(append(answers, indicesOf(members)...), packetLength); err != nil {
 		return p, err
 	}
 	p.copyHolder = noCopyHolder
-	for letter := range slices.Chunk(letters, letterLength) {
-		switch letter[1] {
-		case isSeat:
-			p.seat, p.sharers = letter[2], letter[3]
-		case isKeeper:
-			p.copyHolder = letter[2]
+	for packet := range slices.Chunk(packets, packetLength) {
+		switch packet[1] {
+		case isIndex:
+			p.indexInFolder, p.sharers = packet[2], packet[3]
+		case isCopyHolder:
+			p.copyHolder = packet[2]
 		case isSender:
-			p.senders = append(p.senders, letter[2])
+			p.senders = append(p.senders, packet[2])
 		}
 	}
 	slices.Sort(p.senders)
@@ -89,51 +89,52 @@ func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
 type member struct{ rank, folder int }
 
 // bySubject returns a list for each subject. The lists are in the order of their subjects, and each in that of the ranks.
-func bySubject(letters []int) (lists [][]member) {
-	sorted := slices.SortedFunc(slices.Chunk(letters, letterLength), slices.Compare)
-	for i, letter := range sorted {
-		if i == 0 || letter[1] != sorted[i-1][1] {
+func bySubject(packets []int) (lists [][]member) {
+	sorted := slices.SortedFunc(slices.Chunk(packets, packetLength), slices.Compare)
+	for i, packet := range sorted {
+		if i == 0 || packet[1] != sorted[i-1][1] {
 			lists = append(lists, nil)
 		}
 		last := len(lists) - 1
-		lists[last] = append(lists[last], member{letter[2], letter[3]})
+		lists[last] = append(lists[last], member{packet[2], packet[3]})
 	}
 	return lists
 }
 
 // listsOf addresses the ranks of hosts, which have the numbers from first on in a ring of so many, to those that pair them.
-func listsOf(hosts [][]member, first, ring int) (letters []int) {
+func listsOf(hosts [][]member, first, ring int) (packets []int) {
 	const sends, keeps = 0, 1
 	for i, members := range hosts {
 		for _, m := range members {
-			letters = append(letters, first+i, sends, m.rank, 0, (first+i+ring-1)%ring, keeps, m.rank, 0)
+			packets = append(packets, first+i, sends, m.rank, 0, (first+i+ring-1)%ring, keeps, m.rank, 0)
 		}
 	}
-	return letters
+	return packets
 }
 
-// pairsOf takes the ranks that send and those that keep, or nothing.
-func pairsOf(lists [][]member) (letters []int) {
+// pairsOf gives each rank of the first list a copy holder from the second, and tells both. A rank that has no lists sends nothing.
+func pairsOf(lists [][]member) (packets []int) {
 	if lists == nil {
 		return nil
 	}
 	for i, sender := range lists[0] {
-		keeper := lists[1][i%len(lists[1])]
-		letters = append(letters, sender.rank, isKeeper, keeper.rank, 0, keeper.rank, isSender, sender.rank, 0)
+		copyHolder := lists[1][i%len(lists[1])]
+		packets = append(packets, sender.rank, isCopyHolder, copyHolder.rank, 0, copyHolder.rank, isSender, sender.rank, 0)
 	}
-	return letters
+	return packets
 }
 
-func seatsOf(hosts [][]member) (letters []int) {
+// indicesOf tells each rank how many ranks share its folder, and its index among them.
+func indicesOf(hosts [][]member) (packets []int) {
 	for _, members := range hosts {
-		sharers, seated := map[int]int{}, map[int]int{}
+		sharers, counted := map[int]int{}, map[int]int{}
 		for _, m := range members {
 			sharers[m.folder]++
 		}
 		for _, m := range members {
-			letters = append(letters, m.rank, isSeat, seated[m.folder], sharers[m.folder])
-			seated[m.folder]++
+			packets = append(packets, m.rank, isIndex, counted[m.folder], sharers[m.folder])
+			counted[m.folder]++
 		}
 	}
-	return letters
+	return packets
 }

@@ -41,12 +41,12 @@ func (r *simulatedRank) call(asked []int, answer func([][]int) [][]int) ([]int, 
 	return got, nil
 }
 
-func (r *simulatedRank) Deliver(letters []int, length int) ([]int, error) {
-	return r.call(letters, func(asked [][]int) [][]int {
+func (r *simulatedRank) Deliver(packets []int, length int) ([]int, error) {
+	return r.call(packets, func(asked [][]int) [][]int {
 		got := make([][]int, len(asked))
-		for _, letters := range slices.Backward(asked) {
-			for letter := range slices.Chunk(letters, length) {
-				got[letter[0]] = append(got[letter[0]], letter...)
+		for _, packets := range slices.Backward(asked) {
+			for packet := range slices.Chunk(packets, length) {
+				got[packet[0]] = append(got[packet[0]], packet...)
 			}
 		}
 		return got
@@ -107,7 +107,7 @@ func TestEveryPartHasACopyOnAnotherHost(t *testing.T) {
 		for rank, p := range all {
 			at := places[rank]
 			require.Len(t, sharers[at], p.sharers)
-			require.Equal(t, rank, sharers[at][p.seat])
+			require.Equal(t, rank, sharers[at][p.indexInFolder])
 			for _, sender := range p.senders {
 				require.Equal(t, rank, all[sender].copyHolder)
 			}
@@ -132,7 +132,7 @@ func TestEachOfManyRanksKeepsOneCopy(t *testing.T) {
 	all, most := pairAll(places)
 	assert.False(t, slices.ContainsFunc(all, func(p pairing) bool { return len(p.senders) != 1 || p.sharers != onHost }))
 	t.Logf("a rank gives or gets at most %d integers at once", most)
-	assert.LessOrEqual(t, most, 8*onHost*letterLength)
+	assert.LessOrEqual(t, most, 8*onHost*packetLength)
 }
 
 func TestSumByDoubling(t *testing.T) {

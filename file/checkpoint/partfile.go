@@ -22,7 +22,7 @@ func sumOfPart(checksum uint32, data []byte) uint32 {
 	return crc32.Update(checksum, crc32.IEEETable, data)
 }
 
-// padded is the room of a piece of so many bytes. Each starts a cache line, since a copy is fastest there.
+// padded rounds the bytes of a piece up, so that each piece starts at a cache line, where a copy is fastest.
 func padded(bytes int) int { return bytes + -bytes&63 }
 
 type partHeader struct {

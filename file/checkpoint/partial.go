@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -24,8 +23,8 @@ const partialSuffix = ".partial"
 // know that they have opened the same one.
 func (f *sharedFile) openPartial(s *session) (err error) {
 	// The byte after the mark says whether the file's name ends in the mark.
-	news := make([]byte, checkpointfile.PreambleBytes+1)
-	mark, hasOwnName := news[:checkpointfile.PreambleBytes], &news[checkpointfile.PreambleBytes]
+	announcement := make([]byte, checkpointfile.PreambleBytes+1)
+	mark, hasOwnName := announcement[:checkpointfile.PreambleBytes], &announcement[checkpointfile.PreambleBytes]
 	name := f.target + partialSuffix
 	if s.Rank == 0 {
 		copy(mark, rand.Text())
@@ -37,7 +36,7 @@ func (f *sharedFile) openPartial(s *session) (err error) {
 	if err := s.shareError(err); err != nil {
 		return err
 	}
-	if err := combine(s, news, native.BitXor); err != nil {
+	if err := combine(s, announcement, native.BitXor); err != nil {
 		return err
 	}
 	if *hasOwnName == 1 {
@@ -49,71 +48,16 @@ func (f *sharedFile) openPartial(s *session) (err error) {
 	return s.shareError(err)
 }
 
-// follow returns the file that a link leads to, which need not be there yet.
-func follow(path string) string {
-	const kernelsLimit = 40
-	for range kernelsLimit {
-		next, err := os.Readlink(path)
-		if err != nil {
-			break
-		}
-		if folder, _ := filepath.Split(path); !filepath.IsAbs(next) {
-			next = folder + next // Cleaning it would get .. wrong behind another link.
-		}
-		path = next
-	}
-	return path
-}
-
-func folderOf(path string) string {
-	folder, _ := filepath.Split(path)
-	return folder + "."
-}
-
-func isOnFileSystem(path string, magic int64) bool {
-	var disk unix.Statfs_t
-	return unix.Statfs(folderOf(path), &disk) == nil && disk.Type == magic
-}
-
-func onNFS(path string) bool { return isOnFileSystem(path, unix.NFS_SUPER_MAGIC) }
-
-// writeFlags keeps an NFS client from widening a write to whole pages, over another host's bytes.
-func writeFlags(path string) int {
-	if onNFS(path) {
-		return os.O_RDWR | unix.O_DSYNC
-	}
-	return os.O_RDWR
-}
-
-// lockFile keeps others from locking the file until it is closed.
-func lockFile(file *os.File) error {
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1})
-}
-
-func isLockedByAnother(refusal error) bool {
-	return errors.Is(refusal, unix.EAGAIN) || errors.Is(refusal, unix.EACCES)
-}
-
 // claimPartial tells whether no other Save is using the file, and keeps others from it until it is closed.
 func claimPartial(partial *os.File) bool {
 	// A file system without locks leaves only the check before the rename.
 	return !isLockedByAnother(lockFile(partial)) && hasItsName(partial)
 }
 
-func hasItsName(file *os.File) bool { return file != nil && hasName(file, file.Name()) }
-
-func hasName(file *os.File, name string) bool {
-	open, err := file.Stat()
-	if err != nil {
-		return false
-	}
-	named, err := os.Lstat(name)
-	return err == nil && os.SameFile(open, named)
-}
-
 func createPartial(target string, mark []byte, stripes int) (*os.File, error) {
 	mode := fs.FileMode(0o666)
-	switch previous, err := os.Stat(target); {
+	previous, err := os.Stat(target)
+	switch {
 	case target == "":
 		return nil, core.Refuse(errhandler.ErrBadFile, "the path is empty")
 	case errors.Is(err, unix.ELOOP):
@@ -139,27 +83,15 @@ func createPartial(target string, mark []byte, stripes int) (*os.File, error) {
 	return partial, partial.Sync()
 }
 
-// removeLeftover does not use the file again: a rank of an interrupted Save may still be writing to it.
+// removeLeftover removes a partial file that no Save has locked. It is never used again, since a rank of an interrupted Save may still be writing to it.
 func removeLeftover(name string) {
-	if leftover, err := os.OpenFile(name, os.O_RDWR|unix.O_NOFOLLOW, 0); err == nil {
+	leftover, err := os.OpenFile(name, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err == nil {
 		if claimPartial(leftover) {
 			_ = unix.Unlink(name)
 		}
 		_ = leftover.Close()
 	}
-}
-
-// openAnew is os.OpenFile for a name that another host has just made. NFS
-// remembers that a name is missing until it next looks at the folder.
-func openAnew(name string, flags int) (*os.File, error) {
-	file, err := os.OpenFile(name, flags, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		if folder, err := os.Open(folderOf(name)); err == nil {
-			_ = folder.Close()
-		}
-		file, err = os.OpenFile(name, flags, 0)
-	}
-	return file, err
 }
 
 func openMarked(name string, mark []byte) (*os.File, error) {
@@ -172,18 +104,6 @@ func openMarked(name string, mark []byte) (*os.File, error) {
 		err = core.Refuse(errhandler.ErrNotSame, "%q is not the file that the first rank made; all ranks need one path on a shared file system", name)
 	}
 	return partial, err
-}
-
-// startsWith tells whether the checkpoint at path holds the same data as the one with that header, which has the checksums.
-func startsWith(path string, header []byte) bool {
-	old, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = old.Close() }()
-	start := make([]byte, len(header))
-	_, _ = io.ReadFull(old, start)
-	return bytes.Equal(start, header)
 }
 
 // rename finishes the partial file, and puts it in the target's place.
@@ -199,7 +119,8 @@ func (f *sharedFile) rename(header []byte) error {
 	// The last close of the old file frees its blocks, which need not hold up the
 	// job. But NFS would first move an open file aside, and leave the name empty for a moment.
 	if !onNFS(target) {
-		if old, err := os.Open(target); err == nil {
+		old, err := os.Open(target)
+		if err == nil {
 			defer func() { go func() { _ = old.Close() }() }()
 		}
 	}

@@ -33,7 +33,7 @@ func (s *session) readOwnValue(file *os.File, entry checkpointfile.Item, p *part
 	if table+end[0] > entry.Bytes() {
 		r.err = cmp.Or(r.err, entry.WrongChecksum())
 	}
-	r.err = cmp.Or(r.err, about(p.Name, core.CheckValueLimit(int(length))))
+	r.err = cmp.Or(r.err, aboutItem(p.Name, core.CheckValueLimit(int(length))))
 	if r.err == nil {
 		p.memory, r.at, r.sum = make([]byte, length), entry.Offset+table+end[0]-length, 0
 		r.read(p.memory)

@@ -30,7 +30,7 @@ func (s *session) save() error {
 	if err != nil {
 		return err
 	}
-	file := &sharedFile{target: follow(s.path), notesSaved: true}
+	file := &sharedFile{target: followLinks(s.path), notesSaved: true}
 	// Once the first rank has written its values, it has their checksums at no further cost.
 	return s.writeTo(file, layout, func() error {
 		return s.compareSingles(func(i int) summary { return summary{layout[i].Bytes(), layout[i].Checksum} })
@@ -55,7 +55,7 @@ func (s *session) takeValues() error {
 			continue
 		}
 		if err := p.takeContent(s.Rank); err != nil {
-			return about(p.Name, err)
+			return aboutItem(p.Name, err)
 		}
 		if p.Form == item.PerRank || p.Form == item.Encoded && s.Rank == 0 {
 			p.length = int64(p.data.Len())
@@ -70,9 +70,9 @@ func (s *session) describe() (layout []checkpointfile.Item, err error) {
 		entry := checkpointfile.Item{Name: p.Name, Element: p.element, Length: p.total, Single: p.IsReplicated(), Shape: p.Block.Shape}
 		switch p.Form {
 		case item.Encoded:
-			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.total))))
+			err = cmp.Or(err, aboutItem(p.Name, core.CheckValueLimit(int(p.total))))
 		case item.PerRank:
-			err = cmp.Or(err, about(p.Name, core.CheckValueLimit(int(p.length))))
+			err = cmp.Or(err, aboutItem(p.Name, core.CheckValueLimit(int(p.length))))
 			entry.Length, entry.Shape = int64(s.Size)*lengthBytes+p.total, []int{s.Size}
 		default:
 		}
@@ -101,4 +101,28 @@ func (s *session) runsOf(p *part, entry checkpointfile.Item) []run {
 		return []run{{0, p.data}}
 	}
 	return nil
+}
+
+// store is where one checkpoint goes: a file that all ranks share, or the hosts' own folders.
+type store interface {
+	// write puts this rank's parts where no Load looks yet. It is collective, and fails on all ranks alike.
+	write(s *session, layout []checkpointfile.Item) error
+	// commit does this rank's share of making them the checkpoint. It is local.
+	commit(s *session, layout []checkpointfile.Item) error
+	// close follows in any case, and is told the outcome.
+	close(s *session, failure error)
+}
+
+// writeTo stores the checkpoint that layout describes, unless check, which may be nil, then refuses it.
+func (s *session) writeTo(to store, layout []checkpointfile.Item, check func() error) (err error) {
+	defer func() { to.close(s, err) }()
+	if err := to.write(s, layout); err != nil {
+		return err
+	}
+	if check != nil {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return s.shareError(to.commit(s, layout))
 }

@@ -41,10 +41,10 @@ func sumByDoubling(rank, size int, numbers []int64, shift func(dest, source int,
 	return nil
 }
 
-// lineTeam is a session's ranks as a team.
-type lineTeam struct {
+// sessionTeam is the team of pairUp, on a session's ranks.
+type sessionTeam struct {
 	boxes.CommTeam
 	session *session
 }
 
-func (t lineTeam) SumSoFar(numbers []int64) error { return t.session.sumSoFar(numbers) }
+func (t sessionTeam) SumSoFar(numbers []int64) error { return t.session.sumSoFar(numbers) }

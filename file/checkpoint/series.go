@@ -41,7 +41,7 @@ type Series struct {
 	config Config
 	// name is the folder as the program has spelled it.
 	name string
-	// comm is the series' own, and parent the program's.
+	// comm is the series' private communicator, and base is its untyped part. Parent is that of the program's communicator.
 	comm           *comm.Comm
 	base, parent   *core.Base
 	backgroundComm backgroundComm
@@ -71,7 +71,8 @@ type Series struct {
 // The series has a communicator of its own, and outlives c. Collective; MPI_Comm_dup.
 func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 	for _, b := range core.Objects() {
-		if task := b.Background(); task != nil {
+		task := b.Background()
+		if task != nil {
 			task.ReleaseIfInterrupted()
 		}
 	}
@@ -97,7 +98,7 @@ func (config Config) Open(c *comm.Comm, folder string) (*Series, error) {
 	return s, nil
 }
 
-// takeConfig makes the paths absolute, since the program may change its working folder during a Save.
+// takeConfig checks the Config and fills in its defaults. It makes the paths absolute, since the program may change its working folder during a Save.
 func (s *Series) takeConfig() (err error) {
 	c := &s.config
 	switch {
@@ -110,7 +111,8 @@ func (s *Series) takeConfig() (err error) {
 	}
 	c.Keep, c.Every = cmp.Or(c.Keep, 2), cmp.Or(c.Every, 1)
 	s.folder = folder{damaged: map[int64]bool{}}
-	if s.folder.path, err = filepath.Abs(s.name); err != nil || c.Local == "" {
+	s.folder.path, err = filepath.Abs(s.name)
+	if err != nil || c.Local == "" {
 		return err
 	}
 	c.Local, err = filepath.Abs(c.Local)
@@ -161,7 +163,7 @@ func (s *Series) abandonOpen(failure error) {
 
 func (s *Series) session() *session { return &session{Base: s.base, path: s.name} }
 
-// call runs work once the background work is over and all ranks have come.
+// call is the preamble of Save, Wait, Load and List. It runs work once the background work is over and all ranks have come.
 func (s *Series) call(op *call.Op, work func(*session) error) error {
 	if s == nil || s.comm == nil {
 		return raise(op, "", errNoSeries())
@@ -203,19 +205,19 @@ func errClosed() error { return core.Refuse(errhandler.ErrFreed, "it was closed 
 // the previous one. If that has failed, it returns that failure on all ranks, and saves nothing. The copy is used
 // again, and stays until Close. Below MPI_THREAD_MULTIPLE there is no background. Collective; MPI has no such call.
 func (s *Series) Save(items ...Item) error {
-	return s.call(opSeriesSave, func(now *session) (err error) {
+	return s.call(opSeriesSave, func(current *session) (err error) {
 		if s.failure != nil {
 			return s.takeFailure()
 		}
-		if err := now.begin(items, true); err != nil {
+		if err := current.begin(items, true); err != nil {
 			return err
 		}
 		s.last = nil
-		taken, err := now.takeSnapshot(&s.room)
+		taken, err := current.takeSnapshot(&s.room)
 		if err != nil {
 			return err
 		}
-		now.noteBytes(opSeriesSave)
+		current.noteBytes(opSeriesSave)
 		s.last = taken
 		s.startBackground()
 		if !core.Serial() {

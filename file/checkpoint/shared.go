@@ -21,7 +21,7 @@ type sharedFile struct {
 	notesSaved bool
 }
 
-// write also gives the layout its checksums.
+// write has every rank write its share to the partial file, and stores the items' checksums in the layout.
 func (f *sharedFile) write(s *session, layout []checkpointfile.Item) error {
 	if err := f.openPartial(s); err != nil {
 		return err

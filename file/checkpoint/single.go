@@ -26,13 +26,14 @@ type summary struct {
 // loaded is what Load has given this process as a single value.
 type loaded struct {
 	summary summary
-	// data is kept only if the summary may not know the value again.
+	// data is kept only for a type whose equal values can have different encodings, and so different summaries.
 	data []byte
 }
 
-// lastLoaded holds one for each name.
+// lastLoaded maps an item's name to what was loaded for it. It belongs to the process, since nothing else joins a plain Load to a later Save.
 var lastLoaded sync.Map
 
+// isAsLoaded tells whether this rank still holds the single value that the last Load has given it.
 func (p *part) isAsLoaded() bool {
 	stored, _ := lastLoaded.Load(p.Name)
 	last, _ := stored.(loaded)
@@ -64,7 +65,7 @@ func (p *part) content() (codec.Parts, error) {
 	return codec.Parts{copied}, nil
 }
 
-// hasUnusedBytes may also be true of a type without any.
+// hasUnusedBytes tells whether the type may have padding or fields that are left out, as any struct may.
 func hasUnusedBytes(goType reflect.Type) bool {
 	for goType.Kind() == reflect.Array {
 		goType = goType.Elem()
@@ -123,7 +124,7 @@ func (p *part) takeContent(rank int) (err error) {
 	return err
 }
 
-// compareSingles is told the summaries of the first rank's values.
+// compareSingles refuses single values that differ from the first rank's, whose summaries first returns. It is collective.
 func (s *session) compareSingles(first func(part int) summary) error {
 	differs, inUse := make([]bool, len(s.parts)), make([]bool, len(s.parts))
 	for i, p := range s.parts {
@@ -147,7 +148,7 @@ func (s *session) compareSingles(first func(part int) summary) error {
 	return nil
 }
 
-// compareExactly has the last word, since equal values can have different encodings.
+// compareExactly compares the values themselves where their summaries differ, since equal values can have different encodings.
 func (s *session) compareExactly(p *part, differs bool) (err error) {
 	if p.Form == item.Encoded {
 		mine := p.data.Join()
@@ -164,6 +165,6 @@ func (s *session) compareExactly(p *part, differs bool) (err error) {
 	if !differs {
 		return nil
 	}
-	return cmp.Or(about(p.Name, err), core.Refuse(errhandler.ErrNotSame,
+	return cmp.Or(aboutItem(p.Name, err), core.Refuse(errhandler.ErrNotSame,
 		"%q is not what the first rank holds, whose value all ranks would load; use checkpoint.PerRank for a value that each rank has for itself", p.Name))
 }

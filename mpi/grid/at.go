@@ -78,7 +78,7 @@ func (f *Field[T]) Row(cell ...int) []T {
 	return f.Data[index : index+f.rowLength : index+f.rowLength]
 }
 
-// index needs the coordinates along so many axes, and takes the block's first cell along the rest.
+// index returns a cell's index in Data. It needs the coordinates along so many axes, and takes the block's first cell along the rest.
 func (g *geometry) index(cell []int, axes int) int {
 	if len(cell) != axes {
 		g.refuseCell(cell, axes)
@@ -94,7 +94,8 @@ func (g *geometry) index(cell []int, axes int) int {
 	return index
 }
 
-// ghostIndex does not ask which rank owns the ghost, so that a mistake shows on any number of ranks.
+// ghostIndex is index for a ghost, and panics if that may not be used now. It does not ask which rank
+// owns the ghost, so that a mistake shows on any number of ranks.
 func (g *geometry) ghostIndex(cell []int) int {
 	index, crossings, isBoundary, width := g.first, 0, false, g.stencil.Width
 	for axis, coordinate := range cell {

@@ -20,8 +20,8 @@ var (
 // rank's cells, and waits for its neighbours only. All ranks exchange equally often, those with empty blocks too. Collective; MPI_Irecv, MPI_Isend and MPI_Waitall.
 func (f *Field[T]) Exchange(ctx context.Context) error {
 	op := opsExchange.wait
-	if err := f.checkAtRest(); err != nil {
-		return f.channel.fail(op.Name, err)
+	if err := f.checkStartable(); err != nil {
+		return f.mover.fail(op.Name, err)
 	}
 	return f.complete(ctx, op, f.begin)
 }
@@ -31,34 +31,35 @@ func (f *Field[T]) Exchange(ctx context.Context) error {
 // [Field.At] refuses them, and in Data those that other ranks send have NaN in their
 // floats. Ranks may start their fields in any order. Local; MPI_Irecv and MPI_Isend.
 func (f *Field[T]) Start() error {
-	err := f.checkAtRest()
+	err := f.checkStartable()
 	if err == nil {
-		err = core.Observed(opStart, &f.channel.whole, func() error {
+		err = core.Observed(opStart, &f.mover.whole, func() error {
 			return core.UseMPI(func() error {
 				f.begin()
-				core.NoteBytes(f.channel.whole.Bytes())
+				core.NoteBytes(f.mover.whole.Bytes())
 				f.awaited.write(bytesOf(f.Data))
 				return nil
 			})
 		})
 	}
-	return f.channel.fail(opStart.Name, err)
+	return f.mover.fail(opStart.Name, err)
 }
 
 // Wait completes the exchange, if one was started. If ctx ends first, Wait returns the
 // context's error and calls no handler, and can be called again. Data must be the slice
 // that it was at Start (ErrBuffer). Not collective; MPI_Waitall.
 func (f *Field[T]) Wait(ctx context.Context) error {
-	if err := f.check(); err != nil || !f.filling {
-		return f.channel.fail(opWait.Name, err)
+	err := f.check()
+	if err != nil || !f.filling {
+		return f.mover.fail(opWait.Name, err)
 	}
 	if unsafe.SliceData(f.Data) != f.startedData {
-		return f.channel.fail(opWait.Name, core.Refuse(errhandler.ErrBuffer, "Data has been replaced since Start; swap it after Wait"))
+		return f.mover.fail(opWait.Name, core.Refuse(errhandler.ErrBuffer, "Data has been replaced since Start; swap it after Wait"))
 	}
 	return f.complete(ctx, opWait, nil)
 }
 
-func (f *Field[T]) checkAtRest() error {
+func (f *Field[T]) checkStartable() error {
 	if f.filling {
 		return cmp.Or(f.check(), core.Refuse(errhandler.ErrRequest, "the last exchange has not been waited for"))
 	}
@@ -67,19 +68,19 @@ func (f *Field[T]) checkAtRest() error {
 
 func (f *Field[T]) begin() {
 	data := bytesOf(f.Data)
-	f.channel.start(data, data)
+	f.mover.start(data, data)
 	// This is done every time, since Data may be another slice by now, or have been written all over.
 	f.unfilled.write(data)
 	f.exchanged, f.filling, f.startedData = true, true, unsafe.SliceData(f.Data)
 }
 
 func (f *Field[T]) complete(ctx context.Context, op *call.Op, begin func()) error {
-	ended, failure := f.channel.await(ctx, op, begin)
-	if !f.channel.isOpen() {
+	ended, failure := f.mover.await(ctx, op, begin)
+	if !f.mover.isOpen() {
 		f.filling, f.startedData = false, nil // It would keep a slice alive that the program replaces.
 	}
-	if ended != nil || failure != nil { // An error is easily dropped, and a context's even passes the handler by.
+	if ended != nil || failure != nil { // The program may ignore the error, and must then not compute with stale ghosts.
 		f.awaited.write(bytesOf(f.Data))
 	}
-	return cmp.Or(f.channel.fail(op.Name, failure), ended)
+	return cmp.Or(f.mover.fail(op.Name, failure), ended)
 }

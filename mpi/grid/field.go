@@ -38,7 +38,7 @@ type Field[T any] struct {
 	Strides []int
 
 	geometry
-	channel *channel
+	mover *mover
 	// awaited are the ghosts that other ranks fill, and unfilled those that have an owner and are left out.
 	awaited, unfilled nanWriter
 	// startedData is the start of Data as it was when the exchange in progress began.
@@ -50,9 +50,9 @@ type Field[T any] struct {
 func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
 	f, element := new(Field[T]), native.TypeOf[T]()
 	var err error
-	f.channel, err = newChannel(g.comm, opNewField, "field", func(b *core.Base) error {
+	f.mover, err = newMover(g.comm, opNewField, "field", func(b *core.Base) error {
 		refusal := cmp.Or(element.Check(), f.measure(g, s, element.Size()))
-		return b.CompareArguments(refusal, "the stencil or the type", s.Width, number(s.Corners), int(element.Hash()))
+		return b.CompareArguments(refusal, "the stencil or the type", s.Width, boolToInt(s.Corners), int(element.Hash()))
 	})
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func NewField[T any](g *Grid, s Stencil) (*Field[T], error) {
 
 	halo := boxes.Halo{Division: g.division, Periodic: g.periodic, Width: s.Width, Corners: s.Corners}
 	moves := halo.Moves(g.rank)
-	f.channel.prepare(opsExchange, moves, element, false)
+	f.mover.prepare(opsExchange, moves, element, false)
 	var awaited []boxes.Box
 	for sender, parts := range moves.Receives {
 		for _, p := range parts {
@@ -84,15 +84,15 @@ func bytesOf[T any](cells []T) []byte {
 
 func (f *Field[T]) check() error {
 	if len(f.Data) != f.cells {
-		return cmp.Or(f.channel.checkNotFreed(), core.Refuse(errhandler.ErrCount, "Data has %d elements in place of %d", len(f.Data), f.cells))
+		return cmp.Or(f.mover.checkNotFreed(), core.Refuse(errhandler.ErrCount, "Data has %d elements in place of %d", len(f.Data), f.cells))
 	}
-	return f.channel.checkNotFreed()
+	return f.mover.checkNotFreed()
 }
 
 // SetName gives the field the name by which errors and reports know it, in place of
 // the Go line that made it. Local; MPI_Comm_set_name.
 func (f *Field[T]) SetName(name string) error {
-	return f.channel.onOwnComm("SetName", func() error { return f.channel.ownComm.SetName(name) })
+	return f.mover.onOwnComm("SetName", func() error { return f.mover.ownComm.SetName(name) })
 }
 
 // Item is the field without its ghosts, as a [checkpoint.Block]. It stands for this field's
@@ -107,9 +107,9 @@ func (f *Field[T]) Item(name string) checkpoint.Item {
 // Free ends the field's exchanges. Data stays. Collective; MPI_Comm_free.
 func (f *Field[T]) Free() error {
 	defer func() { // A handler may throw.
-		if f.channel.freed.Load() {
+		if f.mover.freed.Load() {
 			f.grid.fields = slices.DeleteFunc(f.grid.fields, func(other freer) bool { return other == freer(f) })
 		}
 	}()
-	return f.channel.free()
+	return f.mover.free()
 }

@@ -64,7 +64,7 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 		g.division, g.rank = division, b.Rank
 		var numbers, ranks []int
 		for axis, cuts := range division {
-			numbers, ranks = append(append(numbers, cuts...), -1-number(periodic[axis])), append(ranks, division.Ranks(axis))
+			numbers, ranks = append(append(numbers, cuts...), -1-boolToInt(periodic[axis])), append(ranks, division.Ranks(axis))
 		}
 		if err := b.CompareArguments(refusal, "the shape, periodic or the layout", numbers...); err != nil {
 			return err
@@ -81,8 +81,8 @@ func (config Config) New(c *comm.Comm, shape []int, periodic []bool) (*Grid, err
 	return g, nil
 }
 
-// number lets the ranks compare a flag.
-func number(flag bool) int {
+// boolToInt turns a flag into a number that the ranks can compare.
+func boolToInt(flag bool) int {
 	if flag {
 		return 1
 	}
@@ -173,7 +173,7 @@ func (g *Grid) neighbour(axis, by int) int {
 func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
 	var along *comm.Comm
 	err := core.ObjectOf(g.comm).DoComposed(opAlong.Plain(), func(b *core.Base) error {
-		kept, refusal := g.keep(axes)
+		kept, refusal := g.keptAxes(axes)
 		if err := b.CompareArguments(refusal, "the set of axes", slices.Sorted(slices.Values(axes))...); err != nil {
 			return err
 		}
@@ -189,7 +189,7 @@ func (g *Grid) Along(axes ...int) (*comm.Comm, error) {
 	return along, nil
 }
 
-func (g *Grid) keep(axes []int) ([]bool, error) {
+func (g *Grid) keptAxes(axes []int) ([]bool, error) {
 	kept := make([]bool, len(g.shape))
 	for _, axis := range axes {
 		if err := g.checkAxis(axis); err != nil {

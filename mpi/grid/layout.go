@@ -60,7 +60,8 @@ func (c Config) fixedRanks(shape []int) ([]int, error) {
 	copy(fixed, c.Ranks)
 	copy(allCuts, c.Cuts)
 	for axis, cuts := range allCuts {
-		switch blocks := len(cuts) - 1; {
+		blocks := len(cuts) - 1
+		switch {
 		case fixed[axis] < 0:
 			return nil, refuseDims("Ranks is %v, and none may be below 0", c.Ranks)
 		case len(cuts) == 0 && fixed[axis] > shape[axis]:

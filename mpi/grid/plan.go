@@ -26,7 +26,7 @@ var (
 // a slice, or a transfer between levels. The cells keep their coordinates, and the last axis varies fastest on both sides.
 // Its failures go to the handler of the communicator that it was made on, which it may outlive.
 type Plan[T any] struct {
-	channel *channel
+	mover *mover
 	// fromCells and toCells are the lengths that Run's slices must have.
 	fromCells, toCells int
 	busy               atomic.Bool
@@ -60,15 +60,15 @@ func (f *Field[T]) PlanTo(to *Field[T]) (*Plan[T], error) {
 func newPlan[T any](c *comm.Comm, op *call.Op, refusal error, have, want side) (*Plan[T], error) {
 	element := native.TypeOf[T]()
 	var routing routing
-	channel, err := newChannel(c, op, "plan", func(b *core.Base) (err error) {
+	mover, err := newMover(c, op, "plan", func(b *core.Base) (err error) {
 		routing, err = route(b, cmp.Or(refusal, element.Check()), element, have, want)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	channel.prepare(opsRun, routing.moves, element, true)
-	return &Plan[T]{channel: channel, fromCells: routing.from.Cells(), toCells: routing.to.Cells()}, nil
+	mover.prepare(opsRun, routing.moves, element, true)
+	return &Plan[T]{mover: mover, fromCells: routing.from.Cells(), toCells: routing.to.Cells()}, nil
 }
 
 // Run fills to, which holds this rank's want, from the haves in the ranks' from. The slices must have just those
@@ -76,11 +76,11 @@ func newPlan[T any](c *comm.Comm, op *call.Op, refusal error, have, want side) (
 // If ctx ends first, Run returns the context's error and calls no handler. Both slices then still belong to the plan,
 // until a further Run with the same slices has completed that move. Collective; stands for MPI_Alltoallw on subarray types.
 func (p *Plan[T]) Run(ctx context.Context, from, to []T) error {
-	if p == nil || p.channel == nil {
+	if p == nil || p.mover == nil {
 		return failNilPlan(opsRun.wait.Name)
 	}
 	ended, failure := p.run(ctx, from, to)
-	return cmp.Or(p.channel.fail(opsRun.wait.Name, failure), ended)
+	return cmp.Or(p.mover.fail(opsRun.wait.Name, failure), ended)
 }
 
 func (p *Plan[T]) run(ctx context.Context, from, to []T) (ended, failure error) {
@@ -88,7 +88,7 @@ func (p *Plan[T]) run(ctx context.Context, from, to []T) (ended, failure error) 
 		return nil, errPlanBusy()
 	}
 	defer p.busy.Store(false)
-	c, resumes := p.channel, p.channel.isOpen()
+	c, resumes := p.mover, p.mover.isOpen()
 	if err := cmp.Or(c.checkNotFreed(), p.checkSlices(from, to, resumes)); err != nil {
 		return nil, err
 	}
@@ -123,14 +123,14 @@ func (p *Plan[T]) checkSlices(from, to []T, resumes bool) error {
 
 // Free ends the plan. While a Run is cut short and not completed, it is ErrRequest. Collective; MPI_Comm_free.
 func (p *Plan[T]) Free() error {
-	if p == nil || p.channel == nil {
+	if p == nil || p.mover == nil {
 		return failNilPlan("Free")
 	}
 	if !p.busy.CompareAndSwap(false, true) {
-		return p.channel.fail("Free", errPlanBusy())
+		return p.mover.fail("Free", errPlanBusy())
 	}
 	defer p.busy.Store(false)
-	return p.channel.free()
+	return p.mover.free()
 }
 
 func errPlanBusy() error { return core.Refuse(errhandler.ErrBusy, "another goroutine is using it") }

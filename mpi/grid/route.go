@@ -60,11 +60,11 @@ func route(b *core.Base, refusal error, element native.Type, have, want side) (r
 		return routing{}, err
 	}
 	had, wanted := have.box(len(shape)), want.box(len(shape))
-	overlaps, flaw, err := boxes.Match(boxes.CommTeam{Handle: b.InternalComm(), Rank: b.Rank, Size: b.Size}, shape, []boxes.Box{had}, []boxes.Box{wanted})
+	overlaps, badCell, err := boxes.Match(boxes.CommTeam{Handle: b.InternalComm(), Rank: b.Rank, Size: b.Size}, shape, []boxes.Box{had}, []boxes.Box{wanted})
 	if err != nil {
 		return routing{}, b.RevokeInternalCommAfter(err)
 	}
-	if err := b.ShareError(b.Handle, describeBadCell(b, flaw)); err != nil {
+	if err := b.ShareError(b.Handle, describeBadCell(b, badCell)); err != nil {
 		return routing{}, err
 	}
 	from, to := had.Grown(have.ghosts), wanted.Grown(want.ghosts)
@@ -91,12 +91,12 @@ func agreeOnShape(b *core.Base, refusal error, element native.Type, have, want s
 	return shape, b.CompareArguments(refusal, "the shape or the type", append([]int{int(element.Hash())}, own...)...)
 }
 
-func describeBadCell(b *core.Base, flaw *boxes.BadCell) error {
+func describeBadCell(b *core.Base, badCell *boxes.BadCell) error {
 	switch {
-	case flaw == nil:
+	case badCell == nil:
 		return nil
-	case flaw.IsGap():
-		return refuseDims("rank %d wants the cell %v, which no rank has", b.Members[flaw.Ranks[0]], flaw.Cell)
+	case badCell.IsGap():
+		return refuseDims("rank %d wants the cell %v, which no rank has", b.Members[badCell.Ranks[0]], badCell.Cell)
 	}
-	return refuseDims("the haves of ranks %d and %d overlap, as both have the cell %v", b.Members[flaw.Ranks[0]], b.Members[flaw.Ranks[1]], flaw.Cell)
+	return refuseDims("the haves of ranks %d and %d overlap, as both have the cell %v", b.Members[badCell.Ranks[0]], b.Members[badCell.Ranks[1]], badCell.Cell)
 }

@@ -57,7 +57,8 @@ var closureUses = struct {
 // of f's name, so that it inherits neither results nor deaths. It returns the former IDs by task.
 func separateFromOtherClosures(journal string, f function, ids []digest) (shared map[int]digest) {
 	journal, _ = filepath.Abs(journal)
-	if folder, err := filepath.EvalSymlinks(filepath.Dir(journal)); err == nil {
+	folder, err := filepath.EvalSymlinks(filepath.Dir(journal))
+	if err == nil {
 		journal = filepath.Join(folder, filepath.Base(journal))
 	}
 	shared = map[int]digest{}

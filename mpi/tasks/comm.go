@@ -23,33 +23,33 @@ type mapComm struct {
 	cancel      atomic.Pointer[context.CancelFunc]
 }
 
-func openMapComm(c *comm.Comm, check func() error) (l *mapComm, err error) {
+func openMapComm(c *comm.Comm, check func() error) (m *mapComm, err error) {
 	if err := core.ObjectOf(c).Do(opMap.Plain(), func(b *core.Base) error { return cmp.Or(b.RefuseForeign(), check()) }); err != nil {
 		return nil, err
 	}
-	l = &mapComm{members: core.ObjectOf(c).Base().Members, endRecovery: func() {}}
+	m = &mapComm{members: core.ObjectOf(c).Base().Members, endRecovery: func() {}}
 	derive := (*comm.Comm).Dup
 	if ulfm.Available() {
 		derive = ulfm.Shrink
 	}
-	if l.Comm, err = derive(c); err != nil {
+	if m.Comm, err = derive(c); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(l.SetName("tasks of "+c.Name()), l.SetErrhandler(errhandler.Return)); err != nil {
+	if err := cmp.Or(m.SetName("tasks of "+c.Name()), m.SetErrhandler(errhandler.Return)); err != nil {
 		return nil, err
 	}
-	core.ObjectOf(l.Comm).Base().HandsOutTasks = true
-	alive := core.ObjectOf(l.Comm).Base().Members
-	if alive[0] != l.members[0] {
-		return nil, cmp.Or(l.Free(), core.ObjectOf(c).Fail(opMap.Name, errDealerDead()))
+	core.ObjectOf(m.Comm).Base().HandsOutTasks = true
+	alive := core.ObjectOf(m.Comm).Base().Members
+	if alive[0] != m.members[0] {
+		return nil, cmp.Or(m.Free(), core.ObjectOf(c).Fail(opMap.Name, errDealerDead()))
 	}
-	if l.Rank() == 0 {
-		l.ranks = placesOf(alive, l.members)
+	if m.Rank() == 0 {
+		m.ranks = placesOf(alive, m.members)
 	}
 	if ulfm.Available() {
-		l.endRecovery = event.BeginRecovery(l.members, func(event.Event) { l.wake() }).End
+		m.endRecovery = event.BeginRecovery(m.members, func(event.Event) { m.cancelWait() }).End
 	}
-	return l, nil
+	return m, nil
 }
 
 // placesOf returns where each of the survivors is among the members.
@@ -63,18 +63,19 @@ func placesOf(alive, members []int32) []int {
 	return places
 }
 
-// wake ends the context that listen has given.
-func (l *mapComm) wake() {
-	if cancel := l.cancel.Load(); cancel != nil {
+// cancelWait ends the latest context from untilNextDeath, which brings the dealer out of its receive.
+func (m *mapComm) cancelWait() {
+	cancel := m.cancel.Load()
+	if cancel != nil {
 		(*cancel)()
 	}
 }
 
-// listen returns a context that also ends at the next death.
-func (l *mapComm) listen(parent context.Context) context.Context {
-	l.wake()
+// untilNextDeath returns a context that also ends at the next death.
+func (m *mapComm) untilNextDeath(parent context.Context) context.Context {
+	m.cancelWait()
 	ctx, cancel := context.WithCancel(parent)
-	l.cancel.Store(&cancel)
+	m.cancel.Store(&cancel)
 	return ctx
 }
 
@@ -82,23 +83,24 @@ func errDealerDead() error {
 	return core.Refuse(errhandler.ErrProcFailed, "rank 0 had the inputs and the results")
 }
 
-// close forgives the deaths of workers. After a failure of this rank, it brings the others out if it can.
-func (l *mapComm) close(failed bool) error {
-	if l.wake(); !ulfm.Available() {
-		return l.Free()
+// close frees the communicator, and forgives the deaths of workers. After a failure of this rank, it brings the others out of their waits if ULFM allows.
+func (m *mapComm) close(failed bool) error {
+	m.cancelWait()
+	if !ulfm.Available() {
+		return m.Free()
 	}
 	if failed {
-		_ = ulfm.Revoke(l.Comm)
+		_ = ulfm.Revoke(m.Comm)
 	}
-	survivors, err := ulfm.Shrink(l.Comm)
+	survivors, err := ulfm.Shrink(m.Comm)
 	if err != nil {
 		return err
 	}
 	alive := core.ObjectOf(survivors).Base().Members
-	if alive[0] != l.members[0] {
+	if alive[0] != m.members[0] {
 		err = errDealerDead()
 	} else {
-		event.Forgive(group.Missing(l.members, alive)...)
+		event.Forgive(group.Missing(m.members, alive)...)
 	}
-	return cmp.Or(err, survivors.Free(), l.Free())
+	return cmp.Or(err, survivors.Free(), m.Free())
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
-// dealer is rank 0. Its workers go by their ranks in the communicator.
+// dealer is the state of rank 0, which hands the tasks out. It knows its workers by their ranks in the mapComm.
 type dealer[In, Out any] struct {
 	worker[In, Out]
 	options
@@ -27,8 +26,8 @@ type dealer[In, Out any] struct {
 	deaths map[int]int
 
 	idle []int
-	// holds has the task of each worker that is at one.
-	holds map[int]int
+	// assigned has the task of each worker that is running one.
+	assigned map[int]int
 	// busy has the task of each rank that waits for an overrun to return, or core.NoTask for one of an earlier Map.
 	busy map[int]int
 	// busyLimit is how long tasks wait while every rank is busy. Zero is no limit.
@@ -42,7 +41,7 @@ type dealer[In, Out any] struct {
 func newDealer[In, Out any](w worker[In, Out], inputs []In, o options) *dealer[In, Out] {
 	d := &dealer[In, Out]{
 		worker: w, options: o, inputs: inputs, results: slices.Repeat([]Result[Out]{{Rank: -1}}, len(inputs)), finished: make([]bool, len(inputs)),
-		deaths: map[int]int{}, holds: map[int]int{}, busy: map[int]int{}, busyLimit: o.timeout, progress: &progress{total: len(inputs)},
+		deaths: map[int]int{}, assigned: map[int]int{}, busy: map[int]int{}, busyLimit: o.timeout, progress: &progress{total: len(inputs)},
 	}
 	for rank := 1; rank < w.comm.Size(); rank++ {
 		d.idle = append(d.idle, rank)
@@ -64,7 +63,7 @@ func (d *dealer[In, Out]) run() (*ending, error) {
 		d.workAlone()
 	}
 	// A failure of the last write must be in the last order.
-	if len(d.holds) == 0 {
+	if len(d.assigned) == 0 {
 		d.noteJournal(d.log.sync())
 	}
 	if err == nil {
@@ -105,7 +104,7 @@ func (d *dealer[In, Out]) finish(task int, err error) {
 	d.progress.count(task, err)
 }
 
-// start notes that a rank of the communicator gets the task, and returns its order. It settles a task whose input cannot travel.
+// start notes that a rank of the communicator gets the task, and returns its order. If the input cannot be encoded, that is the task's result.
 func (d *dealer[In, Out]) start(task, rank int) (o order, started bool) {
 	input, err := codec.Encode(d.inputs[task])
 	if err != nil {
@@ -140,7 +139,7 @@ func (d *dealer[In, Out]) deal() error {
 		switch {
 		case d.end.Stop >= cancelled || d.end.Journal != nil:
 			return false, limit, nil
-		case len(d.holds) > 0:
+		case len(d.assigned) > 0:
 			allBusySince = time.Time{}
 			return true, limit, nil
 		case d.stopped() || d.waiting.isEmpty() || len(d.busy) == 0:
@@ -159,7 +158,7 @@ func (d *dealer[In, Out]) deal() error {
 
 func (d *dealer[In, Out]) handOut() error {
 	for !d.stopped() && len(d.idle) > 0 {
-		task, found := d.waiting.take(len(d.holds) > 0)
+		task, found := d.waiting.take(len(d.assigned) > 0)
 		if !found {
 			break
 		}
@@ -169,132 +168,25 @@ func (d *dealer[In, Out]) handOut() error {
 			continue
 		}
 		d.idle = d.idle[1:]
-		switch err := comm.SendValue(d.comm.Comm, o, rank, 0); {
+		err := comm.SendValue(d.comm.Comm, o, rank, 0)
+		switch {
 		case errors.Is(err, errhandler.ErrProcFailed):
 			d.takeBack(task)
 		case err != nil:
 			return err
 		default:
-			d.holds[rank] = task
+			d.assigned[rank] = task
 		}
 	}
 	return nil
 }
 
-// failWaiting settles the tasks for which no rank has fallen free.
+// failWaiting gives ErrBusy to the tasks for which no rank has fallen free.
 func (d *dealer[In, Out]) failWaiting() {
 	err := core.Refuse(errhandler.ErrBusy, "no rank was free for %v, since each is still running a task that has outlasted its context", d.busyLimit)
 	for task, found := d.waiting.take(false); found; task, found = d.waiting.take(false) {
 		d.finish(task, err)
 	}
-}
-
-// collect takes replies and the news of deaths, for as long as step says that
-// there are more. If step gives a limit, it is called again at that time at the latest.
-func (d *dealer[In, Out]) collect(parent context.Context, step func() (more bool, limit time.Time, err error)) error {
-	var ctx context.Context
-	for interrupted := true; ; {
-		if interrupted {
-			ctx = d.comm.listen(parent)
-			if err := d.noteDeaths(); err != nil {
-				return err
-			}
-		}
-		more, limit, err := step()
-		d.noteJournal(d.log.flush())
-		if !more {
-			return err
-		}
-		interrupted, err = d.receive(ctx, limit)
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// receive takes one reply, unless a death, the limit or the end of ctx interrupts it.
-func (d *dealer[In, Out]) receive(ctx context.Context, limit time.Time) (interrupted bool, err error) {
-	if !limit.IsZero() {
-		var release context.CancelFunc
-		ctx, release = context.WithDeadline(ctx, limit)
-		defer release()
-	}
-	r, status, err := comm.RecvValue[reply](ctx, d.comm.Comm, comm.AnySource, 0)
-	switch {
-	case errors.Is(err, errhandler.ErrValueTooLarge):
-		r = failed(fmt.Errorf("the result: %w", err))
-	case errors.Is(err, errhandler.ErrProcFailed), errors.Is(err, errhandler.ErrProcFailedPending), err != nil && errors.Is(err, ctx.Err()):
-		return true, nil
-	case err != nil:
-		return false, err
-	}
-	rank := status.Source
-	task, held := d.holds[rank]
-	_, busy := d.busy[rank]
-	switch {
-	case r.Outcome == stillRunning:
-		d.end.Stop = max(d.end.Stop, r.Stop)
-		return false, nil
-	case held:
-		delete(d.holds, rank)
-		d.accept(task, rank, r)
-	case busy:
-		d.endOverrun(rank, r.Busy == nil)
-	default:
-		return false, nil // The rank has died since it sent this.
-	}
-	if r.Busy == nil {
-		d.idle = append(d.idle, rank)
-	}
-	d.end.Stop = max(d.end.Stop, r.Stop)
-	return false, nil
-}
-
-// accept takes the reply of a rank of the communicator.
-func (d *dealer[In, Out]) accept(task, rank int, r reply) {
-	if r.Busy != nil {
-		d.beginOverrun(*r.Busy, rank, r.Outcome == notStarted)
-	}
-	result := &d.results[task]
-	switch {
-	case r.Outcome == notStarted:
-		d.takeBack(task)
-		return
-	case r.Outcome == undone:
-	case r.Outcome == timedOut:
-		d.finish(task, fmt.Errorf("the task has run for its %v: %w", d.timeout, context.DeadlineExceeded))
-	case r.Failure != nil:
-		d.finish(task, r.Failure)
-	default:
-		var err error
-		result.Value, err = codec.Decode[Out](r.Value)
-		d.finish(task, err)
-		if err == nil {
-			d.log.addResult(task, result.Rank, result.Tries, r.Value)
-			return
-		}
-	}
-	if r.Busy == nil {
-		d.log.add(kindEnded, task)
-	}
-}
-
-func (d *dealer[In, Out]) beginOverrun(o overrun, rank int, ofEarlierMap bool) {
-	whose := ""
-	d.busy[rank] = o.Task
-	if ofEarlierMap {
-		whose, d.busy[rank] = " of an earlier Map", core.NoTask
-	}
-	d.busyLimit = cmp.Or(d.busyLimit, o.Timeout)
-	d.progress.warnOfTask("task %d%s is still running after its context has ended, so rank %d takes no other until it returns", o.Task, whose, d.comm.ranks[rank])
-}
-
-// endOverrun leaves the rank's task running in the journal unless it is over, since it may yet kill the rank.
-func (d *dealer[In, Out]) endOverrun(rank int, isOver bool) {
-	if task, busy := d.busy[rank]; busy && isOver && task != core.NoTask {
-		d.log.add(kindEnded, task)
-	}
-	delete(d.busy, rank)
 }
 
 // workAlone does a task here, since no worker is left.
@@ -336,16 +228,18 @@ func (d *dealer[In, Out]) stopWorkers() error {
 	// A worker may be sending its reply just now, so these must not wait.
 	var sends []*comm.Request
 	for rank := 1; rank < d.comm.Size(); rank++ {
-		switch send, err := comm.Isend(d.comm.Comm, last, rank, 0); {
+		send, err := comm.Isend(d.comm.Comm, last, rank, 0)
+		switch {
 		case err == nil:
 			sends = append(sends, send)
 		case !errors.Is(err, errhandler.ErrProcFailed):
 			return err
 		}
 	}
-	err = d.collect(context.Background(), func() (bool, time.Time, error) { return len(d.holds)+len(d.busy) > 0, time.Time{}, nil })
+	err = d.collect(context.Background(), func() (bool, time.Time, error) { return len(d.assigned)+len(d.busy) > 0, time.Time{}, nil })
 	for _, send := range sends {
-		if _, failure := send.Wait(context.Background()); !errors.Is(failure, errhandler.ErrProcFailed) {
+		_, failure := send.Wait(context.Background())
+		if !errors.Is(failure, errhandler.ErrProcFailed) {
 			err = cmp.Or(err, failure)
 		}
 	}

@@ -18,20 +18,20 @@ func (d *dealer[In, Out]) noteDeaths() error {
 	for _, rank := range ranks {
 		dead[rank] = true
 		event.Forgive(int(d.comm.members[d.comm.ranks[rank]]))
-		if task, held := d.holds[rank]; held {
+		if task, held := d.assigned[rank]; held {
 			d.progress.warnOfTask("rank %d has died in task %d", d.comm.ranks[rank], task)
 			d.deaths[task]++
 			d.log.add(kindDied, task)
 			d.retry(task, true)
 		}
-		delete(d.holds, rank)
+		delete(d.assigned, rank)
 		d.endOverrun(rank, true)
 	}
 	d.idle = slices.DeleteFunc(d.idle, func(rank int) bool { return dead[rank] })
 	return err
 }
 
-// retry follows a death. It is told whether it is certain that the task's own rank has died first.
+// retry queues a task again after a death. It gives up a task that has used all its tries, but only if it is certain that the task's own rank has died first.
 func (d *dealer[In, Out]) retry(task int, certain bool) {
 	if certain && d.deaths[task] > d.retries {
 		d.giveUp(task)
@@ -40,7 +40,7 @@ func (d *dealer[In, Out]) retry(task int, certain bool) {
 	d.requeue(task, &d.waiting.late)
 }
 
-// requeue adds the task to list, unless it is on its last try.
+// requeue adds the task to list, or on its last try to those that run alone.
 func (d *dealer[In, Out]) requeue(task int, list *[]int) {
 	if d.deaths[task] >= max(d.retries, 1) {
 		list = &d.waiting.alone

@@ -92,7 +92,8 @@ func (h *history) readTask(task int, e entry, rest []byte) {
 		_, err := binary.Decode(rest, binary.LittleEndian, &s.start)
 		s.inThisRun = err == nil && h.run.ID != "" && string(rest[startBytes:]) == h.run.ID
 		deaths := 0
-		if earlier := h.unfinished[task]; earlier != nil && s.inThisRun {
+		earlier := h.unfinished[task]
+		if earlier != nil && s.inThisRun {
 			deaths = earlier.deaths
 		}
 		h.running[task], h.unfinished[task] = s, &unfinished{rank: int(e.Rank), tries: int(e.Tries), deaths: deaths}

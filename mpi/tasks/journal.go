@@ -135,7 +135,7 @@ func (j *journal) lock() (os.FileInfo, error) {
 	return info, nil
 }
 
-// checkHeader also accepts the start of one, which a death can leave.
+// checkHeader refuses another kind of file, or a newer version. It accepts a header that a death has cut short.
 func checkHeader(found []byte) error {
 	if !bytes.HasPrefix([]byte(magic), found[:min(len(found), len(magic))]) {
 		return core.Refuse(errhandler.ErrBadFile, "it is no journal, but another kind of file")
@@ -164,7 +164,7 @@ func (j *journal) isValid(e entry) bool {
 	return uint64(e.Kind) < j.OldTasks && e.Kind < kindResult || e.Kind >= kindResult && e.Length >= sha256.Size
 }
 
-// readEntries returns the bytes of a torn end. Damage costs only the doing of some tasks again.
+// readEntries visits each whole entry, and returns the length of a torn end. It skips damaged bytes, which only means that some tasks are done again.
 func (j *journal) readEntries(data *bufio.Reader, left int64, visit func(entry, []byte)) (unread int64, err error) {
 	var skipped int64
 	for left >= entryBytes {
@@ -240,7 +240,7 @@ func (j *journal) sync() error {
 	return j.failure
 }
 
-// close comes after the last order, so it can only warn.
+// close runs after the last order has gone out, so a failure can only be a warning.
 func (j *journal) close() {
 	if err := errors.Join(j.sync(), j.file.Close()); err != nil {
 		report.Warn("the journal of tasks.Map may lack its last entries: " + err.Error())

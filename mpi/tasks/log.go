@@ -60,7 +60,8 @@ func (l *taskLog) flush() error {
 }
 
 func (l *taskLog) sync() error {
-	if err := l.flush(); err != nil || l == nil {
+	err := l.flush()
+	if err != nil || l == nil {
 		return err
 	}
 	return l.journal.sync()

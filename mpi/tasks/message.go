@@ -74,7 +74,8 @@ const (
 var errWindingDown = fmt.Errorf("the job is winding down: %w", context.Canceled)
 
 func stopOf(ctx context.Context) stop {
-	switch err := ctx.Err(); {
+	err := ctx.Err()
+	switch {
 	case errors.Is(err, context.DeadlineExceeded), isPastDeadline(ctx):
 		return expired
 	case err != nil:

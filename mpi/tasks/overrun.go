@@ -45,14 +45,14 @@ func firstOverrun() *runningOverrun {
 	return new(overruns.list[0])
 }
 
-// awaitOverruns returns once none is left, or ctx has ended, or the rank is recalled. A wait that is limited is no hang.
+// awaitOverruns returns once none is left, or ctx has ended, or mustStop is true. A wait that has a limit counts as progress, since it is no hang.
 func awaitOverruns(ctx context.Context, limited bool, mustStop func() bool) {
-	looks := time.NewTicker(lookEvery)
-	defer looks.Stop()
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
 	for o := firstOverrun(); o != nil && stopOf(ctx) == running && !mustStop(); o = firstOverrun() {
 		select {
 		case <-o.done:
-		case <-looks.C:
+		case <-ticker.C:
 		}
 		if limited {
 			call.NoteProgress()

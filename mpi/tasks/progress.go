@@ -11,7 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 )
 
-// The lines of progress come at twice the last distance, within these bounds.
+// The time between two lines of progress starts at firstLine, and doubles up to longestWait.
 const (
 	firstLine   = 5 * time.Second
 	longestWait = time.Minute
@@ -29,23 +29,23 @@ type progress struct {
 // mostTaskWarnings keeps many bad tasks from flooding the output.
 const mostTaskWarnings = 10
 
-func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "tasks: "+format+"\n", args...) }
+func printLine(format string, args ...any) { fmt.Fprintf(os.Stderr, "tasks: "+format+"\n", args...) }
 
 // warnOfTask says something of a single task.
 func (p *progress) warnOfTask(format string, args ...any) {
 	p.taskWarnings++
 	switch {
 	case p.taskWarnings <= mostTaskWarnings:
-		say(format, args...)
+		printLine(format, args...)
 	case p.taskWarnings == mostTaskWarnings+1:
-		say("there are more such tasks, which only their results tell of")
+		printLine("there are more such tasks, which only their results tell of")
 	}
 }
 
 // showFailures makes sure that they are seen, even if the program ignores each result's Err.
 func (p *progress) showFailures() {
 	if p.failed.Load() > 0 {
-		say("%d of %d have failed; the first was %s", p.failed.Load(), p.total, p.firstFailure)
+		printLine("%d of %d have failed; the first was %s", p.failed.Load(), p.total, p.firstFailure)
 	}
 }
 
@@ -72,7 +72,7 @@ func (p *progress) show() (stop func()) {
 			case <-over:
 				return
 			case <-time.After(wait):
-				say("%s", p.line(time.Since(began)))
+				printLine("%s", p.line(time.Since(began)))
 			}
 		}
 	}()

@@ -13,7 +13,7 @@ type queue struct {
 
 func (q *queue) isEmpty() bool { return len(q.again)+len(q.fresh)+len(q.late)+len(q.alone) == 0 }
 
-// take is told whether any task is running. One that is to run alone comes only if none is.
+// take returns the next task. One that is to run alone comes only if no task is running.
 func (q *queue) take(anyRunning bool) (task int, found bool) {
 	for _, list := range []*[]int{&q.again, &q.fresh, &q.late, &q.alone} {
 		if len(*list) > 0 && (list != &q.alone || !anyRunning) {

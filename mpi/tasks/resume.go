@@ -48,7 +48,8 @@ func (d *dealer[In, Out]) markAmbiguous(f function, shared map[int]digest) {
 	}
 }
 
-// restore is told how many results it has from version 1. One whose value no longer fits is done again.
+// restore takes the stored results, and prints how many it has reused. One whose value no longer
+// fits its type is done again. Adopted counts those that have come from a journal of version 1.
 func (d *dealer[In, Out]) restore(h *history, adopted int) {
 	own, foreign, doubtful := ownOrigin(), 0, 0
 	for task, s := range h.results {
@@ -79,7 +80,7 @@ func (d *dealer[In, Out]) restore(h *history, adopted int) {
 	case foreign > 0 && d.key == "":
 		doubt = fmt.Sprintf("; %d come from other arguments or another build, so remove it if the function has changed", foreign)
 	}
-	say("%d of %d results are reused from %q%s", d.progress.restored, len(d.inputs), d.journal, doubt)
+	printLine("%d of %d results are reused from %q%s", d.progress.restored, len(d.inputs), d.journal, doubt)
 }
 
 func (d *dealer[In, Out]) queueRest(h *history) {
@@ -102,7 +103,7 @@ func (d *dealer[In, Out]) queueRest(h *history) {
 		names = append(names[:mostTaskWarnings], fmt.Sprintf("and %d more", len(names)-mostTaskWarnings))
 	}
 	if names != nil {
-		say("an earlier job has ended while these were running, so they go last: task %s", strings.Join(names, ", "))
+		printLine("an earlier job has ended while these were running, so they go last: task %s", strings.Join(names, ", "))
 	}
 	if h.hasNewDeath {
 		core.NoteSaved() // Each death that is counted brings the job nearer to its end.

@@ -77,25 +77,25 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 			option.apply(&o)
 		}
 	}
-	l, err := openMapComm(c, func() error {
+	private, err := openMapComm(c, func() error {
 		return cmp.Or(o.check(ctx == nil || fn == nil), codec.Check[In](), codec.Check[Out]())
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer l.endRecovery()
+	defer private.endRecovery()
 
-	w := worker[In, Out]{ctx, fn, l}
+	w := worker[In, Out]{ctx, fn, private}
 	var results []Result[Out]
 	var end *ending
-	if l.Rank() == 0 {
+	if private.Rank() == 0 {
 		d := newDealer(w, inputs, o)
 		end, err = d.run()
 		results = d.results
 	} else {
 		end, err = w.serve()
 	}
-	if err := cmp.Or(err, l.close(err != nil)); err != nil {
+	if err := cmp.Or(err, private.close(err != nil)); err != nil {
 		return results, core.ObjectOf(c).Fail(opMap.Name, err)
 	}
 	return results, end.err(ctx)

@@ -17,7 +17,7 @@ func (d *dealer[In, Out]) adoptVersion1(h *history) (adopted int) {
 		return 0
 	}
 	inputs := d.inputs[:j.OldTasks] // Any further ones have been added since.
-	if hasCycle(reflect.ValueOf(inputs), 0) || digestOf(inputs) != j.OldDigest {
+	if hasCycle(reflect.ValueOf(inputs), 0) || version1Digest(inputs) != j.OldDigest {
 		return 0
 	}
 	for task, input := range inputs {
@@ -60,9 +60,10 @@ func survivesGob[In any](input In) bool {
 func convertVersion1[Out any](data []byte) (converted []byte, fits bool) {
 	var value Out
 	var err error
+	kind := reflect.TypeFor[Out]().Kind()
 	if len(data) > 0 {
 		value, err = codec.Decode[Out](data)
-	} else if kind := reflect.TypeFor[Out]().Kind(); kind != reflect.Pointer && kind != reflect.Interface {
+	} else if kind != reflect.Pointer && kind != reflect.Interface {
 		return nil, false
 	}
 	if err != nil {
@@ -75,7 +76,7 @@ func convertVersion1[Out any](data []byte) (converted []byte, fits bool) {
 // deepest is the depth from which a value is taken for a cycle, which version 1 could not store.
 const deepest = 10_000
 
-// hasCycle walks what digestOf would.
+// hasCycle walks what version1Digest would.
 func hasCycle(v reflect.Value, depth int) bool {
 	if !v.IsValid() || codec.GobUsesOwnEncoding(v.Type()) {
 		return false

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// lookEvery is how often a rank that is at a task looks for the last order.
-	lookEvery = 20 * time.Millisecond
+	// pollInterval is how often a rank that is at a task looks for the last order.
+	pollInterval = 20 * time.Millisecond
 	// grace is how long a task gets to return once its context has ended.
 	grace = 100 * time.Millisecond
 )
@@ -28,6 +28,7 @@ type worker[In, Out any] struct {
 	comm *mapComm
 }
 
+// serve runs the tasks that rank 0 sends, until the last order.
 func (w worker[In, Out]) serve() (*ending, error) {
 	mustStop := func() bool {
 		_, there, err := comm.Iprobe[byte](w.comm.Comm, 0, 0)
@@ -43,7 +44,7 @@ func (w worker[In, Out]) serve() (*ending, error) {
 		case err != nil || o.End != nil:
 			return o.End, err
 		default:
-			r = w.perform(o, w.newLook(mustStop))
+			r = w.perform(o, w.newStopCheck(mustStop))
 		}
 		err = comm.SendValue(w.comm.Comm, r, 0, 0)
 		if err == nil && r.Busy != nil {
@@ -59,8 +60,8 @@ func (w worker[In, Out]) serve() (*ending, error) {
 	}
 }
 
-// newLook returns recalled for one task. It also tells rank 0 of a WindDown that only this rank has had.
-func (w worker[In, Out]) newLook(mustStop func() bool) func() bool {
+// newStopCheck returns the mustStop for one task. That also tells rank 0 of a WindDown that only this rank has had.
+func (w worker[In, Out]) newStopCheck(mustStop func() bool) func() bool {
 	told := false
 	return func() bool {
 		if !told && stopOf(w.ctx) == windingDown {
@@ -77,7 +78,8 @@ func (w worker[In, Out]) perform(o order, mustStop func() bool) (r reply) {
 	if stopOf(w.ctx) != running {
 		return reply{Outcome: notStarted}
 	}
-	if earlier := firstOverrun(); earlier != nil {
+	earlier := firstOverrun()
+	if earlier != nil {
 		return reply{Outcome: notStarted, Busy: &earlier.overrun}
 	}
 	ctx, cancel := context.WithCancel(w.ctx)
@@ -87,8 +89,8 @@ func (w worker[In, Out]) perform(o order, mustStop func() bool) (r reply) {
 		ctx, release = context.WithTimeout(ctx, o.Timeout)
 		defer release()
 	}
-	done, looks := make(chan struct{}), time.NewTicker(lookEvery)
-	defer looks.Stop()
+	done, ticker := make(chan struct{}), time.NewTicker(pollInterval)
+	defer ticker.Stop()
 	var result reply
 	go func() {
 		defer close(done)
@@ -107,7 +109,7 @@ func (w worker[In, Out]) perform(o order, mustStop func() bool) (r reply) {
 				addOverrun(left, done)
 				return reply{Outcome: w.outcomeOf(ctx), Busy: &left}
 			}
-		case <-looks.C:
+		case <-ticker.C:
 			if o.Timeout > 0 {
 				call.NoteProgress() // The task has a limit of its own, so it is no hang.
 			}
@@ -118,7 +120,7 @@ func (w worker[In, Out]) perform(o order, mustStop func() bool) (r reply) {
 	}
 }
 
-// outcomeOf takes a task's context. Once that has ended, whatever the task returns may be only a part of its work.
+// outcomeOf tells from a task's context whether its result counts. Once the context has ended, the task may have returned only a part of its work.
 func (w worker[In, Out]) outcomeOf(ctx context.Context) outcome {
 	switch {
 	case stopOf(w.ctx) >= cancelled, errors.Is(ctx.Err(), context.Canceled):
@@ -129,12 +131,12 @@ func (w worker[In, Out]) outcomeOf(ctx context.Context) outcome {
 	return returned
 }
 
-var exited = failed(errors.New("runtime.Goexit ended the task early"))
+var goexitReply = failed(errors.New("runtime.Goexit ended the task early"))
 
 // call stores the reply in r, since runtime.Goexit would keep it from returning one.
 func (w worker[In, Out]) call(ctx context.Context, o order, r *reply) {
 	core.NoteTask(o.Task, o.Journalled)
-	*r = exited
+	*r = goexitReply
 	defer func() {
 		if value := recover(); value != nil {
 			text := []string{fmt.Sprint("panic: ", value)}
@@ -143,7 +145,8 @@ func (w worker[In, Out]) call(ctx context.Context, o order, r *reply) {
 			}
 			*r = failed(errors.New(strings.Join(text, "\n")))
 		}
-		if outcome := w.outcomeOf(ctx); outcome != returned {
+		outcome := w.outcomeOf(ctx)
+		if outcome != returned {
 			*r = reply{Outcome: outcome}
 		}
 		core.NoteTask(core.NoTask, false)

@@ -185,8 +185,8 @@ func TestMatchAgreesWithASerialArray(t *testing.T) {
 		}
 		moves, flaws := make([]Moves, size), make([]*BadCell, size)
 		onTeam(size, func(team Team, rank int) {
-			overlaps, flaw, _ := Match(team, shape, haves[rank:rank+1], wants[rank:rank+1])
-			moves[rank], flaws[rank] = MovesOf(rank, overlaps, haves[rank:], wants[rank:]), flaw
+			overlaps, badCell, _ := Match(team, shape, haves[rank:rank+1], wants[rank:rank+1])
+			moves[rank], flaws[rank] = MovesOf(rank, overlaps, haves[rank:], wants[rank:]), badCell
 		})
 
 		holders := func(boxes []Box, cell []int) (ranks []int) {

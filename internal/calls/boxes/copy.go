@@ -43,7 +43,8 @@ func newCopy(count []int, bytes int, from, to place) Copy {
 	for axis, n := range slices.Backward(count) {
 		next := loop{n, from.strides[axis], to.strides[axis]}
 		c.fromEnd, c.toEnd = c.fromEnd+(n-1)*next.from, c.toEnd+(n-1)*next.to
-		switch inner := len(c.loops) - 1; {
+		inner := len(c.loops) - 1
+		switch {
 		case n == 1:
 		case inner < 0 && next.from == c.row && next.to == c.row:
 			c.row *= n
@@ -67,7 +68,7 @@ func Fill(p Part, element, start, end int) Copy {
 // Run makes the copy.
 func (c *Copy) Run(dst, src []byte) { c.runRounds(dst, src, 0, c.rounds()) }
 
-// rounds counts those of the outermost loop.
+// rounds returns the count of the outermost loop.
 func (c *Copy) rounds() int {
 	if len(c.loops) == 0 {
 		return 1
@@ -75,7 +76,7 @@ func (c *Copy) rounds() int {
 	return c.loops[0].count
 }
 
-// runRounds makes some of those. It checks the bounds once, since checking each short row would cost as much as copying it.
+// runRounds makes count rounds of the outermost loop, from first on. It checks the bounds once, since checking each short row would cost as much as copying it.
 func (c *Copy) runRounds(dst, src []byte, first, count int) {
 	_, _ = dst[c.toEnd-1], src[c.fromEnd-1]
 	outer, inner := loop{count: count}, c.loops

@@ -69,7 +69,8 @@ func (d Division) owners(b Box, visit func(rank int, shared Box)) {
 	}
 	combinations(positions, func(position []int) {
 		rank := d.RankAt(position)
-		if shared := d.Block(rank).Intersect(b); shared.Cells() > 0 {
+		shared := d.Block(rank).Intersect(b)
+		if shared.Cells() > 0 {
 			visit(rank, shared)
 		}
 	})

@@ -38,8 +38,8 @@ type Team interface {
 }
 
 // Match returns the overlaps of which this rank is a side, in an order that is the same on both sides. The haves may
-// not overlap, and must cover the wants. Only some rank learns of a flaw, and its overlaps are then of no use. It is collective.
-func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw *BadCell, err error) {
+// not overlap, and must cover the wants. Only some rank learns of a bad cell, and its overlaps are then of no use. It is collective.
+func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, badCell *BadCell, err error) {
 	rank, size := team.Place()
 	tiles, err := chooseTiles(team, shape, haves)
 	if err != nil {
@@ -58,14 +58,14 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 	for i, b := range wants {
 		tell(Overlap{Nobody, Nobody, rank, i, b})
 	}
-	told, err := deliver(team, packets, len(shape))
+	received, err := deliver(team, packets, len(shape))
 	if err != nil {
 		return nil, nil, err
 	}
 
 	packets = packets[:0]
-	if len(told) > 0 {
-		flaw = pair(tiles.cells(rank/spacing), told, func(o Overlap) {
+	if len(received) > 0 {
+		badCell = pair(tiles.cells(rank/spacing), received, func(o Overlap) {
 			packets = o.appendTo(packets, o.From)
 			if o.To != o.From {
 				packets = o.appendTo(packets, o.To)
@@ -73,11 +73,11 @@ func Match(team Team, shape []int, haves, wants []Box) (overlaps []Overlap, flaw
 		})
 	}
 	overlaps, err = deliver(team, packets, len(shape))
-	return overlaps, flaw, err
+	return overlaps, badCell, err
 }
 
-// chooseTiles gives them the size of an average have, so that a box of a regular layout touches only a few.
-func chooseTiles(team Team, shape []int, haves []Box) (districts, error) {
+// chooseTiles makes the tiles as large as an average have, so that a box of a regular layout touches only a few. It is collective.
+func chooseTiles(team Team, shape []int, haves []Box) (tiling, error) {
 	// An extent is summed as its share of the axis, so that the sum cannot overflow.
 	const wholeAxis = 1 << 30
 	sums := make([]int, len(shape)+1)
@@ -94,7 +94,7 @@ func chooseTiles(team Team, shape []int, haves []Box) (districts, error) {
 		return nil, err
 	}
 	_, left := team.Place()
-	chosen := make(districts, len(shape))
+	chosen := make(tiling, len(shape))
 	for axis, length := range shape {
 		fitting := (sums[len(shape)]*wholeAxis + sums[axis]/2) / max(sums[axis], 1)
 		count := max(min(fitting, length, left), 1)

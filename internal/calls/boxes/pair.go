@@ -7,13 +7,13 @@ import (
 
 // pair finds the overlaps of the haves and wants that touch a tile. An overlap may touch
 // several tiles, so it is reported only by the one that holds its first cell.
-func pair(tile Box, told []Overlap, report func(Overlap)) *BadCell {
+func pair(tile Box, boxes []Overlap, report func(Overlap)) *BadCell {
 	// A sweep along one axis compares only the boxes that are side by side there.
-	axis := narrowestAxis(tile, told)
-	slices.SortStableFunc(told, func(a, b Overlap) int { return cmp.Compare(a.Start[axis], b.Start[axis]) })
-	covered := make([]int, len(told))
+	axis := narrowestAxis(tile, boxes)
+	slices.SortStableFunc(boxes, func(a, b Overlap) int { return cmp.Compare(a.Start[axis], b.Start[axis]) })
+	covered := make([]int, len(boxes))
 	meet := func(have, want int) {
-		h, w := &told[have], &told[want]
+		h, w := &boxes[have], &boxes[want]
 		if !h.Meets(w.Box) {
 			return
 		}
@@ -25,8 +25,8 @@ func pair(tile Box, told []Overlap, report func(Overlap)) *BadCell {
 		}
 	}
 	var haves, wants []int
-	for i, next := range told {
-		isBehind := func(earlier int) bool { return told[earlier].end(axis) <= next.Start[axis] }
+	for i, next := range boxes {
+		isBehind := func(earlier int) bool { return boxes[earlier].end(axis) <= next.Start[axis] }
 		haves = slices.DeleteFunc(haves, isBehind)
 		if next.From == Nobody {
 			for _, have := range haves {
@@ -36,7 +36,8 @@ func pair(tile Box, told []Overlap, report func(Overlap)) *BadCell {
 			continue
 		}
 		for _, have := range haves {
-			if other := told[have]; other.Meets(next.Box) {
+			other := boxes[have]
+			if other.Meets(next.Box) {
 				return &BadCell{other.Intersect(next.Box).Start, []int{min(other.From, next.From), max(other.From, next.From)}}
 			}
 		}
@@ -45,18 +46,19 @@ func pair(tile Box, told []Overlap, report func(Overlap)) *BadCell {
 			meet(i, want)
 		}
 	}
-	for i, want := range told {
-		if inside := want.Intersect(tile); want.From == Nobody && covered[i] < inside.Cells() {
-			return &BadCell{missingCell(inside, told), []int{want.To}}
+	for i, want := range boxes {
+		inside := want.Intersect(tile)
+		if want.From == Nobody && covered[i] < inside.Cells() {
+			return &BadCell{missingCell(inside, boxes), []int{want.To}}
 		}
 	}
 	return nil
 }
 
 // narrowestAxis returns the axis of which the haves take the smallest share.
-func narrowestAxis(tile Box, told []Overlap) int {
+func narrowestAxis(tile Box, boxes []Overlap) int {
 	shares := make([]float64, len(tile.Count))
-	for _, o := range told {
+	for _, o := range boxes {
 		for axis, length := range tile.Count {
 			if o.From != Nobody {
 				shares[axis] += float64(min(o.Count[axis], length)) / float64(length)
@@ -67,13 +69,13 @@ func narrowestAxis(tile Box, told []Overlap) int {
 }
 
 // missingCell narrows a box that the haves do not cover down to one cell that nobody has.
-func missingCell(b Box, told []Overlap) []int {
+func missingCell(b Box, boxes []Overlap) []int {
 	for axis := range b.Count {
 		for b.Count[axis] > 1 {
 			half := b.Clone()
 			half.Count[axis] /= 2
 			missing := half.Cells()
-			for _, o := range told {
+			for _, o := range boxes {
 				if o.From != Nobody && o.Meets(half) {
 					missing -= o.Intersect(half).Cells()
 				}

@@ -76,9 +76,9 @@ func largeCheckpoint(rank int) (f File, answers [][]int) {
 // planCheckpoint does all of a Save but the messages, and returns the bytes that leave the block and reach the pieces.
 func planCheckpoint(t require.TestingT, team *standIn, f File) (sent, received int) {
 	own := largeJob.Block(team.Rank)
-	trade, flaw, err := NewTrade(team, f, own, own)
+	trade, badCell, err := NewTrade(team, f, own, own)
 	require.NoError(t, err)
-	require.Nil(t, flaw)
+	require.Nil(t, badCell)
 	var room []byte
 	for round := range f.Rounds() {
 		intoPiece, outOfBlock := trade.round(round)

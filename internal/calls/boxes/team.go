@@ -18,22 +18,22 @@ type CommTeam struct {
 }
 
 // Place returns this rank, and the number of ranks.
-func (l CommTeam) Place() (rank, size int) { return l.Rank, l.Size }
+func (t CommTeam) Place() (rank, size int) { return t.Rank, t.Size }
 
 // Sum is MPI_Allreduce.
-func (l CommTeam) Sum(numbers []int) error { return native.Combine(l.Handle, numbers, native.Sum) }
+func (t CommTeam) Sum(numbers []int) error { return native.Combine(t.Handle, numbers, native.Sum) }
 
 // Deliver passes a packet on by each power of two that is in the distance to its receiver.
 // So a rank exchanges with log2(Size) others, and needs no count from every rank, as MPI_Alltoallv would.
-func (l CommTeam) Deliver(packets []int, length int) ([]int, error) {
-	for distance := 1; distance < l.Size; distance *= 2 {
-		staying, leaving := l.sort(packets, length, distance)
+func (t CommTeam) Deliver(packets []int, length int) ([]int, error) {
+	for distance := 1; distance < t.Size; distance *= 2 {
+		staying, leaving := t.sort(packets, length, distance)
 		count := []int{0}
-		if err := l.shift(distance, []int{len(leaving)}, count); err != nil {
+		if err := t.shift(distance, []int{len(leaving)}, count); err != nil {
 			return nil, err
 		}
 		packets = append(staying, make([]int, count[0])...)
-		if err := l.shift(distance, leaving, packets[len(staying):]); err != nil {
+		if err := t.shift(distance, leaving, packets[len(staying):]); err != nil {
 			return nil, err
 		}
 	}
@@ -41,19 +41,19 @@ func (l CommTeam) Deliver(packets []int, length int) ([]int, error) {
 }
 
 // DeliverBytes takes a message to each rank that has one in the map. It returns those for this rank, in the order of their senders.
-func (l CommTeam) DeliverBytes(messages map[int][]byte) (received [][]byte, err error) {
+func (t CommTeam) DeliverBytes(messages map[int][]byte) (received [][]byte, err error) {
 	// A packet has its receiver, its sender, and the length of the piece that follows. Those between two ranks keep their order.
 	const head, words = 3, 29
 	pieceOf := func(packet []int) []byte { return native.BufferOf(packet[head:]).Bytes()[:packet[2]] }
 	var packets []int
 	for receiver, message := range messages {
 		for piece := range slices.Chunk(message, words*bits.UintSize/8) {
-			packet := [head + words]int{receiver, l.Rank, len(piece)}
+			packet := [head + words]int{receiver, t.Rank, len(piece)}
 			copy(pieceOf(packet[:]), piece)
 			packets = append(packets, packet[:]...)
 		}
 	}
-	if packets, err = l.Deliver(packets, head+words); err != nil {
+	if packets, err = t.Deliver(packets, head+words); err != nil {
 		return nil, err
 	}
 	bySender := map[int][]byte{}
@@ -67,9 +67,10 @@ func (l CommTeam) DeliverBytes(messages map[int][]byte) (received [][]byte, err 
 }
 
 // sort separates the packets that go on by this distance from those that stay.
-func (l CommTeam) sort(packets []int, length, distance int) (staying, leaving []int) {
+func (t CommTeam) sort(packets []int, length, distance int) (staying, leaving []int) {
 	for packet := range slices.Chunk(packets, length) {
-		if ahead := (packet[0] - l.Rank + l.Size) % l.Size; ahead&distance == 0 {
+		ahead := (packet[0] - t.Rank + t.Size) % t.Size
+		if ahead&distance == 0 {
 			staying = append(staying, packet...)
 		} else {
 			leaving = append(leaving, packet...)
@@ -78,8 +79,8 @@ func (l CommTeam) sort(packets []int, length, distance int) (staying, leaving []
 	return staying, leaving
 }
 
-func (l CommTeam) shift(distance int, out, in []int) error {
-	dest, source := (l.Rank+distance)%l.Size, (l.Rank-distance+l.Size)%l.Size
-	_, err := native.Sendrecv(l.Handle, native.Standard, native.BufferOf(out), dest, 0, native.BufferOf(in), source, 0, new(atomic.Uint64), 0)
+func (t CommTeam) shift(distance int, out, in []int) error {
+	dest, source := (t.Rank+distance)%t.Size, (t.Rank-distance+t.Size)%t.Size
+	_, err := native.Sendrecv(t.Handle, native.Standard, native.BufferOf(out), dest, 0, native.BufferOf(in), source, 0, new(atomic.Uint64), 0)
 	return err
 }

@@ -21,7 +21,7 @@ type Trade struct {
 func NewTrade(team Team, f File, own, holds Box) (*Trade, *BadCell, error) {
 	rank, _ := team.Place()
 	from, to := f.Share(rank)
-	overlaps, flaw, err := Match(team, f.Shape, []Box{own}, Between(f.Shape, from, to))
+	overlaps, badCell, err := Match(team, f.Shape, []Box{own}, Between(f.Shape, from, to))
 	t := &Trade{File: f, rank: rank, block: own, holds: holds}
 	for _, o := range overlaps {
 		if o.From == rank {
@@ -32,7 +32,7 @@ func NewTrade(team Team, f File, own, holds Box) (*Trade, *BadCell, error) {
 		}
 	}
 	t.servers = slices.Compact(t.servers)
-	return t, flaw, err
+	return t, badCell, err
 }
 
 // batchPieces bounds the memory of a rank whose block is in the pieces of many ranks at once.

@@ -202,7 +202,7 @@ func (t *Transfer) Advance(steps native.Steps) bool {
 	return open == 0
 }
 
-// Request returns that of a message.
+// Request returns the request of the message with that index.
 func (t *Transfer) Request(message int) *native.Request { return &t.requests[message] }
 
 // Err returns the first message that has failed so far, and its failure. That is nil if none has.
@@ -218,7 +218,8 @@ func (t *Transfer) Err() (message int, err error) {
 // Finish ends a round whose messages are all done, and writes those that have arrived.
 func (t *Transfer) Finish() {
 	for i := range t.Messages {
-		if m := &t.Messages[i]; m.Receives && !t.requests[i].Failed() {
+		m := &t.Messages[i]
+		if m.Receives && !t.requests[i].Failed() {
 			for k := range m.copies {
 				c := &m.copies[k]
 				c.Run(t.to[c.toSlice], t.Room)
@@ -240,7 +241,8 @@ func (t *Transfer) release() {
 func (t *Transfer) Abandon() {
 	t.Advance(native.Test)
 	for i := range t.requests {
-		if r := &t.requests[i]; !r.Done() && r.Receives() {
+		r := &t.requests[i]
+		if !r.Done() && r.Receives() {
 			_ = r.Cancel() // A receive that stays is dealt with as a send is.
 		}
 	}

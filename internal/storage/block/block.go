@@ -41,7 +41,8 @@ func (b Block) Check(longest int) error {
 			return refuse(errhandler.ErrArg, "in dimension %d, %d elements from %d on do not fit an extent of %d", i, b.Count[i], b.Start[i], extent)
 		}
 		var over uint64
-		if over, bytes = bits.Mul64(bytes, uint64(extent)); over != 0 || bytes > math.MaxInt64 {
+		over, bytes = bits.Mul64(bytes, uint64(extent))
+		if over != 0 || bytes > math.MaxInt64 {
 			return refuse(errhandler.ErrArg, "an array of shape %v is larger than any file", b.Shape)
 		}
 	}

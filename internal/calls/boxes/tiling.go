@@ -18,20 +18,20 @@ func (a evenAxis) holder(cell int) int {
 	return sort.Search(a.blocks, func(block int) bool { return a.cut(block+1) > cell })
 }
 
-// tiles is a Division that lists no cuts, since one axis may have as many as there are ranks.
-type districts []evenAxis
+// tiling divides an array into tiles. It is a Division that lists no cuts, since one axis may have as many as there are ranks.
+type tiling []evenAxis
 
-func (d districts) count() int {
+func (t tiling) count() int {
 	count := 1
-	for _, a := range d {
+	for _, a := range t {
 		count *= a.blocks
 	}
 	return count
 }
 
-func (d districts) cells(tile int) Box {
-	b := Box{make([]int, len(d)), make([]int, len(d))}
-	for axis, a := range slices.Backward(d) {
+func (t tiling) cells(tile int) Box {
+	b := Box{make([]int, len(t)), make([]int, len(t))}
+	for axis, a := range slices.Backward(t) {
 		block := tile % a.blocks
 		b.Start[axis], b.Count[axis] = a.cut(block), a.cut(block+1)-a.cut(block)
 		tile /= a.blocks
@@ -40,12 +40,12 @@ func (d districts) cells(tile int) Box {
 }
 
 // touchedBy visits the tiles that share a cell with b, in their order.
-func (d districts) touchedBy(b Box, visit func(tile int)) {
+func (t tiling) touchedBy(b Box, visit func(tile int)) {
 	if b.Cells() == 0 {
 		return
 	}
-	blocks := make([][]int, len(d))
-	for axis, a := range d {
+	blocks := make([][]int, len(t))
+	for axis, a := range t {
 		for block := a.holder(b.Start[axis]); block < a.blocks && a.cut(block) < b.end(axis); block++ {
 			blocks[axis] = append(blocks[axis], block)
 		}
@@ -53,7 +53,7 @@ func (d districts) touchedBy(b Box, visit func(tile int)) {
 	combinations(blocks, func(position []int) {
 		tile := 0
 		for axis, block := range position {
-			tile = tile*d[axis].blocks + block
+			tile = tile*t[axis].blocks + block
 		}
 		visit(tile)
 	})

@@ -25,7 +25,7 @@ func WaitSome(ctx context.Context, reqs ...*Request) ([]int, error) {
 	}
 	for {
 		var found int
-		err := repeat(ctx, opWaitSome, reqs, false, func(native.Steps) (done bool, refusal error) {
+		err := repeatUntilDone(ctx, opWaitSome, reqs, false, func(native.Steps) (done bool, refusal error) {
 			var open bool
 			advanceAll(reqs, native.Test, complete)
 			found, open, refusal = firstComplete(reqs)
@@ -51,12 +51,12 @@ func reportIn(state uint32, reqs []*Request) (indices []int, failures []error) {
 		if r == nil || r.state.Load() != state {
 			continue
 		}
-		taken, first := r.take(i, len(reqs))
+		taken, first := r.markReported(i, len(reqs))
 		if !first {
 			continue
 		}
 		indices = append(indices, i)
-		if _, err := r.deliver(taken); err != nil {
+		if _, err := r.raiseIfNew(taken); err != nil {
 			failures = append(failures, err)
 		}
 	}
@@ -70,7 +70,7 @@ func TestAll(reqs ...*Request) (done bool, err error) {
 	if err := checkAllUsable(opTestAll, reqs); err != nil {
 		return false, err
 	}
-	first := firstMade(reqs)
+	first := firstValid(reqs)
 	if first == nil {
 		return true, nil
 	}

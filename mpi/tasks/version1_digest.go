@@ -11,9 +11,9 @@ import (
 	"slices"
 )
 
-// digestOf is how a journal of version 1 knows its inputs, so it must never change.
+// version1Digest is how a journal of version 1 knows its inputs, so it must never change.
 // It covers what gob would send of them, and does not return from a cycle.
-func digestOf[In any](inputs []In) [sha256.Size]byte {
+func version1Digest[In any](inputs []In) [sha256.Size]byte {
 	hash := sha256.New()
 	var data []byte
 	for i := range inputs {
@@ -52,7 +52,8 @@ func appendValue(data []byte, v reflect.Value) []byte {
 	if own, has := ownEncoding(v); has {
 		return appendText(data, own)
 	}
-	switch kind := v.Kind(); {
+	kind := v.Kind()
+	switch {
 	case v.CanInt():
 		return appendNumber(data, uint64(v.Int()))
 	case v.CanUint():

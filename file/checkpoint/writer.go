@@ -13,30 +13,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
-// store is where one checkpoint goes: a file that all ranks share, or the hosts' own folders.
-type store interface {
-	// write puts this rank's parts where no Load looks yet. It is collective, and fails on all ranks alike.
-	write(s *session, layout []checkpointfile.Item) error
-	// commit does this rank's share of making them the checkpoint. It is local.
-	commit(s *session, layout []checkpointfile.Item) error
-	// close follows in any case, and is told the outcome.
-	close(s *session, failure error)
-}
-
-// writeTo stores the checkpoint that layout describes, unless check, which may be nil, then refuses it.
-func (s *session) writeTo(to store, layout []checkpointfile.Item, check func() error) (err error) {
-	defer func() { to.close(s, err) }()
-	if err := to.write(s, layout); err != nil {
-		return err
-	}
-	if check != nil {
-		if err := check(); err != nil {
-			return err
-		}
-	}
-	return s.shareError(to.commit(s, layout))
-}
-
 const (
 	// writePiece fits a processor's cache, where it is copied and summed.
 	writePiece = 1 << 20
@@ -45,12 +21,12 @@ const (
 	steadyPiece = 4 << 20
 )
 
-var pieces = sync.Pool{New: func() any { return new([writePiece]byte) }}
+var copyBuffers = sync.Pool{New: func() any { return new([writePiece]byte) }}
 
 // writer writes runs of a file, and stops at the first failure.
 type writer struct {
 	file *os.File
-	// backgroundComm may be nil. Its interruption is such a failure.
+	// backgroundComm may be nil. If it is interrupted, that counts as a failure to write.
 	backgroundComm *backgroundComm
 	at             int64
 	sum            uint32
@@ -86,8 +62,8 @@ func (w *writer) write(data []byte) {
 
 // writeCopy sums and writes one copy, so that the two agree even if the program is changing its memory.
 func (w *writer) writeCopy(data codec.Parts) {
-	scratch := pieces.Get().(*[writePiece]byte)
-	defer pieces.Put(scratch)
+	scratch := copyBuffers.Get().(*[writePiece]byte)
+	defer copyBuffers.Put(scratch)
 	filled := 0
 	for _, rest := range data {
 		for len(rest) > 0 {
@@ -115,12 +91,4 @@ func (w *writer) sync() error {
 	err := w.file.Sync()
 	call.NoteProgress() // Another sync follows.
 	return err
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(folder.Sync(), folder.Close())
 }

@@ -18,7 +18,8 @@ var opRequestFree = call.Define("Free", call.Local)
 func (r *Request) Free() error {
 	var inProgress bool
 	err := r.do(opRequestFree, func() error {
-		switch state := r.state.Load(); {
+		state := r.state.Load()
+		switch {
 		case state == active && (r.pending.Call.Op().Role == call.Sends || r.pending.Base.Lost() || r.revokedSinceFree()):
 			inProgress = true
 			r.deactivate(detached) // The program learns by other means when the buffer is free again.
@@ -42,10 +43,10 @@ func (r *Request) release() error {
 	r.state.Store(freed)
 	r.unpin()
 	if r.extras != nil {
-		r.extras.restart.end()
+		r.extras.emulation.end()
 	}
 	if r.persistent && r.pending.Call.IsCollective() {
-		core.SubmitRounds(&r.pending, hang.Position{ID: r.extras.turn.id, Entered: r.extras.turn.entered})
+		core.SubmitRounds(&r.pending, hang.Position{ID: r.extras.position.id, Entered: r.extras.position.entered})
 	}
 	defer r.releaseComm()
 	return r.native().Free()
@@ -62,7 +63,7 @@ var detachedSends struct {
 // detachedPoll bounds how long a detached send that has finished keeps its buffer.
 const detachedPoll = 20 * time.Millisecond
 
-// detach tests two requests for each one added, which keeps the list within twice the incomplete ones.
+// detach adds a freed send to detachedSends. It tests two old ones for each new one, so at most half of the list has finished.
 func (r *Request) detach() {
 	detachedSends.Lock()
 	defer detachedSends.Unlock()
@@ -70,13 +71,13 @@ func (r *Request) detach() {
 	testDetached(2)
 }
 
-// testDetached tests so many of the oldest, and leaves the rest to a timer. It needs the lock.
+// testDetached tests so many of the oldest, and sets a timer for the rest. The caller must hold the lock of detachedSends.
 func testDetached(count int) {
 	err := core.UseMPI(func() error {
 		for range min(count, len(detachedSends.requests)) {
 			oldest := detachedSends.requests[0]
 			detachedSends.requests[0], detachedSends.requests = nil, detachedSends.requests[1:]
-			if !oldest.step(native.Test) {
+			if !oldest.lockAndAdvance(native.Test) {
 				detachedSends.requests = append(detachedSends.requests, oldest)
 			}
 		}
@@ -97,74 +98,4 @@ func testAllDetached() {
 	defer detachedSends.Unlock()
 	detachedSends.testDue = false
 	testDetached(len(detachedSends.requests))
-}
-
-// tracked is a request as hang reports and Finalize see it.
-type tracked Request
-
-func (t *tracked) Describe() *core.Pending { return &t.pending }
-
-func (t *tracked) Freed() bool { return t.state.Load() >= detached }
-
-func (t *tracked) Over() bool {
-	state := t.state.Load()
-	return state == freed || !t.persistent && (state == inactive || state == complete)
-}
-
-func (t *tracked) Turn() hang.Position {
-	if !t.pending.Call.IsCollective() {
-		return hang.Position{ID: t.pending.Base.ID}
-	}
-	defer (*Request)(t).acquireLock().Unlock()
-	return hang.Position{ID: t.extras.turn.id, Entered: t.extras.turn.entered}
-}
-
-func (t *tracked) InFlight(ask bool) bool {
-	r := (*Request)(t)
-	defer r.acquireLock().Unlock()
-	if ask && r.inProgress() && !r.native().Done() {
-		_ = core.UseMPI(func() error { r.native().Advance(native.Test); return nil })
-	}
-	return r.inProgress() && (!r.native().Done() || r.extras != nil && r.extras.comparison != nil)
-}
-
-// arrivalLimit is how long Finalize waits for a message that it was too late to withdraw from.
-const arrivalLimit = 10 * time.Second
-
-func (t *tracked) End() error {
-	r := (*Request)(t)
-	lock := r.acquireLock()
-	if !r.advance(native.Test) && r.receives() {
-		_ = r.cancel()
-		for began := time.Now(); !r.advance(native.Test|native.Spin) && time.Since(began) < arrivalLimit; {
-			native.Yield()
-		}
-	}
-	if r.state.Load() == detached && r.failure() != nil {
-		r.state.Store(failed)
-	}
-	unheard := r.state.Load() == failed
-	lock.Unlock()
-	if !unheard {
-		return nil
-	}
-	_, err := r.report(0, 1)
-	return err
-}
-
-func (t *tracked) Abandon() {
-	r := (*Request)(t)
-	defer r.acquireLock().Unlock()
-	n := r.native()
-	if !n.Done() && !n.Advance(native.Test) {
-		if r.pending.Call.IsCollective() {
-			return // MPI has no way to give one up.
-		}
-		if r.receives() && !n.Cancelled() {
-			_ = n.Cancel()
-			n.Advance(native.Test)
-		}
-	}
-	_ = n.Free()
-	r.releaseComm()
 }
