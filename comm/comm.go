@@ -15,7 +15,6 @@ package comm
 import (
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/f2c"
-	"github.com/mpiguard/mpiguard/internal/calls/audit"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -23,10 +22,10 @@ import (
 
 // The special ranks, tags and colors. None is -1, so rank-1 on rank 0 is an error.
 const (
-	AnySource = native.AnySource // receive from any rank
-	AnyTag    = native.AnyTag    // receive with any tag
-	ProcNull  = native.ProcNull  // a peer with which every message succeeds at once
-	Undefined = native.Undefined // the color of a rank that joins no part of a split
+	AnySource = -1<<30 - 1 // receive from any rank
+	ProcNull  = -1<<30 - 2 // a peer with which every message succeeds at once
+	AnyTag    = -1<<30 - 3 // receive with any tag
+	Undefined = -1<<30 - 4 // the color of a rank that joins no part of a split
 )
 
 // Elem is the types that an [Op] can combine: the scalars that have no pointer.
@@ -136,10 +135,8 @@ func FromFortran(fint f2c.Fint) (*Comm, error) {
 // handler. Collective; one small MPI_Allreduce when all is well.
 func (c *Comm) Agree(local error) error {
 	var agreed error
-	err := c.object().Do(opAgree.Plain(), func(b *core.Base) (err error) {
-		if err = b.AnnounceOwn(&audit.Signature{Op: opAgree}); err == nil {
-			agreed, err = b.Agree(b.Handle, local)
-		}
+	err := c.object().DoComposed(opAgree.Plain(), func(b *core.Base) (err error) {
+		agreed, err = b.Agree(b.Handle, local)
 		return err
 	})
 	if err != nil || agreed == nil {
