@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
@@ -13,10 +12,8 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/caller"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/watchdog"
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
@@ -26,10 +23,10 @@ const finalizeActor = "mpi.Finalize"
 // OnFinalize registers work for the start of [Finalize], while MPI still runs.
 // The newest runs first. An error from it aborts the job. Local; no MPI call.
 func OnFinalize(fn func() error) {
-	life.Lock()
-	defer life.Unlock()
+	process.Lock()
+	defer process.Unlock()
 	if fn != nil {
-		life.hooks = append(life.hooks, fn)
+		process.hooks = append(process.hooks, fn)
 	}
 }
 
@@ -44,7 +41,7 @@ func Finalize() error {
 	if value := recover(); value != nil {
 		abortUnwinding(value, finalizeActor)
 	}
-	if traceback.Panicking() && inRun.Load() {
+	if traceback.Panicking() && process.inRun.Load() {
 		return nil // Run either reports the panic or finalizes.
 	}
 	// As cleanup, it lets its function return the first cause.
@@ -54,15 +51,17 @@ func Finalize() error {
 	var stack caller.Deep
 	caller.ReadDeep(&stack)
 	deferrer := caller.Deferrer(&stack)
-	return finish{deferred: deferrer != "" && deferrer != "main.main" && !inRun.Load()}.run()
+	return finalization{deferred: deferrer != "" && deferrer != "main.main" && !process.inRun.Load()}.run()
 }
 
 func errFinalizeAborted() error {
 	return core.CallError("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
 }
 
+// finalizeForOwner runs at the start of an MPI_Finalize that foreign code has called.
 func finalizeForOwner() {
-	if err := (finish{forOwner: true}).run(); errors.Is(err, errhandler.ErrBusy) {
+	err := finalization{forOwner: true}.run()
+	if errors.Is(err, errhandler.ErrBusy) {
 		core.AbortWith(exit.Error, err, traceback.Stack(), "a foreign MPI_Finalize")
 	}
 }
@@ -70,37 +69,34 @@ func finalizeForOwner() {
 // opFinalize is for the profile, since a rank that has finished early waits there. A report tells its last call before that.
 var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
 
-// finishing keeps a second Finalize behind the first.
-var finishing sync.Mutex
-
-func (f finish) run() error {
+func (f finalization) run() error {
 	if ending.InHook() {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
-	finishing.Lock()
-	defer finishing.Unlock()
-	life.Lock()
-	f.job, f.panicking = life.job, traceback.Panicking()
-	life.Unlock()
+	process.finalizing.Lock()
+	defer process.finalizing.Unlock()
+	process.Lock()
+	f.job, f.panicking = process.job, traceback.Panicking()
+	process.Unlock()
 	if f.job == nil || ending.Current() == ending.Ended {
 		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
 	if f.panicking && core.Aborting() {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
 	if err := inject.FireIfDue(inject.Finalize); err != nil {
 		return core.CallError("Finalize", "", err)
 	}
 	ending.Enter(ending.Finishing)
-	if err := f.quiesce(); err != nil {
+	if err := f.endOwnWork(); err != nil {
 		ending.Enter(ending.Running)
 		return core.CallError("Finalize", "", err)
 	}
 	stack := traceback.Stack()
 	ticket := core.ObjectOf(world).Base().BeginWhole(opFinalize.Plain())
-	if !f.deferred || f.panicking || !peer.Running() {
-		f.together(stack)
-	} else if core.RunUntilReleased(func() { f.together(stack) }) != nil {
+	if !f.deferred || f.panicking || f.poller == nil {
+		f.finishTogether(stack)
+	} else if core.RunUntilReleased(func() { f.finishTogether(stack) }) != nil {
 		return errFinalizeAborted()
 	}
 	core.EndWhole(ticket)
@@ -109,9 +105,9 @@ func (f finish) run() error {
 	return nil
 }
 
-// together takes the steps in which the other ranks count on this one, so a failure ends the job.
-func (f finish) together(stack []uintptr) {
-	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, core.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
+// finishTogether takes the steps in which the other ranks count on this one, so a failure ends the job.
+func (f finalization) finishTogether(stack []uintptr) {
+	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, f.calls.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
 		if err := step(); err != nil {
 			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), stack, finalizeActor)
 		}
@@ -119,8 +115,8 @@ func (f finish) together(stack []uintptr) {
 	}
 }
 
-// finish is one call of Finalize.
-type finish struct {
+// finalization is one call of Finalize.
+type finalization struct {
 	*job
 	// forOwner says that it runs at the start of a foreign MPI_Finalize.
 	forOwner bool
@@ -130,29 +126,30 @@ type finish struct {
 	panicking bool
 }
 
-// errLeftAlone is a second panic. Only Go's runtime can print the first one's
+// errPanicInFinalize is the value of a second panic, by which Finalize gets out of the way of the first.
+// Only Go's runtime can print the first one's
 // value, or knows whether it was recovered.
-var errLeftAlone = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
+var errPanicInFinalize = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
 
 // await runs work, which waits for the other ranks. A panic gets out of that wait by a second one.
-func (f finish) await(work func()) {
+func (f finalization) await(work func()) {
 	if !f.panicking {
 		work()
 		return
 	}
 	if core.RunOrGiveUp(work) != nil {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
 }
 
-// quiesce ends this rank's own work.
-func (f finish) quiesce() error {
+// endOwnWork runs the hooks, and waits for this rank's other calls. If it fails, the job goes on.
+func (f finalization) endOwnWork() error {
 	if f.panicking {
 		text := report.Format("panic, and Finalize cannot go on", traceback.Stack())
 		defer ending.AfterRunning(deadline.Patience+deadline.Unwind, func() { ending.Abort(exit.Panic, text, finalizeActor) })()
 	}
-	peer.PollFaster()
-	f.await(core.AwaitOverdue)
+	f.poller.PollFaster()
+	f.await(f.calls.AwaitOverdue)
 	ending.RunAsHook(func() {
 		for hook := nextHook(); hook != nil; hook = nextHook() {
 			if err := hook(); err != nil {
@@ -160,33 +157,33 @@ func (f finish) quiesce() error {
 			}
 		}
 	})
-	event.AwaitOwn() // A Stop that is on its way gives the context its cause.
-	stopJob(nil)
-	return core.Drain()
+	f.events.AwaitOwn() // A Stop that is on its way gives the context its cause.
+	f.cancel(nil)
+	return f.calls.Drain()
 }
 
 func nextHook() func() error {
-	life.Lock()
-	defer life.Unlock()
-	last := len(life.hooks) - 1
+	process.Lock()
+	defer process.Unlock()
+	last := len(process.hooks) - 1
 	if last < 0 {
 		return nil
 	}
-	hook := life.hooks[last]
-	life.hooks = life.hooks[:last]
+	hook := process.hooks[last]
+	process.hooks = process.hooks[:last]
 	return hook
 }
 
 // awaitAllRanks waits until every rank is here and has handled every event.
-func (f finish) awaitAllRanks() (err error) {
+func (f finalization) awaitAllRanks() (err error) {
 	if f.hasOthers && f.panicking {
-		panic(errLeftAlone)
+		panic(errPanicInFinalize)
 	}
-	watchdog.Finish(f.forOwner)
+	f.watchdog.Finish(f.forOwner)
 	f.await(func() {
 		// A handler may answer a notice with another, so vote until none is new.
 		for before, calm := ^uint64(0), false; !calm && err == nil; {
-			sent := event.AwaitIdle()
+			sent := f.events.AwaitIdle()
 			calm, err = f.vote(sent == before)
 			before = sent
 		}
@@ -194,37 +191,37 @@ func (f finish) awaitAllRanks() (err error) {
 	return err
 }
 
-func (f finish) checkDeaths() error {
+func (f finalization) checkDeaths() error {
 	switch {
 	case !native.ULFM():
 	case f.Peers:
-		return event.CheckDeaths(f.private)
+		return f.events.CheckDeaths(f.private)
 	default:
-		event.CheckDeathsAlone()
+		f.events.CheckDeathsAlone()
 	}
 	return nil
 }
 
 // closeObjects ends the objects. Its vote is the last moment at which a rank can keep the others from ending well.
-func (f finish) closeObjects() (err error) {
-	leak.EndRequests()
+func (f finalization) closeObjects() (err error) {
+	f.leaks.EndRequests()
 	ending.TearDownThrough(ending.StopWatchdog)
-	peer.Close()
-	if err := core.CloseGate(); err != nil {
+	f.poller.Close()
+	if err := f.calls.CloseGate(); err != nil {
 		return err
 	}
-	if err := core.CloseAccounts(); err != nil {
+	if err := f.calls.CloseAccounts(); err != nil {
 		return err
 	}
-	leak.Report()
-	core.HandBack()
+	f.leaks.Report()
+	f.calls.HandBack()
 	leak.FreeWindows()
 	ending.CompleteAbort()
 	f.endsEverywhere, err = f.vote(!f.adopted || f.forOwner)
 	return err
 }
 
-func (f finish) tearDown() {
+func (f finalization) tearDown() {
 	if f.panicking {
 		ending.At(ending.ReleaseCrashes, nil) // The panic's report needs the watch.
 	}

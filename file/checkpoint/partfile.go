@@ -10,7 +10,7 @@ import (
 )
 
 // A part file is one rank's snapshot: partMagic, the length and the checksum of a partHeader in JSON, that, and then
-// the snapshot's memory from the next page on. The magic ends in the format's version. docs/checkpoints.md has more.
+// the snapshot's memory from the next page on. The magic ends in the format's version. docs/formats.md has more.
 const (
 	partMagic    = "MPIGPRT1"
 	partPreamble = len(partMagic) + 4 + 4
@@ -22,7 +22,7 @@ func sumOfPart(checksum uint32, data []byte) uint32 {
 	return crc32.Update(checksum, crc32.IEEETable, data)
 }
 
-// padded is the room of a piece of so many bytes. Each starts a cache line, since a copy is fastest there.
+// padded rounds the bytes of a piece up, so that each piece starts at a cache line, where a copy is fastest.
 func padded(bytes int) int { return bytes + -bytes&63 }
 
 type partHeader struct {

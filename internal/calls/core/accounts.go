@@ -3,7 +3,6 @@ package core
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/audit"
@@ -13,19 +12,14 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
 )
 
-// freedByOwner holds the communicators that foreign code freed, from inside a call in
-// which we could not submit their accounts.
-var freedByOwner struct {
-	sync.Mutex
-	objects []*Base
-}
-
+// audited tells whether the members compare their collectives on b.
 func (b *Base) audited() bool {
 	_, peers := b.PlaceAmongPeers()
 	return config.Peers && b.kind == native.KindComm && len(peers) > 1
 }
 
-// trust needs a handle that no other goroutine frees meanwhile. The audit finds dead members by itself.
+// trust tells how far b's account can be compared. It needs a handle that no other goroutine frees meanwhile.
+// The audit finds dead members by itself.
 func (b *Base) trust() audit.Trust {
 	if native.ULFM() && !b.Freed() && native.Revoked(b.Handle) {
 		return audit.Void
@@ -43,8 +37,8 @@ func (b *Base) trustWithoutHandle() audit.Trust {
 	return audit.Exact
 }
 
-// peekTrust is trust for a goroutine that is in no call on b. It needs the lock peeking.
-func (b *Base) peekTrust() audit.Trust {
+// trustFromOutside is trust for a goroutine that is in no call on b. It needs handleLock.
+func (b *Base) trustFromOutside() audit.Trust {
 	if b.state.Load() == live && !b.Shared() { // Foreign code does not take the lock.
 		return b.trust()
 	}
@@ -53,8 +47,8 @@ func (b *Base) peekTrust() audit.Trust {
 
 // SetScope puts a communicator that has just been made into the scope of an attempt.
 func (b *Base) SetScope(s *ulfmscope.Scope) {
-	b.peeking.Lock()
-	defer b.peeking.Unlock()
+	b.handleLock.Lock()
+	defer b.handleLock.Unlock()
 	b.Scope = s
 	b.ShareScope()
 }
@@ -64,28 +58,28 @@ func (b *Base) submitAccount() {
 	switch {
 	case !b.audited():
 	case !b.Agreed():
-		b.CloseAdopted()
+		b.CloseAdopted(current().auditor)
 	default:
-		b.Statement(b.Name(), b.trust).Submit()
+		current().auditor.Submit(b.Statement(b.Name(), b.trust))
 	}
 }
 
 // SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
 func SubmitRounds(p *Pending, turn hang.Position) {
 	if p.Base.audited() && p.Base.Agreed() {
-		p.rounds(turn).Submit()
+		current().auditor.Submit(p.rounds(turn))
 	}
 	p.Base.ForgetRounds(turn.ID)
 }
 
 func (p *Pending) rounds(turn hang.Position) *audit.Statement {
 	b := p.Base
-	b.peeking.Lock()
-	defer b.peeking.Unlock()
-	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.peekTrust())
+	b.handleLock.Lock()
+	defer b.handleLock.Unlock()
+	return b.Rounds(fmt.Sprintf("%q, in the rounds of the %s at %s", b.Name(), p.Call.Op().Name, p.Place()), turn.ID, turn.Entered, b.trustFromOutside())
 }
 
-// persistentCollectives lists those whose rounds are compared.
+// persistentCollectives lists the persistent collectives whose rounds are compared.
 func persistentCollectives() []Request {
 	return slices.DeleteFunc(Requests(), func(r Request) bool {
 		p := r.Describe()
@@ -97,9 +91,9 @@ func persistentCollectives() []Request {
 // to give their part. A difference ends the job. It is collective, follows an agreement, and needs no member to answer.
 func (b *Base) CompareOwnSoFar() {
 	if b.audited() && b.Agreed() && !b.Shared() {
-		s := b.Interim(b.Name(), b.trust)
-		s.Submit()
-		s.Await()
+		auditor, s := current().auditor, b.Interim(b.Name(), b.trust)
+		auditor.Submit(s)
+		auditor.Await(s)
 	}
 }
 
@@ -110,10 +104,10 @@ func (b *Base) CompareCollectives() error {
 	if !config.Peers {
 		return nil
 	}
-	began := time.Now()
+	j, began := current(), time.Now()
 	// Asking whether this goroutine is alone stops the world, so the first round does not.
 	for alone := false; ; alone = config.Alone() {
-		again, err := b.CompareSoFar(openStatements(alone), time.Since(began) > quietWait)
+		again, err := b.CompareSoFar(j.auditor, j.openStatements(alone), time.Since(began) > quietWait)
 		if !again {
 			return err
 		}
@@ -124,13 +118,13 @@ func (b *Base) CompareCollectives() error {
 // quietWait is how long a comparison waits for another rank's goroutine before it says so.
 const quietWait = 3 * time.Second
 
-// openStatements is told whether no other goroutine can add to them.
-func openStatements(alone bool) (open []*audit.Statement) {
-	for _, b := range unsubmitted() {
+// openStatements returns the statements that have not been submitted. Alone says that no other goroutine can add to them.
+func (j *Job) openStatements(alone bool) (open []*audit.Statement) {
+	for _, b := range j.unsubmitted() {
 		if b.audited() && b.Agreed() {
-			b.peeking.Lock()
-			open = append(open, b.Statement(b.Name(), b.peekTrust))
-			b.peeking.Unlock()
+			b.handleLock.Lock()
+			open = append(open, b.Statement(b.Name(), b.trustFromOutside))
+			b.handleLock.Unlock()
 		}
 	}
 	for _, r := range persistentCollectives() {
@@ -145,25 +139,25 @@ func openStatements(alone bool) (open []*audit.Statement) {
 }
 
 // unsubmitted lists the objects whose accounts are open.
-func unsubmitted() []*Base {
-	live := Objects()
-	freedByOwner.Lock()
-	defer freedByOwner.Unlock()
-	return slices.Concat(live, freedByOwner.objects)
+func (j *Job) unsubmitted() []*Base {
+	live := j.registry.list()
+	j.freedByOwner.Lock()
+	defer j.freedByOwner.Unlock()
+	return slices.Concat(live, j.freedByOwner.objects)
 }
 
 // CloseAccounts compares the collectives of all communicators that are left.
 // It is collective over the live ranks, which must have closed their gates.
-func CloseAccounts() error {
+func (j *Job) CloseAccounts() error {
 	if !config.Peers {
 		return nil
 	}
-	for _, b := range unsubmitted() {
+	for _, b := range j.unsubmitted() {
 		b.submitAccount()
 	}
 	for _, r := range persistentCollectives() {
 		SubmitRounds(r.Describe(), r.Turn())
 	}
-	lookup(native.KindComm, native.World()).SubmitForeign()
-	return audit.CompareAll()
+	lookup(native.KindComm, native.World()).SubmitForeign(j.auditor)
+	return j.auditor.CompareAll()
 }

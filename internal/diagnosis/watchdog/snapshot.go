@@ -11,14 +11,13 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/traceback"
 	"github.com/mpiguard/mpiguard/internal/process/ending"
-	"github.com/mpiguard/mpiguard/internal/process/event"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
 // describeRank says what this rank is doing. Without stacks it assumes that a
 // waiting goroutine is alone, so a proof from it is only a suspicion.
-func describeRank(stacks bool) (s hang.Snapshot) {
-	defer seal(&s)
+func (w *Watchdog) describeRank(stacks bool) (s hang.Snapshot) {
+	defer boundAndLocate(&s)
 	rank := whoami.Rank()
 	for _, position := range core.Positions() {
 		s.AddPosition(rank, position)
@@ -27,9 +26,9 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 	for _, o := range core.InFlight() {
 		s.Add(rank, o.Activity, o.Peer, nil)
 	}
-	if finishing.Load() && len(seen) == 0 && !event.Dispatching() {
+	if w.finishing.Load() && len(seen) == 0 && !w.Events.Dispatching() {
 		// Only MPI_Finalize itself forbids a thread in C any further call.
-		if !ownerFinishes.Load() && core.MayActInC() {
+		if !w.ownerFinishes.Load() && core.MayActInC() {
 			s.Add(rank, hang.Activity{Kind: hang.Busy, Op: "in Finalize, beside a thread in C"}, hang.Any, nil)
 			return s
 		}
@@ -39,7 +38,7 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 
 	var goroutines []*goroutine
 	if stacks {
-		goroutines = parseGoroutines(event.Goroutines())
+		goroutines = parseGoroutines(traceback.Goroutines())
 		for i := range seen {
 			seen[i].Note = seen[i].Mismatch()
 		}
@@ -48,8 +47,8 @@ func describeRank(stacks bool) (s hang.Snapshot) {
 	return s
 }
 
-// seal bounds this rank's answer, and says where the rank runs.
-func seal(s *hang.Snapshot) {
+// boundAndLocate bounds this rank's answer, and says where the rank runs.
+func boundAndLocate(s *hang.Snapshot) {
 	s.Bound()
 	hosts := []string{report.Host()}
 	for i := range s.Groups {
@@ -57,11 +56,11 @@ func seal(s *hang.Snapshot) {
 	}
 }
 
-// describeGoroutines adds a rank's waits, and what its other goroutines do. Accompanied says that more
+// describeGoroutines adds a rank's waits, and what its other goroutines do. OthersCanAct says that more
 // can act than those: a Free or Close whose goroutine has gone on, or a thread in C.
-func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, accompanied bool) {
+func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, goroutines []*goroutine, othersCanAct bool) {
 	inForeignCalls := matchForeignCalls(seen, goroutines)
-	alone := count(goroutines, (*goroutine).canAct) <= 1 && !accompanied
+	alone := count(goroutines, (*goroutine).canAct) <= 1 && !othersCanAct
 	// A wait shows itself only after a moment, and until then we do not know its context.
 	allShown := count(goroutines, func(g *goroutine) bool { return g.awaiting }) <= countWaiters(seen)
 	still := allShown && !slices.ContainsFunc(goroutines, (*goroutine).works)
@@ -78,7 +77,8 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 	others := slices.DeleteFunc(slices.Clone(goroutines), func(g *goroutine) bool { return g.inForeignCall })
 	for _, o := range seen {
 		locate(&o.Activity, traceback.TrailOf(o.Stack))
-		if i := bestMatch(others, o); i >= 0 {
+		i := bestMatch(others, o)
+		if i >= 0 {
 			others[i].locate(&o.Activity)
 			others = slices.Delete(others, i, i+1)
 		} else if g := inForeignCalls[o.Foreign]; g != nil {
@@ -102,7 +102,7 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 }
 
 // Alone tells whether the calling goroutine is the only one of the program's that can act.
-func Alone() bool { return count(parseGoroutines(event.Goroutines()), (*goroutine).canAct) <= 1 }
+func Alone() bool { return count(parseGoroutines(traceback.Goroutines()), (*goroutine).canAct) <= 1 }
 
 func count(goroutines []*goroutine, wanted func(*goroutine) bool) (n int) {
 	for _, g := range goroutines {
@@ -154,8 +154,9 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 // It takes no lock, since one of them may be stuck there.
 func CallsInLibrary() string {
 	var lines strings.Builder
-	for _, g := range parseGoroutines(event.Goroutines()) {
-		if ours := strings.Fields(g.ours); g.inLibrary() {
+	for _, g := range parseGoroutines(traceback.Goroutines()) {
+		ours := strings.Fields(g.ours)
+		if g.inLibrary() {
 			fmt.Fprintf(&lines, "    %s  %s  %s\n", strings.TrimSuffix(path.Base(ours[len(ours)-1]), "[...]"), g.frame.Function, g.frame.Place)
 		} else if g.inForeignCode() {
 			fmt.Fprintf(&lines, "    foreign code  %s  %s\n", g.frame.Function, g.frame.Place)

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,47 +28,44 @@ type signalOverrider struct {
 	Late    bool
 }
 
-var overridersNotice = peer.NewNotice("takers", true, warnOfOverriders)
+var overridersNotice = peer.NewNotice("takers", true, func(overriders []signalOverrider) { current.Load().warnOfOverriders(overriders) })
 
-// warned holds the libraries that have been named.
-var warned sync.Map
-
-func warnOfOverriders(overriders []signalOverrider) {
-	for _, t := range overriders {
-		if _, again := warned.LoadOrStore(t.Library, true); again {
+func (j *Job) warnOfOverriders(overriders []signalOverrider) {
+	for _, o := range overriders {
+		if _, again := j.namedOverriders.LoadOrStore(o.Library, true); again {
 			continue
 		}
 		outcome := "Go keeps what it needs, so nothing has to change"
-		if t.Late {
+		if o.Late {
 			outcome = "Go has what it needs again, but that was seen only afterwards, and a signal could have ended the job; turn the library's handlers off"
 		}
-		culprit := t.Library
-		if t.Rank != whoami.Rank() {
-			culprit = fmt.Sprintf("on rank %d, %s", t.Rank, t.Library)
+		culprit := o.Library
+		if o.Rank != whoami.Rank() {
+			culprit = fmt.Sprintf("on rank %d, %s", o.Rank, o.Library)
 		}
-		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(t.Signals, ", "), outcome))
+		report.Warn(fmt.Sprintf("%s has installed a handler without SA_ONSTACK for %s; %s", culprit, strings.Join(o.Signals, ", "), outcome))
 	}
 }
 
 // ReviewHandlers names, once for the job, each library that takes Go's signals until stop is called.
-func ReviewHandlers() (stop func()) {
+func (j *Job) ReviewHandlers() (stop func()) {
 	known := map[string]signalOverrider{}
-	review(known)
-	stopReviews := peer.Every(reviewInterval, func() { review(known) })
+	j.review(known)
+	stopReviews := peer.Every(reviewInterval, func() { j.review(known) })
 	return func() {
 		stopReviews()
-		review(known)
+		j.review(known)
 	}
 }
 
 // review adds the new overriders to known, and has them named.
-func review(known map[string]signalOverrider) {
+func (j *Job) review(known map[string]signalOverrider) {
 	fresh := map[string]signalOverrider{}
-	for _, taking := range native.ReviewHandlers() {
-		library := filepath.Base(cmp.Or(taking.File, "a library that is now unloaded"))
+	for _, handler := range native.ReviewHandlers() {
+		library := filepath.Base(cmp.Or(handler.File, "a library that is now unloaded"))
 		if _, old := known[library]; !old {
-			t := fresh[library]
-			fresh[library] = signalOverrider{library, whoami.Rank(), append(t.Signals, unix.SignalName(taking.Signal)), t.Late || taking.Late}
+			o := fresh[library]
+			fresh[library] = signalOverrider{library, whoami.Rank(), append(o.Signals, unix.SignalName(handler.Signal)), o.Late || handler.Late}
 		}
 	}
 	if len(fresh) == 0 {
@@ -79,7 +75,7 @@ func review(known map[string]signalOverrider) {
 	// A notice can be dropped as the echo of another, so each has the whole list.
 	overriders := slices.Collect(maps.Values(known))
 	if whoami.Rank() == 0 {
-		warnOfOverriders(overriders)
+		j.warnOfOverriders(overriders)
 	} else if peer.Running() {
 		overridersNotice.Tell(overriders)
 	}
