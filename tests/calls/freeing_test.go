@@ -67,6 +67,7 @@ var diesWithTallies = harness.DefineRun(func(ctx context.Context, world *comm.Co
 	})
 })
 
+// Marks: long.
 func TestDeathDropsNoComparison(t *testing.T) {
 	harness.NeedULFM(t)
 	t.Parallel()

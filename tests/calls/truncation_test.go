@@ -119,7 +119,7 @@ func sweepMessages(c *comm.Comm) error {
 // withSingleCopy undoes both cures for Open MPI's long messages, as a user may.
 var withSingleCopy = []string{"OMPI_MCA_pml_ob1_max_rdma_per_request=4", "OMPI_MCA_btl_self_flags=send,put,get,inplace"}
 
-// Marks: short.
+// Marks: long, short.
 func TestTruncationStaysInsideTheBuffer(t *testing.T) {
 	all := transports()
 	if harness.IsOpenMPI() {
@@ -158,6 +158,8 @@ var sweepsAndRefusesAValue = harness.DefineRun(func(_ context.Context, world *co
 }, mpi.WithErrhandler(errhandler.Return), mpi.WithParam("value_limit", "1KiB"))
 
 // It is the sender's value that lets Open MPI overrun a buffer, so the rank that has the cure needs the guard.
+//
+// Marks: long.
 func TestTruncationWhereOneRankLacksTheCure(t *testing.T) {
 	if !harness.IsOpenMPI() {
 		t.Skip("this library lacks Open MPI's parameters")
@@ -211,7 +213,7 @@ var makesUnequalCall = harness.DefineRun(func(_ context.Context, world *comm.Com
 
 var sweep = flag.Bool("sweep", false, "try every collective with every transport and length")
 
-// Marks: short, race.
+// Marks: long, short, race.
 func TestTruncatedCollectives(t *testing.T) {
 	names := slices.Sorted(maps.Keys(transports()))
 	for i, call := range slices.Sorted(maps.Keys(unequal)) {

@@ -90,6 +90,7 @@ var defers = harness.Define(func() {
 	}
 })
 
+// Marks: long, vendor.
 func TestFirstCauseWins(t *testing.T) {
 	for name := range deferring {
 		for how, status := range map[string]int{"error": 1, "panic": 2} {

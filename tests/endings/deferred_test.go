@@ -43,6 +43,7 @@ var returnsPastFinalize = harness.Define(func() {
 	}
 })
 
+// Marks: long, vendor.
 func TestDeferredFinalizeGivesWay(t *testing.T) {
 	const failed = "the solver has failed: unexpected EOF"
 	for _, c := range [][]string{{"direct", "0"}, {"direct", "2"}, {"literal", "12"}, {"any source", "2"}} {

@@ -122,6 +122,7 @@ var failsInGosRuntime = harness.DefineRun(func(_ context.Context, world *comm.Co
 	return world.Barrier()
 })
 
+// Marks: long, vendor.
 func TestFatalErrorOfGoHasACause(t *testing.T) {
 	for _, cause := range []string{"out of memory", "stack overflow", "a fatal error"} {
 		t.Run(cause, func(t *testing.T) {

@@ -61,6 +61,7 @@ var meetsTaker = harness.Define(func() {
 
 const takerWarning = `mpiguard: .*warning: .*libtaker.so has installed a handler without SA_ONSTACK for SIG`
 
+// Marks: long.
 func TestALibraryTakesGosSignals(t *testing.T) {
 	for _, c := range []struct{ before, during, after string }{
 		{"take", "", "set_defaults"},

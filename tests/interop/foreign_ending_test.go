@@ -24,6 +24,7 @@ var abortsInC = harness.DefineRun(func(_ context.Context, world *comm.Comm) erro
 	return world.Barrier()
 })
 
+// Marks: long.
 func TestForeignAbort(t *testing.T) {
 	for _, c := range []struct{ ranks, code, status int }{{3, 56, 56}, {1, 256, 1}} {
 		harness.InEachMode(t, fmt.Sprint(c), func(t *testing.T, mode func(harness.Program) harness.Program) {

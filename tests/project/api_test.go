@@ -79,7 +79,7 @@ func TestImportOrder(t *testing.T) {
 	}
 }
 
-// Marks: build.
+// Marks: long, build.
 func TestBuildWithoutCgo(t *testing.T) {
 	t.Parallel()
 	build := func(pkg string) harness.Result {

@@ -39,7 +39,7 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
-// Marks: short.
+// Marks: long, short.
 func TestEveryKindOfFailure(t *testing.T) {
 	t.Parallel()
 	for kind, status := range harness.DemoFailures(t) {
@@ -128,6 +128,7 @@ func TestHeatUnderULFM(t *testing.T) {
 	assert.Equal(t, harness.Get(os.ReadFile(dir+"/want")), harness.Get(os.ReadFile(dir+"/got")))
 }
 
+// Marks: long, vendor.
 func TestHeatSavesAndStops(t *testing.T) {
 	// Launchers leave no time after their own TERM, so that goes to one rank.
 	for name, send := range map[string]func(*harness.Job){

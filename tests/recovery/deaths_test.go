@@ -35,6 +35,7 @@ func TestLastRankNeverDiesQuietly(t *testing.T) {
 	}
 }
 
+// Marks: long.
 func TestAbortEndsEveryRankUnderULFM(t *testing.T) {
 	harness.NeedULFM(t)
 	for how, status := range map[string]int{"fatal": 1, "panic": 2, "goroutine": 2, "abort": 7, "signal": 143, "crash": 139} {

@@ -85,6 +85,7 @@ var listensBesideAgreements = harness.DefineRun(func(ctx context.Context, world 
 	return errors.Join(questions.Free(), answers.Free(), other.Free())
 })
 
+// Marks: long.
 func TestListenersLeaveAgreementsIntact(t *testing.T) {
 	harness.NeedULFM(t)
 	for name, args := range map[string][]string{

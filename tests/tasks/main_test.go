@@ -1,5 +1,6 @@
-// Package tasks tests tasks.Map and its journal.
-package tasks
+// Package tests, in this folder, tests tasks.Map and its journal.
+// It has this name because the stored journals in testdata depend on their types' names, as in tests.trial.
+package tests
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package tasks
+package tests
 
 import (
 	"context"
