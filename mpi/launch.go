@@ -15,7 +15,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/param"
-	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
 // checkBuild catches the mismatches that would kill the process inside MPI_Init.
@@ -25,7 +24,8 @@ func checkBuild() error {
 		return core.Refuse(errhandler.ErrABI, "the program was compiled for %s binary interface, and has loaded %s %s from %s, which has %s; with CC=mpicc, build with -tags mpicc",
 			library.Header, library.Vendor, library.Version, library.Path, library.ABI)
 	}
-	if l := launcher.Current(); l.IsOpenMPI() && library.Vendor == native.MPICH {
+	l := launcher.Current()
+	if l.IsOpenMPI() && library.Vendor == native.MPICH {
 		return errWrongLauncher(l)
 	}
 	return nil
@@ -34,7 +34,8 @@ func checkBuild() error {
 // checkLauncher catches a launcher that has started many jobs of one rank.
 func checkLauncher() error {
 	_, size, err := native.KindComm.Place(native.World())
-	if l := launcher.Current(); err == nil && l.Size > 1 && size == 1 {
+	l := launcher.Current()
+	if err == nil && l.Size > 1 && size == 1 {
 		return errWrongLauncher(l)
 	}
 	return err
@@ -60,15 +61,15 @@ func srunAdvice() string {
 	return fmt.Sprintf("%s %s needs srun %s, or its own mpirun", library.Vendor, library.Version, flag)
 }
 
-// warn speaks on the first peer only, of what is most likely the same on all.
-func (j *job) warn() {
+// warnOfSettings warns on the first peer only, since the settings are most likely the same on all.
+func (j *job) warnOfSettings() {
 	if !j.isFirst() {
 		return
 	}
 	for _, variable := range j.unknown {
 		report.Warn(fmt.Sprintf("%s is not a setting; the settings are %s", variable, param.Names()))
 	}
-	if j.HangTimeout > 0 && !peer.Running() {
+	if j.HangTimeout > 0 && j.poller == nil {
 		report.Warn("hang_timeout has no effect with peers=off or below " + native.ThreadMultiple)
 	}
 	warnOfMissingCures()

@@ -44,7 +44,8 @@ func (r *Record) BeginSlowly(c Call) *Slot {
 	}
 	for ; ; r = r.more.Load() {
 		for i := range uint32(ringSize) {
-			if slot := &r.slots[(first+i)%ringSize]; slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active()) {
+			slot := &r.slots[(first+i)%ringSize]
+			if slot.CompareAndSwap(slot.Load()&^uint64(activeBit), c.Active()) {
 				return slot
 			}
 		}
@@ -78,7 +79,7 @@ func (r *Record) Ages() iter.Seq2[Call, time.Duration] {
 				if c&activeBit == 0 {
 					continue
 				}
-				now := time.Since(started)
+				now := time.Since(pacing.started)
 				if c&seenBit == 0 {
 					slot.seen.Store(int64(now))
 					slot.CompareAndSwap(uint64(c), uint64(c|seenBit))
@@ -96,7 +97,8 @@ func (r *Record) Recent() []string {
 	var calls []string
 	last := r.last.Load()
 	for i := range uint32(ringSize) {
-		if c := Call(r.slots[(last+1+i)%ringSize].Load()); c&activeBit == 0 && c.Op().Role != Local {
+		c := Call(r.slots[(last+1+i)%ringSize].Load())
+		if c&activeBit == 0 && c.Op().Role != Local {
 			calls = append(calls, c.String())
 		}
 	}

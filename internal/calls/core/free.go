@@ -25,11 +25,12 @@ func (b *Base) free(ready, release func(*Base) error) error {
 	if b.predefined {
 		return Refuse(errhandler.ErrComm, "a predefined communicator cannot be freed")
 	}
-	b.peeking.Lock()
+	b.handleLock.Lock()
 	b.state.Store(freeing)
-	b.peeking.Unlock()
+	b.handleLock.Unlock()
 	var err error
-	if calls := b.calls.InProgress(); len(calls) > 1 {
+	calls := b.calls.InProgress()
+	if len(calls) > 1 {
 		err = Refuse(errhandler.ErrBusy, "another goroutine's call on it is in progress: %v", calls)
 	} else if ready != nil {
 		err = ready(b)
@@ -50,7 +51,7 @@ func (b *Base) free(ready, release func(*Base) error) error {
 		_ = b.FreeInternalComm()
 		defer b.Scope.HoldRevocation()()
 	}
-	disown(b) // The library may give the handle to another goroutine at once.
+	current().registry.forgetHandle(b)
 	err = release(b)
 	b.markFreed()
 	return err
@@ -67,7 +68,7 @@ func (b *Base) FreeHandle() error {
 func (b *Base) markFreed() {
 	b.state.Store(freed)
 	b.StopSharing()
-	unregister(b)
+	current().registry.remove(b)
 	b.object.forget()
 }
 

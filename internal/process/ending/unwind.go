@@ -3,8 +3,6 @@ package ending
 import (
 	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
@@ -12,8 +10,8 @@ import (
 )
 
 // A deferred call cannot see the error that its function is returning. So cleanup
-// that fails, or that waits in vain, lets the function return first. This file is
-// that leeway.
+// that fails, or that waits in vain, lets the function return first. This file
+// puts off the abort for that long.
 
 // Thrown is the panic value of the Throw handler.
 type Thrown struct{ Err error }
@@ -30,12 +28,10 @@ type SecondaryError struct {
 // MarkSecondary marks cause.
 func MarkSecondary(cause error, inCleanup bool) error { return &SecondaryError{cause, inCleanup} }
 
-func (a *SecondaryError) Unwrap() error { return a.error }
-
-var printed atomic.Pointer[string]
+func (e *SecondaryError) Unwrap() error { return e.error }
 
 func printedEarly() string {
-	if text := printed.Load(); text != nil {
+	if text := rank.printed.Load(); text != nil {
 		return *text
 	}
 	return ""
@@ -44,18 +40,18 @@ func printedEarly() string {
 // Postpone makes the rank Aborting, and returns. Unless a first cause comes
 // before, the termination is carried out by CompleteAbort or after deadline.Unwind. One that is not
 // Shared is printed now or left with the sentinel, in case the program exits.
-func (v Termination) Postpone() {
+func (t Termination) Postpone() {
 	rank.Lock()
 	first := rank.postponed == nil && !rank.reporting
 	if first {
 		enterAborting()
-		rank.postponed, rank.unwindingUntil = &v, time.Now().Add(deadline.Unwind)
+		rank.postponed, rank.unwindingUntil = &t, time.Now().Add(deadline.Unwind)
 		time.AfterFunc(deadline.Unwind, CompleteAbort)
 	}
 	rank.Unlock()
-	if first && v.mayBeOneOfMany() {
-		v.leaveWithSentinel()
-	} else if first && !v.Shared {
+	if first && t.mayBeOneOfMany() {
+		t.leaveWithSentinel()
+	} else if first && !t.Shared {
 		PrintPostponed()
 	}
 }
@@ -63,19 +59,19 @@ func (v Termination) Postpone() {
 // PrintPostponed prints the postponed report once, and tells whether there is one.
 func PrintPostponed() bool {
 	rank.Lock()
-	v, speaking := rank.postponed, rank.reporting
+	t, reporting := rank.postponed, rank.reporting
 	rank.Unlock()
-	if v == nil || speaking {
+	if t == nil || reporting {
 		return false
 	}
-	v.PrintEarly()
+	t.PrintEarly()
 	return true
 }
 
 // PrintEarly prints the report ahead of the abort, which then does not repeat it. Only the first call prints.
-func (v Termination) PrintEarly() {
-	if printed.CompareAndSwap(nil, &v.Report) {
-		fmt.Fprint(os.Stderr, v.Report)
+func (t Termination) PrintEarly() {
+	if rank.printed.CompareAndSwap(nil, &t.Report) {
+		fmt.Fprint(os.Stderr, t.Report)
 	}
 }
 
@@ -83,14 +79,14 @@ func (v Termination) PrintEarly() {
 // if the rank is not Aborting.
 func CompleteAbort() {
 	rank.Lock()
-	state, v := rank.state, rank.postponed
+	state, t := rank.state, rank.postponed
 	rank.postponed = nil
 	if state == Aborting {
 		rank.unwindingUntil = time.Time{}
 	}
 	rank.Unlock()
-	if v != nil {
-		v.Abort()
+	if t != nil {
+		t.Abort()
 	}
 	if state == Aborting {
 		AwaitAbort()
@@ -104,7 +100,8 @@ func AwaitAbort() { time.Sleep(1 << 62) }
 func NoteUnwinding(unwinding bool) {
 	rank.Lock()
 	defer rank.Unlock()
-	if rank.unwindingUntil = (time.Time{}); unwinding {
+	rank.unwindingUntil = time.Time{}
+	if unwinding {
 		rank.unwindingUntil = time.Now().Add(deadline.Unwind)
 	}
 }
@@ -116,23 +113,17 @@ func MayReportOwnCause() bool {
 	return rank.reporting || Held() != nil || time.Now().Before(rank.unwindingUntil)
 }
 
-var (
-	cleanupWaits atomic.Int32
-	givenUp      = make(chan struct{})
-	giveUp       = sync.OnceFunc(func() { close(givenUp) })
-)
-
 // WaitInCleanup records a wait that may hold up a first cause, until done is
 // called. The wait must end when the channel closes; the rank is Aborting then.
 func WaitInCleanup() (inVain <-chan struct{}, done func()) {
-	cleanupWaits.Add(1)
-	return givenUp, func() { cleanupWaits.Add(-1) }
+	rank.cleanupWaits.Add(1)
+	return rank.givenUp, func() { rank.cleanupWaits.Add(-1) }
 }
 
-// EndCleanupWaits postpones v on a rank that has such waits, and ends them.
-func (v Termination) EndCleanupWaits() {
-	if cleanupWaits.Load() > 0 {
-		v.Postpone()
-		giveUp()
+// EndCleanupWaits postpones t on a rank that has such waits, and ends them.
+func (t Termination) EndCleanupWaits() {
+	if rank.cleanupWaits.Load() > 0 {
+		t.Postpone()
+		rank.giveUp.Do(func() { close(rank.givenUp) })
 	}
 }

@@ -14,17 +14,15 @@ const outlets = 8
 // once, there are only a few deliveries. An item can be delivered twice.
 type Funnel[T any] struct{ bundler *bundler[T] }
 
-// funnels holds the functions that take a bundle from another rank. They do not block.
-var funnels = map[string]func(body []byte, delivered func()){}
-
 // NewFunnel defines a funnel. Call it while packages initialize. The function may block.
 func NewFunnel[T any](name string, deliver func([]T)) Funnel[T] {
 	b := &bundler[T]{pass: func(items []T) {
-		if p := running.Load(); p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
+		p := running.Load()
+		if p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
 			deliver(items)
 		}
 	}}
-	funnels[name] = func(body []byte, delivered func()) {
+	process.funnels[name] = func(body []byte, delivered func()) {
 		items, _ := wire.Decode[[]T](body)
 		b.add(items, delivered)
 	}
@@ -80,7 +78,7 @@ func (b *bundler[T]) take() (items []T, waiting []func()) {
 func towardsOutlet(rank int) int { return (rank - outlets) / fanOut }
 
 // handUp gives a bundle to the nearest ancestor that answers, and tells whether that has had it delivered.
-func (p *poller) handUp(topic string, body []byte) bool {
+func (p *Poller) handUp(topic string, body []byte) bool {
 	for to := p.own; to >= outlets; {
 		to = towardsOutlet(to)
 		answered := make(chan bool, 1)
@@ -90,8 +88,8 @@ func (p *poller) handUp(topic string, body []byte) bool {
 				return
 			}
 			// As a branch with no ranks below it, the ancestor is pinged for as long as it takes.
-			w := &openSurvey{finish: func(w *openSurvey) { answered <- len(w.answers) > 0 }}
-			p.open(w, to, message{Kind: bundle, Topic: topic, Body: body})
+			survey := &openSurvey{finish: func(survey *openSurvey) { answered <- len(survey.answers) > 0 }}
+			p.openBranch(survey, to, message{Kind: bundle, Topic: topic, Body: body})
 		})
 		select {
 		case delivered := <-answered:
