@@ -17,6 +17,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
@@ -56,6 +57,32 @@ func TestACrowdGivesFewReports(t *testing.T) {
 			assert.LessOrEqual(t, len(harness.Get(filepath.Glob(folder+"/abort-*"))), 3)
 		})
 	}
+}
+
+// failsBeforeACrowd takes a path. The last rank makes that file once it is aborting, and only then do the others fail.
+var failsBeforeACrowd = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
+	harness.Must(world.Barrier())
+	if world.Rank() == crowd-1 {
+		harness.Must(world.SetErrhandler(errhandler.Return))
+		go mpi.Abort(7, errors.New("the cause"))
+		for comm.Send(world, []int{1}, comm.ProcNull, 0) == nil {
+			time.Sleep(time.Millisecond)
+		}
+		harness.Must(os.WriteFile(harness.Arg(0), nil, 0o666))
+		time.Sleep(time.Hour)
+	}
+	for {
+		if _, err := os.Stat(harness.Arg(0)); err == nil {
+			return fmt.Errorf("effect number %d", world.Rank())
+		}
+		time.Sleep(time.Millisecond)
+	}
+})
+
+// Marks: logic.
+func TestTheEarliestFailureOfACrowdGivesTheStatus(t *testing.T) {
+	t.Parallel()
+	harness.Launch(t, crowd, failsBeforeACrowd.With(t.TempDir()+"/failed")).Exits(7).Times(1, "the cause")
 }
 
 var exitsAfterFailedCleanup = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {

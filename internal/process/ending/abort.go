@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,8 @@ type Termination struct {
 	// Shared says that many ranks see the failure, or that it may only follow from
 	// another. One rank reports it, once no rank has a first cause to tell.
 	Shared bool
+	// At is when a rank's own failure came, if it is left to another rank to report.
+	At time.Time
 }
 
 // AbortFuncs is how a rank reaches the others. Any of its functions may be nil.
@@ -51,15 +54,18 @@ func SetAbortFuncs(funcs AbortFuncs) { rank.abortFuncs.Store(&funcs) }
 
 // Abort prints text, says that actor is aborting, and ends the job. It never
 // returns, and only the first caller is heard.
-func Abort(cause exit.Cause, text, actor string) { Termination{cause, text, actor, false}.Abort() }
+func Abort(cause exit.Cause, text, actor string) {
+	Termination{Cause: cause, Report: text, Actor: actor}.Abort()
+}
 
 // AbortTogether is Abort for a [Termination] that is Shared.
 func AbortTogether(cause exit.Cause, text, actor string) {
-	Termination{cause, text, actor, true}.Abort()
+	Termination{Cause: cause, Report: text, Actor: actor, Shared: true}.Abort()
 }
 
 // Abort ends the job, and never returns.
 func (t Termination) Abort() {
+	t.At = time.Now()
 	becomeAborting()
 	t.callEndHook(false)
 	isHeld := t.mayBeOneOfMany()
@@ -89,9 +95,7 @@ func (t Termination) ReportAndAbort() {
 		Time   string `json:"time"`
 		Host   string `json:"host"`
 	}{status, t.Report, report.Now(), report.Host()})
-	if t.Report == printedEarly() {
-		t.Report = ""
-	}
+	t.Report = strings.Replace(t.Report, printedEarly(), "", 1)
 	fmt.Fprintf(os.Stderr, "%smpiguard: %s is aborting the job (status %d) at %s\n", t.Report, t.Actor, status, report.Now())
 	if endJob := rank.abortFuncs.Load().EndJob; endJob != nil {
 		drainOutput()
@@ -111,7 +115,7 @@ func Die(cause exit.Cause, text, actor string, die func(status int)) {
 		Abort(cause, text, actor)
 	}
 	becomeAborting()
-	Termination{cause, text, actor, false}.callEndHook(true)
+	Termination{Cause: cause, Report: text, Actor: actor}.callEndHook(true)
 	claimReport()
 	fmt.Fprintf(os.Stderr, "%smpiguard: rank %d dies; any others go on without it (at %s)\n", text, whoami.Rank(), report.Now())
 	drainOutput()

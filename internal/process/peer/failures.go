@@ -13,10 +13,10 @@ import (
 // In a large job, thousands of ranks may have the same failure of their own. They hold their
 // reports back, and the lowest rank that answers prints those that differ, and a count.
 
-// failures is the failures of some ranks: how many there are, and the first few reports that differ.
+// failures is the failures of some ranks: how many there are, and the earliest few that differ, in the order of their times.
 type failures struct {
-	Count   int
-	Reports []string
+	Count    int
+	Earliest []ending.Termination
 }
 
 var (
@@ -27,23 +27,30 @@ var (
 	})
 	failureSurvey = NewSurvey("failures", false, func(int, bool) failures {
 		if t := ending.Held(); t != nil {
-			return failures{1, []string{t.Report}}
+			return failures{1, []ending.Termination{*t}}
 		}
 		return failures{}
 	}, mergeFailures)
 )
 
 func mergeFailures(parts []failures) (all failures) {
+	var known []ending.Termination
 	for _, part := range parts {
 		all.Count += part.Count
-		for _, text := range part.Reports {
-			isAlike := func(other string) bool { return withoutRank(other) == withoutRank(text) }
-			if len(all.Reports) < ending.MostReports && !slices.ContainsFunc(all.Reports, isAlike) {
-				all.Reports = append(all.Reports, text)
-			}
+		known = append(known, part.Earliest...)
+	}
+	slices.SortStableFunc(known, func(a, b ending.Termination) int { return a.At.Compare(b.At) })
+	for _, t := range known {
+		if len(all.Earliest) < ending.MostReports && !slices.ContainsFunc(all.Earliest, isAlike(t)) {
+			all.Earliest = append(all.Earliest, t)
 		}
 	}
 	return all
+}
+
+// isAlike returns a test for reports that differ from t's in the rank at most.
+func isAlike(t ending.Termination) func(ending.Termination) bool {
+	return func(other ending.Termination) bool { return withoutRank(other.Report) == withoutRank(t.Report) }
 }
 
 // withoutRank cuts the rank and its host from the start of a report.
@@ -54,28 +61,42 @@ func withoutRank(text string) string {
 	return text
 }
 
-func reportFailures(first ending.Termination) {
+// reportFailures prints the failure that has arrived first at once, since another rank's exit could end the job during the survey.
+func reportFailures(arrived ending.Termination) {
+	arrived.PrintEarly()
 	counted := make(chan failures, 1)
 	go func() {
 		time.Sleep(deadline.Forward) // Ranks that fail alike do not do so at the same instant.
 		all, _ := failureSurvey.Ask(true)
 		counted <- all
 	}()
+	var all failures
 	select {
-	case all := <-counted:
-		first.Report = all.text(first.Report)
+	case all = <-counted:
 	case <-time.After(deadline.Unwind):
 	}
-	first.Shared = true // The failure need not be this rank's.
-	first.ReportAndAbort()
+	all.termination(arrived).ReportAndAbort()
 }
 
-// text starts with the report that has arrived first, even if its rank has not answered since.
-func (f failures) text(first string) string {
-	reports := mergeFailures([]failures{{Reports: []string{first}}, f}).Reports
-	text := strings.Join(reports, "")
-	if f.Count > len(reports) {
-		text += fmt.Sprintf("mpiguard: %d ranks have failed so far; reports that differ only in the rank are shown once, and %d at most\n", f.Count, ending.MostReports)
+// termination has the earliest failure's status, and all reports. They include the one
+// that has arrived first, even if its rank has not answered since.
+func (f failures) termination(arrived ending.Termination) ending.Termination {
+	shown := mergeFailures([]failures{{Earliest: []ending.Termination{arrived}}, f}).Earliest
+	place := slices.IndexFunc(shown, isAlike(arrived))
+	if place < 0 {
+		place = len(shown) - 1
 	}
-	return text
+	shown[place].Report = arrived.Report
+	whole := shown[0]
+	whole.Shared = true // The failure need not be this rank's.
+	if place > 0 {
+		whole.Report += "mpiguard: by the hosts' clocks, that failure was the first, and it gives the status\n"
+	}
+	for _, later := range shown[1:] {
+		whole.Report += later.Report
+	}
+	if f.Count > len(shown) {
+		whole.Report += fmt.Sprintf("mpiguard: %d ranks have failed so far; reports that differ only in the rank are shown once, and %d at most\n", f.Count, ending.MostReports)
+	}
+	return whole
 }

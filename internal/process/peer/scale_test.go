@@ -2,6 +2,7 @@ package peer
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
 const manyRanks = 100_000
@@ -50,18 +54,24 @@ func TestFunnelTakesFewMessagesIfEveryRankPasses(t *testing.T) {
 
 func TestFailuresOfAllRanksGiveFewReports(t *testing.T) {
 	for causes, shown := range map[int]int{1: 1, 3: 3, manyRanks: 8} {
-		reportOf := func(rank int) string {
-			return fmt.Sprintf("mpiguard: rank %d of %d (n%d): cause %d\n", rank, manyRanks, rank/128, rank%causes)
+		// Rank 777 has arrived first, and the last rank has failed first.
+		failureOf := func(rank int) ending.Termination {
+			text := fmt.Sprintf("mpiguard: rank %d of %d (n%d): cause %d\n", rank, manyRanks, rank/128, (manyRanks-1-rank)%causes)
+			return ending.Termination{Cause: exit.ByError.WithStatus(1 + rank%200), Report: text, At: time.UnixMicro(int64(manyRanks - rank))}
 		}
 		var ask func(first, last int) failures
 		ask = func(first, last int) failures {
-			parts := []failures{{1, []string{reportOf(first)}}}
+			parts := []failures{{1, []ending.Termination{failureOf(first)}}}
 			for from, to := range divide(first+1, last) {
 				parts = append(parts, ask(from, to))
 			}
 			return mergeFailures(parts)
 		}
-		assert.Regexp(t, fmt.Sprintf(`^mpiguard: rank 777 .*\n(mpiguard: rank .*\n){%d}mpiguard: 100000 ranks have failed.*\n$`, shown-1), ask(0, manyRanks-1).text(reportOf(777)))
+		whole := ask(0, manyRanks-1).termination(failureOf(777))
+		assert.Equal(t, 200, whole.Cause.Status(), "the last rank's")
+		assert.Regexp(t, `^mpiguard: rank .*: cause 0\n(?s:.*)mpiguard: 100000 ranks have failed.*\n$`, whole.Report)
+		assert.Contains(t, whole.Report, failureOf(777).Report)
+		assert.Equal(t, shown, strings.Count(whole.Report, "mpiguard: rank "))
 	}
-	assert.Equal(t, "alone\n", failures{}.text("alone\n"), "the rank has not answered")
+	assert.Equal(t, "alone\n", failures{}.termination(ending.Termination{Report: "alone\n"}).Report, "the rank has not answered")
 }
