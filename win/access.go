@@ -100,7 +100,7 @@ func (w *Win) access(op *call.Op, access native.Access, buf native.Buffer, targe
 		if err != nil || !fetches {
 			return err
 		}
-		return w.flush(b, native.Flush, target)
+		return w.synchronize(b, native.Flush, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
 	})
 }
 

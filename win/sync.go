@@ -33,96 +33,87 @@ const (
 // Fence completes all ranks' accesses since the last Fence, and opens an epoch
 // on every rank. Collective; MPI_Win_fence.
 func (w *Win) Fence() error {
-	return w.object().Do(opFence.Plain(), func(b *core.Base) error {
-		return w.synchronize(b, native.Fence, everyone, func(e *epochs) error {
-			err := e.checkUnlocked("Fence")
-			if err == nil {
-				e.fence = changing
-				b.Join()
-			}
-			return err
-		}, func(e *epochs, succeeded bool) { e.fence = openIf(succeeded) })
-	})
+	return w.syncAll(opFence, native.Fence, func(e *epochs) error {
+		err := e.checkUnlocked("Fence")
+		if err == nil {
+			e.fence = changing
+			w.common.Base().Join()
+		}
+		return err
+	}, func(e *epochs, succeeded bool) { e.fence = openIf(succeeded) })
 }
 
 // Lock opens an epoch on the target. Not collective; MPI_Win_lock.
 func (w *Win) Lock(kind LockType, target int) error {
-	return w.onTarget(opLock, target, func(b *core.Base) error {
-		sync := native.LockShared
-		if kind == LockExclusive {
-			sync = native.LockExclusive
-		} else if kind != LockShared {
+	sync := native.LockShared
+	if kind == LockExclusive {
+		sync = native.LockExclusive
+	}
+	return w.syncTarget(opLock, sync, target, func(e *epochs) error {
+		if kind != LockShared && kind != LockExclusive {
 			return core.Refuse(errhandler.ErrLockType, "%d is neither LockShared nor LockExclusive", kind)
 		}
-		return w.synchronize(b, sync, target, func(e *epochs) error {
-			if e.all != closed || e.at(target).lock != closed {
-				return errSync("this rank has locked rank %d already", target)
-			}
-			err := e.checkFenceClosed(b, "Lock")
-			if err == nil {
-				e.fence, e.at(target).lock = closed, changing
-				e.locks++
-			}
-			return err
-		}, func(e *epochs, succeeded bool) {
-			e.at(target).lock = openIf(succeeded)
-			if !succeeded {
-				e.locks--
-			}
-		})
+		if e.all != closed || e.at(target).lock != closed {
+			return errSync("this rank has locked rank %d already", target)
+		}
+		err := e.checkFenceClosed(w.common.Base(), "Lock")
+		if err == nil {
+			e.fence, e.at(target).lock = closed, changing
+			e.locks++
+		}
+		return err
+	}, func(e *epochs, succeeded bool) {
+		e.at(target).lock = openIf(succeeded)
+		if !succeeded {
+			e.locks--
+		}
 	})
 }
 
 // Unlock completes the accesses to the target, and ends the epoch. Not collective; MPI_Win_unlock.
 func (w *Win) Unlock(target int) error {
-	return w.onTarget(opUnlock, target, func(b *core.Base) error {
-		return w.synchronize(b, native.Unlock, target, func(e *epochs) error {
-			if e.at(target).lock != open {
-				return errSync("rank %d was not locked by Lock", target)
-			}
-			e.at(target).lock = changing
-			return nil
-		}, func(e *epochs, _ bool) {
-			e.at(target).lock = closed
-			e.locks--
-		})
+	return w.syncTarget(opUnlock, native.Unlock, target, func(e *epochs) error {
+		if e.at(target).lock != open {
+			return errSync("rank %d was not locked by Lock", target)
+		}
+		e.at(target).lock = changing
+		return nil
+	}, func(e *epochs, _ bool) {
+		e.at(target).lock = closed
+		e.locks--
 	})
 }
 
 // Flush completes the accesses to a locked target. Not collective; MPI_Win_flush.
 func (w *Win) Flush(target int) error {
-	return w.onTarget(opFlush, target, func(b *core.Base) error { return w.flush(b, native.Flush, target) })
+	return w.syncTarget(opFlush, native.Flush, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
 }
 
 // LockAll takes a shared lock on every rank. Not collective; MPI_Win_lock_all.
 func (w *Win) LockAll() error {
-	return w.object().Do(opLockAll.Plain(), func(b *core.Base) error {
-		return w.synchronize(b, native.LockAll, everyone, func(e *epochs) error {
-			err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed(b, "LockAll"))
-			if err == nil {
-				e.fence, e.all = closed, changing
-			}
-			return err
-		}, func(e *epochs, succeeded bool) { e.all = openIf(succeeded) })
-	})
+	return w.syncAll(opLockAll, native.LockAll, func(e *epochs) error {
+		err := cmp.Or(e.checkUnlocked("LockAll"), e.checkFenceClosed(w.common.Base(), "LockAll"))
+		if err == nil {
+			e.fence, e.all = closed, changing
+		}
+		return err
+	}, func(e *epochs, succeeded bool) { e.all = openIf(succeeded) })
 }
 
 // UnlockAll completes all accesses, and ends the epoch of [Win.LockAll]. Not collective; MPI_Win_unlock_all.
 func (w *Win) UnlockAll() error {
-	return w.object().Do(opUnlockAll.Plain(), func(b *core.Base) error {
-		return w.synchronize(b, native.UnlockAll, everyone, func(e *epochs) error {
-			if e.all != open {
-				return errSync("the window was not locked by LockAll")
-			}
-			e.all = changing
-			return nil
-		}, func(e *epochs, _ bool) { e.all = closed })
-	})
+	return w.syncAll(opUnlockAll, native.UnlockAll, func(e *epochs) error {
+		if e.all != open {
+			return errSync("the window was not locked by LockAll")
+		}
+		e.all = changing
+		return nil
+	}, func(e *epochs, _ bool) { e.all = closed })
 }
 
 // FlushAll completes the accesses to all locked targets. Not collective; MPI_Win_flush_all.
 func (w *Win) FlushAll() error {
-	return w.object().Do(opFlushAll.Plain(), func(b *core.Base) error { return w.flush(b, native.FlushAll, everyone) })
+	return w.syncAll(opFlushAll, native.FlushAll, func(e *epochs) error { return e.checkLocked(everyone) }, nil)
 }
 
 // Sync orders this rank's own loads and stores with other ranks' accesses, under
@@ -145,8 +136,8 @@ func openIf(succeeded bool) epochState {
 	return closed
 }
 
-// onTarget runs the work of a call on one target, once that is known to be a member. ProcNull succeeds at once.
-func (w *Win) onTarget(op *call.Op, target int, work func(*core.Base) error) error {
+// syncTarget is the public call op that synchronizes with one target, which must be a member. ProcNull succeeds at once.
+func (w *Win) syncTarget(op *call.Op, sync native.Sync, target int, begin func(*epochs) error, end func(*epochs, bool)) error {
 	return w.object().Do(op.With(target, 0), func(b *core.Base) error {
 		if target == native.ProcNull {
 			return nil
@@ -154,12 +145,13 @@ func (w *Win) onTarget(op *call.Op, target int, work func(*core.Base) error) err
 		if err := b.CheckRank(errhandler.ErrRank, "target", target); err != nil {
 			return err
 		}
-		return work(b)
+		return w.synchronize(b, sync, target, begin, end)
 	})
 }
 
-func (w *Win) flush(b *core.Base, sync native.Sync, target int) error {
-	return w.synchronize(b, sync, target, func(e *epochs) error { return e.checkLocked(target) }, nil)
+// syncAll is the public call op that synchronizes with every rank.
+func (w *Win) syncAll(op *call.Op, sync native.Sync, begin func(*epochs) error, end func(*epochs, bool)) error {
+	return w.object().Do(op.Plain(), func(b *core.Base) error { return w.synchronize(b, sync, everyone, begin, end) })
 }
 
 // synchronize makes a call that completes the earlier accesses to target. Begin may refuse the call, and end,

@@ -5,7 +5,11 @@
 // Planning gives a rank its [Moves], and a [Transfer] carries them out. The last axis varies fastest.
 package boxes
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/mpiguard/mpiguard/internal/storage/block"
+)
 
 // Box is Count cells along each axis, from Start on. No method changes it.
 type Box struct{ Start, Count []int }
@@ -20,13 +24,7 @@ func (b Box) Clone() Box {
 }
 
 // Cells counts the cells.
-func (b Box) Cells() int {
-	cells := 1
-	for _, count := range b.Count {
-		cells *= count
-	}
-	return cells
-}
+func (b Box) Cells() int { return int(block.Cells(b.Count)) }
 
 func (b Box) end(axis int) int { return b.Start[axis] + b.Count[axis] }
 
