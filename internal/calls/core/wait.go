@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
@@ -41,20 +38,16 @@ func IsEndless(ctx context.Context) bool { return ctx.Done() == nil || ctx.Done(
 func showWait(w *wait) (hide func()) {
 	w.stack = traceback.Stack()
 	w.endsWithRun = w.done != nil && w.done == config.RunDone && traceback.Inside("mpi.Run") == 0
+	waits := &current().waits
 	index := waits.Add(w)
 	return func() { _, _ = waits.Remove(index) }
 }
 
-var (
-	waits f2c.Table[*wait]
-	// waiters counts the goroutines that have waited for longer than longWait.
-	waiters atomic.Int32
-)
-
 // longWait is the time after which a wait shows itself to hang reports, and may begin to nap.
 const longWait = 5 * time.Millisecond
 
-// watchedTests take a few microseconds, in which the messages of ranks that are on time arrive.
+// watchedTests is how many single tests begin a wait that an observer sees. They take a few
+// microseconds, in which the messages of ranks that are on time arrive.
 const watchedTests = 32
 
 // Await is a wait for the requests that open returns: for all, or for any one. The
@@ -98,8 +91,8 @@ func KeepWaiting(ctx context.Context, all bool, step func(native.Steps) (done bo
 			shown = true
 			w := &wait{requests: open(), began: began, needsAll: all, done: ctx.Done()}
 			defer showWait(w)()
-			waiters.Add(1)
-			defer waiters.Add(-1)
+			current().waiters.Add(1)
+			defer current().waiters.Add(-1)
 			pace.plan(w.requests)
 		}
 		if shown {
@@ -137,69 +130,17 @@ type cutShort struct {
 	stack   []uintptr
 }
 
-var lastCutShort atomic.Pointer[cutShort]
-
 func noteCutShort(cause error, requests []Awaitable) {
 	if len(requests) > 0 {
-		lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), traceback.Stack()})
+		current().lastCutShort.Store(&cutShort{cause, *requests[0].Describe(), traceback.Stack()})
 	}
 }
 
 // explainCutShort adds the last such wait to an error that may be its own.
 func explainCutShort(err error) (text string, stack []uintptr) {
-	last := lastCutShort.Load()
+	last := current().lastCutShort.Load()
 	if last == nil || !errors.Is(err, last.cause) {
 		return "", nil
 	}
 	return fmt.Sprintf("; the last wait that ended so was for %v on %q", last.request.Call, last.request.Base.Name()), last.stack
-}
-
-func yieldProcessor() {
-	runtime.Gosched()
-	native.Yield()
-}
-
-// backoff lets a long wait sleep where others need its core.
-type backoff struct {
-	// awake is how long it works between naps, which a long message needs to keep moving.
-	awake time.Duration
-	woke  time.Time
-	// slowYields counts those in a row during which something else has run.
-	slowYields int
-}
-
-const (
-	longestNap = time.Millisecond
-	// slowYield is far longer than a yield takes on an idle core.
-	slowYield = 50 * time.Microsecond
-	// A wait stays awake for a nanosecond for every so many bytes.
-	bytesPerNanosecond = 10
-)
-
-func (n *backoff) plan(requests []Awaitable) {
-	for _, r := range requests {
-		n.awake += time.Duration(r.Describe().Bytes() / bytesPerNanosecond)
-	}
-	n.awake = min(n.awake, 4*longestNap)
-}
-
-func (n *backoff) crowded() bool {
-	goroutines := int(waiters.Load())
-	return n.slowYields >= 3 || goroutines > runtime.GOMAXPROCS(0) || goroutines*config.RanksOnHost > config.Cores
-}
-
-// pause returns the steps to take next.
-func (n *backoff) pause(waited time.Duration) native.Steps {
-	began := time.Now()
-	if n.crowded() && began.Sub(n.woke) >= n.awake {
-		time.Sleep(min(waited/16, longestNap))
-		if n.woke = time.Now(); n.awake < slowYield {
-			return native.Test
-		}
-	} else if yieldProcessor(); time.Since(began) > slowYield {
-		n.slowYields++
-	} else if n.slowYields < 3 {
-		n.slowYields = 0
-	}
-	return native.Test | native.Spin
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/process/deadline"
@@ -22,19 +21,16 @@ type failures struct {
 
 var (
 	failureNotice = NewNotice("failure", true, func(first ending.Termination) {
-		if !hasFailure.Swap(true) {
+		if !process.hasFailure.Swap(true) {
 			go reportFailures(first)
 		}
 	})
 	failureSurvey = NewSurvey("failures", false, func(int, bool) failures {
-		if v := ending.Held(); v != nil {
-			return failures{1, []string{v.Report}}
+		if t := ending.Held(); t != nil {
+			return failures{1, []string{t.Report}}
 		}
 		return failures{}
 	}, mergeFailures)
-
-	// hasFailure says that this rank is about to report failures, which go before any shared termination.
-	hasFailure atomic.Bool
 )
 
 func mergeFailures(parts []failures) (all failures) {
