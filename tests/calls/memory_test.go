@@ -30,7 +30,7 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 		field := harness.Get(grid.NewField[particle](g, grid.Stencil{Width: 1, Corners: true}))
 		plan := harness.Get(grid.NewPlan[float64](world, harness.Slab(world, 0, 16, 16), harness.Slab(world, 1, 16, 16)))
 		require.NoError(t, w.LockAll())
-		assert.Zero(t, testing.AllocsPerRun(100, func() {
+		assert.Zero(t, harness.FewestAllocations(func() {
 			var onStack [2]int
 			harness.Must(comm.Send(world, onStack[:], other, 0))
 			harness.Get(comm.Recv(world, onStack[:], other, 0))

@@ -67,14 +67,6 @@ func TypeOf[T any]() Type {
 	return recordOf(goType)
 }
 
-// Scalar returns the scalar that has the code, if there is one.
-func Scalar(code uint8) (Type, bool) {
-	if int(code) >= len(scalars) {
-		return 0, false
-	}
-	return scalars[code].Type, true
-}
-
 // Code numbers the scalar as which the type travels.
 func (t Type) Code() uint8 { return uint8(t) & 15 }
 

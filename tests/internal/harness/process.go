@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"syscall"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -109,4 +111,14 @@ func ProcessorTime() time.Duration {
 	var used unix.Timespec
 	Must(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used))
 	return time.Duration(used.Nano())
+}
+
+// FewestAllocations returns the least that work allocates in a hundred tries. A wait of over 5 ms allocates,
+// to show itself to hang reports, so on a busy machine the mean would count how late the other ranks are.
+func FewestAllocations(work func()) float64 {
+	fewest := math.Inf(1)
+	for range 100 {
+		fewest = min(fewest, testing.AllocsPerRun(1, work))
+	}
+	return fewest
 }
