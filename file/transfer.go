@@ -125,10 +125,7 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		t.done, data = t.done+n, data[n:]
 		if err == nil && n < len(piece) {
 			data = nil
-			t.knownSize.Store(0) // The file may have been cut by other means.
-			if t.writes {
-				err = core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
-			}
+			err = t.explainShortCount(b)
 		}
 		failure = cmp.Or(failure, err)
 		if collective && left > int64(most) {
@@ -142,6 +139,20 @@ func (t *transfer) run(b *core.Base, longest int64, collective bool) (failure er
 		return t.classifyWriteError(failure)
 	}
 	return failure
+}
+
+// explainShortCount returns nil for a read that has met the end of a file which was cut by other means.
+// Any other short count is a failure, for which Open MPI 4 gives no error.
+func (t *transfer) explainShortCount(b *core.Base) error {
+	t.knownSize.Store(0)
+	if t.writes {
+		return core.Refuse(errhandler.ErrIO, "only %d of %d bytes were written", t.done, t.buf.Size())
+	}
+	size, err := native.FileSize(b.Handle)
+	if err != nil || t.view.visible(size)-t.offset <= int64(t.done) {
+		return err
+	}
+	return core.Refuse(errhandler.ErrIO, "only %d of %d bytes were read, though the file has more", t.done, t.buf.Size())
 }
 
 // readable returns the bytes of a read that the file has. Libraries differ on the count of a read past the end, so none goes there.

@@ -26,7 +26,7 @@ const usage = `Usage:
                                             where its time went, and which rank holds the others up; OUT is for go tool pprof
   mpiguard trace [-job NAME] DIR            its last calls as Chrome trace JSON, for Perfetto
   mpiguard version                          which mpiguard this is
-If several jobs have used DIR, the latest counts.
+If several jobs have used DIR, the latest counts, unless -job names another. With -json, the same facts come as JSON, for scripts.
 `
 
 // usageStatus is for a mistake on the command line.

@@ -67,7 +67,7 @@ func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 	assert.InEpsilon(t, p.Total-p.Done, p.Left*p.Rate, 1e-6)
 	j.Signal(1, syscall.SIGKILL)
 	j.Wait().Fails()
-	harness.Tool(t, "report", dir).Says(`lost a rank`, `It ended at step \d+ of 100000`, `The last checkpoint, completed at step 3, was then .*s old`).Times(0, "left")
+	harness.Tool(t, "report", dir).Says(`lost a rank`, `It ended at step \d+ of 100000`, `The last checkpoint, completed at step 3, was .*s old when the last rank ended`).Times(0, "left")
 }
 
 func TestReportShowsTheStepOfADeath(t *testing.T) {

@@ -90,7 +90,7 @@ func TestTotalsOfHostsWhoseClocksDiffer(t *testing.T) {
 	assert.Regexp(t, `Rank 1 \(n1\\n\) held the others up from the start to the end.
     It worked 20% longer than they did, which cost 9 s, mostly before Barrier  physics.\(\*Model\).step model.go:100
 (?s:.*) 20.0% +6 s +12 s +15 s +3 +3 +0 B +Barrier +physics.\(\*Model\).step model.go:100\n`, p.String())
-	assert.Contains(t, job.Summarize().String(), "It ended at step 600 of 1200, at 10 steps a second.\nThe last checkpoint, completed at step 0, was then 30 s old.")
+	assert.Contains(t, job.Summarize().String(), "It ended at step 600 of 1200, at 10 steps a second.\nThe last checkpoint, completed at step 0, was 30 s old when the last rank ended.")
 }
 
 // Rank 1's writer was killed, and the folder was full after rank 2's header.

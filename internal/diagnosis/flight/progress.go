@@ -123,5 +123,5 @@ func (c *Checkpoint) describe(o Outcome) string {
 	if o == StillRunning {
 		return fmt.Sprintf("%s is %s old.", text, duration(c.Age))
 	}
-	return fmt.Sprintf("%s was then %s old.", text, duration(c.Age))
+	return fmt.Sprintf("%s was %s old when the last rank ended.", text, duration(c.Age))
 }
