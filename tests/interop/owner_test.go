@@ -29,7 +29,9 @@ func TestGoAsALibrary(t *testing.T) {
 	})
 	t.Run("Python", func(t *testing.T) {
 		needDebiansOpenMPI(t, "mpi4py")
-		keepsItsHandlers(harness.Launch(t, 2, harness.Program{"/usr/bin/python3", "../testdata/host.py", library})).Succeeds()
-		harness.Launch(t, 1, harness.Program{"/usr/bin/python3", "../testdata/late.py", library}).Succeeds().Says("the child ends with -15", "Go recovers: 1")
+		// Python starts MPI, so the job must be given the cures that Init would otherwise name.
+		python := harness.Program{"env", "OMPI_MCA_pml_ob1_max_rdma_per_request=0", "OMPI_MCA_btl_vader_single_copy_mechanism=none", "/usr/bin/python3"}
+		keepsItsHandlers(harness.Launch(t, 2, python.With("../testdata/host.py", library))).Succeeds()
+		harness.Launch(t, 1, python.With("../testdata/late.py", library)).Succeeds().Says("the child ends with -15", "Go recovers: 1")
 	})
 }

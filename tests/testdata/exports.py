@@ -68,12 +68,12 @@ check_molecules(load("molecules"), np.arange(6).reshape(2, 3))
 check_molecules(load("pairs"), np.arange(6).reshape(3, 2))
 check_molecules(load("molecule"), np.array(5))
 
-first = "testdata/version1.checkpoint"
+first = "../testdata/version1.checkpoint"
 same(load("step", first), np.array(42))
 same(load("grid", first), np.arange(7) / 2)
 same(load("größe", first), np.array([True, False, True]))
 same(load("none", first), np.zeros(0, "int8"))
-for later in "testdata/version2.checkpoint", "testdata/version3.checkpoint":
+for later in "../testdata/version2.checkpoint", "../testdata/version3.checkpoint":
     check_block("plate", np.arange(6, dtype="int32").reshape(2, 3), later)
     same(load("bodies", later)["id"], -np.arange(5))
     same(load("heaviest", later)["Place"], np.array([4, 0.5]))

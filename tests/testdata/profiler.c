@@ -16,6 +16,6 @@ int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[]) {
 
 int MPI_Sendrecv(const void *in, int sent, MPI_Datatype sent_type, int dest, int dest_tag,
 	void *out, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status *status) {
-	note("Sendrecv", count);
+	if (comm == MPI_COMM_WORLD) note("Sendrecv", count); // Init tries its checked reads on a private communicator.
 	return PMPI_Sendrecv(in, sent, sent_type, dest, dest_tag, out, count, type, source, tag, comm, status);
 }
