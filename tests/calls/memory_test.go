@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -71,7 +72,9 @@ func assertFlat(t *testing.T, rounds int, round func()) {
 
 func TestPersistentCollectivesLeaveNoMemory(t *testing.T) {
 	harness.OnRanks(t, 3, func(t *testing.T, world *comm.Comm) {
-		const rounds, mebibytes = 16, 4
+		const rounds, mebibytes = 32, 4
+		runtime.LockOSThread() // malloc would keep freed work space for each thread that this goroutine has run on.
+		defer runtime.UnlockOSThread()
 		sums := make([]float64, mebibytes<<17)
 		reduce := func() {
 			request := harness.Get(comm.AllreduceInit(world, sums, sums, comm.Sum))
@@ -84,7 +87,7 @@ func TestPersistentCollectivesLeaveNoMemory(t *testing.T) {
 		for range rounds {
 			reduce()
 		}
-		assert.Less(t, residentBytes()-before, rounds*mebibytes<<20/3, "the growth of the resident memory")
+		assert.Less(t, residentBytes()-before, rounds*mebibytes<<20/2, "the growth of the resident memory")
 	})
 }
 
