@@ -52,7 +52,7 @@ func read(command string, args []string) error {
 	}
 	fmt.Print(answer)
 	if len(others) > 0 {
-		fmt.Printf("The folder holds %d more of such jobs; choose one with, for example, -job %s.\n", len(others), report.OneLine(others[len(others)-1].Name))
+		fmt.Printf("The folder holds %d more of these records, such as -job %s.\n", len(others), report.OneLine(others[len(others)-1].Name))
 	}
 	return nil
 }

@@ -183,7 +183,7 @@ func checkSeveral(t *testing.T, world *comm.Comm) {
 // Marks: race.
 func TestWaitSomeTestAllAndIsendValue(t *testing.T) { harness.OnOneThreeAndSixRanks(t, checkSeveral) }
 
-// Marks: long, vendor, race.
+// Marks: long, logic, race.
 func TestSumsAndSeveralRequestsUnderSettings(t *testing.T) {
 	for _, setting := range []string{"CHECK=strict", "PEERS=off"} {
 		t.Run(setting, func(t *testing.T) {
@@ -229,7 +229,7 @@ var misusesSeveral = harness.DefineRun(func(ctx context.Context, world *comm.Com
 	return harness.Second(comm.WaitSome(ctx, send)) // at: some
 })
 
-// Marks: long, vendor, race.
+// Marks: long, logic, race.
 func TestReportsOfSumsAndSeveralRequests(t *testing.T) {
 	t.Parallel()
 	harness.Launch(t, 1, misusesSeveral.With("drop")).Exits(0).Says(`leak: IsendValue on "world" at ` + harness.Place("dropped"))

@@ -215,7 +215,7 @@ var disagreesSomewhere = harness.DefineRun(func(ctx context.Context, world *comm
 	return mistake(world)
 })
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestNoDisagreementIsExcusedWithoutReason(t *testing.T) {
 	for _, args := range [][]string{
 		{"in an attempt", "short"}, {"freed in an attempt", "extra"}, {"beside a shared one", "short"}, {"persistent", ""},

@@ -270,7 +270,7 @@ func copyOfJob(t *testing.T, c *comm.Comm, dir string) (restore func()) {
 
 // Each rank has a folder of its own here, which stands for a host's.
 //
-// Marks: long, vendor, race.
+// Marks: long, logic, race.
 func TestSeriesOnTheHosts(t *testing.T) {
 	harness.OnOneThreeAndSixRanks(t, func(t *testing.T, c *comm.Comm) {
 		dir := harness.SharedDir(t, c) + "/job"

@@ -80,7 +80,7 @@ func TestPlansAgreeWithASerialArray(t *testing.T) {
 	})
 }
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestFieldsMoveBetweenLayouts(t *testing.T) {
 	harness.OnOneThreeAndSixRanks(t, func(t *testing.T, world *comm.Comm) {
 		path := harness.SharedDir(t, world) + "/state"

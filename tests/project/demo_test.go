@@ -128,7 +128,7 @@ func TestHeatUnderULFM(t *testing.T) {
 	assert.Equal(t, harness.Get(os.ReadFile(dir+"/want")), harness.Get(os.ReadFile(dir+"/got")))
 }
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestHeatSavesAndStops(t *testing.T) {
 	// Launchers leave no time after their own TERM, so that goes to one rank.
 	for name, send := range map[string]func(*harness.Job){

@@ -47,7 +47,7 @@ var stepsForLong = harness.DefineRun(func(_ context.Context, world *comm.Comm) e
 	}
 })
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

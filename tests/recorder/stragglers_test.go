@@ -151,7 +151,7 @@ func untilClear(t *testing.T, run func(milliseconds, dir string) (clear bool)) {
 	t.Error("the job was never judged rightly")
 }
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestStragglers(t *testing.T) {
 	for _, c := range []struct {
 		solver      string

@@ -115,7 +115,7 @@ var savesAndDies = harness.DefineRun(func(_ context.Context, world *comm.Comm) e
 	return nil
 })
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestRunEarnsRestartsBySaving(t *testing.T) {
 	for name, c := range map[string]struct {
 		p        harness.Program

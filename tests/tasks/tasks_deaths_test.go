@@ -53,7 +53,7 @@ var hasADeadlyTask = harness.DefineRun(func(ctx context.Context, world *comm.Com
 	return err
 })
 
-// Marks: long, vendor.
+// Marks: long, logic.
 func TestRunGivesUpOnlyTheDeadlyTask(t *testing.T) {
 	for _, c := range []struct {
 		ranks         int
