@@ -113,8 +113,8 @@ func ProcessorTime() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-// FewestAllocations returns the least that work allocates in a hundred tries. A wait of over 5 ms allocates,
-// to show itself to hang reports, so on a busy machine the mean would count how late the other ranks are.
+// FewestAllocations returns the least that work allocates in a hundred tries. Go counts for the whole process, so the mean
+// would include the background goroutines, and the waits of over 5 ms, which show themselves to hang reports.
 func FewestAllocations(work func()) float64 {
 	fewest := math.Inf(1)
 	for range 100 {
