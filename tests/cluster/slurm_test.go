@@ -244,7 +244,8 @@ func TestSlurmScriptOfTheTutorial(t *testing.T) {
 	submit := `PATH=$PATH:$(dirname "$0") MPIGUARD_INJECT='rank=1 call=Sendrecv nth=900 do=kill' sbatch --parsable --oversubscribe --output=log job.sh`
 	b := batchJob{t, dir, strings.TrimSpace(slurm(t, dir, "sh", "-c", submit, harness.ToolPath(t)).Wait().Exits(0).Text)}
 	t.Cleanup(b.cleanUp)
-	b.await("resumed at step [34]00\n" + harness.CodeBlocks(harness.Tutorial, "text")[0])
+	// The log has the standard error too, whose lines may come between these two.
+	b.await("(?s)resumed at step [34]00\n.*" + harness.CodeBlocks(harness.Tutorial, "text")[0])
 	b.awaitState("JobState=COMPLETED .*ExitCode=0:0")
 	assert.Contains(t, harness.Execute(t, dir, nil, harness.ToolPath(t), "report", "reports"), "has finished")
 }
