@@ -23,7 +23,6 @@ func (r *Request) outcome() outcome {
 	return someToReport
 }
 
-// lockAndAdvance is advance for a caller that does not hold the lock.
 func (r *Request) lockAndAdvance(steps native.Steps) bool {
 	defer r.acquireLock().Unlock()
 	return r.advance(steps)

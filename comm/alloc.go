@@ -114,15 +114,11 @@ func countsOf(b *core.Base, lengths []length) ([]int, error) {
 	return counts, checkFitsInt32("the result", sum(counts))
 }
 
-// gatherCounted is a Gatherv or Allgatherv into a new array.
+// gatherCounted is a Gatherv or Allgatherv into a new array. A rank that gets no result has nil counts.
 func gatherCounted[T any](b *core.Base, r *row, send []T, counts []int, root int) ([][]T, error) {
-	var whole []T
-	gets := r.root == noRoot || b.Rank == root
-	if gets {
-		whole = make([]T, sum(counts))
-	}
+	whole := make([]T, sum(counts))
 	err := r.launch(b, &native.Collective{Send: native.BufferOf(send), Count: len(send), Recv: native.BufferOf(whole), RecvCounts: counts, Root: root})
-	if err != nil || !gets {
+	if err != nil || counts == nil {
 		return nil, err
 	}
 	return splitByCounts(whole, counts), nil

@@ -38,7 +38,11 @@ func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a
 		if combine == nil {
 			local = core.Refuse(errhandler.ErrArg, "the function is nil")
 		}
-		if err := prepareFold(b, k.Send, local); err != nil {
+		if err := b.EnsureInternalComm(); err != nil {
+			return err
+		}
+		// This makes sure that no rank will be left waiting in the tree.
+		if err := b.CompareArguments(local, "the length or type of send", len(send), int(k.Send.Type.Hash())); err != nil {
 			return err
 		}
 		result, err := reduceUpTree(b, send, combine)
@@ -58,14 +62,6 @@ func fold[T any](c *Comm, op *call.Op, like *row, send, recv []T, combine func(a
 		}
 		return b.RevokeInternalCommAfter(err)
 	})
-}
-
-// prepareFold makes sure that no rank will be left waiting in the tree, whose messages have a communicator of their own.
-func prepareFold(b *core.Base, send native.Buffer, local error) error {
-	if err := b.EnsureInternalComm(); err != nil {
-		return err
-	}
-	return b.CompareArguments(local, "the length or type of send", send.Len, int(send.Type.Hash()))
 }
 
 // reduceUpTree combines ever longer runs of ranks, and gives rank 0 the result.

@@ -56,7 +56,7 @@ func findExtremeByKey(b *core.Base, extreme native.Op, value native.Buffer) (ran
 	if extreme == native.Max {
 		flip = -1
 	}
-	key, isNaN := keyOf(value.Type, value.Ptr)
+	key, isNaN := keyOf(value)
 	key ^= flip
 	if isNaN {
 		key = math.MinInt64
@@ -65,7 +65,7 @@ func findExtremeByKey(b *core.Base, extreme native.Op, value native.Buffer) (ran
 	if err != nil {
 		return Undefined, err
 	}
-	storeKey(value.Type, value.Ptr, key^flip)
+	storeKey(value, key^flip)
 	return rank, nil
 }
 
@@ -84,28 +84,28 @@ func findExtremeAsInC(b *core.Base, op *call.Op, extreme native.Op, value native
 // orderedBits turns a float's bits into an integer of the same order, and is its own inverse. The least and the greatest integer come back as NaN.
 func orderedBits(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
 
-func keyOf(element native.Type, value unsafe.Pointer) (key int64, isNaN bool) {
-	switch element {
+func keyOf(value native.Buffer) (key int64, isNaN bool) {
+	switch value.Type {
 	case native.Float32:
-		x := float64(*(*float32)(value))
+		x := float64(*(*float32)(value.Ptr))
 		return orderedBits(int64(math.Float64bits(x))), math.IsNaN(x)
 	case native.Float64:
-		return orderedBits(*(*int64)(value)), math.IsNaN(*(*float64)(value))
+		return orderedBits(*(*int64)(value.Ptr)), math.IsNaN(*(*float64)(value.Ptr))
 	}
 	// An integer goes to the top of the word, where its sign then counts.
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():], unsafe.Slice((*byte)(value), element.Size()))
-	return key ^ biasOf(element), false
+	copy((*[8]byte)(unsafe.Pointer(&key))[8-value.Size():], value.Bytes())
+	return key ^ biasOf(value.Type), false
 }
 
-func storeKey(element native.Type, value unsafe.Pointer, key int64) {
-	switch element {
+func storeKey(value native.Buffer, key int64) {
+	switch value.Type {
 	case native.Float32:
-		*(*float32)(value) = float32(math.Float64frombits(uint64(orderedBits(key))))
+		*(*float32)(value.Ptr) = float32(math.Float64frombits(uint64(orderedBits(key))))
 	case native.Float64:
-		*(*int64)(value) = orderedBits(key)
+		*(*int64)(value.Ptr) = orderedBits(key)
 	default:
-		key ^= biasOf(element)
-		copy(unsafe.Slice((*byte)(value), element.Size()), unsafe.Slice((*byte)(unsafe.Pointer(&key)), 8)[8-element.Size():])
+		key ^= biasOf(value.Type)
+		copy(value.Bytes(), (*[8]byte)(unsafe.Pointer(&key))[8-value.Size():])
 	}
 }
 

@@ -236,7 +236,6 @@ func (s *Status) setReceived(b *core.Base, buf native.Buffer, got native.Status,
 	return err
 }
 
-// setProbed fills in the status of a message that was probed.
 func (s *Status) setProbed(got native.Status, element native.Type) error {
 	*s = statusOf(got, element)
 	return checkWholeElements(got, element)

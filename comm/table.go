@@ -73,7 +73,6 @@ var (
 	alltoallv          = define(row{name: "Alltoallv", send: counted, recv: counted, inPlace: sameSlice})
 )
 
-// table lists the rows.
 var table []*row
 
 func define(r row) *row {

@@ -35,7 +35,7 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 		}
 	}
 	one := [...]*Request{r}
-	if err := await(ctx, opWait, one[:], true, func(steps native.Steps) bool { return r == nil || r.lockAndAdvance(steps) }); err != nil {
+	if err := await(ctx, opWait, one[:], func(steps native.Steps) bool { return r == nil || r.lockAndAdvance(steps) }); err != nil {
 		return Status{}, err
 	}
 	return r.report(0, 1)
@@ -105,7 +105,7 @@ func WaitAll(ctx context.Context, reqs ...*Request) error {
 
 // waitAll repeats step until it is done or a failure is fatal, and then reports every request that has ended.
 func waitAll(ctx context.Context, op *call.Op, reqs []*Request, step func(native.Steps) bool) error {
-	ended := await(ctx, op, reqs, true, func(steps native.Steps) bool { return step(steps) || slices.ContainsFunc(reqs, (*Request).isFatal) })
+	ended := await(ctx, op, reqs, func(steps native.Steps) bool { return step(steps) || slices.ContainsFunc(reqs, (*Request).isFatal) })
 	if ended != nil && (ctx == nil || ended != ctx.Err()) { //nolint:errorlint // It is that very value.
 		return ended
 	}
@@ -189,12 +189,12 @@ func firstComplete(reqs []*Request) (index int, open bool, refusal error) {
 	return Undefined, open, nil
 }
 
-// await is repeatUntilDone, once all the requests have been found usable.
-func await(ctx context.Context, op *call.Op, reqs []*Request, all bool, step func(native.Steps) bool) error {
+// await is repeatUntilDone for all the requests, once those have been found usable.
+func await(ctx context.Context, op *call.Op, reqs []*Request, step func(native.Steps) bool) error {
 	if err := checkAllUsable(op, reqs); err != nil {
 		return err
 	}
-	return repeatUntilDone(ctx, op, reqs, all, func(steps native.Steps) (bool, error) { return step(steps), nil })
+	return repeatUntilDone(ctx, op, reqs, true, func(steps native.Steps) (bool, error) { return step(steps), nil })
 }
 
 // checkAllUsable raises the refusal of the first request that has been freed or was not made by this library.

@@ -30,10 +30,9 @@ type part struct {
 }
 
 // writeGathered is this rank's share in a write of parts, of which the longest has so many bytes.
-func (t *transfer) writeGathered(b *core.Base, longest int64) error {
+func (t *transfer) writeGathered(b *core.Base, longest int64) (err error) {
 	first := b.Rank - b.Rank%groupRanks
 	var written bool
-	var err error
 	if b.Rank == first {
 		written, err = t.writeForGroup(b, min(groupRanks, b.Size-first), longest)
 	} else {
@@ -43,7 +42,7 @@ func (t *transfer) writeGathered(b *core.Base, longest int64) error {
 	case err != nil:
 		return err
 	case !written:
-		return t.run(b, int64(t.buf.Size()), false)
+		return t.runAlone(b)
 	}
 	t.done = t.buf.Size()
 	return nil
@@ -103,5 +102,5 @@ func (t *transfer) writeRun(b *core.Base, run []part) error {
 		data = append(data, p.data...)
 	}
 	whole := transfer{File: t.File, buf: native.BufferOf(data), offset: run[0].offset, writes: true}
-	return whole.run(b, int64(len(data)), false)
+	return whole.runAlone(b)
 }

@@ -123,11 +123,6 @@ func (o *opening) open() (handle native.Handle, err error) {
 	return handle, err
 }
 
-// needsRemaking tells whether the new file must be removed and made again by the library, since hints such as striping work only then.
-func (o *opening) needsRemaking() bool {
-	return o.created && len(o.hints) > 0 && !native.MisreadsPath(o.libraryPath)
-}
-
 func (o *opening) checkArguments() (err error) {
 	if err := cmp.Or(o.mode.check(), checkName(o.name), o.hints.check()); err != nil {
 		return err

@@ -36,7 +36,7 @@ func WriteOrdered[T any](f *File, buf []T) (int, error) {
 		if sizes.most <= smallPart && b.Size > 1 {
 			return t.writeGathered(b, sizes.most)
 		}
-		return t.run(b, int64(t.buf.Size()), false)
+		return t.runAlone(b)
 	})
 	return t.buf.Type.Count(t.done), err
 }

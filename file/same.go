@@ -120,7 +120,9 @@ func (o *opening) compare() error {
 	} else {
 		id, usable = o.inspectWithoutOpening()
 	}
-	mine := opened{id, o.mode, hashOf(o.name), hashOf(o.absolute), failure == nil, o.needsRemaking()}
+	// Hints such as striping work only on a file that the library makes, so a new one must be removed and made again.
+	remake := o.created && len(o.hints) > 0 && !native.MisreadsPath(o.libraryPath)
+	mine := opened{id, o.mode, hashOf(o.name), hashOf(o.absolute), failure == nil, remake}
 	shared := []opened{mine}
 	if err := native.Broadcast(o.Handle, shared, 0); err != nil {
 		return err

@@ -37,7 +37,7 @@ func (t *transfer) runTogether(b *core.Base, longest int64) (err error) {
 		}
 	}
 	if !together {
-		return t.run(b, int64(t.buf.Size()), false)
+		return t.runAlone(b)
 	}
 	err = t.run(b, longest, true)
 	if err != nil {

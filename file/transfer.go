@@ -81,7 +81,7 @@ func (f *File) transfer(op *call.Op, buf native.Buffer, offset int64) (int, erro
 			if err := t.check(); err != nil {
 				return err
 			}
-			return t.run(b, int64(buf.Size()), false)
+			return t.runAlone(b)
 		})
 	}
 	count := buf.Type.Count(t.done)
@@ -101,6 +101,8 @@ func (t *transfer) check() error {
 	}
 	return nil
 }
+
+func (t *transfer) runAlone(b *core.Base) error { return t.run(b, int64(t.buf.Size()), false) }
 
 // run moves the data in pieces, each of which counts as progress for the watchdog. In a
 // collective, a rank keeps taking part with empty pieces until the longest transfer is over.

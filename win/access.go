@@ -116,15 +116,10 @@ func checkOperation(access native.Access, op native.Op, element native.Type) err
 	switch {
 	case element.Refused():
 		return element.Check()
-	case access == native.Put, access == native.Get:
-		return nil
-	case access == native.CompareAndSwap:
-		if !native.LogicalAnd.Reduces(element) {
-			return core.Refuse(errhandler.ErrType, "it takes integers and bool, not %v", element)
-		}
-		return nil
+	case access == native.CompareAndSwap && !native.LogicalAnd.Reduces(element):
+		return core.Refuse(errhandler.ErrType, "it takes integers and bool, not %v", element)
+	case access == native.Put, access == native.Get, access == native.CompareAndSwap:
 	case op == native.Replace, op == native.NoOp && access == native.FetchAndOp:
-		return nil
 	case native.MiscombinesInWindows(op, element):
 		return core.Refuse(errhandler.ErrUnsupportedOperation, "this library gets %v on %v wrong in a window; use a signed type", op, element)
 	case !op.Reduces(element):

@@ -81,4 +81,6 @@ func (w *Win) conflictWithStores(ranges []accessRange) error {
 	return nil
 }
 
-func (w *Win) ownBytes() []byte { return unsafe.Slice((*byte)(w.own.Base), w.length*w.element.Size()) }
+func (w *Win) ownBytes() []byte {
+	return unsafe.Slice((*byte)(w.own.Base), w.parts.own.length*w.element.Size())
+}

@@ -69,7 +69,7 @@ func Shared[T any](w *Win, rank int) (memory []T, err error) {
 
 // build makes a window over buf, or one of the library's memory with the length and type of buf.
 func build(c *comm.Comm, op *call.Op, flavor native.Flavor, buf native.Buffer) (*Win, error) {
-	w := &Win{element: buf.Type, length: buf.Len, isShared: flavor == native.WinShared}
+	w := &Win{element: buf.Type, isShared: flavor == native.WinShared}
 	err := core.ObjectOf(c).DoComposed(op.Over(call.LongCollective), func(b *core.Base) error {
 		id, err := b.Renewed()
 		if err != nil {

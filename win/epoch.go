@@ -67,21 +67,15 @@ func (e *epochs) at(rank int) *target {
 	return e.latest
 }
 
-func (e *epochs) locked(rank int) bool {
-	if rank == everyone {
-		return e.all == open || e.locks > 0
-	}
-	return e.all == open || e.at(rank).lock == open
-}
-
 func (e *epochs) checkLocked(rank int) error {
 	switch {
-	case e.locked(rank):
-		return nil
-	case rank == everyone:
+	case e.all == open:
+	case rank == everyone && e.locks == 0:
 		return errSync("no rank is locked; call Lock or LockAll first")
+	case rank != everyone && e.at(rank).lock != open:
+		return errSync("rank %d is not locked; call Lock or LockAll first", rank)
 	}
-	return errSync("rank %d is not locked; call Lock or LockAll first", rank)
+	return nil
 }
 
 // pin holds buf for an access to rank, if an epoch allows one. It returns the buffer

@@ -27,8 +27,7 @@ type Win struct {
 	parts    parts
 	own      native.Memory
 	isShared bool
-	// length counts the elements of this rank, and atFence is what they held at the last Fence, under check=strict.
-	length  int
+	// atFence is what this rank's elements held at the last Fence, under check=strict.
 	atFence []byte
 	// memory pins the slice that the window was created over.
 	memory *pin.Pin

@@ -1,8 +1,6 @@
 package ulfm
 
 import (
-	"slices"
-
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/interpose"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -12,17 +10,17 @@ import (
 // An attempt's scope is its communicator and all that is made from it, which one
 // rank may abandon in the middle of their work.
 
-func objectsIn(s *ulfmscope.Scope) []*core.Base {
-	return slices.DeleteFunc(core.Objects(), func(b *core.Base) bool { return b.Scope != s })
-}
-
-// visitFreed visits the scope's communicators that were freed, and still have requests.
-func visitFreed(s *ulfmscope.Scope, visit func(*core.Base)) {
-	core.VisitHeld(func(b *core.Base) {
+// visitScope visits the scope's live objects, and then its communicators that were freed and still have requests.
+func visitScope(s *ulfmscope.Scope, visit func(*core.Base)) {
+	visitIfInside := func(b *core.Base) {
 		if b.Scope == s {
 			visit(b)
 		}
-	})
+	}
+	for _, b := range core.Objects() {
+		visitIfInside(b)
+	}
+	core.VisitHeld(visitIfInside)
 }
 
 // revokeAll interrupts the calls on every object of the scope.
@@ -30,10 +28,7 @@ func revokeAll(s *ulfmscope.Scope) {
 	s.Freeing.Lock()
 	defer s.Freeing.Unlock()
 	_ = core.UseMPI(func() error {
-		for _, b := range objectsIn(s) {
-			_ = revoke(b) // That fails only if it has been done already.
-		}
-		visitFreed(s, func(b *core.Base) { _ = revoke(b) })
+		visitScope(s, func(b *core.Base) { _ = revoke(b) }) // That fails only if it has been done already.
 		interpose.RevokeScope(s.Number())
 		return nil
 	})
@@ -65,8 +60,5 @@ func isRevoked(b *core.Base) (revoked bool) {
 // abandon keeps the scope's objects out of the comparisons and the list of leaks.
 func abandon(s *ulfmscope.Scope) {
 	s.Abandoned.Store(true)
-	for _, b := range objectsIn(s) {
-		b.Break()
-	}
-	visitFreed(s, (*core.Base).Break)
+	visitScope(s, (*core.Base).Break)
 }

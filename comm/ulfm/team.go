@@ -90,9 +90,8 @@ func (t *team) workerRank() int {
 		return -1
 	case t.workers[rank] == t.base.Members[rank]:
 		return rank
-	default:
-		return slices.Index(t.workers, t.base.Members[rank])
 	}
+	return slices.Index(t.workers, t.base.Members[rank])
 }
 
 // unfreed lists the team's communicators, unless the user has freed them.

@@ -41,9 +41,8 @@ func (g *geometry) measure(grid *Grid, s Stencil, elementBytes int) error {
 		if s.Width > largestField || count+2*s.Width > largestField/max(elementBytes, 1)/max(g.cells, 1) {
 			return core.Refuse(errhandler.ErrNoMem, "a block of %v cells with ghosts of width %d fits no host's memory", g.block.Count, s.Width)
 		}
-		along := &g.along[axis]
-		along.start, along.count, along.stride = g.block.Start[axis], count, g.cells
-		g.first, g.cells = g.first+s.Width*along.stride, g.cells*(count+2*s.Width)
+		g.along[axis] = extent{start: g.block.Start[axis], count: count, stride: g.cells}
+		g.first, g.cells = g.first+s.Width*g.cells, g.cells*(count+2*s.Width)
 	}
 	g.rowLength = g.block.Count[g.axes-1] + 2*s.Width
 	return nil

@@ -82,7 +82,6 @@ func (m *mover) unusedNumber() int {
 
 func (m *mover) base() *core.Base { return core.ObjectOf(m.ownComm).Base() }
 
-// prepare gives the mover its moves.
 func (m *mover) prepare(ops roundOps, moves boxes.Moves, element native.Type, direct bool) {
 	b := m.base()
 	team := boxes.CommTeam{Handle: b.Handle, Rank: b.Rank, Size: b.Size}
