@@ -77,7 +77,7 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 		return s.storeInFolder(taken, number)
 	}
 	s.onHostsOnly = number
-	if err := s.onFirstRank(taken.session, func() error { return s.folder.noteComplete(candidate{number, true}, local.content) }); err != nil {
+	if err := taken.onFirstRank(func() error { return s.folder.noteComplete(candidate{number, true}, local.content) }); err != nil {
 		return err
 	}
 	// An interrupted Save uses its number up, which must not skip the folder's turn.
@@ -91,7 +91,7 @@ func (s *Series) storeGeneration(taken *snapshot) error {
 // nextNumber has the first rank reserve a generation's number, and gives it to all.
 func (s *Series) nextNumber(current *session) (int64, error) {
 	number := []int64{0}
-	err := s.onFirstRank(current, func() (err error) {
+	err := current.onFirstRank(func() (err error) {
 		s.folder.claim.OnHosts = s.folder.claim.OnHosts || s.hosts != nil
 		number[0], err = s.folder.reserve()
 		return err
@@ -100,14 +100,6 @@ func (s *Series) nextNumber(current *session) (int64, error) {
 		err = combine(current, number, native.Max)
 	}
 	return number[0], err
-}
-
-// onFirstRank runs work on the first rank, and gives all ranks its outcome.
-func (s *Series) onFirstRank(current *session, work func() error) (err error) {
-	if current.Rank == 0 {
-		err = work()
-	}
-	return current.shareError(err)
 }
 
 func (s *Series) storeInFolder(taken *snapshot, number int64) error {
@@ -120,10 +112,10 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 	if s.hosts != nil && s.hosts.givenUp {
 		s.hosts.remove(func(hostFile) bool { return true })
 	}
-	return s.onFirstRank(taken.session, func() error {
+	return taken.onFirstRank(func() error {
 		content := s.folder.claim.Content
 		if isNewContent {
-			content = contentOf(taken.layout)
+			content = uint64(checkpointfile.Sum(0, fmt.Append(nil, taken.layout))) // The layout has the checksums of the data.
 		}
 		delete(s.folder.damaged, number)
 		if err := s.folder.noteComplete(candidate{number, false}, content); err != nil {
@@ -132,9 +124,4 @@ func (s *Series) storeInFolder(taken *snapshot, number int64) error {
 		s.folder.prune(number, s.config.Keep)
 		return nil
 	})
-}
-
-// contentOf returns a checksum that is equal for checkpoints with the same items and data.
-func contentOf(layout []checkpointfile.Item) uint64 {
-	return uint64(checkpointfile.Sum(0, fmt.Append(nil, layout)))
 }

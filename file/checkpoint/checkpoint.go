@@ -37,7 +37,7 @@ func errDamaged() errhandler.Class { return checkpointfile.ErrDamaged }
 type session struct {
 	*core.Base
 	path  string
-	parts []part
+	parts []*part
 	// copied says that the parts hold a snapshot, which the program cannot change.
 	copied bool
 	// backgroundComm is set once the session may be running beside the program.
@@ -56,6 +56,8 @@ type part struct {
 	summary summary
 	// trade moves a Block between its memory and the file.
 	trade *boxes.Trade
+	// keep puts in place an item that Load replaces whole.
+	keep func()
 }
 
 // collective is the preamble of Save, Load and List. It checks and compares the items, runs work, and raises the failure.
@@ -110,13 +112,21 @@ func (s *session) shareError(local error) error {
 	return s.ShareError(s.Handle, local)
 }
 
+// onFirstRank runs work on the first rank, and gives all ranks its outcome.
+func (s *session) onFirstRank(work func() error) (err error) {
+	if s.Rank == 0 {
+		err = work()
+	}
+	return s.shareError(err)
+}
+
 func (s *session) takeItems(items []Item) error {
 	if len(items) > checkpointfile.MaxItems {
 		return core.Refuse(errhandler.ErrArg, "%d items are more than %d", len(items), checkpointfile.MaxItems)
 	}
 	names := map[string]bool{}
 	for i, given := range items {
-		p := part{Spec: given.spec}
+		p := &part{Spec: given.spec}
 		switch {
 		case p.Spec == nil || p.Name == "" || len(p.Name) > checkpointfile.MaxName:
 			return core.Refuse(errhandler.ErrArg, "the name of item %d must have 1 to %d bytes", i, checkpointfile.MaxName)
@@ -190,8 +200,7 @@ func (s *session) locate() error {
 	if err := native.Combine(s.Handle, totals, native.Sum); err != nil {
 		return err
 	}
-	for i := range s.parts {
-		p := &s.parts[i]
+	for i, p := range s.parts {
 		p.start, p.total = ends[i]-p.length, totals[i]
 		if p.Form == item.Value {
 			p.start, p.total = 0, 1

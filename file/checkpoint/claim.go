@@ -44,8 +44,6 @@ type claim struct {
 
 	recordPath string
 	claimRecord
-	// wentBackFrom is the generation that Open has missed in the folder, or zero.
-	wentBackFrom int64
 }
 
 // claimRecord is the content of the file claimName, as JSON. It is stored data.
@@ -103,7 +101,7 @@ func takeClaim(folder string) (*claim, error) {
 
 // lock opens the file, and reads its holder even if another has the lock.
 func (c *claim) lock() error {
-	file, err := os.OpenFile(c.path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
+	file, err := openOrCreate(c.path)
 	if err != nil {
 		return err
 	}
@@ -111,17 +109,13 @@ func (c *claim) lock() error {
 	c.holder, _ = readSector[holder](file) // It only serves to name the holder, or to know that it is dead.
 	if isLockedByAnother(refusal) || !hasName(file, c.path) {
 		_ = file.Close()
-		return c.errInUse()
+		return core.Refuse(errhandler.ErrFileInUse, "process %d on %q has the series open; if that is gone for certain, remove %q", c.holder.Process, c.holder.Host, c.path)
 	}
 	if refusal != nil {
 		report.Warn(fmt.Sprintf("%q cannot be locked, so nothing keeps a second job out of that series: %v", c.path, refusal))
 	}
 	c.file = file
 	return writeSector(file, thisHolder())
-}
-
-func (c *claim) errInUse() error {
-	return core.Refuse(errhandler.ErrFileInUse, "process %d on %q has the series open; if that is gone for certain, remove %q", c.holder.Process, c.holder.Host, c.path)
 }
 
 // replace takes the claim from a dead holder, whose lock stays on the old file.
@@ -140,36 +134,37 @@ func (c *claim) replace() (err error) {
 }
 
 // begin reads the record and brings it up to date with the folder, whose newest generation has that number, or zero.
-func (c *claim) begin(newest int64) error {
-	file, err := c.openRecord()
+// It returns the later one that it has missed there, or zero.
+func (c *claim) begin(newest int64) (wentBackFrom int64, err error) {
+	file, err := openOrCreate(c.recordPath)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	record, err := readSector[claimRecord](file)
 	if err := cmp.Or(err, file.Close()); err != nil {
-		return err
+		return 0, err
 	}
 	// A user who has removed the newest generations wants to go back, or to start afresh.
 	if newest < record.InFolder {
-		c.wentBackFrom = record.InFolder
+		wentBackFrom = record.InFolder
 	}
-	if record.ID == "" || c.wentBackFrom != 0 {
+	if record.ID == "" || wentBackFrom != 0 {
 		record = claimRecord{ID: rand.Text()}
 	}
 	c.claimRecord = record
 	c.Begun, c.InFolder = max(c.Begun, newest), newest
 	if err := c.write(); err != nil {
-		return err
+		return 0, err
 	}
-	return syncFolder(folderOf(c.path))
+	return wentBackFrom, syncFolderOf(c.path)
 }
 
-func (c *claim) openRecord() (*os.File, error) {
-	return os.OpenFile(c.recordPath, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
+func openOrCreate(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
 }
 
 func (c *claim) write() error {
-	file, err := c.openRecord()
+	file, err := openOrCreate(c.recordPath)
 	if err != nil {
 		return err
 	}

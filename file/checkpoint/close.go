@@ -89,13 +89,10 @@ func (s *Series) isExcused(failure error) bool {
 // isInterrupted tells whether ulfm.Run is known to drop the attempt that the series belongs to.
 func (s *Series) isInterrupted() bool {
 	scope := s.base.Scope
-	switch {
-	case scope == nil || scope.Completed.Load():
+	if scope == nil || scope.Completed.Load() {
 		return false
-	case !native.ULFM():
-		return scope.Abandoned.Load()
 	}
-	return scope.Abandoned.Load() || scope.Broken.Load() || scope.Cancelled.Load()
+	return scope.Abandoned.Load() || native.ULFM() && (scope.Broken.Load() || scope.Cancelled.Load())
 }
 
 // closeTogether is the collective part of close, which an interrupted series skips.

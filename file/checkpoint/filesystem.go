@@ -10,9 +10,6 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/mpiguard/mpiguard/errhandler"
-	"github.com/mpiguard/mpiguard/internal/calls/core"
 )
 
 // followLinks returns the file that a link leads to, which need not be there yet.
@@ -96,25 +93,10 @@ func startsWith(path string, header []byte) bool {
 	return bytes.Equal(start, header)
 }
 
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
+func syncFolderOf(path string) error {
+	folder, err := os.Open(folderOf(path))
 	if err != nil {
 		return err
 	}
 	return cmp.Or(folder.Sync(), folder.Close())
-}
-
-func openRegular(path string) (*os.File, int64, error) {
-	file, err := openAnew(path, os.O_RDONLY|unix.O_NONBLOCK)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return file, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return file, 0, core.Refuse(errhandler.ErrBadFile, "it is not a regular file")
-	}
-	return file, info.Size(), nil
 }

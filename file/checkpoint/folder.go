@@ -58,9 +58,8 @@ func (f *folder) open() (state folderState, err error) {
 		return state, err
 	}
 	state.Newest = slices.Max(append(numbers, 0))
-	err = f.claim.begin(state.Newest)
+	state.WentBackFrom, err = f.claim.begin(state.Newest)
 	state.Key, state.ID, state.Begun = digestOf(resolved), digestOf(f.claim.ID), f.claim.Begun
-	state.WentBackFrom = f.claim.wentBackFrom
 	return state, err
 }
 

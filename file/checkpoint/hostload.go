@@ -131,14 +131,13 @@ func (h *hosts) load(s *session, number int64) (layout []checkpointfile.Item, er
 		if err := g.fillAll(extents, true); err != nil {
 			return err
 		}
-		commits, err := s.makeRoom()
-		if err := s.shareError(err); err != nil {
+		if err := s.shareError(s.makeRoom()); err != nil {
 			return err
 		}
 		if err := s.shareError(g.fillAll(extents, false)); err != nil {
 			return err
 		}
-		s.finishLoading(commits)
+		s.finishLoading()
 		return nil
 	})
 	return layout, err
@@ -167,7 +166,6 @@ func (g *verifiedParts) fill(i int, p *part) error {
 		return g.fillOwnValue(i, p)
 	case item.Encoded:
 		p.memory = make([]byte, p.length)
-	default:
 	}
 	var want region
 	if g.Rank == 0 {
@@ -202,7 +200,7 @@ func (h *hosts) snapshotOf(s *session, number int64, room *arena) (taken *snapsh
 		total := 0
 		for _, entry := range g.layout {
 			start, end := s.evenShare(entry.Length, s.Rank)
-			s.parts = append(s.parts, part{Spec: &item.Spec{Name: entry.Name, Form: item.Array}, element: entry.Element, start: start, length: end - start})
+			s.parts = append(s.parts, &part{Spec: &item.Spec{Name: entry.Name, Form: item.Array}, element: entry.Element, start: start, length: end - start})
 			total += int((end - start) * entry.Element.Bytes)
 		}
 		rest, err := room.take(total)
@@ -210,8 +208,7 @@ func (h *hosts) snapshotOf(s *session, number int64, room *arena) (taken *snapsh
 			return err
 		}
 		taken, s.copied = &snapshot{s, g.layout, rest}, true
-		for i := range s.parts {
-			p := &s.parts[i]
+		for i, p := range s.parts {
 			p.memory, rest = rest[:s.ownBytes(p)], rest[s.ownBytes(p):]
 			if err := g.fill(i, p); err != nil {
 				return err

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -30,15 +32,14 @@ type hosts struct {
 	pairing
 	// isFirst says that this rank removes old files for all that share dir.
 	isFirst bool
-	// newest is the last generation that any host has committed, and begun the last number that was given out before Open.
-	newest, begun int64
+	// newest is the last generation that any host has committed.
+	newest int64
 	// givenUp says that all generations go to the shared folder alone.
 	givenUp bool
 	inbox   arena
 }
 
 func (h *hosts) open(s *session, local string, state folderState) error {
-	h.begun = state.Begun
 	// Local may be open to all users, as /tmp is, and may serve any number of series.
 	prefix := fmt.Sprintf("mpiguard-%d-%s-", os.Geteuid(), state.Key)
 	mine, failure := h.openDir(filepath.Join(local, prefix+state.ID))
@@ -46,7 +47,7 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	all := [...]int64{highestHost: int64(mine.Host), lowestHost: ^int64(mine.Host), anyFolder: int64(min(mine.Folder, 1))}
 	err := native.Combine(s.Handle, all[:], native.Max)
 	if err == nil {
-		h.pairing, err = pairUp(sessionTeam{s.team(), s}, mine, all[highestHost] == ^all[lowestHost])
+		h.pairing, err = pairUp(s.team(), s.sumSoFar, mine, all[highestHost] == ^all[lowestHost])
 	}
 	if err != nil {
 		return s.RevokeInternalCommAfter(err)
@@ -56,9 +57,9 @@ func (h *hosts) open(s *session, local string, state folderState) error {
 	if h.isFirst && h.dir != nil {
 		disowned = removeEarlierSeries(local, prefix, state.ID)
 		// These have numbers that will be given out again, as after the shared folder was restored from a backup.
-		ahead = h.remove(func(f hostFile) bool { return f.number > h.begun })
+		ahead = h.remove(func(f hostFile) bool { return f.number > state.Begun })
 	}
-	newest := []int64{h.newestBelow(h.begun + 1), disowned, ahead}
+	newest := []int64{h.newestBelow(state.Begun + 1), disowned, ahead}
 	if err := native.Combine(s.Handle, newest, native.Max); err != nil {
 		return err
 	}
@@ -176,4 +177,78 @@ func (h *hosts) close(stillInUse bool) {
 	if h.dir != nil {
 		_ = cmp.Or(h.dir.Close(), h.inUse.Close())
 	}
+}
+
+// hostFile is one rank's part of one generation.
+type hostFile struct {
+	number int64
+	part   int
+	// isCopy says that it has come from another host, and isPartial that this host has not committed it.
+	isCopy, isPartial bool
+}
+
+var hostFileName = regexp.MustCompile(`^(\d{12})-(\d{1,9})\.(part|copy)(\.partial)?$`)
+
+func (f hostFile) name() string {
+	name := fmt.Sprintf("%012d-%d.part", f.number, f.part)
+	if f.isCopy {
+		name = strings.TrimSuffix(name, "part") + "copy"
+	}
+	if f.isPartial {
+		name += partialSuffix
+	}
+	return name
+}
+
+// files lists the part files in this host's folder. Any that cannot be listed count as lost.
+func (h *hosts) files() (files []hostFile) {
+	if h.dir == nil {
+		return nil
+	}
+	entries, _ := fs.ReadDir(h.dir.FS(), ".")
+	for _, entry := range entries {
+		match := hostFileName.FindStringSubmatch(entry.Name())
+		if match == nil || !entry.Type().IsRegular() {
+			continue
+		}
+		number, _ := strconv.ParseInt(match[1], 10, 64)
+		part, _ := strconv.Atoi(match[2])
+		files = append(files, hostFile{number, part, match[3] == "copy", match[4] != ""})
+	}
+	return files
+}
+
+// newestBelow returns a generation that this host has committed, or zero. No host commits before all have
+// written, so one committed file shows that the generation was complete, and that the others' partial ones are whole.
+func (h *hosts) newestBelow(limit int64) (newest int64) {
+	for _, f := range h.files() {
+		if !f.isPartial && f.number < limit {
+			newest = max(newest, f.number)
+		}
+	}
+	return newest
+}
+
+// remove deletes the files for which isOld is true, on the first of the ranks that share the folder. A file that stays
+// is tried again at the next Save. It returns the newest generation that it has removed a file of, or zero.
+func (h *hosts) remove(isOld func(hostFile) bool) (newest int64) {
+	if !h.isFirst {
+		return 0
+	}
+	for _, f := range h.files() {
+		if isOld(f) {
+			_ = h.dir.Remove(f.name())
+			newest = max(newest, f.number)
+		}
+	}
+	return newest
+}
+
+// removeAll removes all part files, and then the folder unless it holds other files.
+func (h *hosts) removeAll() (newest int64) {
+	newest = h.remove(func(hostFile) bool { return true })
+	if h.isFirst && h.dir != nil {
+		_ = unix.Rmdir(h.dir.Name())
+	}
+	return newest
 }

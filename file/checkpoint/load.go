@@ -2,8 +2,6 @@ package checkpoint
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"os"
 	"slices"
 
@@ -59,8 +57,9 @@ func entriesOf(layout []checkpointfile.Item) (entries []Entry) {
 	return entries
 }
 
-// extent is the bytes of an item that this rank reads. Part is nil if it only verifies them.
+// extent is the bytes of a stored item that this rank reads. Part is nil if it only verifies them.
 type extent struct {
+	entry         checkpointfile.Item
 	start, length int64
 	*part
 }
@@ -75,40 +74,35 @@ func (s *session) load(file *os.File, layout []checkpointfile.Item) error {
 		return err
 	}
 	scratch := make([]byte, 256<<10)
-	if err := s.readAll(file, layout, extents, func(r *reader, e extent) error { r.verify(e, scratch); return nil }); err != nil {
+	if err := s.readAll(file, extents, func(r *reader, e extent) error { r.verify(e, scratch); return nil }); err != nil {
 		return err
 	}
-	for i, e := range extents {
+	for _, e := range extents {
 		if e.part == nil || e.Form != item.PerRank {
 			continue
 		}
-		if err := s.readOwnValue(file, layout[i], e.part); err != nil {
+		if err := s.readOwnValue(file, e); err != nil {
 			return err
 		}
 	}
-	commits, err := s.makeRoom()
-	if err := s.shareError(err); err != nil {
+	if err := s.shareError(s.makeRoom()); err != nil {
 		return err
 	}
 	// What lands in memory is verified again, in case the file has changed since.
-	var filled []extent
-	var wanted []checkpointfile.Item
-	for i, e := range extents {
-		if e.part != nil && e.Encoding == nil {
-			filled, wanted = append(filled, e), append(wanted, layout[i])
-		}
-	}
-	if err := s.readAll(file, wanted, filled, s.fill); err != nil {
+	filled := slices.DeleteFunc(extents, func(e extent) bool { return e.part == nil || e.Encoding != nil })
+	if err := s.readAll(file, filled, s.fill); err != nil {
 		return err
 	}
-	s.finishLoading(commits)
+	s.finishLoading()
 	return nil
 }
 
 // finishLoading puts the items in place that makeRoom has prepared.
-func (s *session) finishLoading(commits []func()) {
-	for _, keep := range commits {
-		keep()
+func (s *session) finishLoading() {
+	for _, p := range s.parts {
+		if p.keep != nil {
+			p.keep()
+		}
 	}
 	for _, p := range s.parts {
 		if p.IsReplicated() {
@@ -117,7 +111,7 @@ func (s *session) finishLoading(commits []func()) {
 	}
 }
 
-// verifyPadding checks the unused bytes after each item. The ranks take the items in turn.
+// verifyPadding checks the unused bytes before each item. The ranks take the items in turn.
 func (s *session) verifyPadding(file *os.File, layout []checkpointfile.Item) error {
 	for i := s.Rank; i < len(layout); i += s.Size {
 		if err := layout[i].VerifyPadding(file); err != nil {
@@ -141,10 +135,9 @@ func (s *session) divide(layout []checkpointfile.Item) ([]extent, error) {
 	extents, places := make([]extent, len(layout)), map[string]int{}
 	for i, entry := range layout {
 		start, end := s.evenShare(entry.Bytes(), s.Rank)
-		extents[i], places[entry.Name] = extent{start: start, length: end - start}, i
+		extents[i], places[entry.Name] = extent{entry: entry, start: start, length: end - start}, i
 	}
-	for i := range s.parts {
-		p := &s.parts[i]
+	for _, p := range s.parts {
 		at, found := places[p.Name]
 		if !found {
 			return nil, core.Refuse(errhandler.ErrName, "it has no item %q", p.Name)
@@ -186,24 +179,19 @@ func (s *session) match(p *part, entry checkpointfile.Item) error {
 	return nil
 }
 
-// makeRoom prepares the items that Load replaces, and returns the functions that put them in place.
-func (s *session) makeRoom() (commits []func(), err error) {
-	for i := range s.parts {
-		p := &s.parts[i]
+// makeRoom prepares the items that Load replaces.
+func (s *session) makeRoom() (err error) {
+	for _, p := range s.parts {
 		switch p.Form {
 		case item.Share:
-			room, keep := p.Resize(int(p.length))
-			p.memory, commits = room.Bytes(), append(commits, keep)
+			p.memory, p.keep = p.Resize(int(p.length))
 		case item.Encoded, item.PerRank:
-			keep, err := p.Encoding.Decode(p.memory)
-			if err != nil {
-				return nil, aboutItem(p.Name, err)
+			if p.keep, err = p.Encoding.Decode(p.memory); err != nil {
+				return aboutItem(p.Name, err)
 			}
-			commits = append(commits, keep)
-		default:
 		}
 	}
-	return commits, nil
+	return nil
 }
 
 // reader reads this rank's run of an item, and stops at the first failure.
@@ -219,7 +207,7 @@ func (r *reader) read(data []byte) {
 		if r.err != nil {
 			return
 		}
-		_, r.err = r.file.ReadAt(piece, r.at)
+		r.err = checkpointfile.ReadAt(r.file, piece, r.at)
 		r.sum, r.at = checkpointfile.Sum(r.sum, piece), r.at+int64(len(piece))
 		call.NoteProgress()
 	}
@@ -245,38 +233,35 @@ func (s *session) fill(r *reader, e extent) error {
 }
 
 // readAll has each extent read, and compares the checksums.
-func (s *session) readAll(file *os.File, layout []checkpointfile.Item, extents []extent, read func(*reader, extent) error) error {
-	checksums, r := make([]uint32, len(layout)), reader{file: file}
+func (s *session) readAll(file *os.File, extents []extent, read func(*reader, extent) error) error {
+	checksums, r := make([]uint32, len(extents)), reader{file: file}
 	for i, e := range extents {
-		r.at, r.sum = layout[i].Offset+e.start, 0
+		r.at, r.sum = e.entry.Offset+e.start, 0
 		if err := read(&r, e); err != nil {
 			return err
 		}
 		whole := e.part != nil && e.IsReplicated() // Every rank has read its own copy.
-		if whole && r.sum != layout[i].Checksum {
-			r.err = cmp.Or(r.err, layout[i].WrongChecksum())
+		if whole && r.sum != e.entry.Checksum {
+			r.err = cmp.Or(r.err, e.entry.WrongChecksum())
 		}
 		if !whole || s.Rank == 0 {
-			checksums[i] = checkpointfile.Contribution(r.sum, layout[i].Bytes()-e.start-e.length)
+			checksums[i] = checkpointfile.Contribution(r.sum, e.entry.Bytes()-e.start-e.length)
 		}
 	}
-	return s.compareChecksums(layout, checksums, r.err)
+	return s.compareChecksums(extents, checksums, r.err)
 }
 
 // compareChecksums combines the ranks' contributions to each item's checksum, and compares the result with the stored one. Failure is this rank's failure to read.
-func (s *session) compareChecksums(layout []checkpointfile.Item, checksums []uint32, failure error) error {
-	if errors.Is(failure, io.EOF) {
-		failure = core.Refuse(ErrDamaged, "it was cut short while it was being read")
-	}
+func (s *session) compareChecksums(extents []extent, checksums []uint32, failure error) error {
 	if err := s.shareError(failure); err != nil {
 		return err
 	}
 	if err := native.Combine(s.Handle, checksums, native.BitXor); err != nil {
 		return err
 	}
-	for i, entry := range layout {
-		if checksums[i] != entry.Checksum {
-			failure = entry.WrongChecksum()
+	for i, e := range extents {
+		if checksums[i] != e.entry.Checksum {
+			failure = e.entry.WrongChecksum()
 		}
 	}
 	return s.shareError(failure)

@@ -41,7 +41,7 @@ func (s *Series) Load(items ...Item) error {
 			s.onHostsOnly, s.last = found.number, nil
 		}
 		if current.Rank == 0 {
-			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s%s", s.name, found.candidate, passedOver(found.damage), found.missing), nil))
+			fmt.Fprint(os.Stderr, report.Format(fmt.Sprintf("series %q: loaded %v%s", s.name, found.candidate, found.remarks), nil))
 		}
 		return nil
 	})
@@ -76,17 +76,8 @@ func (c candidate) String() string {
 type loadedGeneration struct {
 	candidate
 	layout []checkpointfile.Item
-	// damage describes each newer generation that was passed over.
-	damage []string
-	// missing describes a newer one of which nothing was found. Only the first rank knows of it.
-	missing string
-}
-
-func passedOver(damage []string) string {
-	if damage == nil {
-		return ""
-	}
-	return ", and passed over as damaged: " + strings.Join(damage, ", ")
+	// remarks names the newer ones that were passed over and, on the first rank, one of which nothing was found.
+	remarks string
 }
 
 const findsNothing = "this job finds nothing of it; that takes those hosts, the same Local, and the folder at the path that it had then"
@@ -113,18 +104,25 @@ func (s *Series) loadNewest(current *session) (loadedGeneration, error) {
 		case next.number == 0 && damage == nil:
 			return loadedGeneration{}, s.errNoGeneration(current)
 		case next.number == 0:
-			return loadedGeneration{}, s.onFirstRank(current, func() error {
+			return loadedGeneration{}, current.onFirstRank(func() error {
 				return checkpointfile.Damaged("no generation is whole: %s%s", strings.Join(damage, ", "), notFound(missing, 0))
 			})
 		case next.number == missing:
 			missing = 0
 		}
-		trial := &session{Base: current.Base, path: s.folder.pathOf(next.number), parts: slices.Clone(current.parts)}
+		trial := &session{Base: current.Base, path: s.folder.pathOf(next.number)}
+		for _, p := range current.parts {
+			trial.parts = append(trial.parts, new(*p))
+		}
 		layout, err := s.loadCandidate(trial, next)
 		switch {
 		case err == nil:
 			trial.noteBytes(opSeriesLoad)
-			return loadedGeneration{next, layout, damage, notFound(missing, next.number)}, nil
+			remarks := notFound(missing, next.number)
+			if damage != nil {
+				remarks = ", and passed over as damaged: " + strings.Join(damage, ", ") + remarks
+			}
+			return loadedGeneration{next, layout, remarks}, nil
 		case !errors.Is(err, ErrDamaged) && !errors.Is(err, fs.ErrNotExist): // The name was there, so the program must not start afresh.
 			return loadedGeneration{}, withSubject(next.String(), err)
 		case !next.onHosts:
@@ -135,7 +133,7 @@ func (s *Series) loadNewest(current *session) (loadedGeneration, error) {
 }
 
 func (s *Series) errNoGeneration(current *session) error {
-	return s.onFirstRank(current, func() error {
+	return current.onFirstRank(func() error {
 		missing := s.folder.claim.OnHostsAlone
 		if missing != 0 {
 			report.Warn(fmt.Sprintf("series %q had %s on the hosts alone, and %s", s.name, checkpointfile.GenerationName(missing), findsNothing))
@@ -154,19 +152,18 @@ func withSubject(subject string, err error) error {
 // candidateAfter returns the next older one, whose number is zero if there is none. The hosts' copy comes before the folder's.
 func (s *Series) candidateAfter(current *session, tried candidate) (candidate, error) {
 	var inFolder, onHosts int64
-	var err error
-	if current.Rank == 0 {
-		var numbers []int64
-		numbers, err = s.folder.generations()
+	err := current.onFirstRank(func() error {
+		numbers, err := s.folder.generations()
+		if errors.Is(err, fs.ErrNotExist) {
+			return core.Refuse(errhandler.ErrIO, "the folder has been removed since Open")
+		}
 		i := slices.IndexFunc(numbers, func(number int64) bool { return number < tried.number || number == tried.number && tried.onHosts })
 		if i >= 0 {
 			inFolder = numbers[i]
 		}
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		err = core.Refuse(errhandler.ErrIO, "the folder has been removed since Open")
-	}
-	if err := current.shareError(err); err != nil {
+		return err
+	})
+	if err != nil {
 		return candidate{}, err
 	}
 	if s.hosts != nil {

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
@@ -18,15 +20,22 @@ type opened struct {
 	file   *os.File
 	size   int64
 	header []byte
-	err    error
 }
 
-func openCheckpoint(path string) (o opened) {
-	o.file, o.size, o.err = openRegular(path)
-	if o.err == nil {
-		o.header, o.err = checkpointfile.ReadHeader(o.file, o.size)
+func (o *opened) open(path string) (err error) {
+	if o.file, err = openAnew(path, os.O_RDONLY|unix.O_NONBLOCK); err != nil {
+		return err
 	}
-	return o
+	info, err := o.file.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return core.Refuse(errhandler.ErrBadFile, "it is not a regular file")
+	}
+	o.size = info.Size()
+	o.header, err = checkpointfile.ReadHeader(o.file, o.size)
+	return err
 }
 
 // maxOpenings bounds the tries to catch one version of a file that another job keeps replacing.
@@ -39,11 +48,12 @@ func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) err
 	for tries, same := 1, false; !same; tries++ {
 		earlier := mine
 		_ = earlier.file.Close()
-		mine = openCheckpoint(s.path)
+		mine = opened{}
+		failure := mine.open(s.path)
 		// Only if rank 0 misses the file may the caller take it for missing.
 		var fault error
-		if s.Rank == 0 || mine.file == nil && !errors.Is(mine.err, fs.ErrNotExist) {
-			fault = mine.err
+		if s.Rank == 0 || mine.file == nil && !errors.Is(failure, fs.ErrNotExist) {
+			fault = failure
 		}
 		if err := s.shareError(fault); err != nil {
 			return err
@@ -52,7 +62,7 @@ func (s *session) withFile(work func(*os.File, []checkpointfile.Item) error) err
 		if err != nil {
 			return err
 		}
-		differs := mine.err != nil || !bytes.Equal(first, mine.header)
+		differs := failure != nil || !bytes.Equal(first, mine.header)
 		anyRank := []bool{differs, tries == 1 || !bytes.Equal(earlier.header, mine.header)}
 		if err := native.Combine(s.Handle, anyRank, native.LogicalOr); err != nil {
 			return err

@@ -20,13 +20,6 @@ type pairing struct {
 
 const noCopyHolder = -1
 
-// team is the ranks that pair up.
-type team interface {
-	boxes.Team
-	// SumSoFar adds the numbers of the lower ranks to this one's, in place.
-	SumSoFar(numbers []int64) error
-}
-
 // A packet of pairUp has a receiver, a subject and two numbers.
 const packetLength = 4
 
@@ -38,11 +31,11 @@ const (
 )
 
 // pairUp puts the hosts in a ring, in which each keeps the copies of the one before, dealt out to its ranks.
-// In a job of one host, the folders take the hosts' role, since they may be on several disks.
+// In a job of one host, the folders take the hosts' role, since they may be on several disks. The function sumSoFar is a scan over the team.
 //
 // No rank sees more than the ranks of a few hosts. Those of one host write to the rank that its hash names, which
 // numbers the host. Rank i then gets the lists of hosts i and i+1, and tells their ranks of each other.
-func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
+func pairUp(t boxes.Team, sumSoFar func([]int64) error, mine place, oneHost bool) (p pairing, err error) {
 	rank, size := t.Place()
 	key := mine.Host
 	if oneHost {
@@ -54,7 +47,7 @@ func pairUp(t team, mine place, oneHost bool) (p pairing, err error) {
 	}
 	members := bySubject(packets)
 	upTo, total := []int64{int64(len(members))}, []int{len(members)}
-	if err := t.SumSoFar(upTo); err != nil {
+	if err := sumSoFar(upTo); err != nil {
 		return p, err
 	}
 	if err := t.Sum(total); err != nil {

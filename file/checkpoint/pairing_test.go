@@ -84,7 +84,7 @@ func pairAll(places []place) (pairings []pairing, most int) {
 		var r simulatedRank
 		for rank, at := range places {
 			r = simulatedRank{simulation: s, rank: rank}
-			pairings[rank], _ = pairUp(&r, at, oneHost)
+			pairings[rank], _ = pairUp(&r, r.SumSoFar, at, oneHost)
 			asked[rank] = r.asked
 		}
 		if r.answer == nil {

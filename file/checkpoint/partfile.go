@@ -54,8 +54,7 @@ type piece struct {
 }
 
 func (s *session) pieces() (pieces []piece) {
-	for i := range s.parts {
-		p := &s.parts[i]
+	for _, p := range s.parts {
 		own := piece{First: p.start, Length: int64(len(p.memory)) / p.element.Bytes}
 		if p.Form == item.Block {
 			own.First, own.Start, own.Count = 0, p.Block.Start, p.Block.Count

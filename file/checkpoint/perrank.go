@@ -7,19 +7,14 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/storage/checkpointfile"
-	"github.com/mpiguard/mpiguard/internal/storage/codec"
 )
 
 // A PerRank item is stored as the length of each rank's encoded value, and then those values.
 const lengthBytes = checkpointfile.LengthBytes
 
-func (s *session) runsOfOwnValue(p *part) []run {
-	length := binary.LittleEndian.AppendUint64(nil, uint64(p.length))
-	return []run{{int64(s.Rank) * lengthBytes, codec.Parts{length}}, {int64(s.Size)*lengthBytes + p.start, p.data}}
-}
-
 // readOwnValue reads this rank's value into the part's memory, and verifies it again, in case the file has changed.
-func (s *session) readOwnValue(file *os.File, entry checkpointfile.Item, p *part) error {
+func (s *session) readOwnValue(file *os.File, e extent) error {
+	entry := e.entry
 	place, table := int64(s.Rank)*lengthBytes, int64(s.Size)*lengthBytes
 	var word [lengthBytes]byte
 	r := reader{file: file, at: entry.Offset + place}
@@ -33,11 +28,11 @@ func (s *session) readOwnValue(file *os.File, entry checkpointfile.Item, p *part
 	if table+end[0] > entry.Bytes() {
 		r.err = cmp.Or(r.err, entry.WrongChecksum())
 	}
-	r.err = cmp.Or(r.err, aboutItem(p.Name, core.CheckValueLimit(int(length))))
+	r.err = cmp.Or(r.err, aboutItem(e.Name, core.CheckValueLimit(int(length))))
 	if r.err == nil {
-		p.memory, r.at, r.sum = make([]byte, length), entry.Offset+table+end[0]-length, 0
-		r.read(p.memory)
+		e.memory, r.at, r.sum = make([]byte, length), entry.Offset+table+end[0]-length, 0
+		r.read(e.memory)
 		checksum[0] ^= checkpointfile.Contribution(r.sum, entry.Bytes()-table-end[0])
 	}
-	return s.compareChecksums([]checkpointfile.Item{entry}, checksum, r.err)
+	return s.compareChecksums([]extent{e}, checksum, r.err)
 }

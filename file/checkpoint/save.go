@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"encoding/binary"
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
@@ -49,8 +50,7 @@ func (s *session) layOut() ([]checkpointfile.Item, error) {
 
 // takeValues encodes the items that are Go values. Only the first rank's Encoded has a length.
 func (s *session) takeValues() error {
-	for i := range s.parts {
-		p := &s.parts[i]
+	for _, p := range s.parts {
 		if p.Encoding == nil && p.Form != item.Value {
 			continue
 		}
@@ -74,7 +74,6 @@ func (s *session) describe() (layout []checkpointfile.Item, err error) {
 		case item.PerRank:
 			err = cmp.Or(err, aboutItem(p.Name, core.CheckValueLimit(int(p.length))))
 			entry.Length, entry.Shape = int64(s.Size)*lengthBytes+p.total, []int{s.Size}
-		default:
 		}
 		layout = append(layout, entry)
 	}
@@ -88,13 +87,14 @@ type run struct {
 }
 
 // runsOf lists what this rank writes of a part. A Block's one run gets its data from other ranks.
-func (s *session) runsOf(p *part, entry checkpointfile.Item) []run {
+func (s *session) runsOf(p *part) []run {
 	switch {
 	case p.Form == item.Block:
 		start, _ := s.blockShare(p)
 		return []run{{start: start}}
 	case p.Form == item.PerRank:
-		return s.runsOfOwnValue(p)
+		length := binary.LittleEndian.AppendUint64(nil, uint64(p.length))
+		return []run{{int64(s.Rank) * lengthBytes, codec.Parts{length}}, {int64(s.Size)*lengthBytes + p.start, p.data}}
 	case !p.IsReplicated():
 		return []run{{p.start * p.element.Bytes, codec.Parts{p.memory}}}
 	case s.Rank == 0:

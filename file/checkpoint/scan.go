@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"sync/atomic"
 
-	"github.com/mpiguard/mpiguard/internal/calls/boxes"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
@@ -40,11 +39,3 @@ func sumByDoubling(rank, size int, numbers []int64, shift func(dest, source int,
 	}
 	return nil
 }
-
-// sessionTeam is the team of pairUp, on a session's ranks.
-type sessionTeam struct {
-	boxes.CommTeam
-	session *session
-}
-
-func (t sessionTeam) SumSoFar(numbers []int64) error { return t.session.sumSoFar(numbers) }

@@ -137,11 +137,11 @@ func (s *session) compareSingles(first func(part int) summary) error {
 	if err := native.Combine(s.Handle, onAnyRank, native.LogicalOr); err != nil {
 		return err
 	}
-	for i := range s.parts {
+	for i, p := range s.parts {
 		if !onAnyRank[i] || !onAnyRank[len(s.parts)+i] {
 			continue
 		}
-		if err := s.shareError(s.compareExactly(&s.parts[i], differs[i])); err != nil {
+		if err := s.shareError(s.compareExactly(p, differs[i])); err != nil {
 			return err
 		}
 	}

@@ -72,8 +72,7 @@ func (s *session) takeSnapshot(room *arena) (*snapshot, error) {
 // compareSinglesAtOnce is compareSingles for values that have not been written yet.
 func (s *session) compareSinglesAtOnce() error {
 	numbers := make([]int64, 2*len(s.parts))
-	for i := range s.parts {
-		p := &s.parts[i]
+	for i, p := range s.parts {
 		if p.IsReplicated() && s.Size > 1 {
 			p.summary = summarize(p.data)
 			numbers[2*i], numbers[2*i+1] = p.summary.length, int64(p.summary.checksum)
@@ -96,16 +95,15 @@ func (s *session) ownBytes(p *part) int {
 // copyParts has the parts refer to a copy of their data, without any ghosts.
 func (s *session) copyParts(room *arena) ([]byte, error) {
 	total := 0
-	for i := range s.parts {
-		total += padded(s.ownBytes(&s.parts[i]))
+	for _, p := range s.parts {
+		total += padded(s.ownBytes(p))
 	}
 	memory, err := room.take(total)
 	if err != nil {
 		return nil, err
 	}
 	rest := memory
-	for i := range s.parts {
-		p := &s.parts[i]
+	for _, p := range s.parts {
 		own := rest[:s.ownBytes(p)]
 		p.copyTo(own)
 		clear(rest[len(own):padded(len(own))])
@@ -125,16 +123,12 @@ func (p *part) copyTo(own []byte) {
 		for _, piece := range p.data {
 			own = own[copy(own, piece):]
 		}
-	case p.Ghosts > 0:
-		p.copyWithoutGhosts(own)
+	case p.Ghosts > 0: // A transfer to this rank itself leaves the ghosts out.
+		cells, moves := p.box(), boxes.NewMoves()
+		moves.Send(0, boxes.Part{Holds: cells.Grown(p.Ghosts), Cells: cells})
+		moves.Receive(0, boxes.Part{Holds: cells, Cells: cells})
+		_ = boxes.NewTransfer(boxes.CommTeam{Size: 1}, moves, int(p.element.Bytes), boxes.Options{}).Run([][]byte{p.memory}, [][]byte{own}) // It has no message that could fail.
 	default:
 		copy(own, p.memory)
 	}
-}
-
-func (p *part) copyWithoutGhosts(own []byte) {
-	cells, moves := p.box(), boxes.NewMoves()
-	moves.Send(0, boxes.Part{Holds: cells.Grown(p.Ghosts), Cells: cells})
-	moves.Receive(0, boxes.Part{Holds: cells, Cells: cells})
-	_ = boxes.NewTransfer(boxes.CommTeam{Size: 1}, moves, int(p.element.Bytes), boxes.Options{}).Run([][]byte{p.memory}, [][]byte{own}) // It has no message that could fail.
 }

@@ -72,9 +72,13 @@ func (d *dealer[In, Out]) run() (*ending, error) {
 	d.log.close()
 	stopShowing()
 	d.progress.showFailures()
+	reason := cmp.Or(err, d.end.Stop.err())
+	if reason == nil && d.end.Journal != nil {
+		reason = d.end.Journal
+	}
 	for task, finished := range d.finished {
 		if !finished {
-			d.results[task].Err = cmp.Or(err, d.end.Stop.err(), d.journalFailure())
+			d.results[task].Err = reason
 		}
 	}
 	return &d.end, err
@@ -84,13 +88,6 @@ func (d *dealer[In, Out]) noteJournal(err error) {
 	if err != nil && d.end.Journal == nil {
 		d.end.Journal, d.end.Path = new(wire.FailureOf(err)), d.journal
 	}
-}
-
-func (d *dealer[In, Out]) journalFailure() error {
-	if d.end.Journal == nil {
-		return nil
-	}
-	return d.end.Journal
 }
 
 // stopped tells whether the tasks that wait will stay undone.

@@ -91,12 +91,11 @@ func (h *history) readTask(task int, e entry, rest []byte) {
 		var s started
 		_, err := binary.Decode(rest, binary.LittleEndian, &s.start)
 		s.inThisRun = err == nil && h.run.ID != "" && string(rest[startBytes:]) == h.run.ID
-		deaths := 0
-		earlier := h.unfinished[task]
+		u, earlier := &unfinished{rank: int(e.Rank), tries: int(e.Tries)}, h.unfinished[task]
 		if earlier != nil && s.inThisRun {
-			deaths = earlier.deaths
+			u.deaths = earlier.deaths
 		}
-		h.running[task], h.unfinished[task] = s, &unfinished{rank: int(e.Rank), tries: int(e.Tries), deaths: deaths}
+		h.running[task], h.unfinished[task] = s, u
 	case kindDied:
 		if wasRunning && last.inThisRun {
 			h.unfinished[task].deaths++
@@ -109,7 +108,6 @@ func (h *history) readTask(task int, e entry, rest []byte) {
 		delete(h.unfinished, task)
 	case kindAmbiguous:
 		h.ambiguous[task] = true
-	default:
 	}
 }
 

@@ -90,7 +90,6 @@ func describe(w io.Writer, t reflect.Type, seen map[reflect.Type]bool) {
 		describe(w, t.Elem(), seen)
 	case reflect.Slice, reflect.Pointer:
 		describe(w, t.Elem(), seen)
-	default:
 	}
 }
 

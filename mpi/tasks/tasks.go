@@ -78,7 +78,13 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 		}
 	}
 	private, err := openMapComm(c, func() error {
-		return cmp.Or(o.check(ctx == nil || fn == nil), codec.Check[In](), codec.Check[Out]())
+		switch {
+		case ctx == nil || fn == nil:
+			return core.Refuse(errhandler.ErrArg, "the context or the function is nil")
+		case o.timeout < 0 || o.retries < 0:
+			return core.Refuse(errhandler.ErrArg, "the timeout of %v or the %d retries are negative", o.timeout, o.retries)
+		}
+		return cmp.Or(codec.Check[In](), codec.Check[Out]())
 	})
 	if err != nil {
 		return nil, err
@@ -99,16 +105,6 @@ func Map[In, Out any](ctx context.Context, c *comm.Comm, inputs []In, fn func(co
 		return results, core.ObjectOf(c).Fail(opMap.Name, err)
 	}
 	return results, end.err(ctx)
-}
-
-func (o options) check(lacksArgument bool) error {
-	switch {
-	case lacksArgument:
-		return core.Refuse(errhandler.ErrArg, "the context or the function is nil")
-	case o.timeout < 0 || o.retries < 0:
-		return core.Refuse(errhandler.ErrArg, "the timeout of %v or the %d retries are negative", o.timeout, o.retries)
-	}
-	return nil
 }
 
 func (e *ending) err(ctx context.Context) error {

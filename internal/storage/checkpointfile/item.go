@@ -35,7 +35,14 @@ func (item Item) Count() int64 {
 	return item.Length
 }
 
-func errShrunk() error { return Damaged("it was cut short while it was being read") }
+// ReadAt fills data from a file whose size has been verified, so an early end is ErrDamaged.
+func ReadAt(file io.ReaderAt, data []byte, offset int64) error {
+	_, err := file.ReadAt(data, offset)
+	if errors.Is(err, io.EOF) {
+		return Damaged("it was cut short while it was being read")
+	}
+	return err
+}
 
 // WrongChecksum is the error for data whose Sum is not the item's Checksum.
 func (item Item) WrongChecksum() error {
@@ -48,11 +55,8 @@ func (item Item) VerifyPadding(file io.ReaderAt) error {
 		return nil
 	}
 	padding := make([]byte, item.Padding)
-	_, err := file.ReadAt(padding, item.Offset-item.Padding)
-	switch {
-	case errors.Is(err, io.EOF):
-		return errShrunk()
-	case err == nil && slices.Max(padding) != 0:
+	err := ReadAt(file, padding, item.Offset-item.Padding)
+	if err == nil && slices.Max(padding) != 0 {
 		return Damaged("the padding before %q is damaged", item.Name)
 	}
 	return err

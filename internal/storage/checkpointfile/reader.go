@@ -1,7 +1,6 @@
 package checkpointfile
 
 import (
-	"errors"
 	"io"
 	"os"
 
@@ -58,11 +57,7 @@ func (r *Reader) Copy(w io.Writer, item Item) error {
 	buffer := make([]byte, min(item.Bytes(), pieceBytes))
 	for done := int64(0); done < item.Bytes(); done += pieceBytes {
 		piece := buffer[:min(item.Bytes()-done, pieceBytes)]
-		_, err := r.file.ReadAt(piece, item.Offset+done)
-		if errors.Is(err, io.EOF) {
-			return errShrunk()
-		}
-		if err != nil {
+		if err := ReadAt(r.file, piece, item.Offset+done); err != nil {
 			return err
 		}
 		checksum = Sum(checksum, piece)

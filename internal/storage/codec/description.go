@@ -61,7 +61,6 @@ func parseDescription(data []byte) (*shape, error) {
 			s.name, s.length = string(in.take(s.length)), 0
 		case kindCount:
 			in.fail()
-		default:
 		}
 	}
 	if in.damaged || len(in.rest) > 0 {

@@ -124,12 +124,7 @@ func (e *encoder) addMemory(memory []byte) {
 		e.data = append(e.data, memory...)
 		return
 	}
-	e.endPiece()
-	e.done, e.doneBytes = append(e.done, memory), e.doneBytes+len(memory)
-}
-
-func (e *encoder) endPiece() {
-	e.done, e.doneBytes = append(e.done, e.data), e.doneBytes+len(e.data)
+	e.done, e.doneBytes = append(e.done, e.data, memory), e.doneBytes+len(e.data)+len(memory)
 	e.data = e.data[len(e.data):]
 }
 
@@ -221,7 +216,6 @@ func (e *encoder) isNew(s *shape, v reflect.Value) bool {
 		o.length, o.capacity = v.Len(), v.Cap()
 	case kindMap:
 		o.goType = nil // One map may go by several names.
-	default:
 	}
 	if number, seen := e.objects[o]; seen {
 		e.number(markObject + number)

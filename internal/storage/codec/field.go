@@ -26,7 +26,7 @@ func isLock(goType reflect.Type) bool {
 
 // fieldError is a failure within a struct.
 type fieldError struct {
-	// path lists the fields that lead to it, the innermost first.
+	// path lists the fields that lead to it, the outermost first.
 	path  []string
 	cause error
 }
@@ -40,15 +40,13 @@ func inField(name string, cause error) error {
 		return &fieldError{[]string{name}, cause}
 	}
 	if len(failure.path) < longestPath {
-		failure.path = append(failure.path, name)
+		failure.path = slices.Insert(failure.path, 0, name)
 	}
 	return failure
 }
 
 func (e *fieldError) Error() string {
-	path := slices.Clone(e.path)
-	slices.Reverse(path)
-	return fmt.Sprintf("field %s: %v; the tag %s leaves a field out", strings.Join(path, "."), e.cause, leaveOutTag)
+	return fmt.Sprintf("field %s: %v; the tag %s leaves a field out", strings.Join(e.path, "."), e.cause, leaveOutTag)
 }
 
 func (e *fieldError) Unwrap() error { return e.cause }

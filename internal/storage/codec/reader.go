@@ -14,6 +14,8 @@ type reader struct {
 	flat      bool
 	key, elem *reader
 	fields    []fieldReader
+	// description is set in the outermost reader.
+	description []byte
 }
 
 type fieldReader struct {
@@ -24,16 +26,11 @@ type fieldReader struct {
 	*reader
 }
 
-type describedReader struct {
-	description []byte
-	*reader
-}
-
 // readerFor returns the reader of a description. It fails if a value could lose anything, whatever its numbers.
 func (s *shape) readerFor(description []byte) (*reader, error) {
 	last := s.lastReader.Load()
 	if last != nil && bytes.Equal(last.description, description) {
-		return last.reader, nil
+		return last, nil
 	}
 	stored, err := parseDescription(description)
 	if err != nil {
@@ -41,7 +38,8 @@ func (s *shape) readerFor(description []byte) (*reader, error) {
 	}
 	r, err := readerMaker{}.makeOutermost(stored, s)
 	if err == nil {
-		s.lastReader.Store(&describedReader{slices.Clone(description), r})
+		r.description = slices.Clone(description)
+		s.lastReader.Store(r)
 	}
 	return r, err
 }

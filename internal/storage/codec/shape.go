@@ -60,7 +60,7 @@ type shape struct {
 	refers      bool
 	description func() []byte
 	// lastReader serves the next value, if that has the same description.
-	lastReader atomic.Pointer[describedReader]
+	lastReader atomic.Pointer[reader]
 }
 
 type field struct {
@@ -100,6 +100,15 @@ func shapeOf(goType reflect.Type) (*shape, error) {
 // shapeMaker holds the shapes that are begun, since a type may contain itself.
 type shapeMaker map[reflect.Type]*shape
 
+// kinds lacks those that cannot travel.
+var kinds = map[reflect.Kind]kind{
+	reflect.Int: kindInt, reflect.Int8: kindInt, reflect.Int16: kindInt, reflect.Int32: kindInt, reflect.Int64: kindInt,
+	reflect.Uint: kindUint, reflect.Uint8: kindUint, reflect.Uint16: kindUint, reflect.Uint32: kindUint, reflect.Uint64: kindUint, reflect.Uintptr: kindUint,
+	reflect.Float32: kindFloat, reflect.Float64: kindFloat, reflect.Complex64: kindComplex, reflect.Complex128: kindComplex,
+	reflect.Bool: kindBool, reflect.String: kindString, reflect.Array: kindArray, reflect.Struct: kindStruct,
+	reflect.Pointer: kindPointer, reflect.Slice: kindSlice, reflect.Map: kindMap, reflect.Interface: kindInterface,
+}
+
 func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	if m[goType] != nil {
 		return m[goType], nil
@@ -107,61 +116,37 @@ func (m shapeMaker) make(goType reflect.Type) (s *shape, err error) {
 	if len(m) == maxShapes {
 		return nil, fmt.Errorf("it is made of more than %d types", maxShapes)
 	}
-	s = &shape{goType: goType}
+	k, travels := kinds[goType.Kind()]
+	s = &shape{kind: k, goType: goType, refers: k == kindPointer || k == kindSlice || k == kindMap || k == kindInterface}
 	s.description = sync.OnceValue(s.describe)
 	m[goType] = s
-	s.refers = slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, goType.Kind())
 	own, hasOwn := ownKind(goType)
-	zero, goKind := reflect.Zero(goType), goType.Kind()
 	switch {
 	case hasOwn:
 		s.kind = own
 		s.name, _, _ = strings.Cut(goType.Name(), "[")
-	case isLock(goType):
-		s.kind = kindStruct
+	case isLock(goType): // It is a struct without fields.
 	case goType == reflect.TypeFor[time.Location](), goType.PkgPath() == "unique": // Their packages know them by their addresses.
 		err = fmt.Errorf("a copy of a %v does not work", goType)
-	case goKind == reflect.Bool:
-		s.kind = kindBool
-	case zero.CanInt():
-		s.kind = kindInt
-	case zero.CanUint():
-		s.kind = kindUint
-	case zero.CanFloat():
-		s.kind = kindFloat
-	case zero.CanComplex():
-		s.kind = kindComplex
-	case goKind == reflect.String:
-		s.kind = kindString
-	case goKind == reflect.Interface:
-		s.kind = kindInterface
-	case goKind == reflect.Pointer:
-		s.kind = kindPointer
+	case !travels:
+		err = fmt.Errorf("a %v means nothing in another process", goType)
+	case k.isNumber():
+		s.length, s.flat = int(goType.Size()), true
+	case k == kindPointer, k == kindSlice:
 		s.elem, err = m.make(goType.Elem())
-	case goKind == reflect.Slice:
-		s.kind = kindSlice
+	case k == kindArray:
+		s.length = goType.Len()
 		s.elem, err = m.make(goType.Elem())
-	case goKind == reflect.Array:
-		s.kind, s.length = kindArray, goType.Len()
-		s.elem, err = m.make(goType.Elem())
-		s.flat = err == nil && s.elem.flat && s.length > 0
-	case goKind == reflect.Map:
-		s.kind = kindMap
+		if err == nil {
+			s.flat, s.refers = s.elem.flat && s.length > 0, s.elem.refers
+		}
+	case k == kindMap:
 		s.key, err = m.make(goType.Key())
 		if err == nil {
 			s.elem, err = m.make(goType.Elem())
 		}
-	case goKind == reflect.Struct:
-		s.kind = kindStruct
+	case k == kindStruct:
 		err = m.addFields(s)
-	default:
-		err = fmt.Errorf("a %v means nothing in another process", goType)
-	}
-	if s.kind.isNumber() {
-		s.length, s.flat = int(goType.Size()), true
-	}
-	if err == nil {
-		s.refers = s.refers || s.kind == kindArray && s.elem.refers || slices.ContainsFunc(s.fields, func(f field) bool { return f.refers })
 	}
 	return s, err
 }
@@ -185,5 +170,6 @@ func (m shapeMaker) addFields(s *shape) error {
 		s.fields = append(s.fields, field{f.Name, f.Offset, inner})
 	}
 	s.flat = flatBytes > 0 && flatBytes == s.goType.Size() && !slices.ContainsFunc(s.fields, func(f field) bool { return !f.flat })
+	s.refers = slices.ContainsFunc(s.fields, func(f field) bool { return f.refers })
 	return nil
 }

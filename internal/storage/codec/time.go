@@ -53,11 +53,11 @@ func decodeTime(data []byte) (time.Time, error) {
 		t = t.UTC()
 	case zoneNamed:
 		t = t.In(locationNamed(string(in.rest)))
-	default:
 	}
 	_, offset := t.Zone()
 	if offset != int(stored.Offset) || stored.Zone == zoneFixed {
-		t = t.In(fixedZone{abbreviation, int(stored.Offset)}.location())
+		known, _ := locations.LoadOrStore(fixedZone{abbreviation, stored.Offset}, time.FixedZone(abbreviation, int(stored.Offset)))
+		t = t.In(known.(*time.Location))
 	}
 	return t, nil
 }
@@ -67,12 +67,7 @@ var locations sync.Map
 
 type fixedZone struct {
 	abbreviation string
-	offset       int
-}
-
-func (z fixedZone) location() *time.Location {
-	known, _ := locations.LoadOrStore(z, time.FixedZone(z.abbreviation, z.offset))
-	return known.(*time.Location)
+	offset       int64
 }
 
 // locationNamed returns UTC for a name that this host does not know.

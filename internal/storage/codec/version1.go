@@ -122,22 +122,19 @@ func (c version1Checker) finish(v reflect.Value) error {
 	if err != nil || s.flat {
 		return err
 	}
-	switch s.kind {
-	case kindPointer:
-		if !v.IsNil() {
-			return c.finish(v.Elem())
-		}
-	case kindStruct:
+	switch {
+	case s.kind == kindStruct:
 		return c.finishFields(s, v)
-	case kindArray, kindSlice:
+	case s.kind == kindArray, s.kind == kindSlice:
 		for i := 0; i < v.Len() && !s.elem.flat && err == nil; i++ {
 			err = c.finish(v.Index(i))
 		}
-	case kindMap:
+	case s.kind == kindPointer && !v.IsNil():
+		return c.finish(v.Elem())
+	case s.kind == kindMap && !v.IsNil():
 		return c.finishEntries(v)
-	case kindInterface:
+	case s.kind == kindInterface && !v.IsNil():
 		return c.finishInterface(v)
-	default:
 	}
 	return err
 }
@@ -166,9 +163,6 @@ func (c version1Checker) finishedCopy(v reflect.Value) (reflect.Value, error) {
 }
 
 func (c version1Checker) finishEntries(m reflect.Value) error {
-	if m.IsNil() {
-		return nil
-	}
 	finished := reflect.MakeMapWithSize(m.Type(), m.Len())
 	for key, value := range m.Seq2() {
 		newKey, keyErr := c.finishedCopy(key)
@@ -186,9 +180,6 @@ func (c version1Checker) finishEntries(m reflect.Value) error {
 }
 
 func (c version1Checker) finishInterface(v reflect.Value) error {
-	if v.IsNil() {
-		return nil
-	}
 	concrete, err := concreteTypeOf(v.Elem())
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ type Spec struct {
 	Block  block.Block
 	Ghosts int
 	// Resize gives a Share room for so many elements. The program's slice changes only when keep is called.
-	Resize func(elements int) (room native.Buffer, keep func())
+	Resize func(elements int) (room []byte, keep func())
 	// Encoding is set for an Encoded and a PerRank, which have no Memory.
 	Encoding *Encoding
 }
