@@ -26,7 +26,7 @@ func checkpoint(args []string) (status int, err error) {
 		return 0, err
 	}
 	if len(words) == 0 {
-		return 0, usageError{errors.New("checkpoint needs ls, verify or export")}
+		return 0, mistake("checkpoint needs ls, verify or export")
 	}
 	command, operands := commandOf(words[0]), words[1:]
 	switch {
@@ -37,13 +37,13 @@ func checkpoint(args []string) (status int, err error) {
 	case command == "export" && len(operands) == 3:
 		return 0, exportItem(operands[0], operands[1], operands[2])
 	case command == "ls" || command == "verify":
-		return 0, usageError{fmt.Errorf("checkpoint %s takes one file or folder", command)}
+		return 0, mistake("checkpoint %s takes one file or folder", command)
 	case command == "export":
-		return 0, usageError{errors.New("checkpoint export takes a file or folder, an item's name and the output's name")}
+		return 0, mistake("checkpoint export takes a file or folder, an item's name and the output's name")
 	case command == "help":
 		return 0, flag.ErrHelp
 	}
-	return 0, usageError{fmt.Errorf("checkpoint has ls, verify and export, and no %q", words[0])}
+	return 0, mistake("checkpoint has ls, verify and export, and no %q", words[0])
 }
 
 // checkpointsAt returns a series' generations from the oldest on, or else the path itself.

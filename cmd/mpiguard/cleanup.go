@@ -21,10 +21,9 @@ func forRanks(wait time.Duration, ranks int) time.Duration {
 
 // ending is a launcher that gets TERM when it is due, and then KILL with all that it has started.
 type ending struct {
-	why     string
-	due     time.Time
-	started []launcher.State
-	// termed and killed say that it has had TERM and KILL.
+	why            string
+	due            time.Time
+	started        []launcher.State
 	termed, killed bool
 }
 

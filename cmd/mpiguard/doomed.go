@@ -25,7 +25,6 @@ type jobState struct {
 	size     int
 }
 
-// pollRecords keeps sending the state of the records until over is closed.
 func pollRecords(run flight.Run, states chan<- recordState, over <-chan struct{}) {
 	for {
 		began := time.Now()
@@ -63,17 +62,18 @@ func (a *attempt) endDoomed(seen recordState) {
 	// Unlike isDirect, this excludes a script that has become a launcher, which may have run other jobs before.
 	alone := launcher.IsProgram(filepath.Base(a.command[0]))
 	for _, job := range seen.jobs {
-		if _, known := a.owners[job.name]; !known {
-			a.owners[job.name] = a.ownerOf(job)
-			a.noteNewJob(a.owners[job.name])
+		owner, known := a.owners[job.name]
+		if !known {
+			owner = a.ownerOf(job)
+			a.noteNewJob(owner)
 		}
 		if alone {
-			a.owners[job.name] = a.process
+			owner = a.process
 		}
-		a.finished[a.owners[job.name]] = job.finished
+		a.owners[job.name], a.finished[owner] = owner, job.finished
 		a.ranks = max(a.ranks, job.size)
 		if job.doomed {
-			a.end(a.owners[job.name], forRanks(deadline.Linger, a.ranks), why)
+			a.end(owner, forRanks(deadline.Linger, a.ranks), why)
 		}
 	}
 	if seen.diedInInit && alone {

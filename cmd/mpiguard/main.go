@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -29,10 +30,11 @@ const usage = `Usage:
 If several jobs have used DIR, the latest counts, unless -job names another. With -json, the same facts come as JSON, for scripts.
 `
 
-// usageStatus is for a mistake on the command line.
 const usageStatus = 2
 
 type usageError struct{ error }
+
+func mistake(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
 	status, err := dispatch(os.Args[1:])
@@ -58,7 +60,7 @@ func say(format string, args ...any) {
 
 func dispatch(args []string) (status int, err error) {
 	if len(args) == 0 {
-		return 0, usageError{errors.New("name a command")}
+		return 0, mistake("name a command")
 	}
 	command := commandOf(args[0])
 	switch command {
@@ -69,14 +71,11 @@ func dispatch(args []string) (status int, err error) {
 	case "report", "profile", "trace":
 		return 0, read(command, args[1:])
 	case "version", "v":
-		if err := parse(newFlags(), args[1:]); err != nil {
-			return 0, err
-		}
-		return 0, errVersion
+		return 0, cmp.Or(parse(newFlags(), args[1:]), errVersion)
 	case "help", "h", "?":
 		return 0, flag.ErrHelp
 	}
-	return 0, usageError{fmt.Errorf("there is no command %q", args[0])}
+	return 0, mistake("there is no command %q", args[0])
 }
 
 // commandOf takes a word in any case, and with dashes in front, as in --version.

@@ -55,8 +55,8 @@ func (b pprofBuilder) add(s *flight.Sample) {
 }
 
 func (b pprofBuilder) location(frame flight.Frame) *profile.Location {
-	if location, known := b.locations[frame]; known {
-		return location
+	if b.locations[frame] != nil {
+		return b.locations[frame]
 	}
 	whole := flight.Frame{Function: frame.Function, File: frame.File}
 	if b.functions[whole] == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -24,7 +25,7 @@ func read(command string, args []string) error {
 		return err
 	}
 	if len(dirs) != 1 || dirs[0] == "" {
-		return usageError{fmt.Errorf("%s takes one folder", command)}
+		return mistake("%s takes one folder", command)
 	}
 	job, others, err := pick(dirs[0], *name)
 	if err != nil {
@@ -42,7 +43,10 @@ func read(command string, args []string) error {
 		answer, err = readProfile(job, pprof)
 	} else {
 		summary := job.Summarize()
-		answer, err = summary, checkReadable(job, summary.Size, summary.Faults)
+		if summary.Size == 0 {
+			return unreadable(job, summary.Faults)
+		}
+		answer = summary
 	}
 	switch {
 	case err != nil:
@@ -57,26 +61,21 @@ func read(command string, args []string) error {
 	return nil
 }
 
-func checkReadable(job flight.Job, size int, faults []string) error {
-	if size == 0 {
-		return fmt.Errorf("no rank of job %s can be read: %s", job.Name, strings.Join(faults[:min(len(faults), 1)], ""))
-	}
-	return nil
+func unreadable(job flight.Job, faults []string) error {
+	return fmt.Errorf("no rank of job %s can be read: %s", job.Name, cmp.Or(faults...))
 }
 
 // readProfile returns the job's profile, and also writes it for pprof if a path is given.
 func readProfile(job flight.Job, pprof *string) (flight.Profile, error) {
 	p := job.Profile()
-	if err := checkReadable(job, p.Size, p.Faults); err != nil {
-		return p, err
-	}
-	if len(p.Ranks) == 0 && len(p.Incomplete) > 0 {
+	switch {
+	case p.Size == 0:
+		return p, unreadable(job, p.Faults)
+	case len(p.Ranks) == 0 && len(p.Incomplete) > 0:
 		return p, fmt.Errorf("the record of job %s has no totals; the job may have only just begun, or its folder may be full", job.Name)
-	}
-	if len(p.Ranks) == 0 {
+	case len(p.Ranks) == 0:
 		return p, fmt.Errorf("job %s was recorded by an earlier mpiguard, which kept no totals; report and trace can read it", job.Name)
-	}
-	if pprof == nil {
+	case pprof == nil:
 		return p, nil
 	}
 	if err := writePprof(*pprof, job, p.Seconds); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -16,6 +15,8 @@ const (
 	defaultRestarts = 3
 	// mostRestartsFactor bounds the restarts of a job that keeps saving, as a multiple of -restarts.
 	mostRestartsFactor = 5
+	// A shell gives these for a command that cannot be started.
+	statusNotExecutable, statusNotFound = 126, 127
 )
 
 func run(args []string) (status int, err error) {
@@ -35,9 +36,9 @@ func run(args []string) (status int, err error) {
 	s.command = flags.Args()
 	switch {
 	case s.restarts < 0:
-		return 0, usageError{fmt.Errorf("-restarts is %d; use 0 or more", s.restarts)}
+		return 0, mistake("-restarts is %d; use 0 or more", s.restarts)
 	case len(s.command) == 0:
-		return 0, usageError{errors.New("run takes the launcher's command, as in: mpiguard run -- mpirun -n 4 ./solver")}
+		return 0, mistake("run takes the launcher's command, as in: mpiguard run -- mpirun -n 4 ./solver")
 	}
 	if err := s.prepare(); err != nil {
 		return 1, err
@@ -60,8 +61,11 @@ func (s *supervisor) runAttempts(dir string) (jobResult, error) {
 	allowed := s.restarts
 	for run := (flight.Run{Dir: dir, ID: rand.Text()[:8], Attempt: 1}); ; run.Attempt++ {
 		result, err := s.attempt(run)
-		if err != nil {
-			return jobResult{status: startStatus(err)}, err
+		switch {
+		case errors.Is(err, os.ErrPermission):
+			return jobResult{status: statusNotExecutable}, err
+		case err != nil:
+			return jobResult{status: statusNotFound}, err
 		}
 		if result.saved && allowed/mostRestartsFactor < s.restarts {
 			allowed++
@@ -98,12 +102,4 @@ func reportDir() (dir string, supplied bool, err error) {
 		dir, err = filepath.Abs(dir)
 	}
 	return dir, supplied, err
-}
-
-// startStatus returns the status that a shell gives for a command that cannot be started.
-func startStatus(err error) int {
-	if errors.Is(err, os.ErrPermission) {
-		return 126
-	}
-	return 127
 }

@@ -43,7 +43,6 @@ func newDelivery() delivery {
 	}
 }
 
-// noteLaunchers lists the launchers, and notes when each was first seen.
 func (a *attempt) noteLaunchers() []launcher.State {
 	launchers := a.launchers()
 	for _, l := range launchers {
@@ -179,7 +178,6 @@ func forwarderOfWarnings(l launcher.State) launcher.Process {
 	return launcher.Process{}
 }
 
-// endAfterGrace ends the launchers that have not stopped in time.
 func (a *attempt) endAfterGrace(launchers []launcher.State) {
 	if a.stoppedAt.IsZero() || time.Since(a.stoppedAt) < a.grace {
 		return

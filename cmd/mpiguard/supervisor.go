@@ -77,8 +77,7 @@ type attempt struct {
 	// owners holds the launcher of each job that has been seen. It is the zero Process where that is in doubt.
 	owners map[string]launcher.Process
 	// ranks is the size of the largest job that has been seen.
-	ranks int
-	// endings holds the launchers that are to end.
+	ranks   int
 	endings map[launcher.Process]*ending
 
 	// status is the command's, as a shell gives it, and signal the one that it died of, if any.

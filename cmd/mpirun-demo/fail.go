@@ -25,16 +25,11 @@ type failure struct {
 	run        func(ctx context.Context, world *comm.Comm, culprit bool) error
 	// needsPeer says that one rank alone cannot fail like this.
 	needsPeer bool
-	settings  map[string]string
+	// setting is name=value, or empty. The user's own value for that name comes first.
+	setting string
 }
 
-var (
-	shortTimeout = map[string]string{"hang_timeout": "3s"}
-	checkOn      = map[string]string{"check": "on"}
-	earlyReport  = map[string]string{"hang_report": "500ms"}
-	checkStrict  = map[string]string{"check": "strict"}
-	errDemo      = errors.New("the mesh has a negative volume")
-)
+var errDemo = errors.New("the mesh has a negative volume")
 
 var failures = []failure{
 	{name: "rank", help: "send to a rank that does not exist", run: onCulprit(sendToNobody)},
@@ -47,27 +42,30 @@ var failures = []failure{
 	{name: "window", help: "put past the end of a window", run: putTooFar},
 	{name: "file", help: "open a file that one rank misspells", run: openMisspelled},
 	{name: "event", help: "notify the others, who have no handler", run: onCulprit(func(*comm.Comm) error { return waitAfter(mpi.Notify(errDemo)) })},
-	{name: "signal", help: "get SIGTERM", run: onCulprit(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGTERM)) })},
+	{name: "signal", help: "get SIGTERM", run: onCulprit(func(*comm.Comm) error { return raise(unix.SIGTERM) })},
 	{name: "crash", help: "crash inside the MPI library", run: onCulprit(crashInC)},
 	{name: "goroutine", help: "panic on a goroutine of its own", run: onCulprit(panicElsewhere)},
 	{name: "worker", help: "panic in a task of the pool", run: onCulprit(panicInTask)},
 	{name: "early", help: "return nil while the others wait", run: leaveEarly, needsPeer: true},
-	{name: "deadlock", help: "all receive first (with hang_timeout=3s)", run: receiveFirst, settings: shortTimeout},
-	{name: "send-first", help: "all send 64 MiB first (with hang_timeout=3s)", run: sendFirst(64 << 20), needsPeer: true, settings: shortTimeout},
-	{name: "collective", help: "Barrier against Allreduce (with hang_timeout=3s)", run: differentCalls, needsPeer: true, settings: shortTimeout},
+	{name: "deadlock", help: "all receive first", run: receiveFirst, setting: "hang_timeout=3s"},
+	{name: "send-first", help: "all send 64 MiB first", run: sendFirst(64 << 20), needsPeer: true, setting: "hang_timeout=3s"},
+	{name: "collective", help: "Barrier against Allreduce", run: differentCalls, needsPeer: true, setting: "hang_timeout=3s"},
 	{name: "disagree", help: "Max against Sum, found at Finalize", run: differentOps, needsPeer: true},
-	{name: "check", help: "the same, found at the call (with check=on)", run: differentOps, needsPeer: true, settings: checkOn},
-	{name: "type", help: "send int64, receive float64 (with check=on)", run: onCulprit(differentTypes), settings: checkOn},
-	{name: "buffer", help: "write to the buffer of a pending Isend (with check=strict)", run: onCulprit(writeTooEarly), settings: checkStrict},
-	{name: "buffering", help: "all send 8 bytes first (with check=strict)", run: sendFirst(8), settings: checkStrict},
-	{name: "conflict", help: "all put into one cell (with check=strict)", run: putIntoOneCell, needsPeer: true, settings: checkStrict},
-	{name: "part", help: "wait for the wrong tag while a heartbeat goes on, for 8 s (with hang_report=500ms)", run: deadlockBesideHeartbeat, needsPeer: true, settings: earlyReport},
-	{name: "killed", help: "get SIGKILL; set MPIGUARD_REPORT_DIR, and run mpiguard report", run: onCulprit(func(*comm.Comm) error { return waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL)) })},
+	{name: "check", help: "the same, found at the call", run: differentOps, needsPeer: true, setting: "check=on"},
+	{name: "type", help: "send int64, receive float64", run: onCulprit(differentTypes), setting: "check=on"},
+	{name: "buffer", help: "write to the buffer of a pending Isend", run: onCulprit(writeTooEarly), setting: "check=strict"},
+	{name: "buffering", help: "all send 8 bytes first", run: sendFirst(8), setting: "check=strict"},
+	{name: "conflict", help: "all put into one cell", run: putIntoOneCell, needsPeer: true, setting: "check=strict"},
+	{name: "part", help: "wait for the wrong tag while a heartbeat goes on, for 8 s", run: deadlockBesideHeartbeat, needsPeer: true, setting: "hang_report=500ms"},
+	{name: "killed", help: "get SIGKILL; set MPIGUARD_REPORT_DIR, and run mpiguard report", run: onCulprit(func(*comm.Comm) error { return raise(unix.SIGKILL) })},
 }
 
 func parseFail(args []string) (job, error) {
 	rows, names := [][]string{}, []string{}
 	for _, f := range failures {
+		if f.setting != "" {
+			f.help += " (with " + f.setting + ")"
+		}
 		rows, names = append(rows, []string{"  " + f.name, f.help}), append(names, f.name)
 	}
 	if len(args) == 0 || wantsHelp(args) {
@@ -84,10 +82,9 @@ func parseFail(args []string) (job, error) {
 		}
 		return f.run(ctx, world, world.Rank() == min(1, world.Size()-1))
 	}}
-	for name, value := range f.settings {
-		if os.Getenv("MPIGUARD_"+strings.ToUpper(name)) == "" {
-			j.options = append(j.options, mpi.WithParam(name, value))
-		}
+	name, value, hasSetting := strings.Cut(f.setting, "=")
+	if hasSetting && os.Getenv("MPIGUARD_"+strings.ToUpper(name)) == "" {
+		j.options = append(j.options, mpi.WithParam(name, value))
 	}
 	return j, nil
 }
@@ -111,6 +108,8 @@ func waitAfter(err error) error {
 	}
 	return err
 }
+
+func raise(sig unix.Signal) error { return waitAfter(unix.Kill(os.Getpid(), sig)) }
 
 func sendToSelf[S, R comm.Elem](c *comm.Comm, send []S, recv []R) error {
 	request, err := comm.Isend(c, send, c.Rank(), 0)
@@ -189,20 +188,22 @@ func leaveEarly(_ context.Context, world *comm.Comm, culprit bool) error {
 }
 
 func receiveFirst(_ context.Context, world *comm.Comm, _ bool) error {
-	cell, size := []float64{0}, world.Size()
-	if _, err := comm.Recv(world, cell, (world.Rank()+size-1)%size, 7); err != nil {
+	cell := []float64{0}
+	previous, next := neighbours(world)
+	if _, err := comm.Recv(world, cell, previous, 7); err != nil {
 		return err
 	}
-	return comm.Send(world, cell, (world.Rank()+1)%size, 7)
+	return comm.Send(world, cell, next, 7)
 }
 
 func sendFirst(bytes int) func(context.Context, *comm.Comm, bool) error {
 	return func(_ context.Context, world *comm.Comm, _ bool) error {
-		cells, size := make([]byte, bytes), world.Size()
-		if err := comm.Send(world, cells, (world.Rank()+1)%size, 7); err != nil {
+		cells := make([]byte, bytes)
+		previous, next := neighbours(world)
+		if err := comm.Send(world, cells, next, 7); err != nil {
 			return err
 		}
-		_, err := comm.Recv(world, cells, (world.Rank()+size-1)%size, 7)
+		_, err := comm.Recv(world, cells, previous, 7)
 		return err
 	}
 }
@@ -221,4 +222,42 @@ func differentOps(_ context.Context, world *comm.Comm, culprit bool) error {
 		op = comm.Max
 	}
 	return comm.Allreduce(world, cell, cell, op)
+}
+
+// These are the failures that a job can get through, or hide, without our checks.
+
+func writeTooEarly(c *comm.Comm) error {
+	cell := []int{1}
+	request, err := comm.Isend(c, cell, c.Rank(), 0)
+	if err != nil {
+		return err
+	}
+	cell[0] = 2
+	if _, err := comm.Recv(c, []int{0}, c.Rank(), 0); err != nil {
+		return err
+	}
+	return comm.WaitAll(context.Background(), request)
+}
+
+func putIntoOneCell(_ context.Context, world *comm.Comm, _ bool) error {
+	w, _, err := win.Allocate[int](world, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.Fence(), win.Put(w, []int{world.Rank()}, 0, 0), w.Fence(), w.Free())
+}
+
+func deadlockBesideHeartbeat(ctx context.Context, world *comm.Comm, culprit bool) error {
+	go func() {
+		for began := time.Now(); time.Since(began) < 8*time.Second; time.Sleep(10 * time.Millisecond) {
+			_ = mpi.Self().Barrier()
+		}
+		if culprit {
+			mpi.Abort(1, errors.New("such a hang aborts nothing, so the demo does"))
+		}
+	}()
+	if _, err := comm.Isend(world, []float64{1}, (world.Rank()+1)%world.Size(), 6); err != nil {
+		return err
+	}
+	return receiveFirst(ctx, world, culprit)
 }

@@ -44,10 +44,16 @@ func parseHeat(args []string) (job, error) {
 	flags.StringVar(&h.series, "series", "", "as -checkpoint, but save generations to `FOLDER` in the background")
 	flags.Func("every", "save every `N` steps (default 100)", number(&h.every, 1, math.MaxInt32))
 	flags.Func("kill", "make a world rank die at a step, given as `RANK@STEP`; may be repeated", h.addKill)
-	help, err := parseFlags(flags, args)
+	var help strings.Builder
+	flags.SetOutput(&help)
+	err := flags.Parse(args)
 	switch {
-	case err != nil || help != "":
-		return printing(help), err
+	case errors.Is(err, flag.ErrHelp):
+		return printing(help.String()), nil
+	case err != nil:
+		return job{}, usageError{err}
+	case flags.NArg() > 0:
+		return job{}, mistake("heat takes flags only, not %q", flags.Arg(0))
 	case h.checkpoint != "" && h.series != "":
 		return job{}, mistake("give -checkpoint or -series, and not both")
 	case !h.saves() && h.every != 0:
@@ -149,7 +155,7 @@ func (h *heat) solve(ctx context.Context, p *plate) error {
 
 func (h *heat) dieIfDue(step int) {
 	if slices.Contains(h.kills, kill{mpi.World().Rank(), step}) {
-		_ = waitAfter(unix.Kill(os.Getpid(), unix.SIGKILL))
+		_ = raise(unix.SIGKILL)
 	}
 }
 

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -65,7 +64,7 @@ func main() {
 func word(arg string) string { return strings.ToLower(strings.TrimSpace(arg)) }
 
 func wantsHelp(args []string) bool {
-	return len(args) > 0 && (word(args[0]) == "help" || word(args[0]) == "-h" || strings.TrimLeft(word(args[0]), "-") == "help")
+	return len(args) > 0 && (word(args[0]) == "-h" || strings.TrimLeft(word(args[0]), "-") == "help")
 }
 
 func parse(args []string) (job, error) {
@@ -110,22 +109,6 @@ func table(rows [][]string) string {
 	}
 	_ = columns.Flush()
 	return strings.TrimSuffix(text.String(), "\n")
-}
-
-// parseFlags returns the help text if that was asked for.
-func parseFlags(flags *flag.FlagSet, args []string) (help string, err error) {
-	var text strings.Builder
-	flags.SetOutput(&text)
-	err = flags.Parse(args)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		return text.String(), nil
-	case err != nil:
-		return "", usageError{err}
-	case flags.NArg() > 0:
-		return "", mistake("%s takes flags only, not %q", flags.Name(), flags.Arg(0))
-	}
-	return "", nil
 }
 
 func listParams(_ context.Context, world *comm.Comm) error {

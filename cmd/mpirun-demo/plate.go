@@ -31,11 +31,8 @@ type layer struct {
 
 // rowsOf gives the first ranks one row more. With more ranks than rows, the last have none.
 func rowsOf(rank, ranks, size int) (first, rows int) {
-	first, rows = rank*(size/ranks)+min(rank, size%ranks), size/ranks
-	if rank < size%ranks {
-		rows++
-	}
-	return first, rows
+	start := func(rank int) int { return rank*(size/ranks) + min(rank, size%ranks) }
+	return start(rank), start(rank+1) - start(rank)
 }
 
 func newPlate(c *comm.Comm, size int) (p *plate, err error) {

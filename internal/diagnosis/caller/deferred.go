@@ -32,18 +32,15 @@ func compiledFunction(address uintptr) string {
 	return ""
 }
 
-// Deferral is where a deferred call begins in a stack: the index of the address in the function that has deferred it.
-type Deferral int
+// NotDeferred is what FindDeferral gives for a stack that shows no deferred call.
+const NotDeferred = -1
 
-// NotDeferred is the Deferral of a stack that shows none.
-const NotDeferred Deferral = -1
-
-// FindDeferral finds the innermost deferred call, in a stack that has all frames.
-func FindDeferral(stack []uintptr) Deferral {
+// FindDeferral finds the innermost deferred call, in a stack that has all frames. It returns the index of the address in the function that has deferred it.
+func FindDeferral(stack []uintptr) int {
 	for i := 1; i < len(stack) && stack[i] != 0; i++ {
 		inner, outer := compiledFunction(stack[i-1]), compiledFunction(stack[i])
 		if inner == "runtime.deferreturn" || inner == "runtime.gopanic" || strings.HasPrefix(inner, outer+".deferwrap") || knownToDefer(stack[i], stack[i-1]) {
-			return Deferral(i)
+			return i
 		}
 	}
 	return NotDeferred

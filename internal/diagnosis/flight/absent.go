@@ -2,18 +2,7 @@ package flight
 
 import "github.com/mpiguard/mpiguard/internal/diagnosis/straggler"
 
-// collectiveMembers finds the members that have not entered a collective in which others still are.
-type collectiveMembers struct {
-	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
-	members map[straggler.Whom]map[int]lastCollective
-	open    map[openKey]*openCollective
-	// world is the group of all ranks, once a call has shown it. They are members even before their first collective.
-	world straggler.Whom
-}
-
-func newCollectiveMembers() *collectiveMembers {
-	return &collectiveMembers{members: map[straggler.Whom]map[int]lastCollective{}, open: map[openKey]*openCollective{}}
-}
+// This file finds the members that have not entered a collective in which others still are.
 
 // openKey names a collective that some rank is still in. A call that Region.restore has made has no number, and is known by its group alone.
 type openKey struct {
@@ -37,38 +26,38 @@ type openCollective struct {
 	start int64
 }
 
-func (m *collectiveMembers) note(group straggler.Whom, rank int, last lastCollective) {
-	if m.members[group] == nil {
-		m.members[group] = map[int]lastCollective{}
+func (w *waits) noteMember(group straggler.Whom, rank int, last lastCollective) {
+	if w.members[group] == nil {
+		w.members[group] = map[int]lastCollective{}
 	}
-	m.members[group][rank] = last
+	w.members[group][rank] = last
 }
 
-func (m *collectiveMembers) add(region *Region, calls []Call, started int64) {
+func (w *waits) addCollectives(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	for _, group := range &region.Totals.History.Groups {
 		if group != straggler.Nobody {
-			m.note(group, rank, lastCollective{})
+			w.noteMember(group, rank, lastCollective{})
 		}
 	}
 	for i := range calls {
 		c := &calls[i]
-		if m.world == straggler.Nobody && region.Text(c.Object) == "world" {
-			m.world = c.group()
+		if w.world == straggler.Nobody && region.Text(c.Object) == "world" {
+			w.world = c.group()
 		}
 		if c.Kind != Collective {
 			continue
 		}
-		m.note(c.group(), rank, lastCollective{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
+		w.noteMember(c.group(), rank, lastCollective{number: c.Turn, start: started + c.Start, known: true, open: c.End == 0, restored: c.isRestored()})
 		if c.End != 0 || c.listens() {
 			continue
 		}
 		key := openKey{collectiveID{c.ID, c.Turn}, c.group(), c.isRestored()}
-		if m.open[key] == nil {
-			m.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
+		if w.open[key] == nil {
+			w.open[key] = &openCollective{seconds: map[int]float64{}, start: started + c.Start}
 		}
-		m.open[key].start = min(m.open[key].start, started+c.Start)
-		m.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
+		w.open[key].start = min(w.open[key].start, started+c.Start)
+		w.open[key].seconds[rank] = seconds(max(region.Alive-c.Start, 0))
 	}
 }
 
@@ -82,14 +71,14 @@ func (last lastCollective) hasEntered(key openKey, start int64) bool {
 }
 
 // absentFrom returns the members that have not entered an open collective.
-func (w waits) absentFrom(key openKey) (absent []*waiter) {
-	members := w.members.members[key.group]
+func (w *waits) absentFrom(key openKey) (absent []*waiter) {
+	members := w.members[key.group]
 	for rank, last := range members {
-		if !last.hasEntered(key, w.members.open[key].start) {
+		if !last.hasEntered(key, w.open[key].start) {
 			absent = append(absent, w.of(rank))
 		}
 	}
-	if key.group == w.members.world {
+	if key.group == w.world {
 		for rank, k := range w.ranks {
 			_, listed := members[rank]
 			if !listed && k.recorded {
@@ -101,8 +90,8 @@ func (w waits) absentFrom(key openKey) (absent []*waiter) {
 }
 
 // chargeAbsent divides the waits in each open collective among the members that have not entered it. Those waits are links of a chain too.
-func (w waits) chargeAbsent() {
-	for key, open := range w.members.open {
+func (w *waits) chargeAbsent() {
+	for key, open := range w.open {
 		absent := w.absentFrom(key)
 		if len(absent) == 0 {
 			continue

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/mpiguard/mpiguard/internal/diagnosis/straggler"
 )
 
 // Delay is how long others have waited for a rank, in their recorded calls.
@@ -29,9 +31,13 @@ type collectiveID struct {
 
 // waits is who has waited for whom in the rings. Its times are seconds.
 type waits struct {
-	ranks   map[int]*waiter
-	turns   map[collectiveID]*arrivals
-	members *collectiveMembers
+	ranks map[int]*waiter
+	turns map[collectiveID]*arrivals
+	// members has the ranks that are known to belong to a group, each with the last of its collectives that their rings show.
+	members map[straggler.Whom]map[int]lastCollective
+	open    map[openKey]*openCollective
+	// world is the group of all ranks, once a call has shown it. They are members even before their first collective.
+	world straggler.Whom
 	// peers belongs to the rank that is being added.
 	peers map[int]float64
 }
@@ -53,19 +59,22 @@ type waiter struct {
 	recorded bool
 }
 
-func newWaits() waits {
-	return waits{members: newCollectiveMembers(), ranks: map[int]*waiter{}, turns: map[collectiveID]*arrivals{}, peers: map[int]float64{}}
+func newWaits() *waits {
+	return &waits{
+		ranks: map[int]*waiter{}, turns: map[collectiveID]*arrivals{}, peers: map[int]float64{},
+		members: map[straggler.Whom]map[int]lastCollective{}, open: map[openKey]*openCollective{},
+	}
 }
 
 // waitsUntil reads the files again, for a job whose first failure was not the one that the headers had let expect.
-func (j Job) waitsUntil(end time.Time) waits {
+func (j Job) waitsUntil(end time.Time) *waits {
 	w := newWaits()
 	j.each(func(region *Region, calls []Call, started int64) { w.addUntil(end, region, calls, started) })
 	return w
 }
 
 // addUntil leaves out all that comes after a time by rank 0's clock, unless that is zero. It changes the region and the calls.
-func (w waits) addUntil(end time.Time, region *Region, calls []Call, started int64) {
+func (w *waits) addUntil(end time.Time, region *Region, calls []Call, started int64) {
 	if !end.IsZero() {
 		until := int64(end.Sub(time.Unix(0, started)))
 		region.Alive, calls = min(region.Alive, max(until, 0)), callsUntil(calls, until)
@@ -73,7 +82,7 @@ func (w waits) addUntil(end time.Time, region *Region, calls []Call, started int
 	w.add(region, calls, started)
 }
 
-func (w waits) of(rank int) *waiter {
+func (w *waits) of(rank int) *waiter {
 	if w.ranks[rank] == nil {
 		w.ranks[rank] = &waiter{number: rank}
 	}
@@ -88,7 +97,7 @@ func (k *waiter) waitFor(rank int, seconds float64) {
 }
 
 // add charges a message's time to its peer, and a collective's to the rank that came last.
-func (w waits) add(region *Region, calls []Call, started int64) {
+func (w *waits) add(region *Region, calls []Call, started int64) {
 	rank := int(region.Rank)
 	clear(w.peers)
 	first, last, inCalls := int64(math.MaxInt64), int64(0), int64(0)
@@ -110,14 +119,14 @@ func (w waits) add(region *Region, calls []Call, started int64) {
 	}
 	k := w.of(rank)
 	k.recorded, k.span, k.inCalls = true, float64(max(last-first, 1))/1e9, float64(inCalls)/1e9
-	w.members.add(region, calls, started)
+	w.addCollectives(region, calls, started)
 	for peer, seconds := range w.peers {
 		k.waitFor(peer, seconds)
 		w.of(peer).longest = max(w.of(peer).longest, seconds)
 	}
 }
 
-func (w waits) addArrival(rank int, c *Call, started, end int64) {
+func (w *waits) addArrival(rank int, c *Call, started, end int64) {
 	start := started + c.Start
 	a := w.turns[collectiveID{c.ID, c.Turn}]
 	if a == nil {
@@ -138,7 +147,7 @@ func (w waits) addArrival(rank int, c *Call, started, end int64) {
 
 // isLateForWaiting tells whether a rank's own waits explain at least half of its lateness. They
 // do not if the rank that it has waited for has itself waited that much longer, and so has worked less.
-func (w waits) isLateForWaiting(k *waiter) bool {
+func (w *waits) isLateForWaiting(k *waiter) bool {
 	if k.own == 0 || 2*k.own < k.longest {
 		return false
 	}
@@ -148,7 +157,7 @@ func (w waits) isLateForWaiting(k *waiter) bool {
 
 // causeOf follows the chain for as long as a rank is late for having waited.
 // Where the chain closes, the cause is the rank of that cycle that has waited least.
-func (w waits) causeOf(k *waiter) *waiter {
+func (w *waits) causeOf(k *waiter) *waiter {
 	var path []*waiter
 	for ; k.cause == nil && !k.onPath && w.isLateForWaiting(k); k = w.of(k.next) {
 		k.onPath, path = true, append(path, k)
@@ -170,7 +179,7 @@ const (
 )
 
 // delays charges each wait to the rank at the end of its chain, and returns the few ranks that have caused the most.
-func (w waits) delays() (delays []Delay) {
+func (w *waits) delays() (delays []Delay) {
 	w.chargeAbsent()
 	inCollectives := map[*waiter]float64{}
 	for _, a := range w.turns {
@@ -193,9 +202,6 @@ func (w waits) delays() (delays []Delay) {
 		delays = append(delays, Delay{rank, seconds})
 	}
 	slices.SortFunc(delays, func(a, b Delay) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), a.Rank-b.Rank) })
-	shown := 0
-	for shown < min(len(delays), delaysShown) && delays[shown].Seconds >= leastDelay*delays[0].Seconds {
-		shown++
-	}
-	return delays[:shown]
+	delays = delays[:min(len(delays), delaysShown)]
+	return slices.DeleteFunc(delays, func(d Delay) bool { return d.Seconds < leastDelay*delays[0].Seconds })
 }

@@ -108,26 +108,25 @@ func (k *rank) diedBefore(reported *rank) bool {
 	return k.Time.Add(2 * Heartbeat).Before(reported.Time)
 }
 
-// inferFinished marks and returns the ranks that have finished, though their records stop before that.
+// inferFinished marks the ranks that have finished, though their records stop before that.
 // Without ULFM, one rank gets through Finalize only if all do.
-func (r *reader) inferFinished(ranks []*rank, isAlive func(*rank) bool) (inferred []int) {
+func (r *reader) inferFinished(ranks []*rank, isAlive func(*rank) bool) {
 	if !slices.ContainsFunc(ranks, func(k *rank) bool { return k.state == Finished && k.flags&Tolerant == 0 }) {
-		return nil
+		return
 	}
 	for _, k := range ranks {
 		if k.state == Running && k.flags&AwaitsForeign == 0 && !isAlive(k) {
-			k.state, inferred = Finished, append(inferred, k.Rank)
+			k.state, r.inferred = Finished, append(r.inferred, k.Rank)
 		}
 	}
-	return inferred
 }
 
 // findFirstCause sets the summary's outcome, and the rank with which a failure began. The ranks
 // that outlive that one report the launcher's TERM or are killed, and must not be taken for the cause.
 func (r *reader) findFirstCause(s *Summary, ends [][]end, isAlive func(*rank) bool) {
 	ranks := slices.Collect(maps.Values(r.ranks))
-	inferred := r.inferFinished(ranks, isAlive)
-	s.Incomplete, r.totals.incomplete = hang.RanksOf(inferred...), append(r.totals.incomplete, inferred...)
+	r.inferFinished(ranks, isAlive)
+	s.Incomplete = hang.RanksOf(r.inferred...)
 	reported := earliest(ranks, func(k *rank) bool { return k.state == Failed || k.state == Joining && k.reason != exit.BySignal })
 	signalled := earliest(ranks, func(k *rank) bool { return k.state == Joining })
 	dead, firsts := r.deaths(ends, reported != nil || signalled != nil)
@@ -196,7 +195,6 @@ func (k *rank) outcome() Outcome {
 		return Hang
 	case exit.ByCrash, exit.ByDeath:
 		return Death
-	default:
-		return Error
 	}
+	return Error
 }

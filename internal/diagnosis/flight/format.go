@@ -10,6 +10,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 )
 
@@ -139,13 +140,14 @@ func (r *Region) text(offset uint16) []byte {
 	return rest[:min(int(binary.LittleEndian.Uint16(r.Texts[offset:])), len(rest), LongestText)]
 }
 
-// length is that of the header's region.
 func (h *Header) length() int {
 	if h.Version < firstWithTotals {
 		return bytesBeforeTotals
 	}
 	return RegionBytes
 }
+
+func (h *Header) host() string { return report.OneLine(beforeZero(h.Host[:])) }
 
 func beforeZero(text []byte) string {
 	before, _, _ := strings.Cut(string(text), "\x00")

@@ -22,19 +22,20 @@ func lastOf(calls []Call, wanted func(*Call) bool) *Call {
 // place words where the rank is. A wait for a message may be a listener's, even if the recorder
 // has not found that out. So it comes with the last call of the rank's other goroutines.
 func (r *Region) place(calls []Call) (text string, inCall bool) {
-	together := lastOf(calls, func(c *Call) bool { return c.End == 0 && !c.listens() && (c.Kind == Collective || c.Kind == Other) })
+	holdsUp := func(c *Call) bool { return c.End == 0 && !c.listens() }
+	together := lastOf(calls, func(c *Call) bool { return holdsUp(c) && (c.Kind == Collective || c.Kind == Other) })
 	if together != nil {
 		return r.describe(together), true
 	}
 	ended := lastOf(calls, func(c *Call) bool { return c.End != 0 && !c.listens() })
-	open := cmp.Or(lastOf(calls, func(c *Call) bool { return c.End == 0 && !c.listens() }), lastOf(calls, func(c *Call) bool { return c.End == 0 }))
+	open := cmp.Or(lastOf(calls, holdsUp), lastOf(calls, func(c *Call) bool { return c.End == 0 }))
 	switch {
 	case len(calls) == 0:
 		return "had made no call", false
 	case open == nil:
 		return r.describe(cmp.Or(ended, &calls[len(calls)-1])), false
 	}
-	other := lastOf(calls, func(c *Call) bool { return c.End == 0 && !c.listens() && c != open })
+	other := lastOf(calls, func(c *Call) bool { return holdsUp(c) && c != open })
 	if other == nil && ended != nil && (open.listens() || ended.End > open.Start) {
 		other = ended
 	}

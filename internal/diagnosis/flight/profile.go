@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/straggler"
 )
 
@@ -99,7 +98,7 @@ func (t texts) intern(raw []byte) string {
 
 // eachSample visits the rows of a region, on which closeTotals must have run. The visitor must not keep the stack or the row.
 func (t texts) eachSample(r *Region, visit func(*Sample)) {
-	s := Sample{Rank: int(r.Rank), Host: t.intern([]byte(report.OneLine(beforeZero(r.Host[:]))))}
+	s := Sample{Rank: int(r.Rank), Host: r.host()}
 	for i := range r.Totals.Rows {
 		s.Row = &r.Totals.Rows[i]
 		if s.Row.Count == 0 {
@@ -154,10 +153,6 @@ type ownLine struct {
 
 const workKept = 8
 
-func newProfiler() *profiler {
-	return &profiler{texts: texts{}, lines: map[Site]*LineTotal{}, ranks: map[int]*profiledRank{}}
-}
-
 func seconds(nanoseconds int64) float64 { return time.Duration(nanoseconds).Seconds() }
 
 // addUp adds two counts. It does not wrap around, whatever a damaged file holds.
@@ -167,9 +162,9 @@ func (p *profiler) add(r *Region, started int64) {
 	if r.Version < firstWithTotals || p.ranks[int(r.Rank)] != nil {
 		return
 	}
-	k := &profiledRank{started: started, length: r.closeTotals()}
-	k.history, k.Rank, k.Host, k.Seconds = r.Totals.History, int(r.Rank), report.OneLine(beforeZero(r.Host[:])), seconds(k.length)
-	k.historyLength = k.length
+	length := r.closeTotals()
+	k := &profiledRank{started: started, length: length, history: r.Totals.History, historyLength: length}
+	k.Rank, k.Host, k.Seconds = int(r.Rank), r.host(), seconds(length)
 
 	var own []ownLine
 	places := map[*LineTotal]int{} // A line has a row for each chain of callers.

@@ -67,31 +67,28 @@ func byteSize(bytes int64) string {
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
 func (p Profile) String() string {
-	head := []string{fmt.Sprintf("Job %s, of %d ranks, %s. Its record covers %s.", report.OneLine(p.Job), p.Size, shortHeadline(p.Outcome), duration(p.Seconds))}
+	var head screen
+	headline, _, _ := strings.Cut(headlines[p.Outcome], ":")
+	head.add("Job %s, of %d ranks, %s. Its record covers %s.", report.OneLine(p.Job), p.Size, headline, duration(p.Seconds))
 	if len(p.Ranks) == 0 {
-		return head[0] + "\n"
+		return head.String()
 	}
 	byBusy := func(a, b RankTotal) int { return cmp.Compare(a.busy(), b.busy()) }
 	busiest, idlest := slices.MaxFunc(p.Ranks, byBusy), slices.MinFunc(p.Ranks, byBusy)
-	head = append(head,
-		fmt.Sprintf("In MPI: %s of the time, from %s on rank %d to %s on rank %d.",
-			percent(p.MPIShare), percent(1-busiest.busy()), busiest.Rank, percent(1-idlest.busy()), idlest.Rank),
-		fmt.Sprintf("Imbalance: the busiest rank works %s longer than the mean.", percent(p.Imbalance)))
-	head = append(head, stragglerLines(p.Stragglers, p.Outcome == StillRunning)...)
+	head.add("In MPI: %s of the time, from %s on rank %d to %s on rank %d.",
+		percent(p.MPIShare), percent(1-busiest.busy()), busiest.Rank, percent(1-idlest.busy()), idlest.Rank)
+	head.add("Imbalance: the busiest rank works %s longer than the mean.", percent(p.Imbalance))
+	head.addStragglers(p.Stragglers, p.Outcome)
 	if len(p.Stragglers) == 0 && len(p.Ranks) > 1 {
-		head = append(head, "No rank holds the others up.")
+		head.add("No rank holds the others up.")
 	}
+	head.add("")
 	notes := p.notes()
-	return strings.Join(slices.Concat(head, []string{""}, p.table(screenLines-len(head)-len(notes)-1), notes), "\n") + "\n"
-}
-
-func shortHeadline(o Outcome) string {
-	headline, _, _ := strings.Cut(headlines[o], ":")
-	return headline
+	return slices.Concat(head, p.table(screenLines-len(head)-len(notes)), notes).String()
 }
 
 // table fills at most so many lines of the screen.
-func (p Profile) table(room int) []string {
+func (p Profile) table(room int) screen {
 	shown := p.Lines
 	if len(shown) > room-1 {
 		shown = slices.Clone(shown[:room-2])
@@ -117,34 +114,24 @@ func (p Profile) table(room int) []string {
 			duration(l.Least), duration(l.Mean), duration(l.Most), l.Ranks, l.Count, byteSize(l.Bytes), width, l.Name(), strings.ToValidUTF8(l.place(), "?"))
 	}
 	_ = columns.Flush()
-	hidden := len(p.Lines) - len(shown)
-	if hidden > 0 {
-		fmt.Fprintf(&text, "and %d more lines, which -json lists\n", hidden)
-	}
-	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+	table := screen(strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n"))
+	table.addHidden(len(p.Lines)-len(shown), "lines")
+	return table
 }
 
-func (p Profile) notes() (notes []string) {
+func (p Profile) notes() (notes screen) {
 	if len(p.Lines) > 0 {
 		l := slices.MaxFunc(p.Lines, func(a, b *LineTotal) int { return cmp.Compare(a.Listening, b.Listening) })
 		if l.Listening > 0 {
-			notes = append(notes, fmt.Sprintf("Not counted: %s a rank in the background, in %s  %s", duration(l.Listening/float64(l.Ranks)), l.Name(), l.place()))
+			notes.add("Not counted: %s a rank in the background, in %s  %s", duration(l.Listening/float64(l.Ranks)), l.Name(), l.place())
 		}
 	}
-	if len(p.Dead) > 0 {
-		notes = append(notes, fmt.Sprintf("%v: counted until death", p.Dead))
-	}
-	if len(p.Foreign) > 0 {
-		notes = append(notes, fmt.Sprintf("%v: foreign, and not recorded", p.Foreign))
-	}
-	if len(p.Missing) > 0 {
-		notes = append(notes, fmt.Sprintf("There is no record of %v.", p.Missing))
-	}
-	if len(p.Incomplete) > 0 {
-		notes = append(notes, fmt.Sprintf("%v: counted only as far as the record goes, if at all", p.Incomplete))
-	}
+	notes.addRanks("%v: counted until death", p.Dead)
+	notes.addRanks("%v: foreign, and not recorded", p.Foreign)
+	notes.addRanks("There is no record of %v.", p.Missing)
+	notes.addRanks("%v: counted only as far as the record goes, if at all", p.Incomplete)
 	if len(p.Faults) > 0 {
-		notes = append(notes, "Warning: "+report.OneLine(p.Faults[0]))
+		notes.add("Warning: %s", report.OneLine(p.Faults[0]))
 	}
 	return notes
 }

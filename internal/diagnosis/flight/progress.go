@@ -69,7 +69,7 @@ func (r *reader) addProgress(s *Summary) {
 			s.Checkpoint = k.saved
 		}
 		isGone := (k.How != 0 || k.state == Dying) && (s.First == nil || s.First.Rank != k.Rank)
-		leftBehind := isGone && r.forgiven > 0 && lastSign.Sub(k.Time) > 0
+		leftBehind := isGone && r.forgiven > 0 && lastSign.After(k.Time)
 		if k.progress != nil && !leftBehind && (behind == nil || k.isBehind(behind)) {
 			behind = k
 		}

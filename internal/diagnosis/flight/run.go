@@ -153,7 +153,6 @@ func (r Run) LinkRecords(job, dir string) {
 	}
 }
 
-// files lists the paths of the attempt's own files.
 func (r Run) files() (paths []string) {
 	entries, _ := fs.Glob(os.DirFS(r.Dir), "run"+r.Suffix()+".*")
 	for _, name := range entries {

@@ -88,16 +88,11 @@ func (k *profiledRank) extraWork(cost, otherCosts float64) (site *Site) {
 
 const stragglersShown = 3
 
-// stragglerLines words them for a report or a profile.
-func stragglerLines(stragglers []Straggler, running bool) (lines []string) {
-	for _, s := range stragglers[:min(len(stragglers), stragglersShown)] {
-		lines = append(lines, s.headline(running), "    "+s.extent())
+func (s *screen) addStragglers(stragglers []Straggler, o Outcome) {
+	for _, shown := range stragglers[:min(len(stragglers), stragglersShown)] {
+		*s = append(*s, shown.headline(o == StillRunning), "    "+shown.extent())
 	}
-	hidden := len(stragglers) - stragglersShown
-	if hidden > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more stragglers, which -json lists", hidden))
-	}
-	return lines
+	s.addHidden(len(stragglers)-stragglersShown, "stragglers")
 }
 
 func (s Straggler) headline(running bool) string {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
-	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
 	"github.com/mpiguard/mpiguard/internal/process/exit"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
@@ -112,8 +111,8 @@ type reader struct {
 	ranks    map[int]*rank
 	size     int
 	forgiven int
-	waits    waits
-	totals   *profiler
+	// inferred lists the ranks that count as finished because others are.
+	inferred []int
 }
 
 // Summarize reads the job's files. They may be growing, cut short or missing.
@@ -129,28 +128,31 @@ func (j Job) SummarizeEnded() Summary {
 }
 
 func (j Job) summarize(isAlive func(*rank) bool) (Summary, *profiler) {
-	r, ends := newReader(), j.ends()
+	r, ends := &reader{ranks: map[int]*rank{}}, j.ends()
+	waited := newWaits()
+	totals := &profiler{texts: texts{}, lines: map[Site]*LineTotal{}, ranks: map[int]*profiledRank{}}
 	s := Summary{Version: summaryVersion, Job: j.Name}
 	expected := j.expectedEnd(ends, isAlive)
 	s.Faults = j.each(func(region *Region, calls []Call, started int64) {
 		r.add(region, calls, started)
-		r.totals.add(region, started)
-		r.waits.addUntil(expected, region, calls, started)
+		totals.add(region, started)
+		waited.addUntil(expected, region, calls, started)
 	})
 	s.Size = r.size
 	r.findFirstCause(&s, ends, isAlive)
+	totals.incomplete = append(totals.incomplete, r.inferred...)
 	r.addProgress(&s)
 	end := r.endOfWaits(s)
 	if !end.Equal(expected) {
-		r.waits = j.waitsUntil(end)
+		waited = j.waitsUntil(end)
 	}
 	if !end.IsZero() {
-		r.totals.endHistories(end)
+		totals.endHistories(end)
 	}
-	s.WaitedFor, s.Stragglers = r.waits.delays(), r.totals.stragglers()
+	s.WaitedFor, s.Stragglers = waited.delays(), totals.stragglers()
 
 	r.groupByPlace(&s, j.foreign(r.size))
-	return s, r.totals
+	return s, totals
 }
 
 // groupByPlace groups the ranks by their last calls, with the largest group first, and lists those that have no record.
@@ -195,21 +197,17 @@ func (j Job) expectedEnd(ends [][]end, isAlive func(*rank) bool) time.Time {
 			suspects[list[0].rank] = true
 		}
 	}
-	r := newReader()
+	r := &reader{ranks: map[int]*rank{}}
 	j.skim(func(rank int) bool { return suspects[rank] }, r.add)
 	var s Summary
 	r.findFirstCause(&s, ends, isAlive)
 	return r.endOfWaits(s)
 }
 
-func newReader() *reader {
-	return &reader{ranks: map[int]*rank{}, waits: newWaits(), totals: newProfiler()}
-}
-
 func (r *reader) add(region *Region, calls []Call, started int64) {
 	k := &rank{state: region.State, reason: region.Reason, flags: region.Flags, alive: time.Unix(0, region.Started+region.Alive)}
 	k.FirstFailure = FirstFailure{
-		Rank: int(region.Rank), PID: int(region.PID), Host: report.OneLine(beforeZero(region.Host[:])), Status: int(region.Status),
+		Rank: int(region.Rank), PID: int(region.PID), Host: region.host(), Status: int(region.Status),
 		Cause: beforeZero(region.Report[:]),
 	}
 	if region.Version == 1 {

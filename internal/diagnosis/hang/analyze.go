@@ -21,7 +21,6 @@ type message struct {
 	from, to, tag int
 }
 
-// collectiveID names one collective of one object.
 type collectiveID struct{ id, sequence uint64 }
 
 func (t collectiveID) compare(other collectiveID) int {
@@ -64,11 +63,10 @@ func newAnalysis(s Snapshot, size int) *analysis {
 // Analyze examines a job of size ranks, in time linear in the snapshot's ranks.
 func Analyze(s Snapshot, size int) Finding {
 	a := newAnalysis(s, size)
-	finding := Finding{Cycle: a.waits().cycle(), Slow: a.slow()}
+	// Whatever else runs, a failing rank is in trouble.
+	failing := slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Failing })
+	finding := Finding{Cycle: a.waits().cycle(), Slow: !failing && a.slow()}
 	finding.Proof = cmp.Or(a.proveByFinish(), a.proveByFinishAndStandstill(), a.proveByClosing(finding.Cycle), a.proveByStandstill())
-	if slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Failing }) {
-		finding.Slow = false // Whatever else runs, this rank is in trouble.
-	}
 	return finding
 }
 
@@ -122,7 +120,7 @@ func (a *analysis) matchMessages() {
 	a.each(Send, func(g *Group, rank, peer int) {
 		for _, from := range [...]int{rank, Any} {
 			for _, tag := range [...]int{g.Tag, Any} {
-				receive := (message{g.ID, from, peer, tag})
+				receive := message{g.ID, from, peer, tag}
 				if posted[receive] && !g.Brief {
 					a.sent[message{g.ID, rank, peer, g.Tag}], a.received[receive] = true, true
 				}

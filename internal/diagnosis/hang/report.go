@@ -189,15 +189,14 @@ func (r Report) String() string {
 	for _, line := range shown {
 		_, _ = fmt.Fprintf(columns, "%v\t%s\t%s\t%s\t%s\n", line.Ranks, line.Doing, line.Function, line.Place, line.details())
 	}
-	if len(r.Silent) > 0 {
-		_, _ = fmt.Fprintf(columns, "%v\tdid not answer: stopped, or cut off\n", r.Silent)
+	addAbsent := func(ranks Ranks, why string) {
+		if len(ranks) > 0 {
+			_, _ = fmt.Fprintf(columns, "%v\t%s\n", ranks, why)
+		}
 	}
-	if len(r.Dead) > 0 {
-		_, _ = fmt.Fprintf(columns, "%v\tdead\n", r.Dead)
-	}
-	if len(r.Foreign) > 0 {
-		_, _ = fmt.Fprintf(columns, "%v\tforeign: not watched, and may be working\n", r.Foreign)
-	}
+	addAbsent(r.Silent, "did not answer: stopped, or cut off")
+	addAbsent(r.Dead, "dead")
+	addAbsent(r.Foreign, "foreign: not watched, and may be working")
 	_ = columns.Flush()
 
 	lines := []string{"mpiguard: " + r.Headline}

@@ -202,7 +202,8 @@ func (r *Recorder) NoteBytesOf(op *call.Op, bytes int) {
 }
 
 func (r *Recorder) setBytes(k *callerState, bytes int) {
-	r.account.setBytes(k, int64(bytes))
+	r.account.Rows[k.row].Bytes += int64(bytes) - k.bytes
+	k.bytes = int64(bytes)
 	slot := r.inRing(k)
 	if slot != nil {
 		slot.Bytes = int64(bytes)

@@ -40,7 +40,6 @@ func (r *Recorder) catchUp() {
 	}
 }
 
-// fetchForeign copies what is new in the log.
 func (r *Recorder) fetchForeign() {
 	f := &r.foreign
 	f.Lock()
@@ -48,7 +47,9 @@ func (r *Recorder) fetchForeign() {
 	maps.DeleteFunc(f.open, r.endForeign)
 	last := interpose.LogCount()
 	first := max(f.fetched.Load(), last-min(last, interpose.LogLength)) + 1
-	r.skipInRing(first - 1 - f.fetched.Load())
+	r.lock.Lock()
+	r.calls += first - 1 - f.fetched.Load() // The ring skips the calls that the log has replaced.
+	r.lock.Unlock()
 	interpose.TakeSums(r.addSum)
 	for n := first; n <= last; n++ {
 		logged, there := interpose.TakeLogged(n)
@@ -61,12 +62,6 @@ func (r *Recorder) fetchForeign() {
 	interpose.TakeSums(r.addSum) // More may have been replaced meanwhile.
 	f.fetched.Store(last)
 	f.anyOpen.Store(len(f.open) > 0)
-}
-
-func (r *Recorder) skipInRing(calls uint64) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	r.calls += calls
 }
 
 // endForeign records the end of the thread's call if that is over, and tells whether it is.

@@ -99,7 +99,7 @@ func newRecorder(c Config, region *flight.Region) *Recorder {
 	}
 	copy(region.Host[:], report.Host())
 	r.texts.init(region)
-	r.sites.init(&r.texts, &region.Totals.Totals)
+	r.sites = sites{texts: &r.texts, rows: region.Totals.Rows[:], used: flight.OverflowRow + 1}
 	r.account.init(&region.Totals.Totals, caller.Goroutine())
 	r.describeOps()
 	return r

@@ -39,10 +39,6 @@ type place struct {
 	caller uintptr
 }
 
-func (s *sites) init(t *texts, totals *flight.Totals) {
-	s.texts, s.rows, s.used = t, totals.Rows[:], flight.OverflowRow+1
-}
-
 func (p place) seed() uint64 { return uint64(p.code)<<32 + uint64(p.caller) }
 
 // slotOf returns the hash's entry, or the free one where it belongs.

@@ -193,12 +193,6 @@ func (a *timeAccount) hide(k *callerState) {
 	}
 }
 
-// setBytes replaces the bytes of the caller's call.
-func (a *timeAccount) setBytes(k *callerState, bytes int64) {
-	a.Rows[k.row].Bytes += bytes - k.bytes
-	k.bytes = bytes
-}
-
 // addSummedCalls records foreign calls that lie between start and end, and of which only the sums are left.
 func (a *timeAccount) addSummedCalls(e *entry, count, waited, start, end int64) {
 	a.advance(end)

@@ -56,7 +56,7 @@ func (t *table) surpluses(shares []float64, idle float64) []float64 {
 }
 
 // findStalls marks the waits that findWaiters leaves out where other ranks still work, as those far from a burst do in a halo.
-func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
+func (t *table) findStalls() {
 	stalled := make([]map[Whom]bool, len(t.usual))
 	for p := range stalled {
 		stalled[p] = map[Whom]bool{}
@@ -73,10 +73,10 @@ func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
 	}
 	for p := range stalled {
 		for whom := range stalled[p] {
-			for _, member := range members[whom] {
+			for _, member := range t.members[whom] {
 				t.cells[member][p].stalls = true
 			}
-			target, known := index[whom.rank()]
+			target, known := t.index[whom.rank()]
 			if whom.kind() == kindNamed && known && !t.cells[target][p].whom.takesAny() {
 				t.cells[target][p].stalls = true
 			}
@@ -86,16 +86,7 @@ func (t *table) findStalls(index map[int]int, members map[Whom][]int) {
 
 // gap returns the stretch within the episode in which the rank is least slow, if that is long and balanced.
 func (s search) gap(within episode) (first, end int, found bool) {
-	var best, sum float32
-	from := within.first
-	for p := within.first; p < within.end; p++ {
-		sum += slowerAtEdge*s.usual[p] - s.row[p].busy
-		if sum <= 0 {
-			sum, from = 0, p+1
-		} else if sum > best {
-			best, first, end = sum, from, p+1
-		}
-	}
+	first, end = s.greatestStretch(within.first, within.end, func(p int) float32 { return slowerAtEdge*s.usual[p] - s.row[p].busy })
 	busy, usual := s.sums(first, end)
 	return first, end, end-first >= max(shortestEpisode, len(s.row)/gapsInRun) && busy < slowerInPeriod*usual
 }

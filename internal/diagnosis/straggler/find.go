@@ -126,23 +126,31 @@ type search struct {
 
 func (c cell) isAwaited() bool { return c.present && c.busy > slowerInPeriod*c.waiterBusy }
 
-// appendEpisodes takes the stretch with the greatest excess, by Kadane's method, and then looks on both sides of it.
-func (s search) appendEpisodes(episodes []episode, from, to int) []episode {
+// greatestStretch finds the periods with the greatest sum of values, in all of which the rank is there, by Kadane's method. End is 0 if no sum is positive.
+func (s search) greatestStretch(from, to int, value func(p int) float32) (first, end int) {
 	var best, sum float32
-	found, first := episode{rank: s.rank}, from
 	for p := from; p < to; p++ {
-		excess := s.row[p].busy - slowerAtEdge*s.usual[p]
-		if !s.row[p].isAwaited() {
-			excess = min(excess, -leastLoss)
-		}
-		sum += excess
+		sum += value(p)
 		if sum <= 0 || !s.row[p].present {
-			sum, first = 0, p+1
+			sum, from = 0, p+1
 		} else if sum > best {
-			best, found.first, found.end = sum, first, p+1
+			best, first, end = sum, from, p+1
 		}
 	}
-	if best == 0 {
+	return first, end
+}
+
+// appendEpisodes takes the stretch with the greatest excess, and then looks on both sides of it.
+func (s search) appendEpisodes(episodes []episode, from, to int) []episode {
+	found := episode{rank: s.rank}
+	found.first, found.end = s.greatestStretch(from, to, func(p int) float32 {
+		excess := s.row[p].busy - slowerAtEdge*s.usual[p]
+		if !s.row[p].isAwaited() {
+			return min(excess, -leastLoss)
+		}
+		return excess
+	})
+	if found.end == 0 {
 		return episodes
 	}
 	// The turns of ranks that are late one after another have gaps too, but leave no surplus.
@@ -158,9 +166,9 @@ func (s search) appendEpisodes(episodes []episode, from, to int) []episode {
 
 // measure fills in the episode's sums, and tells whether it is long, steady and costly enough to report.
 func (s search) measure(found *episode) bool {
+	found.busy, found.usual = s.sums(found.first, found.end)
 	var slow, awaited, byName float64
 	for p := found.first; p < found.end; p++ {
-		found.busy, found.usual = found.busy+float64(s.row[p].busy), found.usual+float64(s.usual[p])
 		if s.row[p].busy > slowerInPeriod*s.usual[p] {
 			slow++
 		}

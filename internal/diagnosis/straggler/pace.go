@@ -6,7 +6,8 @@ package straggler
 // peersCompared bounds the cost of an episode, whatever the job's size.
 const peersCompared = 64
 
-// workPerPace returns what the rank would work in its whole run at its rate in those periods. It is not known if it has hardly moved on in them.
+// workPerPace returns what the rank would work in its whole run at its rate in those periods. It is not known if it has hardly moved on in them,
+// and then what it has worked stands in.
 func workPerPace(row []cell, first, end int) (work, whole float64, known bool) {
 	var busy, calls, allCalls float64
 	for p, c := range row {
@@ -17,7 +18,7 @@ func workPerPace(row []cell, first, end int) (work, whole float64, known bool) {
 	}
 	const hardly = 0.25
 	if calls <= hardly*allCalls*float64(end-first)/float64(len(row)) {
-		return 0, whole, false
+		return whole, whole, false
 	}
 	return busy * allCalls / calls, whole, true
 }
@@ -31,10 +32,7 @@ func (t *table) slowness(s episode) (inEpisode, inRun float64, known bool) {
 		if i == s.rank || (t.ranks[i].Length-t.ranks[s.rank].Length).Abs() > t.ranks[s.rank].Length/10 {
 			continue
 		}
-		work, whole, moved := workPerPace(t.cells[i], s.first, s.end)
-		if !moved {
-			work = whole
-		}
+		work, whole, _ := workPerPace(t.cells[i], s.first, s.end)
 		if work >= IdleShare*ownWhole {
 			others, wholes = append(others, work), append(wholes, whole)
 		}

@@ -35,6 +35,9 @@ type table struct {
 	ranks  []Rank
 	period time.Duration
 	cells  [][]cell
+	// index has the row of each world rank, and members the rows of each group.
+	index   map[int]int
+	members map[Whom][]int
 	// usual is the busy share of an ordinary rank in each period, and idle that below which a rank only waits.
 	usual, idle []float32
 }
@@ -87,19 +90,19 @@ func newTable(ranks []Rank) *table {
 	period := time.Duration(min(max(stepsInPeriod*usualStep(steps), 0), float64(span/fewestPeriods)))
 	periods := max(int(span/max(period, span/mostPeriods, shortestPeriod)), 1)
 	t := &table{ranks: ranks, period: span / time.Duration(periods), usual: make([]float32, periods), idle: make([]float32, periods)}
-	index, members := map[int]int{}, map[Whom][]int{}
+	t.index, t.members = map[int]int{}, map[Whom][]int{}
 	for i, r := range ranks {
-		t.cells, index[r.Number] = append(t.cells, t.row(r, periods)), i
+		t.cells, t.index[r.Number] = append(t.cells, t.row(r, periods)), i
 		for _, g := range &r.History.Groups {
 			if g.kind() == kindGroup {
-				members[g] = append(members[g], i)
+				t.members[g] = append(t.members[g], i)
 			}
 		}
 	}
 	for p := range periods {
-		t.findWaiters(p, t.findUsual(p), index, members)
+		t.findWaiters(p, t.findUsual(p))
 	}
-	t.findStalls(index, members)
+	t.findStalls()
 	return t
 }
 
@@ -156,21 +159,21 @@ func (t *table) findUsual(p int) (idleIsUsual bool) {
 }
 
 // findWaiters notes in each cell of a period how busy the ranks were that have waited for it.
-func (t *table) findWaiters(p int, idleIsUsual bool, index map[int]int, members map[Whom][]int) {
+func (t *table) findWaiters(p int, idleIsUsual bool) {
 	ofGroups, ofAll := map[Whom]float32{}, float32(1)
 	for _, row := range t.cells {
 		c := row[p]
 		if !c.present || c.busy < t.idle[p] && !idleIsUsual {
 			continue
 		}
-		target, known := index[c.whom.rank()]
+		target, known := t.index[c.whom.rank()]
 		kind := c.whom.kind()
 		switch {
 		case (kind == kindNamed || kind == kindFirst) && (!known || t.areDealing(c, t.cells[target][p], idleIsUsual)):
 		case kind == kindNamed, kind == kindFirst:
 			awaited := &t.cells[target][p]
 			awaited.waiterBusy, awaited.directWaiterBusy = min(awaited.waiterBusy, c.busy), min(awaited.directWaiterBusy, c.busy)
-		case kind == kindGroup && len(members[c.whom]) > 1:
+		case kind == kindGroup && len(t.members[c.whom]) > 1:
 			if least, seen := ofGroups[c.whom]; !seen || c.busy < least {
 				ofGroups[c.whom] = c.busy
 			}
@@ -179,7 +182,7 @@ func (t *table) findWaiters(p int, idleIsUsual bool, index map[int]int, members 
 		}
 	}
 	for g, busy := range ofGroups {
-		for _, member := range members[g] {
+		for _, member := range t.members[g] {
 			t.cells[member][p].waiterBusy = min(t.cells[member][p].waiterBusy, busy)
 		}
 	}

@@ -2,6 +2,7 @@
 package traceback
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"reflect"
@@ -57,13 +58,7 @@ func Inside(function string) int {
 func Panicking() bool { return Inside("runtime.gopanic") > 0 }
 
 // Caller returns the innermost user's frame of stack, if there is one.
-func Caller(stack []uintptr) Frame {
-	frames := UserFrames(stack)
-	if len(frames) > 0 {
-		return frames[0]
-	}
-	return Frame{}
-}
+func Caller(stack []uintptr) Frame { return cmp.Or(UserFrames(stack)...) }
 
 // UserFrames resolves stack, leaving out our frames and Go's own.
 func UserFrames(stack []uintptr) (user []Frame) {
@@ -106,11 +101,9 @@ func IsOurs(function, file string) bool {
 // IsUsers tells whether a report should show the frame.
 func IsUsers(function, file string) bool {
 	pkg, _, named := strings.Cut(function, ".")
-	switch {
-	case !named, IsOurs(function, file), strings.Contains(function, "._Cfunc_"), strings.HasPrefix(pkg, "internal/"), strings.HasPrefix(function, "_cgoexp_"):
-		return false
-	}
-	return !slices.Contains([]string{"runtime", "testing", "sync", "os/signal"}, pkg)
+	isCgo := strings.Contains(function, "._Cfunc_") || strings.HasPrefix(function, "_cgoexp_")
+	isRuntime := strings.HasPrefix(pkg, "internal/") || slices.Contains([]string{"runtime", "testing", "sync", "os/signal"}, pkg)
+	return named && !isCgo && !isRuntime && !IsOurs(function, file)
 }
 
 // build is what tells Go's own frames from those of modules.

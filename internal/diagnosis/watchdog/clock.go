@@ -7,7 +7,6 @@ import (
 	"github.com/mpiguard/mpiguard/internal/calls/call"
 )
 
-// progressClock measures how long this rank has gone without progress.
 type progressClock struct {
 	sync.Mutex
 	// These are the times at which the rank last made progress, at which the clock was last read, and at which the rank last came back from a suspension.
@@ -48,7 +47,6 @@ func (c *progressClock) noteSurvey(origin int) {
 	c.asked, c.asker = time.Now(), origin
 }
 
-// lastSurvey tells how long ago this rank was surveyed, and by which rank.
 func (c *progressClock) lastSurvey() (since time.Duration, asker int) {
 	c.Lock()
 	defer c.Unlock()

@@ -38,7 +38,7 @@ func samePlaces(a, b traceback.Trail) bool {
 // The error or the panic's value cannot be seen from there, so that line is the only clue to it.
 func describeDeferral(call *interpose.Call, g *goroutine) (a hang.Activity, deferred bool) {
 	if g.panicked.Function != "" {
-		return hang.Activity{Kind: hang.Idle, Op: "in a deferred call, panicking from", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, true
+		return g.panicActivity("in a deferred call, panicking from"), true
 	}
 	deferral := caller.FindDeferral(call.Stack)
 	if deferral == caller.NotDeferred {

@@ -162,6 +162,10 @@ func locate(a *hang.Activity, trail traceback.Trail) {
 	a.Callers = strings.Join(callers, ", ")
 }
 
+func (g *goroutine) panicActivity(op string) hang.Activity {
+	return hang.Activity{Kind: hang.Idle, Op: op, Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}
+}
+
 func (g *goroutine) activity() hang.Activity {
 	a := hang.Activity{Kind: hang.Busy, Op: "computing"}
 	g.locate(&a)

@@ -30,20 +30,14 @@ func stalledWaits(limit time.Duration) []core.Observation {
 	return slices.DeleteFunc(core.Observe(), func(o core.Observation) bool { return o.Age < limit })
 }
 
-// stallWatch looks at the waits four times within the limit, which is also what gives them their age.
-type stallWatch struct {
-	clock  *progressClock
-	limit  time.Duration
-	looked time.Time
-}
-
-func (w *stallWatch) tick() {
-	if w.limit == 0 || time.Since(w.looked) < w.limit/4 {
+// lookForStalls looks at the waits four times within hang_report, which is also what gives them their age.
+func (s *suspicion) lookForStalls() {
+	if s.Report == 0 || time.Since(s.stallsLooked) < s.Report/4 {
 		return
 	}
-	w.looked = time.Now()
+	s.stallsLooked = time.Now()
 	// A rank that has only just been resumed has not been waiting.
-	if len(stalledWaits(w.limit)) > 0 && w.clock.awake() >= w.limit {
+	if len(stalledWaits(s.Report)) > 0 && s.clock.awake() >= s.Report {
 		stallNotice.Tell(true)
 	}
 }
@@ -73,15 +67,10 @@ func (w *Watchdog) describeStalls(q stallQuestion) hang.Snapshot {
 	inForeignCalls := matchForeignCalls(waits, goroutines)
 	idle := s.Quiet >= q.Limit && !slices.ContainsFunc(goroutines, (*goroutine).works)
 	for _, o := range waits {
-		locate(&o.Activity, traceback.TrailOf(o.Stack))
+		waiter := locateWait(&o, goroutines, inForeignCalls[o.Foreign])
 		inMain := slices.ContainsFunc(goroutines, func(g *goroutine) bool { return g.first && g.awaiting && g.frame.Place == o.Place })
-		i := bestMatch(goroutines, o)
-		if i >= 0 {
-			goroutines[i].locate(&o.Activity)
-			inMain = goroutines[i].first
-		} else if g := inForeignCalls[o.Foreign]; g != nil {
-			g.locate(&o.Activity)
-			inMain = g.first
+		if waiter != nil {
+			inMain = waiter.first
 		}
 		if q.Stacks {
 			o.Note = o.Mismatch()

@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -47,7 +48,6 @@ func (w *Watchdog) describeRank(stacks bool) (s hang.Snapshot) {
 	return s
 }
 
-// boundAndLocate bounds this rank's answer, and says where the rank runs.
 func boundAndLocate(s *hang.Snapshot) {
 	s.Bound()
 	hosts := []string{report.Host()}
@@ -71,18 +71,14 @@ func describeGoroutines(s *hang.Snapshot, rank int, seen []core.Observation, gor
 	}
 	for _, g := range goroutines {
 		if g.panicked.Function != "" && (g.parked() || g.innerIsOurs) {
-			s.Add(rank, hang.Activity{Kind: hang.Idle, Op: "panicking", Function: g.panicked.Function, Place: g.panicked.Place, Failing: true}, hang.Any, nil)
+			s.Add(rank, g.panicActivity("panicking"), hang.Any, nil)
 		}
 	}
 	others := slices.DeleteFunc(slices.Clone(goroutines), func(g *goroutine) bool { return g.inForeignCall })
 	for _, o := range seen {
-		locate(&o.Activity, traceback.TrailOf(o.Stack))
-		i := bestMatch(others, o)
-		if i >= 0 {
-			others[i].locate(&o.Activity)
-			others = slices.Delete(others, i, i+1)
-		} else if g := inForeignCalls[o.Foreign]; g != nil {
-			g.locate(&o.Activity)
+		waiter := locateWait(&o, others, inForeignCalls[o.Foreign])
+		if waiter != nil {
+			others = slices.DeleteFunc(others, func(g *goroutine) bool { return g == waiter })
 		}
 		o.Alone, o.Still = alone, still
 		if !alone {
@@ -124,13 +120,23 @@ func countWaiters(seen []core.Observation) int {
 	return len(waiters)
 }
 
-// bestMatch finds the goroutine that is in a blocking call.
-func bestMatch(goroutines []*goroutine, o core.Observation) int {
-	if o.StackArguments == nil {
-		return -1
+// locateWait gives a wait its Go lines, and returns its goroutine, or nil. InForeignCall is that of a foreign call, if it is known.
+func locateWait(o *core.Observation, goroutines []*goroutine, inForeignCall *goroutine) *goroutine {
+	locate(&o.Activity, traceback.TrailOf(o.Stack))
+	g := cmp.Or(bestMatch(goroutines, o), inForeignCall)
+	if g != nil {
+		g.locate(&o.Activity)
 	}
-	best, bestScore := -1, 0
-	for i, g := range goroutines {
+	return g
+}
+
+// bestMatch finds the goroutine that is in a blocking call, or gives nil.
+func bestMatch(goroutines []*goroutine, o *core.Observation) (best *goroutine) {
+	if o.StackArguments == nil {
+		return nil
+	}
+	bestScore := 0
+	for _, g := range goroutines {
 		if g.awaiting {
 			continue
 		}
@@ -144,7 +150,7 @@ func bestMatch(goroutines []*goroutine, o core.Observation) int {
 			}
 		}
 		if score > bestScore {
-			best, bestScore = i, score
+			best, bestScore = g, score
 		}
 	}
 	return best

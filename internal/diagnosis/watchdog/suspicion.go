@@ -13,8 +13,8 @@ import (
 type suspicion struct {
 	*Watchdog
 	poller *peer.Poller
-	// told is when this rank last asked for a survey.
-	told time.Time
+	// told is when this rank last asked for a survey, and stallsLooked when it last looked for stalled waits.
+	told, stallsLooked time.Time
 	// waits and closes say what the rank did at the last look.
 	waits, closes bool
 	lookRest      rest

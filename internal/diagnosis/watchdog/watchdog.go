@@ -6,10 +6,10 @@
 package watchdog
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,8 +49,8 @@ type Config struct {
 
 // limit returns the shortest time without progress that calls for anything.
 func (c Config) limit() time.Duration {
-	limits := slices.DeleteFunc([]time.Duration{c.Report, c.Timeout, 1 << 62}, func(d time.Duration) bool { return d == 0 })
-	return slices.Min(limits)
+	const never = 1 << 62
+	return min(cmp.Or(c.Report, never), cmp.Or(c.Timeout, never), never)
 }
 
 // detail is how much a survey asks for.
@@ -123,12 +123,11 @@ func (w *Watchdog) Start(poller *peer.Poller) (stop func()) {
 	done := make(chan struct{})
 	var running sync.WaitGroup
 	own := suspicion{Watchdog: w, poller: poller}
-	stalls := stallWatch{clock: &w.clock, limit: w.Report}
 	// The reporter can be long at a survey, and the clock must be read meanwhile.
 	stopTicks := peer.Every(min(max(w.limit()/10, 10*time.Millisecond), longestTick), func() {
 		w.Auditor.Review()
 		own.tick()
-		stalls.tick()
+		own.lookForStalls()
 	})
 	running.Go(func() {
 		for {
