@@ -54,8 +54,10 @@ func Finalize() error {
 	return finalization{deferred: deferrer != "" && deferrer != "main.main" && !process.inRun.Load()}.run()
 }
 
+func finalizeError(err error) error { return core.CallError("Finalize", "", err) }
+
 func errFinalizeAborted() error {
-	return core.CallError("Finalize", "", core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
+	return finalizeError(core.Refuse(errhandler.ErrProcAborted, "%w", core.ErrAborting))
 }
 
 // finalizeForOwner runs at the start of an MPI_Finalize that foreign code has called.
@@ -71,7 +73,7 @@ var opFinalize = call.Define("Finalize", call.Collective).WithoutListing()
 
 func (f finalization) run() error {
 	if ending.InHook() {
-		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
+		return finalizeError(core.Refuse(errhandler.ErrBusy, "it would wait for the handler or hook that called it"))
 	}
 	process.finalizing.Lock()
 	defer process.finalizing.Unlock()
@@ -79,24 +81,24 @@ func (f finalization) run() error {
 	f.job, f.panicking = process.job, traceback.Panicking()
 	process.Unlock()
 	if f.job == nil || ending.Current() == ending.Ended {
-		return core.CallError("Finalize", "", core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
+		return finalizeError(core.Refuse(errhandler.ErrNotRunning, "it was never started, or is finalized already"))
 	}
 	if f.panicking && core.Aborting() {
 		panic(errPanicInFinalize)
 	}
 	if err := inject.FireIfDue(inject.Finalize); err != nil {
-		return core.CallError("Finalize", "", err)
+		return finalizeError(err)
 	}
 	ending.Enter(ending.Finishing)
 	if err := f.endOwnWork(); err != nil {
 		ending.Enter(ending.Running)
-		return core.CallError("Finalize", "", err)
+		return finalizeError(err)
 	}
 	stack := traceback.Stack()
 	ticket := core.ObjectOf(world).Base().BeginWhole(opFinalize.Plain())
 	if !f.deferred || f.panicking || f.poller == nil {
 		f.finishTogether(stack)
-	} else if core.RunUntilReleased(func() { f.finishTogether(stack) }) != nil {
+	} else if core.RunUntilReleased(func() { f.finishTogether(stack) }) {
 		return errFinalizeAborted()
 	}
 	core.EndWhole(ticket)
@@ -109,7 +111,7 @@ func (f finalization) run() error {
 func (f finalization) finishTogether(stack []uintptr) {
 	for _, step := range []func() error{f.runFinalCallbacks, f.awaitAllRanks, f.checkDeaths, f.calls.FinishBackground, f.warnOfIdleFaults, f.closeObjects} {
 		if err := step(); err != nil {
-			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), stack, finalizeActor)
+			core.AbortWith(exit.Error, finalizeError(err), stack, finalizeActor)
 		}
 		ending.CompleteAbort()
 	}
@@ -127,8 +129,7 @@ type finalization struct {
 }
 
 // errPanicInFinalize is the value of a second panic, by which Finalize gets out of the way of the first.
-// Only Go's runtime can print the first one's
-// value, or knows whether it was recovered.
+// Only Go's runtime can print the first one's value, or knows whether it was recovered.
 var errPanicInFinalize = errors.New("mpiguard: Finalize was deferred by this panic, and would wait for the other ranks")
 
 // await runs work, which waits for the other ranks. A panic gets out of that wait by a second one.

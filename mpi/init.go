@@ -215,7 +215,7 @@ func (j *job) startOnOwnThread() error {
 	ending.At(ending.FinalizeLibrary, func() {
 		close(finish)
 		if err := <-results; err != nil {
-			core.AbortWith(exit.Error, core.CallError("Finalize", "", err), nil, finalizeActor)
+			core.AbortWith(exit.Error, finalizeError(err), nil, finalizeActor)
 		}
 	})
 	return nil

@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -99,7 +98,7 @@ func (c *choices) setDefaultHandlers() error {
 	for _, h := range slices.Insert(slices.Clone(c.handlers), 0, predefinedHandlers[c.Errhandler]) {
 		forComms, forWins := core.FamilyOf[*comm.Comm]().SetDefault(h), core.FamilyOf[*win.Win]().SetDefault(h)
 		if forComms != nil && forWins != nil {
-			return &errhandler.Error{Class: errhandler.ErrArg, Err: fmt.Errorf("WithErrhandler: %w", errors.Unwrap(forComms))}
+			return core.Refuse(errhandler.ErrArg, "WithErrhandler: %w", errors.Unwrap(forComms))
 		}
 	}
 	return nil

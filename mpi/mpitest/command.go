@@ -15,6 +15,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/param"
 	"github.com/mpiguard/mpiguard/mpi"
 )
 
@@ -83,12 +84,12 @@ func environ() []string {
 
 func (c Config) timeout(t testing.TB) time.Duration {
 	limit := defaultTimeout
-	text := strings.ToLower(strings.Join(strings.Fields(os.Getenv(timeoutVariable)), ""))
-	if text != "" {
+	text := os.Getenv(timeoutVariable)
+	if strings.TrimSpace(text) != "" {
 		var err error
-		limit, err = time.ParseDuration(text)
+		limit, err = param.Duration(text)
 		if err != nil || limit <= 0 {
-			t.Fatalf("mpitest: %s is %q; use a duration with a unit, such as 90s", timeoutVariable, os.Getenv(timeoutVariable))
+			t.Fatalf("mpitest: %s is %q; use a duration with a unit, such as 90s", timeoutVariable, text)
 		}
 	}
 	if c.Timeout > 0 {

@@ -87,30 +87,13 @@ func (a *Account) Broken() bool { return a.broken.Load() }
 
 // Announce is Join for a blocking collective on a communicator. With check=on
 // it first compares the signature with the other ranks'.
-func (a *Account) Announce(s *Signature) error {
-	if a.comparesCalls() {
-		return a.compareAndJoin(s)
-	}
-	a.Sign(s)
-	return nil
-}
+func (a *Account) Announce(s *Signature) error { return a.AnnounceFlows(s, nil) }
 
 // comparesCalls tells whether check=on holds here. It takes collectives of our own, which a foreign member would not join.
 func (a *Account) comparesCalls() bool { return comparing && !a.HasForeign() }
 
 // Sign is Announce with check=off.
 func (a *Account) Sign(s *Signature) { a.record(s, nil, caller.Goroutine()) }
-
-func (a *Account) compareAndJoin(s *Signature) error {
-	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
-	err := comparison.Result()
-	if err == nil {
-		a.Join()
-	} else if !comparison.allBlocking() {
-		a.Break()
-	}
-	return err
-}
 
 // AnnounceFlows is Announce for a collective that has flows if it is a v form. With check=on it
 // compares what each rank sends with what its receiver expects; otherwise their sums are compared later.
@@ -119,8 +102,16 @@ func (a *Account) AnnounceFlows(s *Signature, flows *Flows) error {
 		a.record(s, flows, caller.Goroutine())
 		return nil
 	}
-	if err := a.compareAndJoin(s); err != nil || flows == nil {
+	comparison := s.Compare(a.Handle, a.Rank, a.Members, true)
+	if err := comparison.Result(); err != nil {
+		if !comparison.allBlocking() {
+			a.Break()
+		}
 		return err
+	}
+	a.Join()
+	if flows == nil {
+		return nil
 	}
 	return flows.compare(&a.Identity)
 }

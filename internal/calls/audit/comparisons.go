@@ -132,24 +132,23 @@ func (c *comparisons) advance(e *entry) {
 	}
 	if total.sameNumber() || total.Trust == Void || c.closing || !s.inOpenAttempt() && time.Since(e.complete) > grace {
 		c.finish(e, total)
-		c.decide(s, total)
+		difference, proven := total.finalDifference()
+		c.noteDifference(s, total.Trust, difference, proven)
+		if difference != "" && proven {
+			endJob(c.disagreement)
+		}
 	}
 }
 
-// decide makes the rank Aborting if the tally proves a difference.
-func (c *comparisons) decide(s *Statement, total tally) {
-	difference, proven := total.finalDifference()
-	switch {
-	case difference == "":
-	case proven:
-		c.noteDisagreement(s, difference)
-		endJob(c.disagreement)
-	default:
-		c.warn(s, total.Trust, ": "+difference)
+// noteDifference keeps a difference that is proven as a disagreement, and warns of one that is not. It may be empty.
+func (c *comparisons) noteDifference(s *Statement, trust Trust, difference string, proven bool) {
+	if difference == "" {
+		return
 	}
-}
-
-func (c *comparisons) noteDisagreement(s *Statement, difference string) {
+	if !proven {
+		c.warn(s, trust, ": "+difference)
+		return
+	}
 	advice := "run again with MPIGUARD_CHECK=on (check=on) to find the call"
 	if s.hasForeign {
 		advice = "it has a foreign member, so check=on cannot find the call, but the flight recorder shows each rank's last ones"
@@ -161,6 +160,7 @@ func (c *comparisons) noteDisagreement(s *Statement, difference string) {
 	}
 }
 
+// endJob makes the rank Aborting.
 func endJob(cause string) {
 	ending.Termination{Cause: exit.Error, Report: report.Format(cause, nil), Actor: "the comparison of collectives", Shared: true}.Postpone()
 }

@@ -157,7 +157,7 @@ func (c *Comparison) difference(field int) (err error) {
 			return err
 		}
 	}
-	return notSame(fields[field].name, fields[field].show, holders)
+	return notSame(field, holders)
 }
 
 func (c *Comparison) holdersOf(field int) (map[int64][]int, error) {
@@ -171,19 +171,19 @@ func (c *Comparison) holdersOf(field int) (map[int64][]int, error) {
 
 const valuesShown = 6
 
-func notSame(field string, show func(int64) string, holders map[int64][]int) error {
+func notSame(field int, holders map[int64][]int) error {
 	var parts []string
 	var ranks []int
 	for _, value := range slices.Sorted(maps.Keys(holders)) {
 		ranks = append(ranks, holders[value]...)
 		if len(parts) < valuesShown {
-			parts = append(parts, fmt.Sprintf("%s on %v", show(value), hang.RanksOf(holders[value]...)))
+			parts = append(parts, fmt.Sprintf("%s on %v", fields[field].show(value), hang.RanksOf(holders[value]...)))
 		}
 	}
 	if len(holders) > valuesShown {
 		parts = append(parts, fmt.Sprintf("and %d more values", len(holders)-valuesShown))
 	}
 	slices.Sort(ranks)
-	cause := fmt.Errorf("the %s is %s", field, strings.Join(parts, "; "))
+	cause := fmt.Errorf("the %s is %s", fields[field].name, strings.Join(parts, "; "))
 	return &errhandler.Error{Class: errhandler.ErrNotSame, Rank: ranks[0], Ranks: ranks, Err: cause}
 }

@@ -180,11 +180,5 @@ func (c *interimComparison) decide(s *Statement, total tally) {
 			return
 		}
 	}
-	switch {
-	case difference == "":
-	case proven:
-		c.all.noteDisagreement(s, difference)
-	default:
-		c.all.warn(s, total.Trust, ": "+difference)
-	}
+	c.all.noteDifference(s, total.Trust, difference, proven)
 }

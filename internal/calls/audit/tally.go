@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 // Trust says how far a tally can be compared.
@@ -69,18 +70,10 @@ type tally struct {
 
 // add returns the tally of both sets of members.
 func (t tally) add(other tally) tally {
-	if other.Least.compare(t.Least) < 0 {
-		t.Least = other.Least
-	}
-	if other.Most.compare(t.Most) > 0 {
-		t.Most = other.Most
-	}
-	if other.Due.compare(t.Due) > 0 {
-		t.Due = other.Due
-	}
-	if other.Stuck.compare(t.Stuck) < 0 {
-		t.Stuck = other.Stuck
-	}
+	t.Least = slices.MinFunc([]state{t.Least, other.Least}, state.compare)
+	t.Most = slices.MaxFunc([]state{t.Most, other.Most}, state.compare)
+	t.Due = slices.MaxFunc([]state{t.Due, other.Due}, state.compare)
+	t.Stuck = slices.MinFunc([]state{t.Stuck, other.Stuck}, state.compare)
 	t.Trust = max(t.Trust, other.Trust)
 	t.HasNews, t.HasFlows = t.HasNews || other.HasNews, t.HasFlows || other.HasFlows
 	t.HasForeignCalls = t.HasForeignCalls || other.HasForeignCalls

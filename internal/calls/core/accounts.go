@@ -18,6 +18,9 @@ func (b *Base) audited() bool {
 	return config.Peers && b.kind == native.KindComm && len(peers) > 1
 }
 
+// tallied tells whether b is audited by its own tallies, which need an ID that the members agree on.
+func (b *Base) tallied() bool { return b.audited() && b.Agreed() }
+
 // trust tells how far b's account can be compared. It needs a handle that no other goroutine frees meanwhile.
 // The audit finds dead members by itself.
 func (b *Base) trust() audit.Trust {
@@ -66,7 +69,7 @@ func (b *Base) submitAccount() {
 
 // SubmitRounds has the members compare how often they have started a persistent collective, which is at its end.
 func SubmitRounds(p *Pending, turn hang.Position) {
-	if p.Base.audited() && p.Base.Agreed() {
+	if p.Base.tallied() {
 		current().auditor.Submit(p.rounds(turn))
 	}
 	p.Base.ForgetRounds(turn.ID)
@@ -83,14 +86,14 @@ func (p *Pending) rounds(turn hang.Position) *audit.Statement {
 func persistentCollectives() []Request {
 	return slices.DeleteFunc(Requests(), func(r Request) bool {
 		p := r.Describe()
-		return !p.Call.IsCollective() || r.Turn().ID == p.Base.ID || !p.Base.audited() || !p.Base.Agreed()
+		return !p.Call.IsCollective() || r.Turn().ID == p.Base.ID || !p.Base.tallied()
 	})
 }
 
 // CompareOwnSoFar has b's collectives so far compared in the background, while all members are alive
 // to give their part. A difference ends the job. It is collective, follows an agreement, and needs no member to answer.
 func (b *Base) CompareOwnSoFar() {
-	if b.audited() && b.Agreed() && !b.Shared() {
+	if b.tallied() && !b.Shared() {
 		auditor, s := current().auditor, b.Interim(b.Name(), b.trust)
 		auditor.Submit(s)
 		auditor.Await(s)
@@ -121,7 +124,7 @@ const quietWait = 3 * time.Second
 // openStatements returns the statements that have not been submitted. Alone says that no other goroutine can add to them.
 func (j *Job) openStatements(alone bool) (open []*audit.Statement) {
 	for _, b := range j.unsubmitted() {
-		if b.audited() && b.Agreed() {
+		if b.tallied() {
 			b.handleLock.Lock()
 			open = append(open, b.Statement(b.Name(), b.trustFromOutside))
 			b.handleLock.Unlock()

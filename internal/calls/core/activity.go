@@ -54,11 +54,10 @@ func (o *Observation) Mismatch() (text string) {
 				break
 			}
 			got, there := native.Peek(b.Handle, source, native.AnyTag)
-			if there && (source == o.call.Peer() || got.Tag == o.call.Tag()) {
+			if there && source == o.call.Peer() {
 				text = fmt.Sprintf("a message with tag %d is there", got.Tag)
-				if source != o.call.Peer() {
-					text = "a message with that tag is there from another rank"
-				}
+			} else if there && got.Tag == o.call.Tag() {
+				text = "a message with that tag is there from another rank"
 			}
 		}
 		return nil
@@ -96,8 +95,7 @@ func (b *Base) NotePartialFailure(err error) {
 func (b *Base) reached() uint64 { return (b.turn.Load()+1)>>1 + b.FromForeign() }
 
 // Observe lists this rank's calls in progress, and the requests that it waits for.
-func Observe() []Observation {
-	var seen []Observation
+func Observe() (seen []Observation) {
 	for _, b := range Objects() {
 		if failure := b.partialFailure.Load(); failure != nil {
 			seen = append(seen, Observation{Activity: hang.Activity{Kind: hang.Idle, Op: *failure, Failing: true}, Peer: hang.Any})
@@ -134,8 +132,7 @@ func InFlight() []Observation {
 	return append(observeRequests(Requests(), false, true), foreignInFlight()...)
 }
 
-func observeRequests[R Awaitable](requests []R, firm, background bool) []Observation {
-	var seen []Observation
+func observeRequests[R Awaitable](requests []R, firm, background bool) (seen []Observation) {
 	for _, r := range requests {
 		p := r.Describe()
 		if r.InFlight(background && isOpen()) {

@@ -108,20 +108,15 @@ func (b *Base) Origin() string {
 	return fmt.Sprintf("the %s %q, made by %s at %s", kinds[b.kind].noun, b.Name(), b.made.Function, b.made.Place)
 }
 
-// Lists returns room for the counts of a blocking v form.
-func (b *Base) Lists() []int32 {
-	if b.lists == nil {
-		b.lists = make([]int32, native.ListsPerRank*b.Size)
-	}
-	return b.lists
-}
-
-// ListsFor is Lists for one call. Only a rank that has counts needs room for all ranks.
+// ListsFor returns room for the counts of a blocking v form. Only a rank that has counts needs room for all ranks.
 func (b *Base) ListsFor(k *native.Collective) []int32 {
 	if k.SendCounts == nil && k.RecvCounts == nil {
 		return noLists[:]
 	}
-	return b.Lists()
+	if b.lists == nil {
+		b.lists = make([]int32, native.ListsPerRank*b.Size)
+	}
+	return b.lists
 }
 
 // noLists serves the calls that have no counts. It is never written, so all of them can share it.

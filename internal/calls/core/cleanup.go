@@ -108,17 +108,17 @@ func RunOrGiveUp(work func()) error {
 }
 
 // RunUntilReleased runs the work of a deferred Finalize. If the job's end is reported
-// meanwhile, it returns that termination, and leaves the work behind. Hang reports know it by its name.
-func RunUntilReleased(work func()) *ending.Termination {
+// meanwhile, it leaves the work behind. Hang reports know it by its name.
+func RunUntilReleased(work func()) (released bool) {
 	reported, stop := ending.WaitInDeferredFinalize()
 	defer stop()
 	done := make(chan struct{})
 	go func() { work(); close(done) }()
 	select {
 	case <-done:
-		return nil
-	case v := <-reported:
-		return &v
+		return false
+	case <-reported:
+		return true
 	}
 }
 

@@ -28,11 +28,16 @@ func (o *Object[T]) TryComposed(c call.Call, work func(*Base) error) error {
 }
 
 // NewChild returns the communicator for a handle that a collective on parent has just made, or nil for
-// a zero handle. C is always comm.Comm, which this package cannot import. On a failure it frees the handle.
+// a zero handle. It is collective over parent, and on a failure it frees the handle.
+// C is always comm.Comm, which this package cannot import.
 func NewChild[C any](parent *C, handle native.Handle, sameMembers bool, op string) (*C, error) {
-	child := new(C)
-	err := ObjectOf(parent).OpenChild(ObjectOf(child), child, handle, sameMembers, op)
+	o, child := ObjectOf(parent), new(C)
+	id, err := o.base.derive(handle, sameMembers)
+	if err == nil && handle != 0 {
+		err = ObjectOf(child).Open(child, id, op, "", o.Errhandler())
+	}
 	if err != nil || handle == 0 {
+		Discard(handle)
 		return nil, err
 	}
 	return child, nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/calls/call"
+	"github.com/mpiguard/mpiguard/internal/calls/inject"
 	"github.com/mpiguard/mpiguard/internal/calls/release"
 )
 
@@ -150,4 +151,22 @@ func (b *Base) Track(c call.Call) (end func()) {
 		slot = b.calls.BeginSlowly(c)
 	}
 	return func() { c.End(slot) }
+}
+
+// faultDue returns the fault that is to be injected into a call, if any.
+func (b *Base) faultDue(op *call.Op) *inject.Fault {
+	if !inject.Armed() || b == nil || gate.Load()&(gateClosed|gateAborting) != 0 {
+		return nil
+	}
+	return inject.Due(op, b.kind)
+}
+
+// fire returns the failure that refuses the call, or else the one that the ranks are to agree on in it.
+func (b *Base) fire(fault *inject.Fault, op *call.Op) (refusal, shared error) {
+	err := fault.Fire(op)
+	if err == nil || op.Agrees {
+		return nil, err
+	}
+	b.NoteFailure(err)
+	return err, nil
 }

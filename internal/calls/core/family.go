@@ -101,15 +101,18 @@ func (f *Family[T]) FromFortran(fint f2c.Fint, adopt func(native.Handle) (T, *Ob
 		defer f.adopting.Unlock()
 		handle := f.kind.FromFortran(fint)
 		if handle == 0 {
-			return Refuse(kinds[f.kind].invalid, "%d is not the integer of a %s", fint, kinds[f.kind].noun)
+			return f.noSuchInteger(fint)
 		}
 		if b := lookup(f.kind, handle); b != nil {
-			found = b.object.(*Object[T]).self
+			found = OwnerOf[T](b)
 			return nil
 		}
-		id, err := f.describe(fint, handle)
-		if err != nil {
-			return err
+		id, err := group.Describe(f.kind, handle)
+		switch {
+		case errors.Is(err, errhandler.ErrUnsupportedOperation):
+			return Refuse(errhandler.ErrUnsupportedOperation, "%d is an intercommunicator", fint)
+		case err != nil:
+			return f.noSuchInteger(fint)
 		}
 		self, o, err := adopt(handle)
 		if err == nil {
@@ -123,15 +126,8 @@ func (f *Family[T]) FromFortran(fint f2c.Fint, adopt func(native.Handle) (T, *Ob
 	return found, f.Fail("FromFortran", "", err)
 }
 
-func (f *Family[T]) describe(fint f2c.Fint, handle native.Handle) (group.Identity, error) {
-	id, err := group.Describe(f.kind, handle)
-	switch {
-	case errors.Is(err, errhandler.ErrUnsupportedOperation):
-		return id, Refuse(errhandler.ErrUnsupportedOperation, "%d is an intercommunicator", fint)
-	case err != nil:
-		return id, Refuse(kinds[f.kind].invalid, "%d is not the integer of a %s", fint, kinds[f.kind].noun)
-	}
-	return id, nil
+func (f *Family[T]) noSuchInteger(fint f2c.Fint) error {
+	return Refuse(kinds[f.kind].invalid, "%d is not the integer of a %s", fint, kinds[f.kind].noun)
 }
 
 // Adopt opens an object that foreign code made. It gets the default handler,

@@ -66,8 +66,7 @@ func foreignFreed(kind native.Kind, handle native.Handle) {
 // noteFreedByOwner keeps for later what cannot be done inside the library.
 func (j *Job) noteFreedByOwner(b *Base) {
 	internalComm := native.Handle(b.internalComm.Swap(0))
-	audited := b.audited()
-	if audited && !b.Agreed() {
+	if b.audited() && !b.Agreed() {
 		b.CloseAdopted(j.auditor)
 	}
 	j.freedByOwner.Lock()
@@ -75,7 +74,7 @@ func (j *Job) noteFreedByOwner(b *Base) {
 	if internalComm != 0 {
 		j.freedByOwner.internalComms = append(j.freedByOwner.internalComms, internalComm)
 	}
-	if audited && b.Agreed() {
+	if b.tallied() {
 		j.freedByOwner.objects = append(j.freedByOwner.objects, b)
 	}
 }

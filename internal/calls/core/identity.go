@@ -38,19 +38,6 @@ func (b *Base) derive(handle native.Handle, sameMembers bool) (id group.Identity
 	return id.Renewed()
 }
 
-// OpenChild makes child the object of a communicator just made from o. It is collective
-// over o; a rank that is no member passes a zero handle. On a failure it frees the handle.
-func (o *Object[T]) OpenChild(child *Object[T], self T, handle native.Handle, sameMembers bool, op string) error {
-	id, err := o.base.derive(handle, sameMembers)
-	if err == nil && handle != 0 {
-		err = child.Open(self, id, op, "", o.Errhandler())
-	}
-	if err != nil {
-		Discard(handle)
-	}
-	return err
-}
-
 // deriveBesideForeign sends nothing on b, and nothing on the new communicator unless that has only peers.
 func (b *Base) deriveBesideForeign(handle native.Handle, sameMembers bool) (id group.Identity, err error) {
 	if handle == 0 || sameMembers {

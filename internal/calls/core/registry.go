@@ -68,10 +68,10 @@ func (r *registry) list() []*Base {
 }
 
 // positions tells how far this rank is in the collectives of the live objects, and of those that it has just freed.
-func (r *registry) positions(mayActInC bool) (positions []hang.Position) {
+func (r *registry) positions(mayActInC bool) []hang.Position {
 	r.Lock()
 	defer r.Unlock()
-	positions = append(positions, r.lastFreed[:min(r.frees, len(r.lastFreed))]...)
+	positions := slices.Clone(r.lastFreed[:min(r.frees, len(r.lastFreed))])
 	for b := range r.objects {
 		id := b.CommonID()
 		if group.IsUnique(id) && b.Size > 1 {

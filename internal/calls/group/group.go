@@ -3,11 +3,13 @@
 package group
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/internal/calls/hashing"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/calls/ulfmscope"
+	"github.com/mpiguard/mpiguard/internal/process/peerlist"
 	"github.com/mpiguard/mpiguard/internal/process/whoami"
 )
 
@@ -93,4 +95,41 @@ func (id *Identity) GuessID(kind native.Kind) {
 func (id Identity) Copy(handle native.Handle, newID uint64) Identity {
 	id.Handle, id.ID, id.Adopted, id.InjectedErr = handle, newID, false, nil
 	return id
+}
+
+// FindPeers sorts the members into peers and foreign ranks, unless that has been done. Members must not change afterwards.
+func (id *Identity) FindPeers() {
+	if id.peersFound {
+		return
+	}
+	id.peersFound = true
+	isForeign := func(member int32) bool { return !peerlist.Peers().Has(int(member)) }
+	if peerlist.Foreign() != nil && slices.ContainsFunc(id.Members, isForeign) {
+		id.peers = slices.DeleteFunc(slices.Clone(id.Members), isForeign)
+		id.peerRank = slices.Index(id.peers, id.Members[id.Rank])
+	}
+}
+
+// HasForeign tells whether a member is known not to be a peer. With peers=off, none is.
+func (id *Identity) HasForeign() bool { return id.peers != nil }
+
+// PlaceAmongPeers returns Rank and Members as they would be without the foreign members.
+func (id *Identity) PlaceAmongPeers() (rank int, members []int32) {
+	if id.HasForeign() {
+		return id.peerRank, id.peers
+	}
+	return id.Rank, id.Members
+}
+
+// Missing returns the world ranks of the members that are not among the survivors, who must be in the same order.
+// It stops at the last of them, so it takes no time if no rank has died.
+func Missing(members, survivors []int32) (missing []int) {
+	for ; len(members) > len(survivors); members = members[1:] {
+		if len(survivors) > 0 && survivors[0] == members[0] {
+			survivors = survivors[1:]
+		} else {
+			missing = append(missing, int(members[0]))
+		}
+	}
+	return missing
 }

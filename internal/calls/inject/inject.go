@@ -30,14 +30,12 @@ var (
 var armed struct {
 	// faults are those of this rank and attempt. They are set before the gate opens.
 	faults []*Fault
+	// The lock guards their calls and fired.
 	sync.Mutex
-	calls map[*Fault]int
-	fired map[*Fault]bool
 }
 
 // Arm keeps the faults that concern this rank in this attempt, so that Due counts the calls for them.
 func Arm(faults []*Fault, attempt int) {
-	armed.calls, armed.fired = map[*Fault]int{}, map[*Fault]bool{}
 	armed.faults = slices.DeleteFunc(slices.Clone(faults), func(f *Fault) bool {
 		return !f.Targets(whoami.Rank()) || f.Attempt != Every && f.Attempt != attempt
 	})
@@ -61,9 +59,9 @@ func Due(op *call.Op, kind native.Kind) (due *Fault) {
 	defer armed.Unlock()
 	for _, f := range armed.faults {
 		if (f.ops == nil && op.Communicates() || slices.Contains(f.ops, op)) && (f.kind == nil || *f.kind == kind) {
-			armed.calls[f]++
-			if armed.calls[f] == f.Nth && due == nil {
-				due, armed.fired[f] = f, true
+			f.calls++
+			if f.calls == f.Nth && due == nil {
+				due, f.fired = f, true
 			}
 		}
 	}
@@ -74,7 +72,7 @@ func Due(op *call.Op, kind native.Kind) (due *Fault) {
 func (f *Fault) Fired() bool {
 	armed.Lock()
 	defer armed.Unlock()
-	return armed.fired[f]
+	return f.fired
 }
 
 // Fire does what the fault says in a call of op: it returns the injected error, panics, hangs, or kills the rank. A nil fault returns nil.

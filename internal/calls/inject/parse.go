@@ -45,6 +45,9 @@ type Fault struct {
 	// ops is nil for any call that communicates. If kind is set, only that kind of object counts.
 	ops  []*call.Op
 	kind *native.Kind
+	// calls counts those that have matched so far.
+	calls int
+	fired bool
 }
 
 const (

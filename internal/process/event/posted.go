@@ -24,7 +24,7 @@ type SignalSource interface {
 	NoteTaken(count int)
 }
 
-var postedSignals = peer.NewSurvey("signals", true, func(_ int, posted []syscall.Signal) bool {
+var postedSignals = peer.NewOrder("signals", true, func(posted []syscall.Signal) {
 	j := current.Load()
 	for _, sig := range j.signalsTaken.take(posted) {
 		// As a real signal, it also reaches the program's own signal.Notify.
@@ -32,8 +32,7 @@ var postedSignals = peer.NewSurvey("signals", true, func(_ int, posted []syscall
 			launcher.Raise(sig)
 		}
 	}
-	return true
-}, func([]bool) bool { return true })
+})
 
 // signalCount counts the posted signals that a rank has been given.
 type signalCount int

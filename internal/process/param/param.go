@@ -45,6 +45,9 @@ type Settings struct {
 	Values []Value
 }
 
+// AllAreOurs tells whether the settings say that every rank of the job is an mpiguard program.
+func (s *Settings) AllAreOurs() bool { return s.Peers && s.PeerList == nil }
+
 // Value is one setting, as it is shown to users.
 type Value struct {
 	Name, Type, Default, Help string

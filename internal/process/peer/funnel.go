@@ -12,32 +12,8 @@ const outlets = 8
 // Funnel brings items of type T from any number of ranks to a few, which deliver them. Each rank has one bundle
 // on its way at a time, and joins all that comes meanwhile into the next. So if every rank passes an item at
 // once, there are only a few deliveries. An item can be delivered twice.
-type Funnel[T any] struct{ bundler *bundler[T] }
-
-// NewFunnel defines a funnel. Call it while packages initialize. The function may block.
-func NewFunnel[T any](name string, deliver func([]T)) Funnel[T] {
-	b := &bundler[T]{pass: func(items []T) {
-		p := running.Load()
-		if p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
-			deliver(items)
-		}
-	}}
-	process.funnels[name] = func(body []byte, delivered func()) {
-		items, _ := wire.Decode[[]T](body)
-		b.add(items, delivered)
-	}
-	return Funnel[T]{b}
-}
-
-// Pass returns once some rank has delivered the item.
-func (f Funnel[T]) Pass(item T) {
-	delivered := make(chan struct{})
-	f.bundler.add([]T{item}, func() { close(delivered) })
-	<-delivered
-}
-
-// bundler calls pass on a goroutine of its own, with all the items that have come since the last call.
-type bundler[T any] struct {
+type Funnel[T any] struct {
+	// pass is called on a goroutine of its own, with all the items that have come since the last call.
 	pass func([]T)
 
 	mu      sync.Mutex
@@ -46,31 +22,53 @@ type bundler[T any] struct {
 	busy    bool
 }
 
+// NewFunnel defines a funnel. Call it while packages initialize. The function may block.
+func NewFunnel[T any](name string, deliver func([]T)) *Funnel[T] {
+	f := &Funnel[T]{pass: func(items []T) {
+		p := running.Load()
+		if p == nil || p.own < outlets || !p.handUp(name, wire.Encode(items)) {
+			deliver(items)
+		}
+	}}
+	process.funnels[name] = func(body []byte, delivered func()) {
+		items, _ := wire.Decode[[]T](body)
+		f.add(items, delivered)
+	}
+	return f
+}
+
+// Pass returns once some rank has delivered the item.
+func (f *Funnel[T]) Pass(item T) {
+	delivered := make(chan struct{})
+	f.add([]T{item}, func() { close(delivered) })
+	<-delivered
+}
+
 // add calls passed once pass has returned for the items.
-func (b *bundler[T]) add(items []T, passed func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.items, b.waiting = append(b.items, items...), append(b.waiting, passed)
-	if !b.busy {
-		b.busy = true
-		go b.run()
+func (f *Funnel[T]) add(items []T, passed func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.items, f.waiting = append(f.items, items...), append(f.waiting, passed)
+	if !f.busy {
+		f.busy = true
+		go f.run()
 	}
 }
 
-func (b *bundler[T]) run() {
-	for items, waiting := b.take(); len(waiting) > 0; items, waiting = b.take() {
-		b.pass(items)
+func (f *Funnel[T]) run() {
+	for items, waiting := f.take(); len(waiting) > 0; items, waiting = f.take() {
+		f.pass(items)
 		for _, passed := range waiting {
 			passed()
 		}
 	}
 }
 
-func (b *bundler[T]) take() (items []T, waiting []func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	items, waiting = b.items, b.waiting
-	b.items, b.waiting, b.busy = nil, nil, len(waiting) > 0
+func (f *Funnel[T]) take() (items []T, waiting []func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	items, waiting = f.items, f.waiting
+	f.items, f.waiting, f.busy = nil, nil, len(waiting) > 0
 	return items, waiting
 }
 

@@ -17,12 +17,12 @@ import (
 
 const manyRanks = 100_000
 
-// The ranks' bundlers are the product's. A message takes up to one poll, on a simulated clock.
+// The ranks' funnels are the product's. A message takes up to one poll, on a simulated clock.
 func TestFunnelTakesFewMessagesIfEveryRankPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const poll = 40 * time.Millisecond
 		var messages, delivered atomic.Int64
-		ranks := make([]bundler[int], manyRanks)
+		ranks := make([]Funnel[int], manyRanks)
 		for rank := range ranks {
 			ranks[rank].pass = func(items []int) {
 				if rank < outlets {

@@ -38,6 +38,12 @@ func NewSurvey[Q, A any](name string, durable bool, answer func(origin int, ques
 	return Survey[Q, A]{name}
 }
 
+// NewOrder is NewSurvey for a question that has no answer.
+func NewOrder[Q any](name string, durable bool, act func(Q)) Survey[Q, bool] {
+	answer := func(_ int, q Q) bool { act(q); return true }
+	return NewSurvey(name, durable, answer, func([]bool) bool { return true })
+}
+
 // Ask puts the question to every live peer, this one included. It also returns
 // the ranks that did not answer. Without a poller it asks this rank alone.
 func (s Survey[Q, A]) Ask(q Q) (merged A, silent []int) {

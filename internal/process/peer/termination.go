@@ -26,15 +26,9 @@ var (
 		return all
 	})
 	// The launcher may end any rank once a released one exits, so all hear of the report first.
-	reports  = newOrder("reported", func(t ending.Termination) { launcher.NoteReported(t.Cause.Status()) })
-	releases = newOrder("release", ending.Termination.ReleaseDeferredFinalize)
+	reports  = NewOrder("reported", false, func(t ending.Termination) { launcher.NoteReported(t.Cause.Status()) })
+	releases = NewOrder("release", false, ending.Termination.ReleaseDeferredFinalize)
 )
-
-// newOrder defines a survey that has no answer.
-func newOrder(name string, act func(ending.Termination)) Survey[ending.Termination, bool] {
-	answer := func(_ int, t ending.Termination) bool { act(t); return true }
-	return NewSurvey(name, false, answer, func([]bool) bool { return true })
-}
 
 func answerRollCall(_ int, t ending.Termination) rollCallAnswer {
 	if t.Cause.Reason() == exit.BySignal {
