@@ -46,7 +46,8 @@ func ourPingPong[T any](world *comm.Comm, buf []T, times int) {
 		if rank == 0 {
 			must(comm.Send(world, buf, 1, 0))
 		}
-		if get(comm.Recv(world, buf, 1-rank, 0)); rank == 1 {
+		get(comm.Recv(world, buf, 1-rank, 0))
+		if rank == 1 {
 			must(comm.Send(world, buf, 0, 0))
 		}
 	}
@@ -62,7 +63,8 @@ func pingPong(world *comm.Comm, bytes int) {
 				if rank == 0 {
 					C.one_send(chars(buf), C.int(bytes), 1)
 				}
-				if C.one_recv(chars(buf), C.int(bytes), C.int(1-rank)); rank == 1 {
+				C.one_recv(chars(buf), C.int(bytes), C.int(1-rank))
+				if rank == 1 {
 					C.one_send(chars(buf), C.int(bytes), 0)
 				}
 			}

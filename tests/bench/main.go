@@ -39,7 +39,8 @@ var (
 type figures map[string][]float64
 
 func main() {
-	if flag.Parse(); *part != "" {
+	flag.Parse()
+	if *part != "" {
 		mpi.Run(runPart)
 		return
 	}

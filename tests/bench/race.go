@@ -51,7 +51,8 @@ func race(c *comm.Comm, work string, rounds, operations int, all contenders) {
 		for i := range names {
 			name := names[(round+1+i)%len(names)]
 			must(c.Barrier())
-			if took := timed(all[name]); round >= 0 {
+			took := timed(all[name])
+			if round >= 0 {
 				seconds[name] = append(seconds[name], took/float64(operations))
 			}
 		}

@@ -37,10 +37,12 @@ func checkReductions(t *testing.T, c *comm.Comm) {
 			return harness.Second(harness.Get(comm.Iallreduce(c, s, r, comm.Sum)).Wait(context.Background()))
 		}))
 		assert.Equal(t, sum(rank+1), run(func(s, r []int) error { return comm.Scan(c, s, r, comm.Sum) }))
-		if got := run(func(s, r []int) error { return comm.Exscan(c, s, r, comm.Sum) }); rank > 0 {
+		got := run(func(s, r []int) error { return comm.Exscan(c, s, r, comm.Sum) })
+		if rank > 0 {
 			assert.Equal(t, sum(rank), got)
 		}
-		if got := run(func(s, r []int) error { return comm.Reduce(c, s, r, comm.Sum, last) }); rank == last {
+		got = run(func(s, r []int) error { return comm.Reduce(c, s, r, comm.Sum, last) })
+		if rank == last {
 			assert.Equal(t, sum(c.Size()), got)
 		}
 	}

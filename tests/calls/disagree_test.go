@@ -139,7 +139,8 @@ func TestCheckOfManyPendingMessages(t *testing.T) {
 				}
 			}
 			for i, r := range receives[:sent] {
-				if _, err := r.Wait(context.Background()); i == mistyped {
+				_, err := r.Wait(context.Background())
+				if i == mistyped {
 					assert.ErrorIs(t, err, errhandler.ErrType)
 				} else {
 					require.NoError(t, err)

@@ -137,7 +137,8 @@ func TestAllocForms(t *testing.T) {
 		got := harness.Get(comm.AllgatherAlloc(c, part(rank, 0)))
 		_ = append(got[0], particle{})
 		assert.Equal(t, all, got)
-		if got = harness.Get(comm.GatherAlloc(c, part(rank, 0), root)); rank != root {
+		got = harness.Get(comm.GatherAlloc(c, part(rank, 0), root))
+		if rank != root {
 			all = nil
 		}
 		assert.Equal(t, all, got)

@@ -53,7 +53,8 @@ func TestBuffersOverTwoGiB(t *testing.T) {
 		// Rank 0 has the marks, and rank 1 gets them in three ways.
 		buf, second := marked(length), world.Rank() == 1
 		check := func() {
-			if assertMarked(t, buf); second {
+			assertMarked(t, buf)
+			if second {
 				buf[0], buf[length-1] = 0, 0
 			}
 		}
@@ -66,7 +67,8 @@ func TestBuffersOverTwoGiB(t *testing.T) {
 		require.NoError(t, world.Barrier())
 		harness.Get(file.ReadAtAll(f, buf[:length*world.Rank()], 0))
 		require.NoError(t, errors.Join(f.Truncate(0), f.Close()))
-		if check(); second {
+		check()
+		if second {
 			buf = nil
 			debug.FreeOSMemory()
 		}

@@ -135,7 +135,8 @@ func TestOwnerCompletesOurAccesses(t *testing.T) {
 			theirs := foreign.MakeWin(harness.Get(world.Fortran()))
 			w := harness.Get(win.FromFortran(theirs))
 			require.NoError(t, errors.Join(w.Fence(), win.Put(w, []int32{7}, 1-world.Rank(), 0)))
-			if foreign.Fence(theirs); handsBack {
+			foreign.Fence(theirs)
+			if handsBack {
 				require.NoError(t, w.Free())
 			}
 			foreign.FreeWin(theirs)

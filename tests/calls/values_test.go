@@ -97,7 +97,8 @@ func TestValueCollectives(t *testing.T) {
 		assert.Equal(t, orderOf(1), v, "nothing old shows through")
 		assert.Equal(t, all, harness.Get(comm.AllgatherValue(c, all[rank])))
 		assert.Equal(t, all[rank], harness.Get(comm.ScatterValue(c, all[:len(all)*harness.Truth[int](rank == root)], root)))
-		if got := harness.Get(comm.GatherValue(c, all[rank], root)); rank == root {
+		got := harness.Get(comm.GatherValue(c, all[rank], root))
+		if rank == root {
 			assert.Equal(t, all, got)
 		} else {
 			assert.Nil(t, got)

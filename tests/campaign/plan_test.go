@@ -63,7 +63,8 @@ func (p *plan) draw(random *rand.Rand, count, depth int) (steps []*step) {
 		if s.kind.nests && depth == 0 {
 			continue
 		}
-		if p.all, steps = append(p.all, s), append(steps, s); s.kind.nests {
+		p.all, steps = append(p.all, s), append(steps, s)
+		if s.kind.nests {
 			s.inner = p.draw(random, 1+random.IntN(2), depth-1)
 		}
 	}

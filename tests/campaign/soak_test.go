@@ -70,7 +70,8 @@ func TestSoak(t *testing.T) {
 		for seed, began := uint64(1), time.Now(); len(samples) < soakSamples; seed++ {
 			runProgram(t, world, seed, dir)
 			due := []bool{time.Since(began) > duration*time.Duration(len(samples)+1)/soakSamples}
-			if require.NoError(t, comm.Bcast(world, due, 0)); due[0] {
+			require.NoError(t, comm.Bcast(world, due, 0))
+			if due[0] {
 				samples = append(samples, measure(t))
 				t.Logf("at seed %d: %+v", seed, samples[len(samples)-1])
 			}

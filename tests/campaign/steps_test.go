@@ -114,7 +114,8 @@ func (t turn) cleanUp(err *error, free func() error) {
 	if t.fault.skips(t, "Free") {
 		return
 	}
-	if failure := free(); t.variant%2 == 0 {
+	failure := free()
+	if t.variant%2 == 0 {
 		*err = errors.Join(*err, failure)
 	}
 }

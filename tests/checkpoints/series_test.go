@@ -354,7 +354,8 @@ func TestSeriesOnTheHosts(t *testing.T) {
 
 		// Two ranks are left, on two of the hosts.
 		died()
-		if pair := harness.Get(c.Split(min(c.Rank()/2, 1), 0)); c.Rank() < 2 {
+		pair := harness.Get(c.Split(min(c.Rank()/2, 1), 0))
+		if c.Rank() < 2 {
 			series := open(pair, 2-host)
 			requireLoads(t, pair, series, 4)
 			assert.ErrorIs(t, series.Load(ownItem), errhandler.ErrCount)

@@ -77,7 +77,8 @@ func TestAcrossTwoHosts(t *testing.T) {
 // endsUnderFire has the last rank end the first attempt with unread messages, so that its connections are reset.
 var endsUnderFire = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
 	last := world.Size() - 1
-	if harness.Must(world.Barrier()); harness.AttemptNumber() != "1" {
+	harness.Must(world.Barrier())
+	if harness.AttemptNumber() != "1" {
 		return nil
 	}
 	if world.Rank() == last {

@@ -232,7 +232,8 @@ var losesADescriptor = harness.DefineRun(func(_ context.Context, world *comm.Com
 		harness.Must(file.SetView[byte](f, 0, file.Block{Shape: []int{1024, 1024 * world.Size()}, Start: []int{0, 1024 * rank}, Count: []int{1024, 1024}}))
 		offset = 0
 	}
-	if harness.Get(file.WriteAtAll(f, buf, offset)); rank == 0 {
+	harness.Get(file.WriteAtAll(f, buf, offset))
+	if rank == 0 {
 		breakDescriptors(harness.Arg(0))
 	}
 	_, err := map[string]func(*file.File, []byte, int64) (int, error){"read": file.ReadAtAll[byte], "write": file.WriteAtAll[byte]}[harness.Arg(1)](f, buf, offset)

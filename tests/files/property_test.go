@@ -52,7 +52,8 @@ func (d drawnCall) try(t *testing.T, c *comm.Comm) {
 	overlap := d.SendLen > 0 && d.RecvLen > 0 && d.SendStart < d.RecvStart+d.RecvLen && d.RecvStart < d.SendStart+d.SendLen
 	partly := overlap && (d.SendStart != d.RecvStart || d.SendLen != d.RecvLen)
 	type faults = map[errhandler.Class]bool
-	switch other := 1 - c.Rank(); d.Which {
+	other := 1 - c.Rank()
+	switch d.Which {
 	case 0:
 		if !badPeer {
 			d.Peer = other

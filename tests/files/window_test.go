@@ -126,7 +126,8 @@ func checkAtomics[T harness.Integer](t *testing.T, world *comm.Comm) {
 		harness.Get(win.FetchAndOp(w, T(5), other, 0, comm.Replace)), harness.Get(win.CompareAndSwap(w, T(4), 9, other, 0)),
 		harness.Get(win.CompareAndSwap(w, 5, ones, other, 0)), harness.Get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)),
 	})
-	if _, err := win.FetchAndOp(w, T(3), other, 0, comm.Max); ones > 0 && harness.HasQuirk("unsigned integers") {
+	_, err := win.FetchAndOp(w, T(3), other, 0, comm.Max)
+	if ones > 0 && harness.HasQuirk("unsigned integers") {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	} else {
 		assert.Equal(t, max(ones, 3), harness.Get(win.FetchAndOp(w, T(0), other, 0, comm.NoOp)))

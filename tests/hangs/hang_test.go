@@ -114,7 +114,8 @@ var deadlocks = map[string]scenario{
 		return comm.Send(world, make([]byte, 1<<20), (rank+1)%3, 0)
 	}, `rank 2 +Send to 0, tag 0`, "cycle: 0 waits for 1, 1 waits for 2, 2 waits for 0"),
 	"Barrier against Allreduce": scene(func(_ context.Context, world *comm.Comm, rank int) error {
-		if cell := []int{1}; rank > 0 {
+		if rank > 0 {
+			cell := []int{1}
 			return comm.Allreduce(world, cell, cell, comm.Sum)
 		}
 		return world.Barrier()

@@ -48,7 +48,8 @@ func TestStrictFindsConflictsBetweenFences(t *testing.T) {
 			{[3]func() error{store, beside, nothing}, ""},
 		} {
 			require.NoError(t, c.byRank[world.Rank()]())
-			if err := w.Fence(); c.says == "" {
+			err := w.Fence()
+			if c.says == "" {
 				assert.NoError(t, err, "case %d", i)
 			} else if assert.ErrorIs(t, err, errhandler.ErrRMAConflict, "case %d", i) {
 				assert.Regexp(t, c.says, err.Error())
@@ -104,7 +105,8 @@ var takesAnySender = harness.DefineRun(func(ctx context.Context, world *comm.Com
 			} else {
 				status = harness.Get(harness.Get(comm.Irecv(world, []int{0}, comm.AnySource, comm.AnyTag)).Wait(ctx))
 			}
-			if order += strconv.Itoa(status.Source); status.Tag != next[status.Source] {
+			order += strconv.Itoa(status.Source)
+			if status.Tag != next[status.Source] {
 				return errors.New("a message has overtaken its sender's earlier one")
 			}
 			next[status.Source]++
@@ -136,7 +138,8 @@ var readsTooEarly = harness.DefineRun(func(ctx context.Context, world *comm.Comm
 // Marks: race.
 func TestRaceDetectorSeesPendingBuffers(t *testing.T) {
 	t.Parallel()
-	if ended := harness.Launch(t, 1, readsTooEarly); underRaceDetector() {
+	ended := harness.Launch(t, 1, readsTooEarly)
+	if underRaceDetector() {
 		ended.Says("DATA RACE", harness.Place("early"), "PendingRequest")
 	} else {
 		ended.Succeeds()

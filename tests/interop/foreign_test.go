@@ -56,10 +56,14 @@ var withGompi = harness.Define(func() {
 		fmt.Println("handled:", failure.Class)
 	}))))
 	world := mpi.World()
-	if all := make([]float64, 1<<16); world.Rank() == 0 {
+	if world.Rank() == 0 {
 		gompi.SendFloat64s(harness.Sequence(1<<15, func(int) float64 { return 1 }), 1, 0)
-	} else if gompi.RecvPreallocFloat64s(all[:1], 0, 0); all[1] != 0 {
-		panic("a truncated receive wrote past its buffer")
+	} else {
+		all := make([]float64, 1<<16)
+		gompi.RecvPreallocFloat64s(all[:1], 0, 0)
+		if all[1] != 0 {
+			panic("a truncated receive wrote past its buffer")
+		}
 	}
 	harness.Must(world.Barrier())
 

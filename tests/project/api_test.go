@@ -159,7 +159,8 @@ func listAPI(t *testing.T) []string {
 			}
 		}
 		for _, f := range funcs {
-			if lines = append(lines, pkg+": "+oneLine(f.Decl)); !slices.Contains(standardMethods, f.Name) {
+			lines = append(lines, pkg+": "+oneLine(f.Decl))
+			if !slices.Contains(standardMethods, f.Name) {
 				assert.Regexp(t, `\b(Local|Collective|Not collective)\b[^.]*; [^.]*\bMPI`, strings.Join(strings.Fields(f.Doc), " "), "the comment of %s.%s", pkg, f.Name)
 			}
 		}

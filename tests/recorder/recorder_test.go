@@ -37,7 +37,8 @@ var isRecorded = harness.DefineRun(func(_ context.Context, world *comm.Comm) err
 		}
 		harness.Must(comm.Bcast(world, []int{0}, 1)) // at: last call
 	}
-	if harness.Ready(world); world.Rank() == 1 && harness.Arg(0) != "not" {
+	harness.Ready(world)
+	if world.Rank() == 1 && harness.Arg(0) != "not" {
 		harness.FailBy(harness.Arg(0), world)
 	}
 	return world.Barrier() // at: others
@@ -187,7 +188,8 @@ func TestRecordedStepAllocatesNothing(t *testing.T) {
 }
 
 var waitsForAFile = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
-	for harness.Ready(world); !harness.Exists(harness.Arg(0)); {
+	harness.Ready(world)
+	for !harness.Exists(harness.Arg(0)) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return world.Barrier()

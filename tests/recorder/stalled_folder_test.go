@@ -44,7 +44,8 @@ func startFileServer(t *testing.T) fileServer {
 
 // Once the file of its first argument is there, it makes enough calls to change every page of the ring, and ends as it is told.
 var outlastsItsFolder = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
-	for harness.Ready(world); !harness.Exists(harness.Arg(0)); {
+	harness.Ready(world)
+	for !harness.Exists(harness.Arg(0)) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	for step := range 2000 {
@@ -79,7 +80,8 @@ func TestJobOutlastsAStalledFolder(t *testing.T) {
 			j.PID(1)
 			require.NoError(t, server.Signal(syscall.SIGSTOP))
 			harness.Touch(t, goOn)
-			if ended := j.Wait().Says(c.log); c.fails == "not" {
+			ended := j.Wait().Says(c.log)
+			if c.fails == "not" {
 				ended.Exits(0)
 			} else {
 				ended.Fails()

@@ -94,7 +94,8 @@ var inGroups = harness.Define(func() {
 })
 
 var recoversUnasked = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
-	if harness.Must(world.Barrier()); world.Rank() == 1 {
+	harness.Must(world.Barrier())
+	if world.Rank() == 1 {
 		time.Sleep(100 * time.Millisecond)
 		harness.Die()
 	}
@@ -128,15 +129,17 @@ var failsBesideObjects = harness.DefineRun(func(ctx context.Context, world *comm
 			collective = part.Barrier
 		} else if harness.Arg(0) == "window" {
 			w, _, err := win.Allocate[int](c, 1)
-			if collective = w.Fence; err != nil {
+			if err != nil {
 				return err
 			}
+			collective = w.Fence
 		} else {
 			f, err := file.Open(c, os.DevNull, file.WriteOnly)
 			if err != nil {
 				return err
 			}
-			if collective = func() error { return harness.Second(file.WriteAtAll(f, []int{1}, 0)) }; harness.Arg(0) == "deferred" {
+			collective = func() error { return harness.Second(file.WriteAtAll(f, []int{1}, 0)) }
+			if harness.Arg(0) == "deferred" {
 				defer f.Close()
 			}
 		}
@@ -164,7 +167,8 @@ var listensToAnySource = harness.Define(func() {
 	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Handled })
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
 		cell := []int{0}
-		switch harness.Must(world.Barrier()); world.Rank() {
+		harness.Must(world.Barrier())
+		switch world.Rank() {
 		case 1:
 			time.Sleep(100 * time.Millisecond)
 			harness.Die()

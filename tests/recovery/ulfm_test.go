@@ -121,7 +121,8 @@ var byHand = harness.Define(func() {
 	}
 	mpi.Run(func(_ context.Context, world *comm.Comm) error {
 		c, heard := harness.Listen(world)
-		if harness.Must(world.Barrier()); world.Rank() == 0 {
+		harness.Must(world.Barrier())
+		if world.Rank() == 0 {
 			time.Sleep(100 * time.Millisecond)
 			harness.Die()
 		}
@@ -134,7 +135,8 @@ var byHand = harness.Define(func() {
 		fmt.Println("heard", (*heard)[0].Class, "and", (*heard)[1].Class)
 
 		survivors := harness.Get(ulfm.Shrink(c))
-		if harness.Must(survivors.Barrier()); survivors.Rank() == 1 {
+		harness.Must(survivors.Barrier())
+		if survivors.Rank() == 1 {
 			harness.Must(mpi.Notify(errors.New("still in touch")))
 		}
 		fmt.Println((<-deaths).Err)
@@ -189,12 +191,14 @@ var agreesOften = harness.DefineRun(func(_ context.Context, world *comm.Comm) er
 	for range 200 {
 		harness.Must(harness.Get(world.Dup()).Free()) // The watchdog then has tallies to look for.
 		for range 100 {
-			if harness.Must(world.Barrier()); !harness.Get(ulfm.Agree(world, true)) {
+			harness.Must(world.Barrier())
+			if !harness.Get(ulfm.Agree(world, true)) {
 				return harness.ErrDiverged
 			}
 		}
 		seconds := []float64{time.Since(began).Seconds()}
-		if harness.Must(comm.Bcast(world, seconds, 0)); seconds[0] > 10 {
+		harness.Must(comm.Bcast(world, seconds, 0))
+		if seconds[0] > 10 {
 			break
 		}
 	}
@@ -220,7 +224,8 @@ var cleansUpAfterAFailure = harness.DefineRun(func(ctx context.Context, world *c
 		}
 		g := harness.Get(grid.New(c, []int{c.Size()}, []bool{true}))
 		field := harness.Get(grid.NewField[int](g, grid.Stencil{Width: 1}))
-		if harness.Must(c.Barrier()); c.Rank() == 0 {
+		harness.Must(c.Barrier())
+		if c.Rank() == 0 {
 			time.Sleep(100 * time.Millisecond)
 			return harness.ErrDiverged
 		}

@@ -109,7 +109,8 @@ func TestPersistentRequests(t *testing.T) {
 		batch := harness.Get(comm.NewBatch(receive, send))
 		assert.ErrorIs(t, harness.Second(comm.NewBatch(send)), errhandler.ErrRequest)
 		for round := range 10 {
-			if out[0] = 10*round + world.Rank(); round%2 == 0 {
+			out[0] = 10*round + world.Rank()
+			if round%2 == 0 {
 				require.NoError(t, batch.Run(context.Background()))
 			} else {
 				require.NoError(t, errors.Join(batch.Start(), batch.Wait(context.Background())))
@@ -125,7 +126,8 @@ func TestPersistentRequests(t *testing.T) {
 		batch = harness.Get(comm.NewBatch(harness.Get(comm.RecvInit(world, []int{0}, comm.ProcNull, 0)), harness.Get(comm.RecvInit(world, in, previous, 1))))
 		for _, message := range [][]int{{1, 2}, {3}, {4, 5}, {6}} {
 			request := harness.Get(comm.Isend(world, message, next, 1))
-			if err := batch.Run(context.Background()); len(message) == 1 {
+			err := batch.Run(context.Background())
+			if len(message) == 1 {
 				assert.True(t, err == nil && in[0] == message[0], "%v", err)
 			} else {
 				assert.ErrorIs(t, err, errhandler.ErrTruncate)

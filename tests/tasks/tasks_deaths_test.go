@@ -166,7 +166,8 @@ var windsDownOnABusyWorker = harness.Define(func() {
 				return n, os.WriteFile(harness.Arg(0), nil, 0o666)
 			}
 			harness.Must(syscall.Kill(os.Getpid(), syscall.SIGUSR2))
-			for time.Sleep(time.Second); os.Remove(harness.Arg(0)) == nil; {
+			time.Sleep(time.Second)
+			for os.Remove(harness.Arg(0)) == nil {
 				time.Sleep(time.Second)
 			}
 			return 0, nil

@@ -57,7 +57,8 @@ func TestMapKeepsEachFailureToItsTask(t *testing.T) {
 				}
 				return new(fmt.Sprint(world.Rank())), nil
 			}, tasks.WithTimeout(time.Second))
-			if require.NoError(t, err); world.Rank() != 0 {
+			require.NoError(t, err)
+			if world.Rank() != 0 {
 				assert.Nil(t, results)
 				return
 			}
@@ -99,7 +100,8 @@ func TestMapInOrderAndCancelled(t *testing.T) {
 				return harness.Square(ctx, n)
 			})
 			assert.ErrorIs(t, err, context.Canceled)
-			if cancel(); world.Rank() == 0 {
+			cancel()
+			if world.Rank() == 0 {
 				assert.Equal(t, squares(5), valuesOf(t, results[:5]))
 				assert.ErrorIs(t, results[5].Err, context.Canceled)
 				assert.Equal(t, tasks.Result[int]{Err: context.Canceled, Rank: -1}, results[19])
@@ -113,7 +115,8 @@ func TestMapSurvivesItsWorkers(t *testing.T) {
 	t.Parallel()
 	mpitest.Config{ULFM: true, Inject: "rank=1 call=SendValue do=kill"}.Run(t, 3, func(t *testing.T, world *comm.Comm) {
 		for _, retried := range []int{1, 0} { // The second starts without rank 1.
-			if results := harness.Get(tasks.Map(context.Background(), world, harness.UpTo(50), harness.Square)); world.Rank() == 0 {
+			results := harness.Get(tasks.Map(context.Background(), world, harness.UpTo(50), harness.Square))
+			if world.Rank() == 0 {
 				assert.Equal(t, squares(50), valuesOf(t, results))
 				assert.Len(t, slices.DeleteFunc(results, func(r tasks.Result[int]) bool { return r.Tries == 1 && r.Rank == 2 }), retried)
 			}

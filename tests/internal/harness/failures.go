@@ -48,7 +48,8 @@ var EndsEarly = DefineRun(func(_ context.Context, world *comm.Comm) error {
 var SkipsFinalize = Define(func() {
 	Must(mpi.Init())
 	world := mpi.World()
-	if Must(world.Barrier()); Among(Arg(1), world.Rank()) {
+	Must(world.Barrier())
+	if Among(Arg(1), world.Rank()) {
 		switch Arg(0) {
 		case "return":
 			return
@@ -74,7 +75,8 @@ var FailsInRun = DefineRun(func(ctx context.Context, world *comm.Comm) error {
 
 // AbortsAlone has rank 1 fail as it is told. Rank 0 computes, 3 is in Finalize, and the others wait in MPI.
 var AbortsAlone = DefineRun(func(_ context.Context, world *comm.Comm) error {
-	switch Ready(world); world.Rank() {
+	Ready(world)
+	switch world.Rank() {
 	case 0:
 		time.Sleep(time.Hour)
 	case 1:
@@ -96,7 +98,8 @@ var FailsOnce = Define(func() {
 			fmt.Printf("attempt %s has read %d bytes.\n", AttemptNumber(), len(Get(io.ReadAll(os.Stdin))))
 		}
 		Ready(world)
-		if Must(world.Barrier()); world.Rank() == 1 && AttemptNumber() == "1" {
+		Must(world.Barrier())
+		if world.Rank() == 1 && AttemptNumber() == "1" {
 			switch Arg(0) {
 			case "log":
 				log.Print("a bad input")

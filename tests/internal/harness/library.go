@@ -39,7 +39,8 @@ func DebianSuffix() string {
 func Compile(t *testing.T, wrapper, compiler string, args ...string) string {
 	output := t.TempDir() + "/libclient.so"
 	command := append([]string{wrapper + "." + DebianSuffix(), "-o", output}, args...)
-	if lib := filepath.Dir(mpi.Library().Path); DebianSuffix() == "" {
+	if DebianSuffix() == "" {
+		lib := filepath.Dir(mpi.Library().Path)
 		command[0] = compiler
 		command = append(command, "-I"+lib+"/../include", "-L"+lib, "-Wl,-rpath,"+lib, "-Wl,--allow-shlib-undefined", "-lmpi")
 		if compiler == "gfortran" && IsOpenMPI() {

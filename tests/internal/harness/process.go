@@ -66,7 +66,8 @@ func recoverFrom(fault func()) {
 func NeedSignals() {
 	var spinning, done atomic.Bool
 	go func() {
-		for spinning.Store(true); !done.Load(); {
+		spinning.Store(true)
+		for !done.Load() {
 		}
 	}()
 	for !spinning.Load() {

@@ -49,7 +49,8 @@ var StopsCleanly = Define(func() {
 	})
 	var job context.Context
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
-		switch job = ctx; world.Rank() {
+		job = ctx
+		switch world.Rank() {
 		case 0:
 			return mpi.Notify(fmt.Errorf("step 9: %w", ErrDiverged))
 		case 1:
