@@ -239,6 +239,6 @@ func TestProfileRefusesBadInput(t *testing.T) {
 // Marks: logic.
 func TestOnlyTheCommandImportsPprof(t *testing.T) {
 	t.Parallel()
-	listing := harness.Execute(t, "../..", nil, "go", "list", "-f", `{{range .Deps}}{{if eq . "github.com/google/pprof/profile"}}{{$.ImportPath}}{{end}}{{end}}`, "./...")
-	assert.Equal(t, []string{harness.Module + "/cmd/mpiguard"}, strings.Fields(listing))
+	listing := harness.Get(harness.Command("../..", nil, "go", "list", "-f", `{{range .Deps}}{{if eq . "github.com/google/pprof/profile"}}{{$.ImportPath}}{{end}}{{end}}`, "./...").Output())
+	assert.Equal(t, []string{harness.Module + "/cmd/mpiguard"}, strings.Fields(string(listing)))
 }

@@ -32,20 +32,20 @@ var sumsFiveTimes = harness.DefineRun(func(_ context.Context, world *comm.Comm) 
 func TestInjectedFaults(t *testing.T) {
 	for fault, want := range map[string]struct {
 		status int
-		says   string
+		says   []string
 	}{
-		"rank=1 call=Allreduce nth=3 do=ErrIO":         {1, `rank 1 .*Allreduce on "world": input/output error: injected by .*\n.*` + harness.Place("sum")},
-		"Rank = 1, call=MPI_ALLREDUCE nth=3 do=panic;": {2, `rank 1 .*panic: Allreduce: injected(?s:.*)` + harness.Place("sum")},
-		"rank=1 nth=3 do=hang":                         {3, `hang in Allreduce, injected(?s:.*)rank 1 .*` + harness.Place("sum")},
-		"rank=1 call=allreduce nth=3 do=kill":          {-1, `rank 1 .*kill in Allreduce, injected`},
-		"rank=1 call=Init do=ErrNoMem":                 {1, `Init: rank 1: out of memory: injected`},
-		"rank=2 call=Finalize do=ErrIntern":            {1, `rank 2 .*Finalize: .*injected`},
-		"rank=1 call=Allredue do=kill":                 {1, `inject .*no call "Allredue"`},
+		"rank=1 call=Allreduce nth=3 do=ErrIO":         {1, []string{`rank 1 .*Allreduce on "world": input/output error: injected by .*\n.*` + harness.Place("sum")}},
+		"Rank = 1, call=MPI_ALLREDUCE nth=3 do=panic;": {2, []string{`rank 1 .*panic: Allreduce: injected(?s:.*)` + harness.Place("sum")}},
+		"rank=1 nth=3 do=hang":                         {3, []string{`hang in Allreduce, injected`, `(?m)^ +rank 1 .*` + harness.Place("sum")}},
+		"rank=1 call=allreduce nth=3 do=kill":          {-1, []string{`rank 1 .*kill in Allreduce, injected`}},
+		"rank=1 call=Init do=ErrNoMem":                 {1, []string{`Init: rank 1: out of memory: injected`}},
+		"rank=2 call=Finalize do=ErrIntern":            {1, []string{`rank 2 .*Finalize: .*injected`}},
+		"rank=1 call=Allredue do=kill":                 {1, []string{`inject .*no call "Allredue"`}},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()
 			timeout := map[int]string{3: "1s"}[want.status]
-			ended := harness.Launch(t, 3, sumsFiveTimes, "MPIGUARD_INJECT="+fault, "MPIGUARD_HANG_TIMEOUT="+timeout).Fails().Says(want.says)
+			ended := harness.Launch(t, 3, sumsFiveTimes, "MPIGUARD_INJECT="+fault, "MPIGUARD_HANG_TIMEOUT="+timeout).Fails().Says(want.says...)
 			if want.status > 0 {
 				ended.Exits(want.status)
 			}

@@ -19,7 +19,7 @@ import (
 )
 
 func TestRunRestartsAfterDeathsAndHangs(t *testing.T) {
-	for how, says := range map[string]string{"kill": `lost a rank\.\n.*Rank 1 `, "crash": `lost a rank\.\n.*Rank 1 `, "hang": "in a hang"} {
+	for how, says := range map[string]string{"kill": harness.LostRankOne, "crash": harness.LostRankOne, "hang": "in a hang"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			cmd := harness.Supervised(t, 3, harness.FailsOnce.With(how), "--")
@@ -137,6 +137,6 @@ func TestRunLeavesARepairAlone(t *testing.T) {
 func TestRunRestartsAfterAnUnrepairedDeath(t *testing.T) {
 	harness.NeedULFM(t)
 	t.Parallel()
-	harness.StartCommand(t, harness.Supervised(t, 3, harness.Tolerant(harness.FailsOnce.With("kill")))).Wait().Exits(0).Says(`lost a rank\.\n.*Rank 1 `).Times(1, harness.StartsAgain)
+	harness.StartCommand(t, harness.Supervised(t, 3, harness.Tolerant(harness.FailsOnce.With("kill")))).Wait().Exits(0).Says(harness.LostRankOne).Times(1, harness.StartsAgain)
 	harness.StartCommand(t, harness.Supervised(t, 3, harness.Tolerant(harness.FailsOnce.With("error")))).Wait().Exits(1).Times(0, harness.StartsAgain)
 }

@@ -50,7 +50,7 @@ func TestRunLeavesEarlierProcessesAlone(t *testing.T) {
 
 // Marks: long, vendor.
 func TestRunJudgesEveryStepOfAScript(t *testing.T) {
-	const lost = `lost a rank\.\n.*Rank 1 `
+	const lost = harness.LostRankOne
 	for name, c := range map[string]struct {
 		script           string
 		status, restarts int

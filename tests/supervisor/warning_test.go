@@ -28,7 +28,7 @@ func TestRunBringsSignalsToTheRanks(t *testing.T) {
 		t.Run(name+" through a script", func(t *testing.T) {
 			t.Parallel()
 			cmd := scripted(t, 2, harness.SavesOnASignal.With("2500ms"), `trap 'echo cleaned up' EXIT; "$@"; echo "copied after $?"`)
-			harness.StartCommand(t, cmd).SignalCommand(2, sig).Wait().Succeeds().Times(2, "received "+name).Times(2, "saved").Says("copied after 0\ncleaned up")
+			harness.StartCommand(t, cmd).SignalCommand(2, sig).Wait().Succeeds().Times(2, "received "+name).Times(2, "saved").Says(`(?s)copied after 0\n.*cleaned up`)
 		})
 	}
 }

@@ -30,14 +30,18 @@ type Job struct {
 	ended  chan struct{}
 }
 
-// Write collects the job's output.
+// Write collects the job's output. Open MPI 5's launcher ends its complaints with a NUL,
+// which is dropped, since it would hide the start of whichever line comes next.
 func (j *Job) Write(p []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.output.Write(bytes.ReplaceAll(p, []byte{0}, []byte{' '}))
+	j.output.Write(bytes.ReplaceAll(p, []byte{0}, nil))
+	return len(p), nil
 }
 
-// Text returns what the job has printed so far.
+// Text returns what the job has printed so far. The launcher reads each rank's standard output and standard
+// error separately, and a sentinel writes past it. So a pattern may rely on two lines being adjacent only if one write
+// has made both, and on their order only within one stream of one process, or if the launcher has ended between them.
 func (j *Job) Text() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()

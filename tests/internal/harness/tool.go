@@ -43,3 +43,6 @@ func AttemptNumber() string { return strings.TrimPrefix(filepath.Ext(os.Getenv("
 
 // StartsAgain is what mpiguard run prints before a restart.
 const StartsAgain = "mpiguard: starting the job again"
+
+// LostRankOne matches the summary that mpiguard run prints, a line at a time, when rank 1 has died first.
+const LostRankOne = `lost a rank\.\n(?s:.*)mpiguard: Rank 1 \(\S+\) (died|failed) first`
