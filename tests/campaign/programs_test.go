@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 // These steps use what is built on the plain calls.
@@ -87,6 +88,6 @@ func (t turn) persistent() (err error) {
 		return err
 	}
 	defer t.cleanUp(&err, request.Free)
-	wait := func() error { return second(request.Wait(t.ctx)) }
+	wait := func() error { return harness.Second(request.Wait(t.ctx)) }
 	return t.expect(inOrder(request.Start, wait, request.Start, t.performInner, wait), sum, t.sumUpTo(t.c.Size()))
 }

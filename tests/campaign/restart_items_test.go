@@ -10,6 +10,7 @@ import (
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 // state is an item of a running solver. Each step draws its values anew from the fingerprints of
@@ -50,7 +51,7 @@ func (r *restartRank) unevenPart(length int) (start, count int) {
 
 func (r *restartRank) gather(mine uint64) []uint64 {
 	all := make([]uint64, r.world.Size())
-	must(comm.Allgather(r.world, []uint64{mine}, all))
+	harness.Must(comm.Allgather(r.world, []uint64{mine}, all))
 	return all
 }
 
@@ -115,11 +116,11 @@ func newShareState[T any](p *itemPlan, r *restartRank) state {
 // newFieldState applies a stencil, and swaps the Data of two fields. Its layout differs with the number of ranks.
 func newFieldState[T any](p *itemPlan, r *restartRank) state {
 	layout := drawLayout(rand.New(rand.NewPCG(p.seed, uint64(r.world.Size()))), p.shape, r.world.Size())
-	g := get(layout.New(r.world, p.shape, []bool{p.periodic, false}))
+	g := harness.Get(layout.New(r.world, p.shape, []bool{p.periodic, false}))
 	r.grids = append(r.grids, g)
 	width := 1 + int(p.seed%3)
 	stencil, b := grid.Stencil{Width: width, Corners: p.corners}, g.Block()
-	now, next := get(grid.NewField[T](g, stencil)), get(grid.NewField[T](g, stencil))
+	now, next := harness.Get(grid.NewField[T](g, stencil)), harness.Get(grid.NewField[T](g, stencil))
 	eachCell := func(visit func(i, j int, index uint64)) {
 		for n := range b.Count[0] * b.Count[1] {
 			i, j := b.Start[0]+n/b.Count[1], b.Start[1]+n%b.Count[1]
@@ -127,7 +128,7 @@ func newFieldState[T any](p *itemPlan, r *restartRank) state {
 		}
 	}
 	advance := func(step int) {
-		must(now.Exchange(r.ctx))
+		harness.Must(now.Exchange(r.ctx))
 		eachCell(func(i, j int, index uint64) {
 			around := mix(fingerprint(now.At(i, j)), fingerprint(now.At(i-width, j)), fingerprint(now.At(i, j+width)))
 			if p.corners {

@@ -23,6 +23,7 @@ import (
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi/grid"
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 // The jobs of a restart, in their order. The first makes an undisturbed run without
@@ -44,17 +45,6 @@ type solverResult struct {
 	Bits    []uint64
 	Refusal string
 	Class   errhandler.Class
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func get[T any](value T, err error) T {
-	must(err)
-	return value
 }
 
 // restartRank is one rank of one of the jobs.
@@ -81,7 +71,7 @@ func (p *restartPlan) runAsRank(ctx context.Context, world *comm.Comm) error {
 	if *restartJob == firstJob {
 		r.solve(solvers, func(int, *solver) {})
 		r.writeResults(solvers)
-		must(world.Barrier()) // No rank may die before the results are written.
+		harness.Must(world.Barrier()) // No rank may die before the results are written.
 		r.solve(r.newSolvers(), r.saveUntilKilled)
 		return errors.New("the job has outlived its kill")
 	}
@@ -96,7 +86,7 @@ func (p *restartPlan) runAsRank(ctx context.Context, world *comm.Comm) error {
 	r.solve(solvers, r.save)
 	r.writeResults(solvers)
 	for _, g := range r.grids {
-		must(g.Free())
+		harness.Must(g.Free())
 	}
 	return nil
 }
@@ -161,7 +151,7 @@ func (r *restartRank) saveUntilKilled(index int, s *solver) {
 		r.save(index, s)
 		return
 	}
-	must(os.WriteFile(filepath.Join(*asRank, struckFile), nil, 0o666))
+	harness.Must(os.WriteFile(filepath.Join(*asRank, struckFile), nil, 0o666))
 	time.AfterFunc(kill.delay, func() { _ = unix.Kill(os.Getpid(), unix.SIGKILL) })
 	if kill.delay > 0 {
 		r.save(index, s)
@@ -178,7 +168,7 @@ func (r *restartRank) writeResults(solvers []*solver) {
 		results = append(results, s.result)
 	}
 	if r.world.Rank() == 0 {
-		must(os.WriteFile(filepath.Join(*asRank, *restartJob), get(json.Marshal(results)), 0o666))
+		harness.Must(os.WriteFile(filepath.Join(*asRank, *restartJob), harness.Get(json.Marshal(results)), 0o666))
 	}
 }
 
@@ -209,7 +199,7 @@ func TestRestarts(t *testing.T) {
 }
 
 func (p *restartPlan) runJob(t *testing.T, dir, job string, ranks int) (results []solverResult) {
-	cmd := mpitest.Command(t, ranks, get(os.Executable()), "-rank-in", dir, "-restart-job", job, "-seed", fmt.Sprint(p.seed))
+	cmd := mpitest.Command(t, ranks, harness.Get(os.Executable()), "-rank-in", dir, "-restart-job", job, "-seed", fmt.Sprint(p.seed))
 	output, err := cmd.CombinedOutput()
 	if job == firstJob {
 		require.Error(t, err, "the first job is killed:\n%s", output)

@@ -14,6 +14,7 @@ import (
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 	"github.com/mpiguard/mpiguard/win"
 )
 
@@ -88,8 +89,6 @@ func (t turn) expectSum(err error, got []int, ranks int) error {
 	return t.expect(err, got, t.sumUpTo(ranks))
 }
 
-func second[T any](_ T, err error) error { return err }
-
 // perform does the steps, with a chance to fail before each.
 func (t turn) perform(steps []*step) error {
 	for _, t.step = range steps {
@@ -123,14 +122,14 @@ func (t turn) cleanUp(err *error, free func() error) {
 func (t turn) ring() error {
 	mine, got := t.dataOf(t.rank()), t.room()
 	if t.variant%3 == 0 {
-		return t.expect(second(comm.Sendrecv(t.c, mine, t.next(), t.id, got, t.previous(), t.id)), got, t.dataOf(t.previous()))
+		return t.expect(harness.Second(comm.Sendrecv(t.c, mine, t.next(), t.id, got, t.previous(), t.id)), got, t.dataOf(t.previous()))
 	}
 	send, err := comm.Isend(t.c, mine, t.next(), t.id)
 	if err != nil {
 		return err
 	}
 	if t.variant%3 == 1 {
-		err = cmp.Or(send.Free(), second(comm.Recv(t.c, got, comm.AnySource, t.id)))
+		err = cmp.Or(send.Free(), harness.Second(comm.Recv(t.c, got, comm.AnySource, t.id)))
 	} else if got, _, err = comm.RecvAlloc[int](t.c, t.previous(), t.id); err == nil {
 		_, err = send.Wait(t.ctx)
 	}
@@ -162,7 +161,7 @@ func (t turn) collective() error {
 		all := make([]int, t.length*t.c.Size())
 		return t.expect(comm.Allgather(t.c, mine, all), all[t.root()*t.length:][:t.length], t.dataOf(t.root()))
 	case windingDown:
-		return second(mpi.WindingDown(t.c))
+		return harness.Second(mpi.WindingDown(t.c))
 	}
 	return t.c.Barrier()
 }
@@ -247,7 +246,7 @@ func (t turn) iallreduce() error {
 	if err != nil {
 		return err
 	}
-	return t.expect(inOrder(t.performInner, func() error { return second(request.Wait(t.ctx)) }), sum, t.sumUpTo(t.c.Size()))
+	return t.expect(inOrder(t.performInner, func() error { return harness.Second(request.Wait(t.ctx)) }), sum, t.sumUpTo(t.c.Size()))
 }
 
 // freed frees a communicator while a request on it is pending.
@@ -317,8 +316,11 @@ func (t turn) file() (err error) {
 	defer t.cleanUp(&err, f.Close)
 	got := t.room()
 	return t.expect(inOrder(
-		func() error { return second(file.WriteAtAll(f, t.dataOf(t.rank()), int64(8*t.length*t.rank()))) }, t.performInner, f.Sync,
-		func() error { return second(file.ReadAtAll(f, got, int64(8*t.length*t.next()))) },
+		func() error {
+			return harness.Second(file.WriteAtAll(f, t.dataOf(t.rank()), int64(8*t.length*t.rank())))
+		},
+		t.performInner, f.Sync,
+		func() error { return harness.Second(file.ReadAtAll(f, got, int64(8*t.length*t.next()))) },
 	), got, t.dataOf(t.next()))
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 // The kinds of log and of start, as the lines of a shell script. The launcher's command is "$@".
@@ -107,8 +108,8 @@ func (s surroundings) run(t *testing.T, cmd *exec.Cmd) (status int, text string)
 	require.NoError(t, itsEnd.Close())
 
 	assert.NoError(t, inOrder(
-		func() error { return second(bystander.WriteString("?")) },
-		func() error { return second(bystander.Read(make([]byte, 1))) },
+		func() error { return harness.Second(bystander.WriteString("?")) },
+		func() error { return harness.Second(bystander.Read(make([]byte, 1))) },
 	), "the bystander must survive")
 	require.NoError(t, bystander.Close())
 	if s.log == throughTee {

@@ -15,6 +15,7 @@ import (
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/file/checkpoint"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 // In these parts of a program a rank waits for something that MPI cannot see, which is no hang.
@@ -65,7 +66,7 @@ func (t turn) awaitTimer(delay time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(timedOut(second(request.Wait(ctx))), request.Cancel(), second(request.Wait(t.ctx)))
+	return cmp.Or(timedOut(harness.Second(request.Wait(ctx))), request.Cancel(), harness.Second(request.Wait(t.ctx)))
 }
 
 // writeSlowly has one rank's Close, Sync or Save take seconds, on the step's communicator or on Self.
@@ -98,7 +99,7 @@ func (t turn) writeSlowly() (err error) {
 	if err != nil {
 		return err
 	}
-	err = second(file.WriteAt(f, t.dataOf(t.rank()), int64(8*t.length*c.Rank())))
+	err = harness.Second(file.WriteAt(f, t.dataOf(t.rank()), int64(8*t.length*c.Rank())))
 	if slowCall == "Close" {
 		return cmp.Or(err, stalled("close", f.Close))
 	}
