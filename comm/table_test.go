@@ -57,7 +57,8 @@ func (t trial) sent(rank int) (send, counts []int) {
 }
 
 func (t trial) expected(rank int) (want, counts []int) {
-	switch name := strings.ToLower(t.Name()); {
+	name := strings.ToLower(t.Name())
+	switch {
 	case t.Reduces():
 		ranks := t.size
 		if strings.Contains(name, "exscan") {
@@ -150,7 +151,8 @@ func checkTable(t *testing.T, c *comm.Comm) {
 		for _, trial.scale = range []int{0, 1, 700} {
 			checkRow(t, c, trial, trial.scale == 700, func(n int) int { return n })
 		}
-		if trial.scale = 1; !row.Reduces() {
+		trial.scale = 1
+		if !row.Reduces() {
 			checkRow(t, c, trial, true, func(n int) padded { return padded{n%2 == 0, n, [3]int16{2: int16(n)}} })
 		}
 

@@ -232,7 +232,7 @@ func TestSlurmRestartsInTheAllocation(t *testing.T) {
 	t.Parallel()
 	right, _ := srunFlags()
 	inBatch(t, 2, harness.FailsOnce.With("kill").Flagged(harness.ToolPath(t), "run", "--", "srun", "--oversubscribe", right)...).
-		Exits(0).Says(`lost a rank\.\n.*Rank 1 `).Times(1, harness.StartsAgain).Times(2, "finished in attempt 2")
+		Exits(0).Says(harness.LostRankOne).Times(1, harness.StartsAgain).Times(2, "finished in attempt 2")
 }
 
 func TestSlurmScriptOfTheTutorial(t *testing.T) {

@@ -175,7 +175,8 @@ var panicsUnderWait = harness.DefineRun(func(_ context.Context, world *comm.Comm
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	go harness.Heartbeat()
-	if wg.Go(func() { _ = harness.Receive(world, 1-world.Rank(), 0) }); world.Rank() == 1 {
+	wg.Go(func() { _ = harness.Receive(world, 1-world.Rank(), 0) })
+	if world.Rank() == 1 {
 		panic("held up") // at: held up
 	}
 	return nil

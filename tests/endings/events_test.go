@@ -30,7 +30,8 @@ func TestChainOfHandlers(t *testing.T) {
 			})
 		}
 		round := func(want ...string) {
-			if require.NoError(t, world.Barrier()); world.Rank() == 1 {
+			require.NoError(t, world.Barrier())
+			if world.Rank() == 1 {
 				require.NoError(t, mpi.Notify(fmt.Errorf("x: %w", harness.ErrDiverged)))
 			}
 			for _, name := range want {

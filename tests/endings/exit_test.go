@@ -93,7 +93,7 @@ func TestExitIsToldInAPlainFile(t *testing.T) {
 			cmd := mpitest.Command(t, 3, mode(harness.SkipsFinalize.With(how, "1"))...)
 			cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" >"$0" 2>&1`, path}, cmd.Args...)
 			status := harness.StartCommand(t, cmd).Wait().Status
-			harness.Result{T: t, Status: status, Text: harness.TextOf(path)}.Fails().Says(`(?m)^mpiguard: .*rank 1 .*without Finalize.*$`)
+			harness.Result{T: t, Status: status, Text: harness.TextOf(path)}.Fails().Says(`(?m)^\x00?mpiguard: .*rank 1 .*without Finalize.*$`)
 		})
 	}
 }
@@ -148,7 +148,8 @@ func TestFailureBeforeInit(t *testing.T) {
 }
 
 var failsAtTheLastMoment = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
-	if harness.Must(world.Barrier()); world.Rank() == world.Size()-1 {
+	harness.Must(world.Barrier())
+	if world.Rank() == world.Size()-1 {
 		calling := make(chan bool)
 		go func() { close(calling); _ = comm.Send(world, []int{1}, -1, 0) }()
 		<-calling

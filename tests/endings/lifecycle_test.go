@@ -167,7 +167,8 @@ var leaky = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
 	harness.Get(file.Open(world, os.DevNull, file.ReadOnly)) // at: open
 	harness.Must(harness.Third(win.Allocate[int](world, 1))) // at: allocate
 	harness.Get(comm.Irecv(world, make([]int, 1), 0, 1))     // at: unmatched
-	if locked, _ := harness.AllocateWindow[int](world, 1); world.Rank() == 0 {
+	locked, _ := harness.AllocateWindow[int](world, 1)
+	if world.Rank() == 0 {
 		harness.Must(errors.Join(locked.Lock(win.LockExclusive, 1), win.Put(locked, []int{1}, 1, 0)))
 		harness.Get(comm.Isend(world, make([]byte, 1<<20), 1, 9))
 	}

@@ -18,7 +18,8 @@ import (
 var deepTree = harness.Define(func() {
 	mpi.OnEvent(func(e mpi.Event) mpi.Action { return mpi.Stop })
 	mpi.Run(func(ctx context.Context, world *comm.Comm) error {
-		if harness.Ready(world); world.Rank() == 0 {
+		harness.Ready(world)
+		if world.Rank() == 0 {
 			for !harness.Exists(harness.Arg(0)) {
 				time.Sleep(20 * time.Millisecond)
 			}

@@ -116,7 +116,8 @@ func TestHandledSignals(t *testing.T) {
 			j.Signal(1, syscall.SIGHUP)
 			j.Await("event true 1 hangup true false")
 			j.Signal(1, syscall.SIGTERM)
-			if j.Await("stopping: received SIGTERM"); again {
+			j.Await("stopping: received SIGTERM")
+			if again {
 				j.Signal(1, syscall.SIGINT)
 				j.Wait().Exits(130).Says("rank 1 .*SIGINT while stopping")
 				return
@@ -240,7 +241,8 @@ var windsDown = harness.Define(func() {
 		previous, next := harness.Neighbours(world)
 		batch := harness.Get(comm.NewBatch(harness.Get(comm.RecvInit(world, []int{0}, previous, 0)), harness.Get(comm.SendInit(world, []int{0}, next, 0))))
 		step := 0
-		for harness.Ready(world); !harness.Get(mpi.WindingDown(world)); step++ {
+		harness.Ready(world)
+		for ; !harness.Get(mpi.WindingDown(world)); step++ {
 			harness.Must(batch.Run(ctx))
 		}
 		fmt.Printf("stopped at step %d, %v %v.\n", step, ctx.Err(), harness.Get(mpi.WindingDown(world)))

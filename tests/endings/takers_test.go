@@ -137,7 +137,8 @@ func TestALibraryTakesSignalsOnOneRank(t *testing.T) {
 
 var usesHandlers = harness.DefineRun(func(context.Context, *comm.Comm) error {
 	counts := func(routine string, sig syscall.Signal, cause func()) {
-		for callTaker(routine, sig); callTaker("counted", sig) == 0; {
+		callTaker(routine, sig)
+		for callTaker("counted", sig) == 0 {
 			cause()
 		}
 	}

@@ -36,7 +36,8 @@ func TestEveryVersionStillReads(t *testing.T) {
 			stored := assertSameBlame(t, filepath.Join(dir, kind, "summary.json"), s)
 			s.WaitedFor, s.Stragglers = stored.WaitedFor, stored.Stragglers
 			assertSameJSON(t, filepath.Join(dir, kind, "summary.json"), s)
-			if p := jobs[0].Profile(); version >= firstWithTotals {
+			p := jobs[0].Profile()
+			if version >= firstWithTotals {
 				p.Stragglers = stored.Stragglers
 				assertSameJSON(t, filepath.Join(dir, kind, "profile.json"), p)
 			} else {

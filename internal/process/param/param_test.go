@@ -39,7 +39,8 @@ func TestPlainSpellingsReadBack(t *testing.T) {
 
 func TestBadValuesNameTheSetting(t *testing.T) {
 	for _, e := range registry {
-		if _, _, err := Load([]Option{{e.name, "-1 maybe"}}); e.kind != "path" && e.kind != "faults" {
+		_, _, err := Load([]Option{{e.name, "-1 maybe"}})
+		if e.kind != "path" && e.kind != "faults" {
 			assert.ErrorContains(t, err, "setting "+e.name)
 		}
 	}
