@@ -5,6 +5,7 @@
 #define ON_COMM .kind = MPIGUARD_COMM, .handle = (mpiguard_handle)comm
 #define ON_WIN .kind = MPIGUARD_WIN, .handle = (mpiguard_handle)win
 #define ON_FILE .kind = MPIGUARD_FILE, .handle = (mpiguard_handle)file
+#define ON_FREED(what) .kind = MPIGUARD_##what, .handle = made_##what ? (mpiguard_handle)*made_##what : 0
 #define DATA .data = {count, type}
 #define ENVELOPE ON_COMM, .peer = peer, .tag = tag
 #define MESSAGE ENVELOPE, DATA
@@ -114,8 +115,8 @@
 	ROW(Comm_set_attr, CALLS_BACK, (ON_COMM, .tag = key), comm, key, value) \
 	ROW(Comm_delete_attr, CALLS_BACK, (ON_COMM, .tag = MPI_KEYVAL_INVALID), comm, key) \
 	ROW(Comm_set_name, NAMES, (ON_COMM, .making = &(mpiguard_making){.name = name}), comm, name) \
-	ROW(Comm_free, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \
-	ROW(Comm_disconnect, FREES, (.kind = MPIGUARD_COMM, .handle = made_COMM ? (mpiguard_handle)*made_COMM : 0), made_COMM) \
+	ROW(Comm_free, FREES, (ON_FREED(COMM)), made_COMM) \
+	ROW(Comm_disconnect, FREES, (ON_FREED(COMM)), made_COMM) \
 	ROW(Win_create_dynamic, COLLECTS, (ON_COMM, MAKES(WIN, 1)), info, comm, made_WIN) \
 	ROW(Win_fence, COLLECTS, (ON_WIN), n, win) \
 	ROW(Win_unlock, WORKS, (ON_WIN), peer, win) \
@@ -126,11 +127,11 @@
 	ROW(Win_flush_local_all, WORKS, (ON_WIN), win) \
 	ROW(Win_complete, WORKS, (ON_WIN), win) \
 	ROW(Win_wait, WORKS, (ON_WIN), win) \
-	ROW(Win_free, FREES, (.kind = MPIGUARD_WIN, .handle = made_WIN ? (mpiguard_handle)*made_WIN : 0), made_WIN) \
+	ROW(Win_free, FREES, (ON_FREED(WIN)), made_WIN) \
 	ROW(File_open, COLLECTS, (ON_COMM, MAKES(FILE, 1, name)), comm, name, n, info, made_FILE) \
 	ROW(File_set_view, COLLECTS, (ON_FILE), file, offset, sent_type, type, name, info) \
 	ROW(File_set_size, COLLECTS, (ON_FILE), file, offset) \
 	ROW(File_preallocate, COLLECTS, (ON_FILE), file, offset) \
 	ROW(File_set_atomicity, COLLECTS, (ON_FILE), file, n) \
 	ROW(File_sync, COLLECTS, (ON_FILE), file) \
-	ROW(File_close, FREES, (.kind = MPIGUARD_FILE, .handle = made_FILE ? (mpiguard_handle)*made_FILE : 0), made_FILE)
+	ROW(File_close, FREES, (ON_FREED(FILE)), made_FILE)

@@ -4,11 +4,10 @@
 // still being made too, which has no collectives yet, and the rank crashes. So we list those that have them, and skip
 // the others. A skipped one is like one that was begun a moment after the news: its calls with the dead rank fail.
 #define _GNU_SOURCE
-#include "../native/ulfm.h"
+#include "next.h"
 
 #if MPIGUARD_ULFM
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdbool.h>
@@ -19,9 +18,7 @@ static void *complete;
 static int compare(const void *a, const void *b) { return (a > b) - (a < b); }
 
 __attribute__((weak)) int mca_coll_base_comm_select(void *comm) {
-	static int (*_Atomic next)(void *);
-	if (!next) next = dlsym(RTLD_NEXT, "mca_coll_base_comm_select");
-	int code = next(comm);
+	int code = NEXT(mca_coll_base_comm_select)(comm);
 	pthread_mutex_lock(&lock);
 	if (code == 0) tsearch(comm, &complete, compare);
 	pthread_mutex_unlock(&lock);
@@ -29,21 +26,18 @@ __attribute__((weak)) int mca_coll_base_comm_select(void *comm) {
 }
 
 __attribute__((weak)) int mca_coll_base_comm_unselect(void *comm) {
-	static int (*_Atomic next)(void *);
-	if (!next) next = dlsym(RTLD_NEXT, "mca_coll_base_comm_unselect");
 	pthread_mutex_lock(&lock);
 	tdelete(comm, &complete, compare);
 	pthread_mutex_unlock(&lock);
-	return next(comm);
+	return NEXT(mca_coll_base_comm_unselect)(comm);
 }
 
 __attribute__((weak)) bool ompi_comm_revoke_local(void *comm, bool only_collectives) {
-	bool (*next)(void *, bool) = dlsym(RTLD_NEXT, "ompi_comm_revoke_local");
 	pthread_mutex_lock(&lock);
 	// The list is empty if the library's calls of the functions above do not reach us.
 	bool is_half_made = complete && !tfind(comm, &complete, compare);
 	pthread_mutex_unlock(&lock);
-	return !(only_collectives && is_half_made) && next(comm, only_collectives);
+	return !(only_collectives && is_half_made) && NEXT(ompi_comm_revoke_local)(comm, only_collectives);
 }
 
 #endif

@@ -22,19 +22,14 @@ __attribute__((weak)) int opal_progress(void) {
 	return mpiguard_poll_in_turn(next);
 }
 
-__attribute__((weak)) int ompi_sync_wait_mt(void *sync) {
-	static int (*_Atomic next)(void *);
-	if (!next) next = dlsym(RTLD_NEXT, "ompi_sync_wait_mt");
-	return mpiguard_wait_without_turn(next, sync);
-}
+__attribute__((weak)) int ompi_sync_wait_mt(void *sync) { return mpiguard_wait_without_turn(NEXT(ompi_sync_wait_mt), sync); }
 #endif
 
 #if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI
 // Open MPI 4 names a window's file after the number of its communicator, which the parts of a split one have in common.
 // Open MPI 5 adds the process ID, and so do we. The other ranks are told the name, so they need not do the same.
 __attribute__((weak)) int opal_shmem_segment_create(void *segment, const char *path, size_t size) {
-	static void *found;
-	__typeof__(opal_shmem_segment_create) *next = function_of(&found, "opal_shmem_segment_create", NULL);
+	__auto_type next = NEXT(opal_shmem_segment_create);
 	if (!mpiguard_has(MPIGUARD_SHARES_WINDOW_FILES) || !strstr(path, "/osc_rdma.")) return next(segment, path, size);
 	char own[strlen(path) + sizeof ".2147483647"];
 	snprintf(own, sizeof own, "%s.%d", path, getpid());
@@ -54,9 +49,7 @@ __attribute__((weak)) void *ucp_disconnect_nb(void *endpoint) {
 // is to flush both streams, which is our only chance to add the Go line.
 __attribute__((weak)) int fflush(FILE *stream) {
 	static __thread FILE *previous;
-	static int (*_Atomic next)(FILE *);
-	if (!next) next = dlsym(RTLD_NEXT, "fflush");
-	int result = next(stream), both = previous == stderr && stream == stdout;
+	int result = NEXT(fflush)(stream), both = previous == stderr && stream == stdout;
 	previous = stream;
 	if (both && (mpiguard_thread.ours || mpiguard_inside) && mpiguard_has(MPIGUARD_ABORTS_BY_ITSELF) && mpiguard_is_library_code(__builtin_return_address(0)))
 		mpiguard_report_library_abort();

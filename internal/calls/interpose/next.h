@@ -17,3 +17,6 @@ static inline void *function_of(void **next, const char *name, void *linked) {
 	void *function = MPIGUARD_LOAD(*next);
 	return function ? function : look_up(next, name, linked);
 }
+
+// In the override of a function, NEXT gives the one to go on to.
+#define NEXT(function) ({ static void *found; (__typeof__(function) *)function_of(&found, #function, NULL); })

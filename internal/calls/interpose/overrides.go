@@ -25,5 +25,3 @@ package interpose
 // #cgo mpiabi CFLAGS: -DMPI_ABI
 // #cgo LDFLAGS: -ldl -lpthread
 import "C"
-
-import _ "github.com/mpiguard/mpiguard/internal/calls/native" // Our C calls its C.

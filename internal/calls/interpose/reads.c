@@ -80,8 +80,7 @@ static shape shape_of(MPI_Datatype type, size_t count) {
 
 // Every receive describes its buffer by this call, also one that a collective makes into memory of the library's own.
 __attribute__((weak)) int32_t opal_convertor_prepare_for_recv(void *convertor, MPI_Datatype type, size_t count, const void *buf) {
-	static void *found;
-	__typeof__(opal_convertor_prepare_for_recv) *next = function_of(&found, "opal_convertor_prepare_for_recv", NULL);
+	__auto_type next = NEXT(opal_convertor_prepare_for_recv);
 	if (!MPIGUARD_LOAD(mpiguard_checks_reads)) return next(convertor, type, count, buf);
 	shape s = shape_of(type, count);
 	// An empty buffer may share its address with one that is in use, so it gets an address that has no word.
@@ -110,8 +109,7 @@ __attribute__((weak)) int mca_pml_ob1_recv_request_get_frag(void *fragment) {
 }
 
 __attribute__((weak)) ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long locals, const struct iovec *remote, unsigned long remotes, unsigned long flags) {
-	static void *found;
-	__typeof__(process_vm_readv) *next = function_of(&found, "process_vm_readv", NULL);
+	__auto_type next = NEXT(process_vm_readv);
 	if (!reads_message) return next(pid, local, locals, remote, remotes, flags);
 	// The first read asks for the whole message. If the kernel gives less, the library asks again for the rest.
 	reads_message = 0;

@@ -6,6 +6,8 @@ import "C"
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/mpiguard/mpiguard/internal/calls/native"
 )
 
 // sharedInt gives atomic access to an int that C shares.
@@ -47,6 +49,15 @@ func Progressed() bool { return sharedInt(&C.mpiguard_progressed).Swap(0) != 0 }
 
 // Losses counts the foreign calls that have failed for a death or a revocation.
 func Losses() int { return int(sharedInt(&C.mpiguard_losses).Load()) }
+
+// HasCallerInC tells whether a thread of C's own has made an MPI call, and is still there.
+func HasCallerInC() bool { return sharedInt(&C.mpiguard_callers_in_c).Load() > 0 }
+
+// HasThreadInC tells whether a thread that is not Go's may yet make an MPI call. Nothing
+// tells what such a thread will do next, so its rank is never taken to be stuck.
+func HasThreadInC() bool {
+	return HasCallerInC() || sharedInt(&C.mpiguard_threads_in_c).Load() > 0 || native.HasHost()
+}
 
 // KindOf returns a number for a collective's name, which is the same for Go's spelling and C's.
 func KindOf(name string) uint32 {

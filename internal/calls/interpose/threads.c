@@ -32,8 +32,7 @@ static int may_call_mpi(void *caller, void *(*run)(void *)) {
 }
 
 __attribute__((weak)) int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
-	static void *found;
-	__typeof__(pthread_create) *next = function_of(&found, "pthread_create", NULL);
+	__auto_type next = NEXT(pthread_create);
 	if (!may_call_mpi(__builtin_return_address(0), run)) return next(thread, attributes, run, argument);
 	start *s = malloc(sizeof *s);
 	if (!s) return EAGAIN;

@@ -8,12 +8,10 @@
 #include "next.h"
 
 typedef const void *type_of_in;
-typedef void *type_of_out;
+typedef void *type_of_out, *type_of_value;
 typedef int type_of_peer, type_of_tag, type_of_dest, type_of_dest_tag, type_of_root, type_of_n, type_of_second_n, type_of_key, type_of_reorder;
-typedef int *type_of_flag, *type_of_indices, *type_of_done_count;
+typedef int *type_of_flag, *type_of_indices, *type_of_done_count, *type_of_argc;
 typedef const int *type_of_list, *type_of_second_list, *type_of_weights, *type_of_second_weights;
-typedef int *type_of_argc;
-typedef void *type_of_value;
 typedef char ***type_of_argv;
 typedef const char *type_of_name;
 typedef MPI_Datatype type_of_type, type_of_sent_type;

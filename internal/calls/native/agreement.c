@@ -11,8 +11,6 @@
 // not block, and loses nothing, since any thread's poll takes in the messages of all.
 #include "ulfm.h"
 
-#if MPIGUARD_ULFM
-
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -67,11 +65,3 @@ void mpiguard_begin_agreement(void) {
 void mpiguard_end_agreement(void) {
 	if (has_turn) end_turn();
 }
-
-#else
-
-int mpiguard_threads_take_turns(void) { return 0; }
-void mpiguard_begin_agreement(void) {}
-void mpiguard_end_agreement(void) {}
-
-#endif

@@ -33,7 +33,8 @@ var (
 // beginAgreement keeps new background polls out, and waits briefly for those in progress.
 func beginAgreement() (end func()) {
 	began := new(time.Now())
-	for agreementBegan.Store(began); polls.Load() > 0 && time.Since(*began) < pollWait; {
+	agreementBegan.Store(began)
+	for polls.Load() > 0 && time.Since(*began) < pollWait {
 		time.Sleep(10 * time.Microsecond)
 	}
 	return func() { agreementBegan.CompareAndSwap(began, nil) }

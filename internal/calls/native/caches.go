@@ -71,12 +71,11 @@ var rdmaDevices = sync.OnceValue(func() (kinds []string) {
 	devices, _ := filepath.Glob("/sys/class/infiniband/*")
 	for _, device := range devices {
 		driver, _ := os.Readlink(device + "/device/driver")
-		kind := filepath.Base(driver)
-		switch kind {
+		switch filepath.Base(driver) {
 		case "efa":
-			kinds = append(kinds, kind)
+			kinds = append(kinds, "efa")
 		case "hfi1":
-			kinds = append(kinds, kind, verbsDevice)
+			kinds = append(kinds, "hfi1", verbsDevice)
 		default:
 			kinds = append(kinds, verbsDevice)
 		}
@@ -87,9 +86,7 @@ var rdmaDevices = sync.OnceValue(func() (kinds []string) {
 	return kinds
 })
 
-func hasDevice(kinds ...string) bool {
-	return slices.ContainsFunc(rdmaDevices(), func(kind string) bool { return slices.Contains(kinds, kind) })
-}
+func hasDevice(kinds ...string) bool { return containsAny(rdmaDevices(), kinds...) }
 
 func anyFileMatches(patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
@@ -102,8 +99,6 @@ func anyFileMatches(patterns ...string) bool {
 func ucxVersion() int { return int(C.mpiguard_ucx_version()) }
 
 const ucxWarningsVariable = "UCX_WARN_UNUSED_ENV_VARS"
-
-func quietLoadedUCX() { C.mpiguard_quiet_ucx() }
 
 func withUCXFrom113(Library) bool {
 	version := ucxVersion()
@@ -135,8 +130,8 @@ func fabricNeedsItsCache() string {
 	if chosen && hasDevice("cxi") {
 		return "Slingshot's provider would fail with it, unless " + monitorVariable + " is unset"
 	}
-	sharesMemory := slices.ContainsFunc(words(os.Getenv("FI_PROVIDER")), func(name string) bool { return name == "shm" || name == "sm2" || name == "lnx" })
-	sharesMemory = sharesMemory && !strings.HasPrefix(os.Getenv("FI_PROVIDER"), "^")
+	providers := os.Getenv("FI_PROVIDER")
+	sharesMemory := containsAny(words(providers), "shm", "sm2", "lnx") && !strings.HasPrefix(providers, "^")
 	if (sharesMemory || hasDevice("efa", "hfi1")) && anyFileMatches("/dev/nvidiactl", "/dev/kfd", "/dev/dri/renderD*") {
 		return "libfabric's shared memory would fail with it on a host with a GPU"
 	}

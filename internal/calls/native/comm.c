@@ -3,41 +3,42 @@
 
 #include <dlfcn.h>
 
-int mpiguard_dup(mpiguard_handle comm, mpiguard_handle *made) {
+mpiguard_made mpiguard_dup(mpiguard_handle comm) {
 	MPI_Comm copy;
-	TRY(MPI_Comm_dup((MPI_Comm)comm, &copy));
-	return mpiguard_made_comm(copy, made);
+	return mpiguard_made_comm(OURS(MPI_Comm_dup((MPI_Comm)comm, &copy)), &copy);
 }
 
-int mpiguard_split(mpiguard_handle comm, int by_memory, int color, int key, mpiguard_handle *made) {
+mpiguard_made mpiguard_split(mpiguard_handle comm, int color, int key) {
 	MPI_Comm part;
-	if (by_memory) TRY(MPI_Comm_split_type((MPI_Comm)comm, MPI_COMM_TYPE_SHARED, key, MPI_INFO_NULL, &part));
-	else TRY(MPI_Comm_split((MPI_Comm)comm, color == MPIGUARD_UNDEFINED ? MPI_UNDEFINED : color, key, &part));
-	return mpiguard_made_comm(part, made);
+	return mpiguard_made_comm(OURS(MPI_Comm_split((MPI_Comm)comm, color == MPIGUARD_UNDEFINED ? MPI_UNDEFINED : color, key, &part)), &part);
 }
 
-int mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic, mpiguard_handle *made) {
+mpiguard_made mpiguard_split_shared(mpiguard_handle comm) {
+	MPI_Comm part;
+	return mpiguard_made_comm(OURS(MPI_Comm_split_type((MPI_Comm)comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &part)), &part);
+}
+
+mpiguard_made mpiguard_cart(mpiguard_handle comm, int axes, int *ranks, int *periodic) {
 	MPI_Comm grid;
-	TRY(MPI_Cart_create((MPI_Comm)comm, axes, ranks, periodic, 0, &grid));
-	return mpiguard_made_comm(grid, made);
+	return mpiguard_made_comm(OURS(MPI_Cart_create((MPI_Comm)comm, axes, ranks, periodic, 0, &grid)), &grid);
 }
 
-int mpiguard_cart_sub(mpiguard_handle comm, int *kept, mpiguard_handle *made) {
+mpiguard_made mpiguard_cart_sub(mpiguard_handle comm, int *kept) {
 	MPI_Comm part;
-	TRY(MPI_Cart_sub((MPI_Comm)comm, kept, &part));
-	return mpiguard_made_comm(part, made);
+	return mpiguard_made_comm(OURS(MPI_Cart_sub((MPI_Comm)comm, kept, &part)), &part);
 }
 
-int mpiguard_create(mpiguard_handle comm, int count, int *ranks, mpiguard_handle *made) {
+mpiguard_made mpiguard_create(mpiguard_handle comm, int count, int *ranks) {
 	MPI_Group all, group = MPI_GROUP_EMPTY;
 	MPI_Comm part;
-	TRY(MPI_Comm_group((MPI_Comm)comm, &all));
-	int code = count ? OURS(MPI_Group_incl(all, count, ranks, &group)) : MPI_SUCCESS;
+	int code = OURS(MPI_Comm_group((MPI_Comm)comm, &all));
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
+	if (count) code = OURS(MPI_Group_incl(all, count, ranks, &group));
 	MPI_Group_free(&all);
-	if (code != MPI_SUCCESS) return code;
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
 	code = OURS(MPI_Comm_create((MPI_Comm)comm, group, &part));
 	if (count) MPI_Group_free(&group);
-	return code == MPI_SUCCESS ? mpiguard_made_comm(part, made) : code;
+	return mpiguard_made_comm(code, &part);
 }
 
 // Open MPI makes the communicator by ordinary messages on the world, with the given tag, and a receive with MPI_ANY_TAG
@@ -49,16 +50,17 @@ static int create_unseen(MPI_Group group, int purpose, MPI_Comm *comm) {
 	return OURS(MPI_Comm_create_group(MPI_COMM_WORLD, group, HIGHEST_PORTABLE_TAG - purpose, comm));
 }
 
-int mpiguard_create_group(int runs, int *ranges, int purpose, mpiguard_handle *made) {
+mpiguard_made mpiguard_create_group(int runs, int *ranges, int purpose) {
 	MPI_Group world, group;
 	MPI_Comm comm;
-	TRY(MPI_Comm_group(MPI_COMM_WORLD, &world));
-	int code = OURS(MPI_Group_range_incl(world, runs, (int(*)[3])ranges, &group));
+	int code = OURS(MPI_Comm_group(MPI_COMM_WORLD, &world));
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
+	code = OURS(MPI_Group_range_incl(world, runs, (int(*)[3])ranges, &group));
 	MPI_Group_free(&world);
-	if (code != MPI_SUCCESS) return code;
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
 	code = create_unseen(group, purpose, &comm);
 	MPI_Group_free(&group);
-	return code == MPI_SUCCESS ? mpiguard_made_comm(comm, made) : code;
+	return mpiguard_made_comm(code, &comm);
 }
 
 int mpiguard_app_num(void) {

@@ -120,11 +120,8 @@ static void on_crash(int sig, siginfo_t *info, void *context) {
 		report_go_crash();
 		end_without_go(2);
 	}
-	if (in_go && info->si_code > 0) { // Go turns it into a panic.
-		mpiguard_call_handler(&before_us[sig], info, context);
-		return;
-	}
-	if (!(watch.reported >> sig & 1)) {
+	int becomes_panic = in_go && info->si_code > 0;
+	if (becomes_panic || !(watch.reported >> sig & 1)) {
 		mpiguard_call_handler(&before_us[sig], info, context);
 		return;
 	}

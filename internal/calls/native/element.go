@@ -1,8 +1,6 @@
 package native
 
-import (
-	"reflect"
-)
+import "reflect"
 
 // Type describes the elements of a buffer: a scalar, or a record, which is any
 // other Go type. Types that MPI cannot tell apart, such as int and int64, are one.

@@ -5,11 +5,11 @@
 
 // Hints cross as keys and values in turn, each ended by a zero, with an empty key last.
 
-int mpiguard_file_open(mpiguard_handle comm, char *path, int mode, char *hints, mpiguard_handle *made) {
+mpiguard_made mpiguard_file_open(mpiguard_handle comm, char *path, int mode, char *hints) {
 	MPI_Info info;
 	MPI_File file = MPI_FILE_NULL;
-	TRY(MPI_Info_create(&info));
-	int code = MPI_SUCCESS;
+	int code = OURS(MPI_Info_create(&info));
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
 	while (*hints && code == MPI_SUCCESS) {
 		char *value = hints + strlen(hints) + 1;
 		if (strlen(hints) < MPI_MAX_INFO_KEY) code = OURS(MPI_Info_set(info, hints, value)); // It knows no longer key.
@@ -17,8 +17,7 @@ int mpiguard_file_open(mpiguard_handle comm, char *path, int mode, char *hints, 
 	}
 	if (code == MPI_SUCCESS) code = OURS(MPI_File_open((MPI_Comm)comm, path, mode, info, &file));
 	MPI_Info_free(&info);
-	if (code == MPI_SUCCESS) *made = (mpiguard_handle)file;
-	return code;
+	return (mpiguard_made){code == MPI_SUCCESS ? (mpiguard_handle)file : 0, code};
 }
 
 int mpiguard_file_hints(mpiguard_handle file, char *hints, int room) {
@@ -48,13 +47,14 @@ int mpiguard_file_layout(mpiguard_handle file, int *mode, int *plain) {
 }
 
 // Collective over the file's ranks.
-int mpiguard_file_comm(mpiguard_handle file, mpiguard_handle *made) {
+mpiguard_made mpiguard_file_comm(mpiguard_handle file) {
 	MPI_Group group;
 	MPI_Comm comm;
-	TRY(MPI_File_get_group((MPI_File)file, &group));
-	int code = OURS(MPI_Comm_create_group(MPI_COMM_WORLD, group, 32767, &comm));
+	int code = OURS(MPI_File_get_group((MPI_File)file, &group));
+	if (code != MPI_SUCCESS) return (mpiguard_made){0, code};
+	code = OURS(MPI_Comm_create_group(MPI_COMM_WORLD, group, 32767, &comm));
 	MPI_Group_free(&group);
-	return code == MPI_SUCCESS ? mpiguard_made_comm(comm, made) : code;
+	return mpiguard_made_comm(code, &comm);
 }
 
 int mpiguard_file_size(mpiguard_handle file, int64_t *size) {

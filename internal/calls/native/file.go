@@ -22,9 +22,7 @@ func OpenFile(comm Handle, path string, mode int, hints map[string]string) (Hand
 	for key, value := range hints {
 		packed.WriteString(key + "\x00" + value + "\x00")
 	}
-	var made C.mpiguard_handle
-	err := check(C.mpiguard_file_open(comm.c(), cString(path), C.int(mode), cString(packed.String()), &made))
-	return Handle(made), err
+	return handleOf(C.mpiguard_file_open(comm.c(), cString(path), C.int(mode), cString(packed.String())))
 }
 
 // FileHints is MPI_File_get_info.
@@ -48,11 +46,7 @@ func FileLayout(file Handle) (mode int, plain bool, err error) {
 }
 
 // FileComm makes a communicator of the file's ranks. It is collective over them.
-func FileComm(file Handle) (Handle, error) {
-	var made C.mpiguard_handle
-	err := check(C.mpiguard_file_comm(file.c(), &made))
-	return Handle(made), err
-}
+func FileComm(file Handle) (Handle, error) { return handleOf(C.mpiguard_file_comm(file.c())) }
 
 // FileSize is MPI_File_get_size.
 func FileSize(file Handle) (int64, error) {

@@ -38,21 +38,20 @@ int mpiguard_thread_level(void) {
 	return level == MPI_THREAD_MULTIPLE ? 3 : level == MPI_THREAD_SERIALIZED ? 2 : level == MPI_THREAD_FUNNELED;
 }
 
-static int write_variable(const char *name, int value) {
-	int index, count;
+static int choose_messages(const char *algorithm) {
+	int index, count, by_messages = 0; // MPICH calls it "mpir".
 	MPI_T_cvar_handle handle;
-	if (MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS || MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) != MPI_SUCCESS) return 0;
-	int code = MPI_T_cvar_write(handle, &value);
+	if (MPI_T_cvar_get_index(algorithm, &index) != MPI_SUCCESS || MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) != MPI_SUCCESS) return 0;
+	int code = MPI_T_cvar_write(handle, &by_messages);
 	MPI_T_cvar_handle_free(&handle);
 	return code == MPI_SUCCESS;
 }
 
 int mpiguard_choose_as_if_threaded(void) {
-	enum { BY_MESSAGES = 0 }; // MPICH calls it "mpir".
 	int provided;
 	if (MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided) != MPI_SUCCESS) return 0;
-	int done = write_variable("MPIR_CVAR_BARRIER_POSIX_INTRA_ALGORITHM", BY_MESSAGES) && write_variable("MPIR_CVAR_BCAST_POSIX_INTRA_ALGORITHM", BY_MESSAGES) &&
-		write_variable("MPIR_CVAR_REDUCE_POSIX_INTRA_ALGORITHM", BY_MESSAGES) && write_variable("MPIR_CVAR_ALLREDUCE_POSIX_INTRA_ALGORITHM", BY_MESSAGES);
+	int done = choose_messages("MPIR_CVAR_BARRIER_POSIX_INTRA_ALGORITHM") && choose_messages("MPIR_CVAR_BCAST_POSIX_INTRA_ALGORITHM") &&
+		choose_messages("MPIR_CVAR_REDUCE_POSIX_INTRA_ALGORITHM") && choose_messages("MPIR_CVAR_ALLREDUCE_POSIX_INTRA_ALGORITHM");
 	MPI_T_finalize();
 	return done;
 }

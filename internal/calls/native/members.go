@@ -34,11 +34,10 @@ func listMembers(size, worldSize int, search memberSearch) ([]int32, error) {
 	members := make([]int32, size)
 	for known, unguessed := 0, 2; known < size; {
 		next := min(known+unguessed, size)
-		if err := search(known, nil, members[known:next]); err != nil {
-			return nil, err
+		err := search(known, nil, members[known:next])
+		if err == nil {
+			known, err = followRun(members, next, worldSize, search)
 		}
-		var err error
-		known, err = followRun(members, next, worldSize, search)
 		if err != nil {
 			return nil, err
 		}

@@ -12,9 +12,8 @@ int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int des
 int mpiguard_send_pieces(mpiguard_handle handle, int count, const int *lengths, const MPI_Aint *addresses, int dest, int tag, int mode) {
 	MPI_Comm comm = (MPI_Comm)handle;
 	MPI_Datatype whole;
-	int code = OURS(MPI_Type_create_hindexed(count, lengths, addresses, MPI_UINT8_T, &whole));
-	if (code != MPI_SUCCESS) return code;
-	code = OURS(MPI_Type_commit(&whole));
+	TRY(MPI_Type_create_hindexed(count, lengths, addresses, MPI_UINT8_T, &whole));
+	int code = OURS(MPI_Type_commit(&whole));
 	if (code == MPI_SUCCESS) code = OURS((mode & MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(MPI_BOTTOM, 1, whole, mpiguard_rank(dest), tag, comm));
 	MPI_Type_free(&whole);
 	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;

@@ -137,10 +137,9 @@ int mpiguard_free(int kind, mpiguard_handle object) {
 #if MPIGUARD_ABI == MPIGUARD_ABI_STANDARD
 #define TO_INT(Kind, handle) MPI_##Kind##_toint(handle)
 #define FROM_INT(Kind, fint) MPI_##Kind##_fromint(fint)
-#define FILE_TO_INT MPI_File_toint
-#define FILE_FROM_INT MPI_File_fromint
-#else
-#if MPIGUARD_ABI == MPIGUARD_ABI_MPICH && defined(MPICH_NUMVERSION)
+#define MPI_File_c2f MPI_File_toint
+#define MPI_File_f2c MPI_File_fromint
+#elif MPIGUARD_ABI == MPIGUARD_ABI_MPICH && defined(MPICH_NUMVERSION)
 // Some versions have functions for this and others macros, so a program must need neither.
 #define TO_INT(Kind, handle) (handle)
 #define FROM_INT(Kind, fint) (fint)
@@ -148,19 +147,16 @@ int mpiguard_free(int kind, mpiguard_handle object) {
 #define TO_INT(Kind, handle) MPI_##Kind##_c2f(handle)
 #define FROM_INT(Kind, fint) MPI_##Kind##_f2c(fint)
 #endif
-#define FILE_TO_INT MPI_File_c2f
-#define FILE_FROM_INT MPI_File_f2c
-#endif
 
 int mpiguard_c2f(int kind, mpiguard_handle object) {
-	return BY_KIND(TO_INT(Comm, COMM), TO_INT(Win, WIN), FILE_TO_INT(FH));
+	return BY_KIND(TO_INT(Comm, COMM), TO_INT(Win, WIN), MPI_File_c2f(FH));
 }
 
 // Gives zero for the null object, and for an integer that the library rejects.
 mpiguard_handle mpiguard_f2c(int kind, int fint) {
 	mpiguard_thread.ours = 1;
 	mpiguard_handle object = BY_KIND((mpiguard_handle)FROM_INT(Comm, fint), (mpiguard_handle)FROM_INT(Win, fint),
-		(mpiguard_handle)FILE_FROM_INT(fint));
+		(mpiguard_handle)MPI_File_f2c(fint));
 	mpiguard_thread.ours = 0;
 	return BY_KIND(COMM == MPI_COMM_NULL, WIN == MPI_WIN_NULL, FH == MPI_FILE_NULL) ? 0 : object;
 }

@@ -27,13 +27,8 @@ func canCheckReads() bool {
 	return l.atLeast(OpenMPI, 4, 1) && l.before(OpenMPI, 5, 1) && overridesOpenMPI() && !ULFM()
 }
 
-func checksReads() bool {
-	return atomic.LoadInt32((*int32)(unsafe.Pointer(&C.mpiguard_checks_reads))) != 0
-}
-
-func setChecksReads(on bool) {
-	atomic.StoreInt32((*int32)(unsafe.Pointer(&C.mpiguard_checks_reads)), int32(flag(on)))
-}
+func checksReads() bool      { return atomic.LoadInt32((*int32)(&C.mpiguard_checks_reads)) != 0 }
+func setChecksReads(on bool) { atomic.StoreInt32((*int32)(&C.mpiguard_checks_reads), int32(flag(on))) }
 
 // allCheckReads tells whether the check protects every rank. It is collective over everyone, unless that is zero.
 func allCheckReads(everyone Handle) (bool, error) {
@@ -48,7 +43,7 @@ func allCheckReads(everyone Handle) (bool, error) {
 	if err := exchangeLongMessages(everyone); err != nil {
 		return false, err
 	}
-	vote[0] = atomic.LoadInt32((*int32)(unsafe.Pointer(&C.mpiguard_has_checked_read))) != 0
+	vote[0] = atomic.LoadInt32((*int32)(&C.mpiguard_has_checked_read)) != 0
 	err = Combine(everyone, vote, LogicalAnd)
 	return vote[0] && err == nil, err
 }

@@ -59,11 +59,16 @@ static inline int mpiguard_end(int code) {
 		if (code_ != MPI_SUCCESS) return code_; \
 	} while (0)
 
-// Hands a new communicator to Go, and makes it return its errors. For MPI_COMM_NULL it leaves *made alone.
-static inline int mpiguard_made_comm(MPI_Comm comm, mpiguard_handle *made) {
-	if (comm == MPI_COMM_NULL) return MPI_SUCCESS;
-	*made = (mpiguard_handle)comm;
-	return OURS(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+// The result of a call that makes an object.
+typedef struct {
+	mpiguard_handle handle;
+	int code;
+} mpiguard_made;
+
+// Hands Go the communicator that a call has stored in *comm, and makes it return its errors. MPI_COMM_NULL becomes zero.
+static inline mpiguard_made mpiguard_made_comm(int code, const MPI_Comm *comm) {
+	if (code != MPI_SUCCESS || *comm == MPI_COMM_NULL) return (mpiguard_made){0, code};
+	return (mpiguard_made){(mpiguard_handle)*comm, OURS(MPI_Comm_set_errhandler(*comm, MPI_ERRORS_RETURN))};
 }
 
 // Reads the monotonic clock, in nanoseconds.

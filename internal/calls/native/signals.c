@@ -29,6 +29,7 @@ typedef struct {
 	int ends_process;         // foreign also serves SEGV and FPE, as handlers do that print a trace and exit; look_up sets it
 } disposition;
 
+static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 static disposition dispositions[MPIGUARD_SIGNALS];
 static mpiguard_overruled overruled;
 static struct sigaction go_action, before_go[MPIGUARD_SIGNALS];
@@ -141,7 +142,7 @@ static void dispatch(int sig, siginfo_t *info, void *context) {
 	if (!(to & TO_FOREIGN)) return;
 
 	// This does what the kernel would have done for the foreign handler.
-	if (d.foreign.sa_flags & SA_RESETHAND) mpiguard_set_foreign_handler(sig, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+	if (d.foreign.sa_flags & SA_RESETHAND) mpiguard_set_foreign_handler(sig, &default_action, NULL);
 	sigset_t mask = d.foreign.sa_mask;
 	for (int other = 1; other < NSIG; other++)
 		if (sigismember(&((ucontext_t *)context)->uc_sigmask, other) == 1) sigaddset(&mask, other);
@@ -184,7 +185,7 @@ static int install_foreign(int sig, struct sigaction action, struct sigaction *r
 	if (mpiguard_has_host() && !among(VITAL, sig) && !is_own(&action) && !is_dispatch(&action)) *d = (disposition){0};
 	if (d->own.sa_handler == SIG_DFL) return install_on_stack(sig, action, replaced);
 	if (is_dispatch(&action)) return install_dispatch(sig, replaced);
-	d->foreign = (struct sigaction){.sa_handler = SIG_DFL};
+	d->foreign = default_action;
 	if (action.sa_handler == SIG_IGN && !among(VITAL, sig)) return next_sigaction(sig, &action, replaced);
 	if (!is_function(&action) || is_own(&action)) return next_sigaction(sig, &d->own, replaced);
 
@@ -246,7 +247,7 @@ static void replace_own(int sig, const struct sigaction *action, struct sigactio
 	struct sigaction now = in_kernel(sig);
 	if (replaced) *replaced = is_dispatch(&now) ? d->own : now;
 	if (!is_dispatch(&now)) {
-		d->foreign = (struct sigaction){.sa_handler = SIG_DFL};
+		d->foreign = default_action;
 		next_sigaction(sig, action, NULL);
 	}
 	d->own = *action;
@@ -296,7 +297,7 @@ static void leave_child(void) {
 		struct sigaction now = in_kernel(sig), theirs = before_go[sig];
 		if (!is_own(&now) && !is_dispatch(&now)) continue;
 		// As a library, we take the others only while the host has left them at their default.
-		if (mpiguard_has_host() && !among(VITAL | 1u << SIGPIPE, sig)) theirs = (struct sigaction){.sa_handler = SIG_DFL};
+		if (mpiguard_has_host() && !among(VITAL | 1u << SIGPIPE, sig)) theirs = default_action;
 		if (is_dispatch(&now) && is_function(&dispositions[sig].foreign)) theirs = dispositions[sig].foreign;
 		next_sigaction(sig, &theirs, NULL);
 	}
@@ -329,7 +330,7 @@ void mpiguard_know_go(uintptr_t start, uintptr_t end) {
 int mpiguard_belongs_to_host(int sig) {
 	struct sigaction now;
 	mpiguard_set_foreign_handler(sig, NULL, &now);
-	if (is_own(&now)) now = among(VITAL, sig) ? before_go[sig] : (struct sigaction){.sa_handler = SIG_DFL};
+	if (is_own(&now)) now = among(VITAL, sig) ? before_go[sig] : default_action;
 	return mpiguard_has_host() && now.sa_handler != SIG_DFL && !mpiguard_is_library_code((void *)now.sa_handler);
 }
 

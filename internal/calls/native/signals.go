@@ -3,9 +3,7 @@ package native
 // #include "signals.h"
 import "C"
 
-import (
-	"syscall"
-)
+import "syscall"
 
 var handlersAtLoad C.mpiguard_handlers
 

@@ -26,6 +26,8 @@ const (
 
 func (h Handle) c() C.mpiguard_handle { return C.mpiguard_handle(h) }
 
+func handleOf(m C.mpiguard_made) (Handle, error) { return Handle(m.handle), check(m.code) }
+
 // Status describes a message.
 type Status struct{ Source, Tag, Bytes int }
 

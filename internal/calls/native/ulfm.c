@@ -17,12 +17,12 @@ int mpiguard_revoked(mpiguard_handle comm) {
 	return revoked;
 }
 
-int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made) {
+mpiguard_made mpiguard_shrink(mpiguard_handle comm) {
 	MPI_Comm survivors = MPI_COMM_NULL;
 	mpiguard_begin_agreement();
 	int code = OURS(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
 	mpiguard_end_agreement();
-	return code == MPI_SUCCESS ? mpiguard_made_comm(survivors, made) : code;
+	return mpiguard_made_comm(code, &survivors);
 }
 
 int mpiguard_agree(mpiguard_handle comm, int *flags) {

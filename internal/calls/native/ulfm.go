@@ -34,9 +34,7 @@ func Revoked(comm Handle) bool { return C.mpiguard_revoked(comm.c()) != 0 }
 // Shrink is MPIX_Comm_shrink.
 func Shrink(comm Handle) (Handle, error) {
 	defer beginAgreement()()
-	var made C.mpiguard_handle
-	err := check(C.mpiguard_shrink(comm.c(), &made))
-	return Handle(made), err
+	return handleOf(C.mpiguard_shrink(comm.c()))
 }
 
 // Failed is MPIX_Comm_get_failed, in order. Acknowledging the deaths lets

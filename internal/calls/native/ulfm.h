@@ -3,7 +3,7 @@
 
 int mpiguard_revoke(mpiguard_handle comm);
 int mpiguard_revoked(mpiguard_handle comm);
-int mpiguard_shrink(mpiguard_handle comm, mpiguard_handle *made);
+mpiguard_made mpiguard_shrink(mpiguard_handle comm);
 int mpiguard_agree(mpiguard_handle comm, int *flags);
 int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n);
 

@@ -65,7 +65,7 @@ func ChooseCures(foreignRanks bool) {
 		}
 	}
 	if _, ours := cures.changes[ucxWarningsVariable]; ours {
-		quietLoadedUCX()
+		C.mpiguard_quiet_ucx()
 	}
 }
 
@@ -136,6 +136,10 @@ func words(list string) []string {
 	return strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return strings.ContainsRune("^, \t", r) })
 }
 
+func containsAny(list []string, wanted ...string) bool {
+	return slices.ContainsFunc(wanted, func(word string) bool { return slices.Contains(list, word) })
+}
+
 // inForce returns the value that the library has for the quirk's variable, or will have.
 // Open MPI's override file, and a value from before this program loaded, show only in the library.
 func (q Quirk) inForce() string {
@@ -166,14 +170,13 @@ func (q Quirk) WhyNotCured() string {
 
 func (q Quirk) isCuredBy(value string) bool {
 	theirs := words(value)
-	has := func(word string) bool { return slices.Contains(theirs, word) }
 	switch {
 	case len(theirs) == 0:
 		return false
 	case q.Value[0] == '^' && value[0] == '^':
-		return has(words(q.Value)[0]) // The others are seldom built.
+		return slices.Contains(theirs, words(q.Value)[0]) // The others are seldom built.
 	case q.Value[0] == '^':
-		return !slices.ContainsFunc(words(q.Value), has)
+		return !containsAny(theirs, words(q.Value)...)
 	}
 	safe := slices.Concat(words(q.Value), q.alike)
 	return !slices.ContainsFunc(theirs, func(word string) bool { return !slices.Contains(safe, word) })
