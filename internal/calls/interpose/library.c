@@ -8,6 +8,7 @@
 #include "call.h"
 #include "next.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,6 +24,16 @@ __attribute__((weak)) int opal_progress(void) {
 }
 
 __attribute__((weak)) int ompi_sync_wait_mt(void *sync) { return mpiguard_wait_without_turn(NEXT(ompi_sync_wait_mt), sync); }
+#endif
+
+#if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI && OMPI_MAJOR_VERSION == 5
+// This shows that libnbc, and no other component, has made a collective's request. native/quirks.c says why that matters.
+__attribute__((weak)) int NBC_Schedule_request(void *schedule, MPI_Comm comm, void *module, bool persistent, MPI_Request *request, void *work_space) {
+	static void *found;
+	__typeof__(NBC_Schedule_request) *next = function_of_plugin(&found, "NBC_Schedule_request", __builtin_return_address(0));
+	mpiguard_thread.scheduled = 1;
+	return next(schedule, comm, module, persistent, request, work_space);
+}
 #endif
 
 #if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI

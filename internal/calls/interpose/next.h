@@ -20,3 +20,10 @@ static inline void *function_of(void **next, const char *name, void *linked) {
 
 // In the override of a function, NEXT gives the one to go on to.
 #define NEXT(function) ({ static void *found; (__typeof__(function) *)function_of(&found, #function, NULL); })
+
+// A component of Open MPI can be a plugin, whose function may be found only through the caller.
+static inline void *function_of_plugin(void **next, const char *name, void *caller) {
+	Dl_info plugin;
+	if (!function_of(next, name, NULL) && dladdr(caller, &plugin)) MPIGUARD_STORE(*next, dlsym(dlopen(plugin.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name));
+	return MPIGUARD_LOAD(*next);
+}

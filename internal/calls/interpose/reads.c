@@ -89,19 +89,12 @@ __attribute__((weak)) int32_t opal_convertor_prepare_for_recv(void *convertor, M
 	return next(convertor, type, count, buf);
 }
 
-// In Open MPI 4, ob1 is a plugin, which a Go library that was itself loaded by dlopen finds only through the caller.
-static void *function_of_ob1(void **next, const char *name, void *caller) {
-	Dl_info plugin;
-	if (!function_of(next, name, NULL) && dladdr(caller, &plugin)) MPIGUARD_STORE(*next, dlsym(dlopen(plugin.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name));
-	return MPIGUARD_LOAD(*next);
-}
-
 // It says that this thread's next read is a message's. Windows and other libraries read too, and are left alone.
 static __thread int reads_message;
 
 __attribute__((weak)) int mca_pml_ob1_recv_request_get_frag(void *fragment) {
 	static void *found;
-	int (*next)(void *) = function_of_ob1(&found, "mca_pml_ob1_recv_request_get_frag", __builtin_return_address(0));
+	int (*next)(void *) = function_of_plugin(&found, "mca_pml_ob1_recv_request_get_frag", __builtin_return_address(0));
 	reads_message = MPIGUARD_LOAD(mpiguard_checks_reads);
 	int code = next(fragment);
 	reads_message = 0;
@@ -125,7 +118,7 @@ __attribute__((weak)) ssize_t process_vm_readv(pid_t pid, const struct iovec *lo
 // If this counts any transport, the receiver may ask the sender to write into the buffer, which nobody could check.
 __attribute__((weak)) size_t mca_pml_ob1_rdma_pipeline_btls_count(void *endpoint) {
 	static void *found;
-	size_t (*next)(void *) = function_of_ob1(&found, "mca_pml_ob1_rdma_pipeline_btls_count", __builtin_return_address(0));
+	size_t (*next)(void *) = function_of_plugin(&found, "mca_pml_ob1_rdma_pipeline_btls_count", __builtin_return_address(0));
 	return MPIGUARD_LOAD(mpiguard_checks_reads) ? 0 : next(endpoint);
 }
 

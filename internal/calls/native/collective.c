@@ -100,6 +100,11 @@ static mpiguard_span span_of_records(int count, int width) {
 	return span;
 }
 
+// Without data the schedule can be empty, and libnbc then gives a request of another kind.
+static int persistence(const mpiguard_collective_call *c) {
+	return mpiguard_has(MPIGUARD_KEEPS_SCHEDULES) && mpiguard_thread.scheduled && c->count > 0 ? MPIGUARD_SCHEDULED : 1;
+}
+
 void mpiguard_collective(mpiguard_collective_call *c, char *send, char *recv, int *lists, mpiguard_request *made) {
 	arguments a = {(MPI_Comm)c->comm, send, recv, 0, c->root, .type = mpiguard_type(c->type), .op = mpiguard_reduction(c->op, c->type)};
 	if (lists) {
@@ -117,9 +122,10 @@ void mpiguard_collective(mpiguard_collective_call *c, char *send, char *recv, in
 		mpiguard_span span = c->width ? span_of_records(c->count, c->width) : mpiguard_span_of(c->count, c->type);
 		a.count = span.count;
 		a.type = span.type;
+		mpiguard_thread.scheduled = 0;
 		code = rows[c->row].call(&a, c->form, &request);
 		mpiguard_span_free(span);
 	}
 	if (c->form == MPIGUARD_BLOCKING) code = mpiguard_unless_lost(code, a.comm);
-	mpiguard_posted(made, code, request, 0, c->form == MPIGUARD_INIT);
+	mpiguard_posted(made, code, request, 0, c->form == MPIGUARD_INIT ? persistence(c) : 0);
 }

@@ -62,6 +62,15 @@ int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int 
 	return MPI_SUCCESS;
 }
 
+// Open MPI's component libnbc has a function that frees a request together with its schedule and work space, which MPI_Request_free
+// omits. It must get only libnbc's own requests, so the interposer tells when a call has made one.
+int mpiguard_sees_schedules(void) { return mpiguard_overrides("NBC_Schedule_request") && dlsym(RTLD_DEFAULT, "NBC_Return_handle"); }
+
+void mpiguard_free_with_schedule(MPI_Request request) {
+	void (*return_handle)(MPI_Request) = dlsym(RTLD_DEFAULT, "NBC_Return_handle");
+	return_handle(request);
+}
+
 static int owned_by(void *address, const char *library) { return strstr(mpiguard_file_of(address), library) != NULL; }
 
 int mpiguard_is_library_code(void *address) {

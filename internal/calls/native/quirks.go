@@ -85,6 +85,11 @@ func withULFM(Library) bool { return ULFM() }
 
 func openMPI5WithoutULFM(l Library) bool { return openMPI5(l) && !ULFM() }
 
+// seesSchedules admits only the releases whose source the cure was held against.
+func seesSchedules(l Library) bool {
+	return l.atLeast(OpenMPI, 5, 0) && l.before(OpenMPI, 5, 1) && C.mpiguard_sees_schedules() != 0
+}
+
 // Quirks returns those of the linked library.
 func Quirks() []Quirk {
 	library := Linked()

@@ -46,6 +46,7 @@ enum {
 	MPIGUARD_SHARES_WINDOW_FILES = 1 << 22,
 	MPIGUARD_NEEDS_EQUAL_LEVELS = 1 << 23,
 	MPIGUARD_LEAKS_PERSISTENT = 1 << 24,
+	MPIGUARD_KEEPS_SCHEDULES = 1 << 25,
 };
 
 extern uint32_t mpiguard_quirks;
@@ -64,6 +65,8 @@ int mpiguard_ucx_version(void);
 void mpiguard_quiet_ucx(void);
 int mpiguard_hides_truncation(int64_t count, int type);
 int mpiguard_send_copy(MPI_Comm comm, const char *buf, int count, int type, int dest, int tag);
+int mpiguard_sees_schedules(void);
+void mpiguard_free_with_schedule(MPI_Request request);
 extern int mpiguard_skips_disconnects;
 void mpiguard_run_library_exit_handlers(void);
 void mpiguard_evict_ucx_handlers(void);

@@ -84,7 +84,12 @@ var quirks = slices.Concat(
 	}),
 	on("Open MPI 5, no ULFM", openMPI5WithoutULFM, []Quirk{
 		{flag: C.MPIGUARD_LEAKS_PERSISTENT, Fault: "a persistent collective keeps its work space when it is freed: nonblocking ones stand in among peers",
-			manual: "On a communicator whose members are all peers, each start makes a nonblocking collective instead. The leak remains beside foreign ranks, and under ULFM, where that call would miss a revocation."},
+			manual: "On a communicator whose members are all peers, each start makes a nonblocking collective instead. That call could not match a foreign rank's, and under ULFM it would miss a revocation."},
+	}),
+	on("Open MPI 5.0, with our overrides", seesSchedules, []Quirk{
+		{flag: C.MPIGUARD_KEEPS_SCHEDULES,
+			Fault:  "a persistent collective also keeps its work space where no nonblocking one can stand in: it is freed by another function of the library's",
+			manual: "It is freed by Open MPI's `NBC_Return_handle`, and for this the program overrides `NBC_Schedule_request`. The leak, which for an Allreduce is its buffer's size, remains for a request that has failed, and where `mpi.Library` lacks this quirk."},
 	}),
 	on("Open MPI 5, ULFM", withULFM, []Quirk{
 		{Variable: "OMPI_MCA_coll", Value: "^han", mustMatch: true, Fault: "after a death, the han collectives give wrong sums across hosts"},

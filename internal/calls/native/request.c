@@ -97,5 +97,8 @@ int mpiguard_cancel(mpiguard_request *r) {
 int mpiguard_request_free(mpiguard_request *r) {
 	MPI_Request request = (MPI_Request)r->handle;
 	r->handle = 0;
-	return !request || request == MPI_REQUEST_NULL ? MPI_SUCCESS : OURS(MPI_Request_free(&request));
+	if (!request || request == MPI_REQUEST_NULL) return MPI_SUCCESS;
+	if (r->persistent != MPIGUARD_SCHEDULED || !r->done) return OURS(MPI_Request_free(&request));
+	mpiguard_free_with_schedule(request);
+	return MPI_SUCCESS;
 }

@@ -9,6 +9,9 @@ typedef struct {
 	char cancelled; // before it is done, a cancel was asked for; afterwards, it has succeeded
 } mpiguard_request;
 
+// The field persistent has this value in a request that holds a schedule of Open MPI's libnbc.
+enum { MPIGUARD_SCHEDULED = 2 };
+
 enum { MPIGUARD_START = 1, MPIGUARD_TEST = 2, MPIGUARD_SPIN = 4 };
 
 // Fills in what the call that makes a request has given.

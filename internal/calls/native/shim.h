@@ -34,11 +34,12 @@ typedef struct {
 	int code, source, tag;
 } mpiguard_status;
 
-// What our native error handler, in object.c, needs to know about its thread.
+// What our native error handler, in object.c, and the overrides know about a thread.
 typedef struct {
 	int ours;       // the MPI call in progress is ours
 	int code;       // the error that the library has passed to that handler
 	int in_handler; // a foreign call's failure is being handled in Go
+	int scheduled;  // Open MPI's libnbc has been given a schedule
 } mpiguard_thread_state;
 
 extern __thread mpiguard_thread_state mpiguard_thread __attribute__((tls_model("initial-exec")));
