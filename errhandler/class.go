@@ -1,11 +1,9 @@
 package errhandler
 
 import (
-	_ "embed" // The classes' texts come from this file.
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,96 +13,111 @@ import (
 // errors.Is(err, ErrRank) works. The numbers are equal on every MPI library.
 type Class int
 
-// The MPI standard's classes, each with its text: ErrRank is MPI_ERR_RANK, and so on.
+// The MPI standard's classes: ErrRank is MPI_ERR_RANK, and so on.
 const (
-	ErrBuffer               Class = 1  // invalid buffer
-	ErrCount                Class = 2  // invalid count
-	ErrType                 Class = 3  // invalid element type
-	ErrTag                  Class = 4  // invalid tag
-	ErrComm                 Class = 5  // invalid communicator
-	ErrRank                 Class = 6  // invalid rank
-	ErrRequest              Class = 7  // invalid request
-	ErrRoot                 Class = 8  // invalid root
-	ErrGroup                Class = 9  // invalid group
-	ErrOp                   Class = 10 // invalid operation
-	ErrTopology             Class = 11 // invalid topology
-	ErrDims                 Class = 12 // invalid dimensions
-	ErrArg                  Class = 13 // invalid argument
-	ErrUnknown              Class = 14 // unknown error
-	ErrTruncate             Class = 15 // message truncated
-	ErrOther                Class = 16 // other error
-	ErrIntern               Class = 17 // internal error in the MPI library
-	ErrPending              Class = 18 // request pending
-	ErrInStatus             Class = 19 // error in a status
-	ErrAccess               Class = 20 // permission denied
-	ErrAmode                Class = 21 // invalid access mode
-	ErrAssert               Class = 22 // invalid assertion
-	ErrBadFile              Class = 23 // invalid file name
-	ErrBase                 Class = 24 // invalid base address
-	ErrConversion           Class = 25 // data conversion failed
-	ErrDisp                 Class = 26 // invalid displacement
-	ErrDupDatarep           Class = 27 // data representation already defined
-	ErrFileExists           Class = 28 // file exists
-	ErrFileInUse            Class = 29 // file in use
-	ErrFile                 Class = 30 // invalid file
-	ErrInfoKey              Class = 31 // invalid hint key
-	ErrInfoNoKey            Class = 32 // no such hint
-	ErrInfoValue            Class = 33 // invalid hint value
-	ErrInfo                 Class = 34 // invalid hints
-	ErrIO                   Class = 35 // input/output error
-	ErrKeyval               Class = 36 // invalid attribute key
-	ErrLockType             Class = 37 // invalid lock type
-	ErrName                 Class = 38 // no such service name
-	ErrNoMem                Class = 39 // out of memory
-	ErrNotSame              Class = 40 // ranks disagree
-	ErrNoSpace              Class = 41 // no space left
-	ErrNoSuchFile           Class = 42 // no such file
-	ErrPort                 Class = 43 // invalid port
-	ErrQuota                Class = 44 // quota exceeded
-	ErrReadOnly             Class = 45 // read-only file
-	ErrRMAAttach            Class = 46 // cannot attach memory
-	ErrRMAConflict          Class = 47 // conflicting window accesses
-	ErrRMARange             Class = 48 // outside the window
-	ErrRMAShared            Class = 49 // memory cannot be shared
-	ErrRMASync              Class = 50 // wrong window synchronization
-	ErrService              Class = 51 // invalid service
-	ErrSize                 Class = 52 // invalid size
-	ErrSpawn                Class = 53 // cannot spawn processes
-	ErrUnsupportedDatarep   Class = 54 // unsupported data representation
-	ErrUnsupportedOperation Class = 55 // unsupported operation
-	ErrWin                  Class = 56 // invalid window
-	ErrRMAFlavor            Class = 57 // wrong kind of window
-	ErrProcAborted          Class = 58 // a rank has aborted
-	ErrValueTooLarge        Class = 59 // value too large
-	ErrSession              Class = 60 // invalid session
-	ErrErrhandler           Class = 61 // invalid error handler
-	ErrABI                  Class = 62 // mismatched binary interface
-	ErrProcFailed           Class = 63 // a rank has died
-	ErrProcFailedPending    Class = 64 // a possible sender has died
-	ErrRevoked              Class = 65 // communicator revoked
+	ErrBuffer Class = iota + 1
+	ErrCount
+	ErrType
+	ErrTag
+	ErrComm
+	ErrRank
+	ErrRequest
+	ErrRoot
+	ErrGroup
+	ErrOp
+	ErrTopology
+	ErrDims
+	ErrArg
+	ErrUnknown
+	ErrTruncate
+	ErrOther
+	ErrIntern
+	ErrPending
+	ErrInStatus
+	ErrAccess
+	ErrAmode
+	ErrAssert
+	ErrBadFile
+	ErrBase
+	ErrConversion
+	ErrDisp
+	ErrDupDatarep
+	ErrFileExists
+	ErrFileInUse
+	ErrFile
+	ErrInfoKey
+	ErrInfoNoKey
+	ErrInfoValue
+	ErrInfo
+	ErrIO
+	ErrKeyval
+	ErrLockType
+	ErrName
+	ErrNoMem
+	ErrNotSame
+	ErrNoSpace
+	ErrNoSuchFile
+	ErrPort
+	ErrQuota
+	ErrReadOnly
+	ErrRMAAttach
+	ErrRMAConflict
+	ErrRMARange
+	ErrRMAShared
+	ErrRMASync
+	ErrService
+	ErrSize
+	ErrSpawn
+	ErrUnsupportedDatarep
+	ErrUnsupportedOperation
+	ErrWin
+	ErrRMAFlavor
+	ErrProcAborted
+	ErrValueTooLarge
+	ErrSession
+	ErrErrhandler
+	ErrABI
+	ErrProcFailed
+	ErrProcFailedPending
+	ErrRevoked
 )
 
 // Classes for what MPI leaves undefined.
 const (
-	ErrFreed      Class = 500 // use after free: the object was freed or closed
-	ErrNotRunning Class = 501 // MPI is not running: before Init, or after Finalize
-	ErrBusy       Class = 502 // object busy: another goroutine's call is in the way
+	ErrFreed      Class = iota + 500 // the object was freed or closed
+	ErrNotRunning                    // before Init, or after Finalize
+	ErrBusy                          // another goroutine's call is in the way
 )
 
 const firstUserClass Class = 1000
 
-//go:embed class.go
-var thisFile string
-
-// classTexts takes each text from the constant's comment, up to any colon, so that go doc and Error cannot differ.
-var classTexts = sync.OnceValue(func() map[Class]string {
-	texts := map[Class]string{}
-	for _, row := range regexp.MustCompile(`Class = (\d+) +// ([^:\r\n]+)`).FindAllStringSubmatch(thisFile, -1) {
-		number, _ := strconv.Atoi(row[1])
-		texts[Class(number)] = row[2]
-	}
-	return texts
-})
+var classTexts = map[Class]string{
+	ErrBuffer: "invalid buffer", ErrCount: "invalid count", ErrType: "invalid element type",
+	ErrTag: "invalid tag", ErrComm: "invalid communicator", ErrRank: "invalid rank",
+	ErrRequest: "invalid request", ErrRoot: "invalid root", ErrGroup: "invalid group",
+	ErrOp: "invalid operation", ErrTopology: "invalid topology", ErrDims: "invalid dimensions",
+	ErrArg: "invalid argument", ErrUnknown: "unknown error", ErrTruncate: "message truncated",
+	ErrOther: "other error", ErrIntern: "internal error in the MPI library", ErrPending: "request pending",
+	ErrInStatus: "error in a status", ErrAccess: "permission denied", ErrAmode: "invalid access mode",
+	ErrAssert: "invalid assertion", ErrBadFile: "invalid file name", ErrBase: "invalid base address",
+	ErrConversion: "data conversion failed", ErrDisp: "invalid displacement",
+	ErrDupDatarep: "data representation already defined", ErrFileExists: "file exists",
+	ErrFileInUse: "file in use", ErrFile: "invalid file", ErrInfoKey: "invalid hint key",
+	ErrInfoNoKey: "no such hint", ErrInfoValue: "invalid hint value", ErrInfo: "invalid hints",
+	ErrIO: "input/output error", ErrKeyval: "invalid attribute key", ErrLockType: "invalid lock type",
+	ErrName: "no such service name", ErrNoMem: "out of memory", ErrNotSame: "ranks disagree",
+	ErrNoSpace: "no space left", ErrNoSuchFile: "no such file", ErrPort: "invalid port",
+	ErrQuota: "quota exceeded", ErrReadOnly: "read-only file", ErrRMAAttach: "cannot attach memory",
+	ErrRMAConflict: "conflicting window accesses", ErrRMARange: "outside the window",
+	ErrRMAShared: "memory cannot be shared", ErrRMASync: "wrong window synchronization",
+	ErrService: "invalid service", ErrSize: "invalid size", ErrSpawn: "cannot spawn processes",
+	ErrUnsupportedDatarep: "unsupported data representation", ErrUnsupportedOperation: "unsupported operation",
+	ErrWin: "invalid window", ErrRMAFlavor: "wrong kind of window", ErrProcAborted: "a rank has aborted",
+	ErrValueTooLarge: "value too large", ErrSession: "invalid session", ErrErrhandler: "invalid error handler",
+	ErrABI: "mismatched binary interface", ErrProcFailed: "a rank has died",
+	ErrProcFailedPending: "a possible sender has died", ErrRevoked: "communicator revoked",
+	ErrFreed: "use after free", ErrNotRunning: "MPI is not running", ErrBusy: "object busy",
+}
 
 var userClasses struct {
 	sync.RWMutex
@@ -141,7 +154,7 @@ func (c Class) userName() (string, bool) {
 
 // Error describes the class in a few words, or gives a user class's name.
 func (c Class) Error() string {
-	if name, ok := classTexts()[c]; ok {
+	if name, ok := classTexts[c]; ok {
 		return name
 	}
 	name, isUsers := c.userName()

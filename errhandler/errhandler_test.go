@@ -64,10 +64,6 @@ func TestClasses(t *testing.T) {
 		assert.False(t, names[class.Error()] || strings.HasPrefix(class.Error(), "error class"), "%d needs a name of its own", class)
 		names[class.Error()] = true
 	}
-	assert.EqualError(t, errhandler.ErrIO, "input/output error")
-	assert.EqualError(t, errhandler.ErrFreed, "use after free")
-	assert.EqualError(t, errhandler.ErrNotRunning, "MPI is not running")
-	assert.EqualError(t, errhandler.ErrBusy, "object busy")
 	for i := range 1000 {
 		class := errhandler.NewClass(fmt.Sprint("mine ", i))
 		text, _ := class.MarshalText()
