@@ -22,6 +22,7 @@ func (r *Request) Free() error {
 		switch {
 		case state == active && (r.pending.Call.Op().Role == call.Sends || r.pending.Base.Lost() || r.revokedSinceFree()):
 			inProgress = true
+			r.withdraw()
 			r.deactivate(detached) // The program learns by other means when the buffer is free again.
 		case state == active, state == failed && !core.IsLoss(r.failure()):
 			return r.errNotWaitedFor()
@@ -36,6 +37,13 @@ func (r *Request) Free() error {
 		r.detach()
 	}
 	return err
+}
+
+// withdraw waits for the last writes into the buffers of a request whose communicator has lost a rank, or is revoked.
+func (r *Request) withdraw() {
+	if r.inProgress() && r.pending.Call.Op().Role != call.Sends {
+		r.native().Withdraw()
+	}
 }
 
 // release lets go of a request that the library is done with.

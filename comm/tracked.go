@@ -61,6 +61,13 @@ func (t *tracked) End() error {
 	return err
 }
 
+func (t *tracked) Withdraw() {
+	r := (*Request)(t)
+	defer r.acquireLock().Unlock()
+	r.withdraw()
+	r.advance(native.Test) // That lets go of the buffers.
+}
+
 func (t *tracked) Abandon() {
 	r := (*Request)(t)
 	defer r.acquireLock().Unlock()

@@ -137,7 +137,11 @@ func (r *Request) isActive() bool { return r != nil && r.state.Load() == active 
 
 // isFatal tells whether the request has a failure that will abort the job. The wait for other requests, which may now never end, then stops.
 func (r *Request) isFatal() bool {
-	return r != nil && r.state.Load() == failed && r.comm().Errhandler() == errhandler.Fatal
+	if r == nil || r.state.Load() != failed || r.comm().Errhandler() != errhandler.Fatal {
+		return false
+	}
+	defer r.acquireLock().Unlock()
+	return !r.pending.Base.Interrupted(r.failure())
 }
 
 // WaitAny waits for one request that no wait or test has reported yet, and

@@ -15,6 +15,11 @@ func (j *job) chooseCures() error {
 	return nil
 }
 
+func (j *job) cureFailedCollectives() error {
+	native.CureFailedCollectives()
+	return nil
+}
+
 func (j *job) dropNeedlessGuard() error {
 	if j.hasOthers {
 		return native.DropNeedlessGuard(0)

@@ -196,6 +196,8 @@ func (r *recovery) endAttempt(ctx context.Context, failure error) (int32, error)
 	})
 	if flags&complete == 0 {
 		abandon(a.base.Scope)
+		revokeAll(a.base.Scope) // This rank's own function may have succeeded.
+		withdrawRequests(a.base.Scope)
 	}
 	if err == nil {
 		err = r.regroup(ctx)

@@ -29,12 +29,14 @@ var (
 // Run calls fn on a communicator of the live ranks of c. If a rank dies, Run
 // interrupts fn on the others, and calls it again on the survivors, so fn should
 // start from a checkpoint. A panic in fn counts as that rank's death. After 16
-// such restarts, a further death is ErrProcFailed on every rank.
+// such restarts, a further death is ErrProcFailed on every rank. A [Revoke] in fn
+// starts it again too, and the error is ErrRevoked if all restarts were such.
 //
 // Inside fn, a death cancels the context, and makes calls on the communicator
 // and on those made from it return ErrProcFailed or ErrRevoked, whatever c's
 // handler; fn should then return. Other failures go to c's handler. Any other
 // error from fn is not retried: every rank returns it, as from [comm.Comm.Agree].
+// Requests that an interrupted fn has left write nothing more once it is called again, or Run returns.
 // Collective; MPIX_Comm_revoke, MPIX_Comm_agree and MPIX_Comm_shrink.
 func Run(ctx context.Context, c *comm.Comm, fn func(context.Context, *comm.Comm) error) error {
 	return Config{}.Run(ctx, c, fn)
@@ -88,6 +90,9 @@ func (config Config) Run(ctx context.Context, c *comm.Comm, fn func(context.Cont
 		case outcome&complete != 0:
 			event.Forgive(r.dead()...) // They were spares.
 			return nil
+		case retries == maxRetries+config.Spares && len(r.dead()) == 0:
+			return core.CallError(opRun.Name, c.Name(), core.Refuse(errhandler.ErrRevoked,
+				"the function was interrupted %d times, and no rank has died; to end it on all ranks, return an error and do not call Revoke", retries+1))
 		case retries == maxRetries+config.Spares:
 			return core.CallError(opRun.Name, c.Name(), core.Refuse(errhandler.ErrProcFailed, "the function was interrupted %d times", retries+1))
 		}

@@ -57,6 +57,18 @@ func isRevoked(b *core.Base) (revoked bool) {
 	return revoked
 }
 
+// withdrawRequests keeps the requests that the function has left from writing into memory that the next attempt may use. The scope must be revoked.
+func withdrawRequests(s *ulfmscope.Scope) {
+	_ = core.UseMPI(func() error {
+		for _, r := range core.Requests() {
+			if r.Describe().Base.Scope == s {
+				r.Withdraw()
+			}
+		}
+		return nil
+	})
+}
+
 // abandon keeps the scope's objects out of the comparisons and the list of leaks.
 func abandon(s *ulfmscope.Scope) {
 	s.Abandoned.Store(true)

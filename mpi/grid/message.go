@@ -30,6 +30,15 @@ func (m *message) End() error {
 // Freed makes Finalize list a mover once, and only if a round is open. Its communicator is listed in any case.
 func (m *message) Freed() bool { return m.index > 0 || !m.mover.isOpen() }
 
+func (m *message) Withdraw() {
+	owner := m.mover
+	owner.lock.Lock()
+	defer owner.lock.Unlock()
+	if owner.started && owner.transfer.Request(m.index).Receives() {
+		owner.transfer.Request(m.index).Withdraw()
+	}
+}
+
 func (m *message) InFlight(ask bool) bool {
 	owner := m.mover
 	owner.lock.Lock()

@@ -51,11 +51,27 @@ func TestAbortEndsEveryRankUnderULFM(t *testing.T) {
 		j.Signal(0, syscall.SIGSTOP)
 		j.Wait().Exits(7)
 	})
+	t.Run("a stuck launcher, once all ranks are killed", func(t *testing.T) {
+		t.Parallel()
+		j := harness.Start(t, 2, harness.Tolerant(sleeps))
+		ranks := []int{j.PID(0), j.PID(1)}
+		harness.Must(j.Cmd.Process.Signal(syscall.SIGSTOP))
+		for _, pid := range ranks {
+			harness.Must(syscall.Kill(pid, syscall.SIGKILL))
+		}
+		j.Wait().Fails().Says("as every rank has")
+	})
 	t.Run("a dead rank", func(t *testing.T) {
 		t.Parallel()
 		harness.Launch(t, 5, harness.Tolerant(abortsAfterARecovery)).Exits(7)
 	})
 }
+
+var sleeps = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
+	harness.Ready(world)
+	time.Sleep(time.Hour)
+	return nil
+})
 
 var abortsAfterARecovery = harness.DefineRun(func(ctx context.Context, world *comm.Comm) error {
 	return ulfm.Run(ctx, world, func(_ context.Context, c *comm.Comm) error {

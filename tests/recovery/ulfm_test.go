@@ -111,7 +111,7 @@ func TestRunReturnsOrdinaryErrors(t *testing.T) {
 	t.Parallel()
 	harness.Launch(t, 3, harness.Tolerant(survives.With("fatal", "1:error:1"))).Succeeds().Times(3, "after 1 attempts: true, .*rank 1: attempt 1: diverged")
 	harness.Launch(t, 3, harness.Tolerant(survives.With("fatal", "0:die:1 2:error:2"))).Exits(0).Times(2, "after 2 attempts: true, .*rank 2: attempt 2")
-	harness.Launch(t, 2, harness.Tolerant(survives.With("fatal", "revoke"))).Succeeds().Times(2, "after 17 attempts: false, .*interrupted 17 times")
+	harness.Launch(t, 2, harness.Tolerant(survives.With("fatal", "revoke"))).Succeeds().Times(2, "after 17 attempts: false, .*revoked: .*interrupted 17 times, and no rank has died")
 }
 
 var byHand = harness.Define(func() {

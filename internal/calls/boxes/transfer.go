@@ -244,6 +244,7 @@ func (t *Transfer) Abandon() {
 		r := &t.requests[i]
 		if !r.Done() && r.Receives() {
 			_ = r.Cancel() // A receive that stays is dealt with as a send is.
+			r.Withdraw()
 		}
 	}
 	if !t.Advance(native.Test) {

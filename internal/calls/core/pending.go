@@ -56,6 +56,8 @@ type Request interface {
 	Freed() bool
 	// End completes it if it can, and raises a failure that nobody has heard of.
 	End() error
+	// Withdraw returns once the library writes no more into its buffers. Its communicator must be revoked.
+	Withdraw()
 	// Abandon tells the library that nobody will wait for it.
 	Abandon()
 }

@@ -85,10 +85,12 @@ func withULFM(Library) bool { return ULFM() }
 
 func openMPI5WithoutULFM(l Library) bool { return openMPI5(l) && !ULFM() }
 
-// seesSchedules admits only the releases whose source the cure was held against.
-func seesSchedules(l Library) bool {
-	return l.atLeast(OpenMPI, 5, 0) && l.before(OpenMPI, 5, 1) && C.mpiguard_sees_schedules() != 0
-}
+// openMPI50 is for the cures that use the library's private functions, which were held against the source of those releases.
+func openMPI50(l Library) bool { return l.atLeast(OpenMPI, 5, 0) && l.before(OpenMPI, 5, 1) }
+
+func seesSchedules(l Library) bool { return openMPI50(l) && C.mpiguard_sees_schedules() != 0 }
+
+func withEndedReceives(Library) bool { return endsReceives.Load() }
 
 // Quirks returns those of the linked library.
 func Quirks() []Quirk {

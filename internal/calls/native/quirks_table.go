@@ -103,7 +103,7 @@ var quirks = slices.Concat(
 			manual: "The library is kept from telling the unfinished communicator, which then behaves as if it had been made just after the death. For this the program overrides Open MPI's `ompi_comm_revoke_local`, and the two functions that give and take a communicator's collectives."},
 		{Fault: "an abort or an exit leaves the other ranks running: each ends when the launcher tells it of the exit",
 			manual: "Each ends when the launcher tells it of the exit, through PMIx."},
-		{Fault: "the launcher can deadlock after an abort: a sentinel on its host kills it after ten seconds",
+		{Fault: "the launcher can deadlock after an abort or a stop: a sentinel on its host kills it after ten seconds",
 			manual: "A sentinel on its host kills it after ten seconds. The status is then 137."},
 		{Fault: "the launcher returns 0 if every rank dies: the last ones abort instead",
 			manual: "The last ranks to fail abort the job instead of dying. If all are killed on one host, the last sentinel stops the launcher, so that its status is not 0."},
@@ -112,7 +112,13 @@ var quirks = slices.Concat(
 		{corrupts: true, Fault: "a collective can claim success without the data of a dead rank: it is ErrProcFailed once a member is known to be dead"},
 		{Fault: "a grid makes Open MPI warn that its topology module is untested after a failure: that module only numbers the ranks, and an exchange does not use it",
 			manual: "The warning can be ignored. That module only numbers the ranks, and an exchange does not use it."},
+		{flag: C.MPIGUARD_ABORTS_AFTER_FREE, Fault: "a request that fails after it was freed aborts the job: one that is still open is left to the library"},
 		{Fault: "a nonblocking agreement can crash after a death: Finalize uses the blocking one"},
+	}),
+	on("Open MPI 5.0, ULFM", withEndedReceives, []Quirk{
+		{corrupts: true,
+			Fault:  "a blocking collective that fails leaves long messages arriving, in its buffer or in freed memory: it waits for them",
+			manual: "The collective waits for them before it returns. For this, Init replaces the function that posts a receive in Open MPI's table `mca_pml`. If the library hides those symbols, `mpi.Library` lacks this quirk."},
 	}),
 	on("Open MPI 5, ULFM", threadsTakeTurns, []Quirk{
 		{corrupts: true,

@@ -98,6 +98,7 @@ int mpiguard_request_free(mpiguard_request *r) {
 	MPI_Request request = (MPI_Request)r->handle;
 	r->handle = 0;
 	if (!request || request == MPI_REQUEST_NULL) return MPI_SUCCESS;
+	if (!r->done && mpiguard_has(MPIGUARD_ABORTS_AFTER_FREE)) return MPI_SUCCESS;
 	if (r->persistent != MPIGUARD_SCHEDULED || !r->done) return OURS(MPI_Request_free(&request));
 	mpiguard_free_with_schedule(request);
 	return MPI_SUCCESS;

@@ -59,6 +59,25 @@ func (r *Request) Wait() error {
 	return r.Err()
 }
 
+// collectiveLimit bounds the wait of Withdraw for a collective. Its messages arrive far sooner,
+// but it never ends if it has sent one to a rank that has freed the communicator.
+const collectiveLimit = 10 * time.Second
+
+// Withdraw returns once the library writes no more for a receive or a collective, whose communicator has lost a
+// rank or is revoked. Neither of those stops a long message that has begun to arrive. Without ULFM it does nothing.
+func (r *Request) Withdraw() {
+	if !ULFM() || r.Done() {
+		return
+	}
+	if r.Receives() {
+		_ = r.Cancel()
+		_ = r.Wait()
+	}
+	for began := time.Now(); !r.Done() && !r.Advance(Test|Spin) && time.Since(began) < collectiveLimit; {
+		Yield()
+	}
+}
+
 // Yield lets another process have the core, as the rank that this one waits for may need it.
 func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mpiguard/mpiguard/errhandler"
 	"github.com/mpiguard/mpiguard/internal/process/peerlist"
@@ -23,6 +24,14 @@ var ULFM = sync.OnceValue(AsksForULFM)
 // AsksForULFM is ULFM for before Init, when the program may yet change its environment.
 func AsksForULFM() bool {
 	return HasULFM && isTrue(cmp.Or(os.Getenv(mcaPrefix+ftParameter), readParameterFiles()[ftParameter]))
+}
+
+// endsReceives says that CureFailedCollectives has succeeded.
+var endsReceives atomic.Bool
+
+// CureFailedCollectives makes a blocking collective that fails wait for the messages that are arriving. It must follow MPI_Init.
+func CureFailedCollectives() {
+	endsReceives.Store(ULFM() && openMPI50(Linked()) && C.mpiguard_end_receives_of_collectives() != 0)
 }
 
 // Revoke is MPIX_Comm_revoke.

@@ -7,6 +7,9 @@ mpiguard_made mpiguard_shrink(mpiguard_handle comm);
 int mpiguard_agree(mpiguard_handle comm, int *flags);
 int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room, int *n);
 
+// This is in failed_collective.c. It must follow MPI_Init, and tells whether the cure is in force.
+int mpiguard_end_receives_of_collectives(void);
+
 // These are in agreement.c. The library does not call the overrides if it is linked statically, or was loaded before us.
 extern int mpiguard_polls_overridden;
 int mpiguard_poll_in_turn(int (*library_progress)(void));

@@ -159,14 +159,17 @@ static void await_launcher(sentinel *s, int milliseconds) {
 	for (; milliseconds > 0 && launcher_is_alive(s); milliseconds -= PAUSE) mpiguard_sleep(PAUSE);
 }
 
+// Open MPI 5's launcher can deadlock as it ends a job.
+static void kill_launcher_if_stuck(sentinel *s) {
+	release_launcher(s);
+	await_launcher(s, s->plan->deadlines.stuck_launcher);
+	signal_launcher(s, SIGKILL);
+}
+
 // Under ULFM a death may be repaired, so the sentinel leaves the decision to the live ranks while there are any.
 static void end_under_ulfm(sentinel *s, text *line) {
 	mpiguard_plan *plan = s->plan;
-	if (plan->status) {
-		release_launcher(s);
-		await_launcher(s, plan->deadlines.stuck_launcher);
-		return signal_launcher(s, SIGKILL);
-	}
+	if (plan->status) return kill_launcher_if_stuck(s);
 	int deaths = open_at(AT_FDCWD, plan->deaths, O_WRONLY | O_CREAT | O_APPEND);
 	int last = syscall(SYS_write, deaths, "\n", 1L) == 1 && syscall(SYS_lseek, deaths, 0L, SEEK_CUR) >= plan->size;
 	int job_is_lost = last || plan->stage == MPIGUARD_STARTING;
@@ -177,6 +180,7 @@ static void end_under_ulfm(sentinel *s, text *line) {
 	if (!job_is_lost) return;
 	signal_launcher(s, SIGTERM);
 	await_launcher(s, plan->deadlines.unwind);
+	kill_launcher_if_stuck(s);
 }
 
 static int lock_range(int fd, int command, short type, int64_t start, int64_t length) {

@@ -1,0 +1,106 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/file"
+	"github.com/mpiguard/mpiguard/mpi/grid"
+	"github.com/mpiguard/mpiguard/mpi/mpitest"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
+)
+
+const leftReceive = "a receive that is left"
+
+// Each of these moves long messages into a and b, and returns as a program would, without waiting for what is left.
+var longTransfers = map[string]func(ctx context.Context, c *comm.Comm, a, b []float64) error{
+	"Allreduce": func(_ context.Context, c *comm.Comm, a, _ []float64) error { return comm.Allreduce(c, a, a, comm.Sum) },
+	"Bcast":     func(_ context.Context, c *comm.Comm, a, _ []float64) error { return comm.Bcast(c, a, 0) },
+	"Alltoall":  func(_ context.Context, c *comm.Comm, a, b []float64) error { return comm.Alltoall(c, b, a) },
+	"Allgather": func(_ context.Context, c *comm.Comm, a, b []float64) error {
+		return comm.Allgather(c, b[:len(b)/c.Size()], a)
+	},
+	"WaitAll": func(_ context.Context, c *comm.Comm, a, b []float64) error {
+		sum, err := comm.Iallreduce(c, a, a, comm.Sum)
+		spread, other := comm.Ibcast(c, b, 0)
+		return errors.Join(err, other, comm.WaitAll(context.Background(), sum, spread))
+	},
+	leftReceive: func(ctx context.Context, c *comm.Comm, a, b []float64) error {
+		receive, err := comm.Irecv(c, a, (c.Rank()+1)%c.Size(), 0)
+		if err != nil {
+			return err
+		}
+		if err := comm.Send(c, b, (c.Rank()+c.Size()-1)%c.Size(), 0); err != nil {
+			return err
+		}
+		return comm.WaitAll(ctx, receive)
+	},
+	"a batch that is freed": func(ctx context.Context, c *comm.Comm, a, b []float64) error {
+		sum, err := comm.AllreduceInit(c, a, a, comm.Sum)
+		if err != nil {
+			return err
+		}
+		spread, err := comm.BcastInit(c, b, 0)
+		if err != nil {
+			return errors.Join(err, sum.Free())
+		}
+		batch := harness.Get(comm.NewBatch(sum, spread))
+		return errors.Join(batch.Run(ctx), batch.Free())
+	},
+	"a plan": func(ctx context.Context, c *comm.Comm, a, b []float64) error {
+		part := func(rank int) file.Block {
+			return file.Block{Shape: []int{c.Size() * len(a)}, Start: []int{rank % c.Size() * len(a)}, Count: []int{len(a)}}
+		}
+		plan, err := grid.NewPlan[float64](c, part(c.Rank()), part(c.Rank()+1))
+		if err != nil {
+			return err
+		}
+		for err == nil {
+			err = plan.Run(ctx, b, a)
+		}
+		return errors.Join(err, plan.Free())
+	},
+}
+
+// A revocation does not stop a long message that has begun to arrive. It would spoil the state that the next attempt has loaded.
+// Marks: long.
+func TestNothingIsWrittenAfterAnInterruption(t *testing.T) {
+	for name, transfer := range longTransfers {
+		t.Run(name, func(t *testing.T) {
+			mpitest.Config{ULFM: true}.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+				const rounds, length, loaded = 30, 3 << 18, -7
+				for round := range rounds {
+					state, attempts := make([]float64, 2*length), 0
+					require.NoError(t, ulfm.Run(t.Context(), world, func(ctx context.Context, c *comm.Comm) (err error) {
+						attempts++
+						// Only a request that is left may write until the function is called again.
+						if (attempts > 1) == (name == leftReceive) {
+							defer copy(state, slices.Repeat([]float64{loaded}, len(state)))
+						}
+						if attempts > 1 {
+							return nil
+						}
+						if c.Rank() == round%c.Size() {
+							defer time.AfterFunc(time.Duration(2000+370*round)*time.Microsecond, func() { _ = ulfm.Revoke(c) }).Stop()
+						}
+						for err == nil {
+							err = transfer(ctx, c, state[:length], state[length:])
+						}
+						return err
+					}))
+					time.Sleep(5 * time.Millisecond)
+					require.NoError(t, world.Barrier())
+					assert.Equal(t, -1, slices.IndexFunc(state, func(x float64) bool { return x != loaded }), "the first element that was written late in round %d", round)
+				}
+			})
+		})
+	}
+}
