@@ -105,7 +105,7 @@ var classTexts = map[Class]string{
 	ErrFileInUse: "file in use", ErrFile: "invalid file", ErrInfoKey: "invalid hint key",
 	ErrInfoNoKey: "no such hint", ErrInfoValue: "invalid hint value", ErrInfo: "invalid hints",
 	ErrIO: "input/output error", ErrKeyval: "invalid attribute key", ErrLockType: "invalid lock type",
-	ErrName: "no such service name", ErrNoMem: "out of memory", ErrNotSame: "ranks disagree",
+	ErrName: "no such name", ErrNoMem: "out of memory", ErrNotSame: "ranks disagree",
 	ErrNoSpace: "no space left", ErrNoSuchFile: "no such file", ErrPort: "invalid port",
 	ErrQuota: "quota exceeded", ErrReadOnly: "read-only file", ErrRMAAttach: "cannot attach memory",
 	ErrRMAConflict: "conflicting window accesses", ErrRMARange: "outside the window",

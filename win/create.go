@@ -21,8 +21,8 @@ var (
 
 // Allocate makes a window in which this rank has n elements, all zero. Ranks may
 // give different n, zero included. The slice is the library's memory: it is
-// valid until [Win.Free] or Finalize, and touching it afterwards crashes. A
-// failure on any rank goes to c's handler on all. Collective; MPI_Win_allocate.
+// valid until [Win.Free] or Finalize, and touching it afterwards crashes, or spoils other data.
+// A failure on any rank goes to c's handler on all. Collective; MPI_Win_allocate.
 func Allocate[T any](c *comm.Comm, n int) (*Win, []T, error) {
 	return allocate[T](c, opAllocate, native.WinAllocate, n)
 }

@@ -21,7 +21,8 @@ const usage = `Usage:
   mpiguard checkpoint export FILE ITEM OUT  write an item as OUT.npy for NumPy, or as OUT.vti for VTK
   mpiguard run [-restarts N] [-grace D] -- COMMAND...
                                             run a launcher or a script, and again after a death or a hang (N is 3);
-                                            after INT or TERM, the ranks have the time D to save and stop (D is 30s)
+                                            after INT or TERM, the ranks have the time D to save and stop (D is 30s);
+                                            most hangs end a job only if MPIGUARD_HANG_TIMEOUT is set
   mpiguard report [-json] [-job NAME] DIR   how far the job with that report_dir has come, or how it has ended
   mpiguard profile [-json] [-pprof OUT] [-job NAME] DIR
                                             where its time went, and which rank holds the others up; OUT is for go tool pprof

@@ -74,7 +74,7 @@ func (s *supervisor) runAttempts(dir string) (jobResult, error) {
 		case !result.worthRestart || s.askedToStop():
 			return result, nil
 		case run.Attempt > allowed:
-			say("no restart is left after %d attempts (status %d)", run.Attempt, result.status)
+			say("no restart is left after attempt %d (status %d)", run.Attempt, result.status)
 			return result, nil
 		case !s.input.isWhole():
 			say("the job cannot start again, since it has taken more than the %d MiB of standard input that are kept; redirect that from a file", inputLimit>>20)

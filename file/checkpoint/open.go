@@ -30,6 +30,9 @@ func (o *opened) open(path string) (err error) {
 	if err != nil {
 		return err
 	}
+	if info.IsDir() {
+		return core.Refuse(errhandler.ErrBadFile, "it is a folder; a series is opened with Config.Open")
+	}
 	if !info.Mode().IsRegular() {
 		return core.Refuse(errhandler.ErrBadFile, "it is not a regular file")
 	}

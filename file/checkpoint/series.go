@@ -29,9 +29,9 @@ type Config struct {
 	// Local is a folder on each host's own disk or memory, such as /dev/shm. Each generation
 	// goes there, and a copy of each rank's part goes to another host. "" means none.
 	Local string
-	// Every has only each nth generation also go to the folder, as the last always does. It counts only with Local. 0 means 1.
+	// Every counts only with Local. If it is n, only each nth generation, and the last, is also written to the folder. 0 means 1.
 	Every int
-	// Stripes is over how many servers Lustre is to spread a generation. 0 means as many as suit its size.
+	// Stripes is the number of Lustre's servers that share a generation. 0 means as many as suit its size.
 	Stripes int
 }
 

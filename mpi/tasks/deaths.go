@@ -50,5 +50,5 @@ func (d *dealer[In, Out]) requeue(task int, list *[]int) {
 
 func (d *dealer[In, Out]) giveUp(task int) {
 	d.progress.warnOfTask("task %d is given up, since its rank has died under it in %d of %d tries", task, d.deaths[task], d.results[task].Tries)
-	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "%d of those that were given the task", d.deaths[task]))
+	d.finish(task, core.Refuse(errhandler.ErrProcFailed, "the task was given up, since its rank has died under it %d times", d.deaths[task]))
 }

@@ -43,7 +43,7 @@ func ExpectTypeNote() {
 }
 
 // receive keeps all type notes that have come from source, and maybe others.
-// Here and in keepWords, ranks are those of the private communicator.
+// In this file, ranks are those of the private communicator.
 func (n *typeNotes) receive(source int) {
 	for len(n.inbox) > 0 && n.inbox[0].request.Advance(native.Test) {
 		r := n.inbox[0]
