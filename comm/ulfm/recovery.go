@@ -96,6 +96,7 @@ func (r *recovery) close() {
 				_ = own.Free() // A goroutine of fn may still be in a call on it.
 			}
 		}
+		_ = core.UseMPI(func() error { core.ReleaseKept(a.base.Scope); return nil })
 	}
 }
 

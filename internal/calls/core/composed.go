@@ -33,6 +33,9 @@ func (o *Object[T]) TryComposed(c call.Call, work func(*Base) error) error {
 func NewChild[C any](parent *C, handle native.Handle, sameMembers bool, op string) (*C, error) {
 	o, child := ObjectOf(parent), new(C)
 	id, err := o.base.derive(handle, sameMembers)
+	if err == nil {
+		ReleaseKept(o.base.Scope)
+	}
 	if err == nil && handle != 0 {
 		err = ObjectOf(child).Open(child, id, op, "", o.Errhandler())
 	}

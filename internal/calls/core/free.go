@@ -48,7 +48,12 @@ func (b *Base) free(ready, release func(*Base) error) error {
 		b.handBack()
 	}
 	if b.kind == native.KindComm {
-		_ = b.FreeInternalComm()
+		if b.isInRunningAttempt() {
+			b.HoldHandle()
+			defer b.listAsKept()
+		} else {
+			_ = b.FreeInternalComm()
+		}
 		defer b.Scope.HoldRevocation()()
 	}
 	current().registry.forgetHandle(b)

@@ -112,6 +112,8 @@ var quirks = slices.Concat(
 		{corrupts: true, Fault: "a collective can claim success without the data of a dead rank: it is ErrProcFailed once a member is known to be dead"},
 		{Fault: "a grid makes Open MPI warn that its topology module is untested after a failure: that module only numbers the ranks, and an exchange does not use it",
 			manual: "The warning can be ignored. That module only numbers the ranks, and an exchange does not use it."},
+		{Fault: "no revocation ends a long send to a rank that has freed the communicator: ulfm.Run puts off the library's free",
+			manual: "Inside `ulfm.Run`, the library's communicator is freed only when the rank makes its next one, or the attempt ends. When you recover by hand, call `Shrink` before `Free`."},
 		{flag: C.MPIGUARD_ABORTS_AFTER_FREE, Fault: "a request that fails after it was freed aborts the job: one that is still open is left to the library"},
 		{Fault: "a nonblocking agreement can crash after a death: Finalize uses the blocking one"},
 	}),

@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/f2c"
 	"github.com/mpiguard/mpiguard/file"
 	"github.com/mpiguard/mpiguard/mpi/grid"
 	"github.com/mpiguard/mpiguard/mpi/mpitest"
@@ -68,6 +70,58 @@ var longTransfers = map[string]func(ctx context.Context, c *comm.Comm, a, b []fl
 		}
 		return errors.Join(err, plan.Free())
 	},
+}
+
+// Rank 0 fails, and frees the communicator, while the others are about to send it long messages there.
+// Marks: long.
+func TestDeferredFreeLeavesNoSenderWaiting(t *testing.T) {
+	mpitest.Config{ULFM: true}.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		a, b := make([]float64, 3<<16), make([]float64, 3<<16)
+		transfers := maps.Clone(longTransfers)
+		delete(transfers, "Bcast") // Its root is sent nothing.
+		transfers["BcastValue"] = func(_ context.Context, c *comm.Comm, a, _ []float64) error { return comm.BcastValue(c, &a, 1) }
+		transfers["Fold"] = func(_ context.Context, c *comm.Comm, a, b []float64) error {
+			return comm.AllreduceFunc(c, a, b, func(x, y float64) float64 { return x + y })
+		}
+		for _, name := range slices.Sorted(maps.Keys(transfers)) {
+			err := ulfm.Run(t.Context(), world, func(ctx context.Context, c *comm.Comm) error {
+				part, err := c.Split(0, 0)
+				if err != nil {
+					return err
+				}
+				defer part.Free()
+				if name != "a plan" { // That goes on until it fails.
+					err = transfers[name](ctx, part, a, b)
+				}
+				if c.Rank() == 0 {
+					return harness.ErrDiverged
+				}
+				for err == nil {
+					err = transfers[name](ctx, part, a, b)
+				}
+				return err
+			})
+			assert.ErrorIs(t, err, harness.ErrDiverged, name)
+		}
+	})
+}
+
+// The library has room for only so many communicators, so those that an attempt keeps must not add up.
+func TestAttemptReleasesFreedCommunicators(t *testing.T) {
+	mpitest.Config{ULFM: true}.Run(t, 1, func(t *testing.T, world *comm.Comm) {
+		var highest f2c.Fint
+		for range 20 {
+			require.NoError(t, ulfm.Run(t.Context(), world, func(_ context.Context, c *comm.Comm) error {
+				for range 50 {
+					part := harness.Get(c.Dup())
+					highest = max(highest, harness.Get(part.Fortran()))
+					harness.Must(part.Free())
+				}
+				return nil
+			}))
+		}
+		assert.Less(t, highest, f2c.Fint(20), "the library reuses the integers of those that it has freed")
+	})
 }
 
 // A revocation does not stop a long message that has begun to arrive. It would spoil the state that the next attempt has loaded.
