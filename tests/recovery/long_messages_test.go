@@ -89,7 +89,7 @@ func TestDeferredFreeLeavesNoSenderWaiting(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				defer part.Free()
+				defer func() { _ = part.Free() }()
 				if name != "a plan" { // That goes on until it fails.
 					err = transfers[name](ctx, part, a, b)
 				}
