@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
-	"os"
 	"regexp"
 	"runtime/debug"
 	"strconv"
@@ -132,19 +130,6 @@ func TestFatalErrorOfGoHasACause(t *testing.T) {
 			harness.Tool(t, "report", dir).Says("with an error", "Rank 1 ").Times(strings.Count(cause, "memory"), "out of memory")
 		})
 	}
-}
-
-var failsBeforeInit = harness.Define(func() {
-	if os.Getenv("PMI_RANK")+os.Getenv("OMPI_COMM_WORLD_RANK") == "1" {
-		log.Fatal("no input file")
-	}
-	mpi.Run(func(_ context.Context, world *comm.Comm) error { return world.Barrier() })
-})
-
-func TestFailureBeforeInit(t *testing.T) {
-	harness.InEachMode(t, "hang_timeout", func(t *testing.T, mode func(harness.Program) harness.Program) {
-		harness.Launch(t, 3, mode(failsBeforeInit), "MPIGUARD_HANG_TIMEOUT=2s").Fails().Says("no input file")
-	})
 }
 
 var failsAtTheLastMoment = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {

@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include "../native/object.h"
 #include "../native/crash.h"
+#include "../native/lifecycle.h"
 #include "../native/ulfm.h"
 #include "call.h"
 #include "next.h"
@@ -24,6 +25,18 @@ __attribute__((weak)) int opal_progress(void) {
 }
 
 __attribute__((weak)) int ompi_sync_wait_mt(void *sync) { return mpiguard_wait_without_turn(NEXT(ompi_sync_wait_mt), sync); }
+
+__attribute__((weak)) void opal_threads_base_wait_sync_global_wakeup_mt(int status) {
+	mpiguard_wake_waiters(NEXT(opal_threads_base_wait_sync_global_wakeup_mt), status);
+}
+
+// The launcher gives the news of earlier ends to the first that subscribes, which would be the library.
+// We cannot start PMIx ourselves before MPI_Init, since the library would then not learn its own name.
+__attribute__((weak)) int PMIx_Init(void *self, void *options, size_t count) {
+	int code = NEXT(PMIx_Init)(self, options, count);
+	if (code == 0 && mpiguard_after_pmix_init) mpiguard_after_pmix_init();
+	return code;
+}
 #endif
 
 #if MPIGUARD_ABI == MPIGUARD_ABI_OPEN_MPI && OMPI_MAJOR_VERSION == 5

@@ -12,6 +12,8 @@
 //	ucp_disconnect_nb (MPICH)         library.c    MPI_Finalize of a correct job can hang over TCP.
 //	fflush (MPICH)                    library.c    It is the only sign that the library is about to end the job, whatever the handler.
 //	opal_progress, ompi_sync_wait_mt  library.c    Under ULFM, a correct job's agreement can crash if another thread polls.
+//	opal_threads_base_wait_sync_...   library.c    Under ULFM, a call that is about to wait can miss a death or a revocation, and never return.
+//	PMIx_Init                         library.c    Under ULFM, MPI_Init waits for good for a rank that has ended before it.
 //	ompi_comm_revoke_local, and more  halfmade.c   Under ULFM, the news of a death crashes a rank that is making a communicator.
 //	NBC_Schedule_request              library.c    Open MPI 5 keeps the work space of each persistent collective that is freed.
 //	opal_shmem_segment_create         library.c    On Open MPI 4, two windows of a correct job can get the same file.

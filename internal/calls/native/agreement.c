@@ -42,6 +42,7 @@ int mpiguard_poll_in_turn(int (*library_progress)(void)) {
 		return 0;
 	}
 	has_turn = 1;
+	mpiguard_repeat_wakeup();
 	int events = library_progress();
 	end_turn();
 	return events;
@@ -49,9 +50,10 @@ int mpiguard_poll_in_turn(int (*library_progress)(void)) {
 
 // The library lets one waiting thread poll, and puts the others to sleep. So none may wait with the turn.
 int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync) {
-	if (!has_turn) return library_wait(sync);
+	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION)) return library_wait(sync);
+	if (!has_turn) return mpiguard_wait_until_woken(library_wait, sync);
 	end_turn();
-	int code = library_wait(sync);
+	int code = mpiguard_wait_until_woken(library_wait, sync);
 	take_turn();
 	return code;
 }

@@ -4,8 +4,11 @@
 
 #include <unistd.h>
 
-int mpiguard_init(void) {
+void (*mpiguard_after_pmix_init)(void);
+
+int mpiguard_init(void (*after_pmix_init)(void)) {
 	int provided;
+	mpiguard_after_pmix_init = after_pmix_init;
 	return MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
 }
 

@@ -15,7 +15,7 @@ func Init() error {
 	defer launcher.HideStepFromGuest()()
 	defer useOwnSessionFolder()()
 	defer keepSignalHandlers()()
-	return check(C.mpiguard_init())
+	return check(C.mpiguard_init((*[0]byte)(launcher.FollowExitsFunction())))
 }
 
 // Finalize is MPI_Finalize. It leaves the signal handlers as they were.

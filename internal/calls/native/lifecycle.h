@@ -1,7 +1,9 @@
 #pragma once
 #include "shim.h"
 
-int mpiguard_init(void);
+// The interposer calls after_pmix_init in the middle of MPI_Init, before that waits for the other ranks.
+int mpiguard_init(void (*after_pmix_init)(void));
+extern void (*mpiguard_after_pmix_init)(void);
 int mpiguard_finalize(void);
 int mpiguard_abort_world(int status);
 int mpiguard_await(int *flag, int milliseconds);

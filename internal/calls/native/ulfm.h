@@ -10,6 +10,11 @@ int mpiguard_failed(mpiguard_handle comm, int acknowledge, int *ranks, int room,
 // This is in failed_collective.c. It must follow MPI_Init, and tells whether the cure is in force.
 int mpiguard_end_receives_of_collectives(void);
 
+// These are in wakeup.c.
+void mpiguard_wake_waiters(void (*library_wakeup)(int), int status);
+int mpiguard_wait_until_woken(int (*library_wait)(void *), void *sync);
+void mpiguard_repeat_wakeup(void);
+
 // These are in agreement.c. The library does not call the overrides if it is linked statically, or was loaded before us.
 extern int mpiguard_polls_overridden;
 int mpiguard_poll_in_turn(int (*library_progress)(void));

@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 // The stages of a rank's life. A sentinel has nothing to say of one that ends while IDLE.
-enum { MPIGUARD_IDLE, MPIGUARD_STARTING, MPIGUARD_RUNNING, MPIGUARD_FINISHED };
+// AWAITED is the time before Init, if the launcher would let the other ranks wait for one that exits then.
+enum { MPIGUARD_IDLE, MPIGUARD_AWAITED, MPIGUARD_STARTING, MPIGUARD_RUNNING, MPIGUARD_FINISHED };
 
 // These are launcher.End.
 enum {

@@ -48,10 +48,11 @@ func Join(line string, rank, size int, libraryAbort unsafe.Pointer) {
 	store(p.line[:], line)
 	planStep(Current(), size)
 	C.mpiguard_library_abort = (*[0]byte)(libraryAbort)
-	if p.tolerant != 0 {
-		C.mpiguard_follow_exits()
-	}
+	C.mpiguard_follow_exits()
 }
+
+// FollowExitsFunction returns a C function that does that last part of [Join] sooner. It may be called once PMIx has started.
+func FollowExitsFunction() unsafe.Pointer { return C.mpiguard_follow_exits }
 
 // planStep has the sentinel cancel srun's step if that is the job's, and otherwise keeps every abort from srun.
 func planStep(l Launch, world int) {

@@ -217,6 +217,7 @@ static void report_end_of_rank(sentinel *s) {
 		if (status) list_end(s, status, killed ? MPIGUARD_KILLED_LATER : MPIGUARD_EXITED_LATER);
 		return await_helpers(s);
 	}
+	if (plan->stage == MPIGUARD_AWAITED && (!status || killed)) return; // It may have had no need of MPI, and the launcher acts on a kill.
 	// MPICH's launcher makes up a status, and under ULFM the launcher gives none.
 	int unknown = s->fd.pmi >= 0 || plan->tolerant ? MPIGUARD_VANISHED : MPIGUARD_COLLECTED;
 	int end = plan->end ? plan->end : raw < 0 ? unknown : killed ? MPIGUARD_VANISHED : MPIGUARD_EXITED;

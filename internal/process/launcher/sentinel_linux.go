@@ -27,8 +27,8 @@ var sentinel struct {
 	err  error
 }
 
-// StartSentinel starts the process that will report this rank if it ends without Finalize, unless that is running. It stays silent
-// until [Begin]. A fork costs time in proportion to the heap, so call it as early as can be.
+// StartSentinel starts the process that will report this rank if it ends without Finalize, unless that is running. Until [Begin] it speaks
+// only of a failure that the launcher would overlook. A fork costs time in proportion to the heap, so call it as early as can be.
 // With ulfm, the library has fault tolerance switched on.
 func StartSentinel(ulfm bool) error {
 	sentinel.once.Do(func() { sentinel.err = startSentinel(Current(), ulfm) })
@@ -62,6 +62,10 @@ func startSentinel(l Launch, ulfm bool) error {
 		fds.pmi = C.int(l.PMI)
 	}
 	above := Self().Ancestors()
+	if fds.pmi >= 0 && l.Kind == Hydra && l.Size > 1 && len(above) > 0 && IsDaemon(above[0].Name) {
+		store(plan().line[:], fmt.Sprintf("mpiguard: rank %d of %d: ended before Init", l.Rank, l.Size))
+		plan().stage = C.MPIGUARD_AWAITED
+	}
 	nearest := slices.IndexFunc(above, func(s State) bool { return s.Name == "prterun" })
 	if nearest >= 0 && l.Kind == OpenMPI5 {
 		pid := above[nearest].PID

@@ -76,13 +76,15 @@ static int lowest_alive(void) {
 	return other;
 }
 
-// Ends this rank because another has exited. The lowest live rank says why.
-static void follow(int exited_rank, int status) {
+// Ends this rank because another has ended.
+static void end_after(int other, int status, const char *how, int speaks) {
 	if (!__atomic_exchange_n(&following, 0, __ATOMIC_ACQ_REL)) return;
-	if (lowest_alive() == rank) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d has exited without Finalize (status %d)\n", exited_rank, status);
+	if (speaks) dprintf(STDERR_FILENO, "mpiguard: the job ends, since rank %d %s (status %d)\n", other, how, status);
 	mpiguard_sleep(mpiguard_the_plan->deadlines.forward);
 	mpiguard_abort(status ? status : 1);
 }
+
+static void follow(int exited_rank, int status) { end_after(exited_rank, status, "has exited without Finalize", lowest_alive() == rank); }
 
 // The launcher sometimes tells of a killed rank as of an early exit too.
 static void *follow_unless_killed(void *exited_rank) {
@@ -93,24 +95,51 @@ static void *follow_unless_killed(void *exited_rank) {
 	return NULL;
 }
 
+// The launcher's status for the first rank that was killed, or zero.
+static int killed_status;
+
+// MPI_Init would wait for a dead rank for good. The pause lets an Init end that no longer needs it.
+static void *follow_if_starting(void *killed_rank) {
+	mpiguard_sleep(mpiguard_the_plan->deadlines.news);
+	int lowest = lowest_alive() == rank, highest = rank + 1;
+	if (!lowest) mpiguard_sleep(mpiguard_the_plan->deadlines.unwind); // The lowest rank may be far from its Init, and then the highest speaks.
+	while (highest < size && death_status_of(highest)) highest++;
+	if (mpiguard_the_plan->stage == MPIGUARD_STARTING)
+		end_after((intptr_t)killed_rank, killed_status, "was killed before Init was over", lowest || highest == size);
+	return NULL;
+}
+
+static void start_thread(void *(*run)(void *), intptr_t other) {
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, run, (void *)other) == 0) pthread_detach(thread);
+}
+
 static void on_event(size_t id, int code, const process *source, info *facts, size_t count, info *results, size_t result_count, answer *reply, void *state) {
 	uint32_t who = source->rank;
-	int status = code < DYING ? DYING - code : 0;
+	int status = code < DYING ? DYING - code : 0, exit_code = 1;
 	for (info *fact = facts; fact < facts + count; fact++) {
 		if (!strcmp(fact->key, "pmix.evproc")) who = fact->value.process->rank;
-		if (!strcmp(fact->key, "pmix.exit.code") && code == EXITED_NONZERO) status = fact->value.integer;
+		if (!strcmp(fact->key, "pmix.exit.code")) exit_code = fact->value.integer;
 	}
-	pthread_t thread;
 	if (who < (uint32_t)size && code == EXITED_EARLY) {
-		if (pthread_create(&thread, NULL, follow_unless_killed, (void *)(intptr_t)who) == 0) pthread_detach(thread);
+		start_thread(follow_unless_killed, who);
+	} else if (who < (uint32_t)size && code == EXITED_NONZERO) {
+		note_end(who, MPIGUARD_EXITED, exit_code);
+		follow(who, exit_code);
 	} else if (who < (uint32_t)size) {
-		note_end(who, code == EXITED_NONZERO ? MPIGUARD_EXITED : MPIGUARD_VANISHED, status);
-		if (code == EXITED_NONZERO) follow(who, status);
+		note_end(who, MPIGUARD_VANISHED, status);
+		if (code == KILLED && mpiguard_the_plan->stage == MPIGUARD_STARTING && !killed_status) {
+			killed_status = exit_code;
+			start_thread(follow_if_starting, who);
+		}
 	}
 	reply(code == KILLED ? PASS_ON : HANDLED, NULL, 0, NULL, NULL, state); // Open MPI aborts on an event that it does not know.
 }
 
 void mpiguard_follow_exits(void) {
+	if (!mpiguard_the_plan->tolerant || mpiguard_the_plan->stage != MPIGUARD_STARTING) return;
+	__atomic_store_n(&following, death_statuses != NULL, __ATOMIC_RELEASE);
+	if (death_statuses) return;
 	int (*subscribe)(int *codes, size_t count, info *, size_t, handler *, void *done, void *state) = dlsym(RTLD_DEFAULT, "PMIx_Register_event_handler");
 	notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
 	control = dlsym(RTLD_DEFAULT, "PMIx_Job_control_nb");
@@ -119,11 +148,13 @@ void mpiguard_follow_exits(void) {
 	ends = foreign + mpiguard_the_plan->size;
 	rank = mpiguard_the_plan->rank;
 	size = mpiguard_the_plan->size;
-	static int killed = KILLED, others[2 + LAST_STATUS] = {EXITED_EARLY, EXITED_NONZERO};
-	for (int status = 1; status <= LAST_STATUS; status++) others[1 + status] = DYING - status;
+	static int killed = KILLED, exited_early = EXITED_EARLY, others[1 + LAST_STATUS] = {EXITED_NONZERO};
+	for (int status = 1; status <= LAST_STATUS; status++) others[status] = DYING - status;
 	__atomic_store_n(&following, 1, __ATOMIC_RELEASE);
-	subscribe(&killed, 1, NULL, 0, on_event, NULL, NULL); // A handler of one code comes before Open MPI's own.
-	subscribe(others, 2 + LAST_STATUS, NULL, 0, on_event, NULL, NULL);
+	// Open MPI has a handler for the first two, and a handler of one code comes before that.
+	subscribe(&killed, 1, NULL, 0, on_event, NULL, NULL);
+	subscribe(&exited_early, 1, NULL, 0, on_event, NULL, NULL);
+	subscribe(others, 1 + LAST_STATUS, NULL, 0, on_event, NULL, NULL);
 }
 
 void mpiguard_ignore_exits(void) { __atomic_store_n(&following, 0, __ATOMIC_RELEASE); }
