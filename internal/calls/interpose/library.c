@@ -26,6 +26,8 @@ __attribute__((weak)) int opal_progress(void) {
 
 __attribute__((weak)) int ompi_sync_wait_mt(void *sync) { return mpiguard_wait_without_turn(NEXT(ompi_sync_wait_mt), sync); }
 
+__attribute__((weak)) int ompi_comm_free(MPI_Comm *comm) { return mpiguard_free_in_turn(NEXT(ompi_comm_free), comm); }
+
 __attribute__((weak)) void opal_threads_base_wait_sync_global_wakeup_mt(int status) {
 	mpiguard_wake_waiters(NEXT(opal_threads_base_wait_sync_global_wakeup_mt), status);
 }

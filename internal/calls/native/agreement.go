@@ -11,7 +11,7 @@ import (
 	"github.com/mpiguard/mpiguard/errhandler"
 )
 
-// Open MPI corrupts an agreement if one thread polls while another starts it. agreement.c has the
+// Open MPI corrupts an agreement if one thread polls while another starts it. turns.c has the
 // reasons, and the cure for all threads. The library may not call that code, as when it is linked
 // statically, so our background polls also stay out of an agreement by themselves.
 

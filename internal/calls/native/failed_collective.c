@@ -25,7 +25,9 @@ typedef struct {
 	int (*cancel)(MPI_Request, int complete);
 } methods;
 
-static int (*library_irecv)(void *, size_t, MPI_Datatype, int source, int tag, MPI_Comm, MPI_Request *);
+typedef int receive(void *, size_t, MPI_Datatype, int source, int tag, MPI_Comm, MPI_Request *);
+
+static receive *library_irecv, *library_irecv_init;
 static int (*library_wait)(MPI_Request *, MPI_Status *);
 static int (*_Atomic library_free)(MPI_Request *);
 static void *library_start;
@@ -41,11 +43,10 @@ static int end_and_free(MPI_Request *request) {
 	m->free = library_free; // The library reuses the request for other receives.
 	m->cancel(*request, 1); // That does nothing once the message has begun to arrive.
 	library_wait(request, MPI_STATUS_IGNORE);
-	return *request == MPI_REQUEST_NULL ? MPI_SUCCESS : library_free(request); // The wait frees only one that has succeeded.
+	return *request == MPI_REQUEST_NULL ? MPI_SUCCESS : library_free(request); // The wait frees neither a failed nor a persistent one.
 }
 
-static int irecv(void *buf, size_t count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Request *request) {
-	int code = library_irecv(buf, count, type, source, tag, comm, request);
+static int replace_free(int code, int tag, MPI_Request *request) {
 	methods *m = code == MPI_SUCCESS && tag >= FIRST_TAG && tag <= LAST_TAG ? (methods *)find_word(*request, library_start) : NULL;
 	if (m && m->free != end_and_free) {
 		library_free = m->free;
@@ -54,15 +55,29 @@ static int irecv(void *buf, size_t count, MPI_Datatype type, int source, int tag
 	return code;
 }
 
+static int irecv(void *buf, size_t count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Request *request) {
+	return replace_free(library_irecv(buf, count, type, source, tag, comm, request), tag, request);
+}
+
+// The linear Alltoall and Alltoallv use persistent requests.
+static int irecv_init(void *buf, size_t count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Request *request) {
+	return replace_free(library_irecv_init(buf, count, type, source, tag, comm, request), tag, request);
+}
+
+static int replace_entry(void *table, receive *old, receive *new) {
+	void **entry = find_word(table, old);
+	if (entry) *entry = new;
+	return find_word(table, new) != NULL;
+}
+
 int mpiguard_end_receives_of_collectives(void) {
 	void *table = dlsym(RTLD_DEFAULT, "mca_pml");
 	library_irecv = dlsym(RTLD_DEFAULT, "mca_pml_ob1_irecv");
+	library_irecv_init = dlsym(RTLD_DEFAULT, "mca_pml_ob1_irecv_init");
 	library_start = dlsym(RTLD_DEFAULT, "mca_pml_ob1_start");
 	library_wait = dlsym(RTLD_DEFAULT, "ompi_request_default_wait");
-	if (!table || !library_irecv || !library_start || !library_wait) return 0;
-	void **entry = find_word(table, library_irecv);
-	if (entry) *entry = irecv;
-	return find_word(table, irecv) != NULL;
+	if (!table || !library_irecv || !library_irecv_init || !library_start || !library_wait) return 0;
+	return replace_entry(table, library_irecv, irecv) && replace_entry(table, library_irecv_init, irecv_init);
 }
 
 #else

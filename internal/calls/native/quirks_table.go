@@ -122,12 +122,15 @@ var quirks = slices.Concat(
 	on("Open MPI 5.0, ULFM", withEndedReceives, []Quirk{
 		{corrupts: true,
 			Fault:  "a blocking collective that fails leaves long messages arriving, in its buffer or in freed memory: it waits for them",
-			manual: "The collective waits for them before it returns. For this, Init replaces the function that posts a receive in Open MPI's table `mca_pml`. If the library hides those symbols, `mpi.Library` lacks this quirk."},
+			manual: "The collective waits for them before it returns. For this, Init replaces the two functions that make a receive in Open MPI's table `mca_pml`. If the library hides those symbols, `mpi.Library` lacks this quirk."},
 	}),
 	on("Open MPI 5, ULFM", threadsTakeTurns, []Quirk{
 		{corrupts: true,
 			Fault:  "an agreement can crash, hang or go wrong if another thread polls the library as it starts: threads take turns to poll",
 			manual: "Threads take turns to poll, and an agreement or shrink of ours has the turn except while it waits. Other goroutines may make any call meanwhile, blocking ones too. For this the program overrides Open MPI's `opal_progress` and `ompi_sync_wait_mt`; without ULFM they only pass the call on."},
+		{corrupts: true,
+			Fault:  "a poll that takes in a revocation or a death can use a communicator that another thread is freeing: the free has the turn",
+			manual: "The free takes the turn to poll, and for this the program also overrides `ompi_comm_free`."},
 		{Fault: "a call that is about to wait can miss a death or a revocation that another thread takes in: the news is repeated",
 			manual: "The polls wake the waiting threads again, until each has checked its communicator. For this the program also overrides `opal_threads_base_wait_sync_global_wakeup_mt`."},
 	}),

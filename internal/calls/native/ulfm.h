@@ -15,10 +15,11 @@ void mpiguard_wake_waiters(void (*library_wakeup)(int), int status);
 int mpiguard_wait_until_woken(int (*library_wait)(void *), void *sync);
 void mpiguard_repeat_wakeup(void);
 
-// These are in agreement.c. The library does not call the overrides if it is linked statically, or was loaded before us.
+// These are in turns.c. The library does not call the overrides if it is linked statically, or was loaded before us.
 extern int mpiguard_polls_overridden;
 int mpiguard_poll_in_turn(int (*library_progress)(void));
 int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync);
+int mpiguard_free_in_turn(int (*library_free)(MPI_Comm *), MPI_Comm *comm);
 int mpiguard_threads_take_turns(void);
 void mpiguard_begin_agreement(void);
 void mpiguard_end_agreement(void);

@@ -1,4 +1,4 @@
-// Keeps other threads from polling Open MPI while one of ours starts an agreement.
+// Keeps other threads from polling Open MPI while one of ours starts an agreement, or frees a communicator.
 //
 // Open MPI's agreement (coll/ftagree) has one mutex. A message that arrives while another thread
 // holds it is put aside in a copy, whose flags and list of the dead are then overwritten with
@@ -55,6 +55,15 @@ int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync) {
 	end_turn();
 	int code = mpiguard_wait_until_woken(library_wait, sync);
 	take_turn();
+	return code;
+}
+
+// A poll that takes in a revocation or a death looks the communicators up without holding them.
+int mpiguard_free_in_turn(int (*library_free)(MPI_Comm *), MPI_Comm *comm) {
+	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION) || has_turn) return library_free(comm);
+	take_turn();
+	int code = library_free(comm);
+	end_turn();
 	return code;
 }
 
