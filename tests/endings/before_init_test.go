@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -51,6 +52,21 @@ func TestKillBeforeInitIsNamedUnderULFM(t *testing.T) {
 		})
 	}
 }
+
+// A stopped launcher stands for one that has deadlocked.
+// Marks: long.
+func TestStuckLauncherIsKilledAfterAnEarlyFailure(t *testing.T) {
+	if !harness.IsOpenMPI() {
+		t.Skip("only Open MPI's launcher has the deadlock")
+	}
+	t.Parallel()
+	harness.Launch(t, 1, stopsItsLauncher).Fails()
+}
+
+var stopsItsLauncher = harness.Define(func() {
+	harness.Must(syscall.Kill(os.Getppid(), syscall.SIGSTOP))
+	os.Exit(3)
+})
 
 // Only some launchers tell of this one.
 func TestTimeoutEndsAnInitWhoseRankHasReturned(t *testing.T) {

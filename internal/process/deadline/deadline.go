@@ -25,7 +25,7 @@ const (
 	Relay = RollCall + Unwind + time.Second
 	// Patience is how long a rank with a panic or an error in hand waits for the others in its cleanup.
 	Patience = 8 * time.Second
-	// StuckLauncher is when a sentinel kills Open MPI's launcher, which can deadlock after an abort under ULFM.
+	// StuckLauncher is when a sentinel kills Open MPI's launcher, which can deadlock as it ends a job.
 	StuckLauncher = 10 * time.Second
 	// Crash bounds the whole end of a rank that has crashed in C, and may hold any lock.
 	Crash = 20 * time.Second

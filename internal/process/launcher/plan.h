@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 // The stages of a rank's life. A sentinel has nothing to say of one that ends while IDLE.
-// AWAITED is the time before Init, if the launcher would let the other ranks wait for one that exits then.
-enum { MPIGUARD_IDLE, MPIGUARD_AWAITED, MPIGUARD_STARTING, MPIGUARD_RUNNING, MPIGUARD_FINISHED };
+// LOADED is the time before Init, in which the plan has a line only if the launcher would overlook a failure.
+enum { MPIGUARD_IDLE, MPIGUARD_LOADED, MPIGUARD_STARTING, MPIGUARD_RUNNING, MPIGUARD_FINISHED };
 
 // These are launcher.End.
 enum {
@@ -70,7 +70,7 @@ typedef struct {
 	int rank, pidfd; // the rank's folder in /proc, and its pidfd
 	int orders;      // the socket on which the writer gets them
 	int pmi;         // the launcher's socket
-	// Open MPI 5's launcher, if it is on this host: its folder in /proc, and its standard error.
+	// Open MPI's launcher, if it is on this host: its folder in /proc, and from version 5 on its standard error.
 	int launcher, launcher_pid, log;
 	// overwritten says that the launcher would write over what is added to log.
 	int overwritten;

@@ -2,7 +2,7 @@
 //
 // It is a fork of the rank, so it needs no file to run and repeats none of the program's initializers. It then
 // discards the rank's memory, and with it the state of libc. So this file calls the kernel only, through syscall.
-#include "bare.h"
+#include "sentinel.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -12,38 +12,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-typedef struct {
-	mpiguard_plan *plan;
-	mpiguard_descriptors fd;
-	// helpers is a pipe whose second end is held by each process that works in the report folder.
-	int helpers[2];
-	int listed; // says that the rank's end has its line
-} sentinel;
-
 void mpiguard_sleep(int milliseconds) {
 	struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
 	while (syscall(SYS_nanosleep, &left, &left) < 0 && errno == EINTR) continue;
 }
-
-typedef struct {
-	char data[sizeof((mpiguard_plan *)0)->line + 256];
-	int length;
-} text;
-
-// Appends format, in which each # stands for the next number, and each @ for one of two digits.
-static void add(text *t, const char *format, const long *numbers) {
-	for (; *format && t->length < (int)sizeof t->data - 24; format++) {
-		if (!numbers || (*format != '#' && *format != '@')) {
-			t->data[t->length++] = *format;
-			continue;
-		}
-		long n = *numbers++, power = *format == '@' ? 10 : 1;
-		while (n / power >= 10) power *= 10;
-		for (; power; power /= 10) t->data[t->length++] = '0' + n / power % 10;
-	}
-}
-
-static void put(int fd, const text *t) { syscall(SYS_write, fd, t->data, (long)t->length); }
 
 static void add_time(text *t, int utc_offset) {
 	struct timespec now;
@@ -60,24 +32,6 @@ static void add_time(text *t, int utc_offset) {
 	add(t, utc_offset < 0 ? "-@:@" : "+@:@", (long[]){away / 60, away % 60});
 }
 
-enum { STAT_STATE = 3, STAT_ARGUMENTS = 48, STAT_ENVIRONMENT_END = 51, STAT_WAIT_STATUS = 52 };
-
-// Reads a field of a process's stat file: a number, or else its letter. It gives -1 once the process is collected.
-static long stat_field(int folder, const char *path, int field) {
-	char line[2048];
-	int fd = open_at(folder, path, O_RDONLY);
-	long length = syscall(SYS_read, fd, line, sizeof line - 1), value = 0;
-	close_fd(fd);
-	if (length <= 0) return -1;
-	line[length] = 0;
-	char *at = line + length;
-	while (at > line && *at != ')') at--; // The name, which is field 2, may hold anything.
-	for (int n = 2; *at && n < field; at++) n += *at == ' ';
-	if (field == STAT_STATE) return *at;
-	for (; *at >= '0' && *at <= '9'; at++) value = 10 * value + *at - '0';
-	return value;
-}
-
 // Gives the rank's wait status, or -1. From Linux 6.15 on, a pidfd knows it even after the launcher has collected it.
 static int wait_status(sentinel *s) {
 	long status = stat_field(s->fd.rank, "stat", STAT_WAIT_STATUS);
@@ -89,17 +43,6 @@ static int wait_status(sentinel *s) {
 	} info = {INFO_EXIT};
 	if (status < 0 && syscall(SYS_ioctl, s->fd.pidfd, _IOWR(0xFF, 11, info), &info) == 0 && info.mask & INFO_EXIT) return info.status;
 	return status;
-}
-
-// A launcher waits for the end of these, so they are closed before any long wait.
-static void release_launcher(sentinel *s) {
-	for (int i = 0, fds[] = {STDOUT_FILENO, STDERR_FILENO, s->fd.pmi, s->fd.log}; i < 4; i++) close_fd(fds[i]);
-}
-
-// Nobody waits for a helper, which a stalled folder may hold for good. In a group of its own, it outlives the launcher's kill.
-static void become_helper(sentinel *s) {
-	syscall(SYS_setpgid, 0, 0);
-	release_launcher(s);
 }
 
 // The launcher has not returned yet, so whatever reads the folder next finds it complete.
@@ -129,58 +72,18 @@ static void list_end(sentinel *s, int status, int end) {
 	if (child > 0) quit(0);
 }
 
-static int launcher_is_alive(sentinel *s) {
-	long state = stat_field(s->fd.launcher, "stat", STAT_STATE);
-	return state > 0 && state != 'Z';
-}
-
-static void signal_launcher(sentinel *s, int sig) {
-	enum { PIDFD_SEND_SIGNAL = 424 }; // Older headers lack it, and older kernels leave only the id.
-	if (launcher_is_alive(s) && syscall(PIDFD_SEND_SIGNAL, s->fd.launcher, sig, 0, 0) < 0 && errno != ESRCH) syscall(SYS_kill, s->fd.launcher_pid, sig);
-}
-
-enum { PAUSE = 10 };
-
-// Open MPI 5's launcher may be gone before it has read a failed rank's output, so the line goes straight to
-// its log. Where the launcher would write over it there, that is left for when it has not taken the line.
-static void say(sentinel *s, const text *t) {
-	if (s->fd.log >= 0 && !s->fd.overwritten) return put(s->fd.log, t);
-	int unread = t->length;
-	put(STDERR_FILENO, t);
-	if (s->fd.log < 0) return;
-	for (int left = s->plan->deadlines.drain; left > 0 && unread && launcher_is_alive(s); left -= PAUSE) {
-		mpiguard_sleep(PAUSE);
-		syscall(SYS_ioctl, STDERR_FILENO, FIONREAD, &unread);
-	}
-	if (unread) put(s->fd.log, t);
-}
-
-static void await_launcher(sentinel *s, int milliseconds) {
-	for (; milliseconds > 0 && launcher_is_alive(s); milliseconds -= PAUSE) mpiguard_sleep(PAUSE);
-}
-
-// Open MPI 5's launcher can deadlock as it ends a job.
-static void kill_launcher_if_stuck(sentinel *s) {
-	release_launcher(s);
-	await_launcher(s, s->plan->deadlines.stuck_launcher);
-	signal_launcher(s, SIGKILL);
-}
-
 // Under ULFM a death may be repaired, so the sentinel leaves the decision to the live ranks while there are any.
 static void end_under_ulfm(sentinel *s, text *line) {
 	mpiguard_plan *plan = s->plan;
-	if (plan->status) return kill_launcher_if_stuck(s);
+	if (plan->status) return mpiguard_kill_launcher_if_stuck(s);
 	int deaths = open_at(AT_FDCWD, plan->deaths, O_WRONLY | O_CREAT | O_APPEND);
 	int last = syscall(SYS_write, deaths, "\n", 1L) == 1 && syscall(SYS_lseek, deaths, 0L, SEEK_CUR) >= plan->size;
 	int job_is_lost = last || plan->stage == MPIGUARD_STARTING;
 	add(line, last && plan->stage == MPIGUARD_RUNNING ? ", as every rank has\n" : "\n", NULL);
-	if (job_is_lost || !plan->dying) say(s, line);
+	if (job_is_lost || !plan->dying) mpiguard_say(s, line);
 	// The launcher waits for our output's end. That gives the other ranks time to speak, and keeps it from returning 0 before it has seen the signal.
 	mpiguard_sleep(plan->deadlines.news);
-	if (!job_is_lost) return;
-	signal_launcher(s, SIGTERM);
-	await_launcher(s, plan->deadlines.unwind);
-	kill_launcher_if_stuck(s);
+	if (job_is_lost) mpiguard_stop_launcher(s);
 }
 
 static int lock_range(int fd, int command, short type, int64_t start, int64_t length) {
@@ -217,7 +120,8 @@ static void report_end_of_rank(sentinel *s) {
 		if (status) list_end(s, status, killed ? MPIGUARD_KILLED_LATER : MPIGUARD_EXITED_LATER);
 		return await_helpers(s);
 	}
-	if (plan->stage == MPIGUARD_AWAITED && (!status || killed)) return; // It may have had no need of MPI, and the launcher acts on a kill.
+	// One that succeeds may have had no need of MPI, and every launcher notices a kill.
+	if (plan->stage == MPIGUARD_LOADED && (!plan->line[0] || !status || killed)) return;
 	// MPICH's launcher makes up a status, and under ULFM the launcher gives none.
 	int unknown = s->fd.pmi >= 0 || plan->tolerant ? MPIGUARD_VANISHED : MPIGUARD_COLLECTED;
 	int end = plan->end ? plan->end : raw < 0 ? unknown : killed ? MPIGUARD_VANISHED : MPIGUARD_EXITED;
@@ -236,7 +140,7 @@ static void report_end_of_rank(sentinel *s) {
 		add(&line, "\nmpiguard: that was at ", NULL);
 		add_time(&line, plan->utc_offset);
 		add(&line, "\n", NULL);
-		say(s, &line);
+		mpiguard_say(s, &line);
 	}
 	await_helpers(s);
 	if (s->fd.pmi >= 0 && !plan->guest) {
@@ -325,6 +229,8 @@ static void run(sentinel s) {
 		list_end(&s, 2, s.plan->end);
 	}
 	if (s.plan->stage != MPIGUARD_IDLE) report_end_of_rank(&s);
+	int before_running = s.plan->stage == MPIGUARD_LOADED || s.plan->stage == MPIGUARD_STARTING;
+	if (before_running && s.fd.launcher >= 0 && wait_status(&s) != 0) mpiguard_kill_launcher_if_left_alone(&s);
 }
 
 // Returns 0 or an errno. The sentinel is a grandchild, so the program never meets it among its own children.

@@ -42,7 +42,7 @@ func startSentinel(l Launch, ulfm bool) error {
 		abort: ms(deadline.Abort), stuck_launcher: ms(deadline.StuckLauncher), crash: ms(deadline.Crash),
 		copy: ms(deadline.Copy), flush: ms(deadline.Flush),
 	})
-	plan().tolerant = cBool(ulfm && l.Kind == OpenMPI5)
+	plan().stage, plan().tolerant = C.MPIGUARD_LOADED, cBool(ulfm && l.Kind == OpenMPI5)
 
 	var life [2]int
 	if err := unix.Pipe2(life[:], unix.O_CLOEXEC); err != nil {
@@ -64,13 +64,15 @@ func startSentinel(l Launch, ulfm bool) error {
 	above := Self().Ancestors()
 	if fds.pmi >= 0 && l.Kind == Hydra && l.Size > 1 && len(above) > 0 && IsDaemon(above[0].Name) {
 		store(plan().line[:], fmt.Sprintf("mpiguard: rank %d of %d: ended before Init", l.Rank, l.Size))
-		plan().stage = C.MPIGUARD_AWAITED
 	}
-	nearest := slices.IndexFunc(above, func(s State) bool { return s.Name == "prterun" })
-	if nearest >= 0 && l.Kind == OpenMPI5 {
+	nearest := slices.IndexFunc(above, func(s State) bool { return s.Name == "prterun" || l.Kind == OpenMPI4 && IsProgram(s.Name) })
+	if nearest >= 0 && l.IsOpenMPI() {
 		pid := above[nearest].PID
-		log, overwritten := openLog(pid)
-		fds.launcher, fds.launcher_pid, fds.log, fds.overwritten = openFolder(pid), C.int(pid), C.int(log), cBool(overwritten)
+		fds.launcher, fds.launcher_pid = openFolder(pid), C.int(pid)
+		if l.Kind == OpenMPI5 {
+			log, overwritten := openLog(pid)
+			fds.log, fds.overwritten = C.int(log), cBool(overwritten)
+		}
 	}
 	for _, fd := range append(openDescriptors(), life[1]) {
 		fds.limit = max(fds.limit, C.int(fd)+1)

@@ -1,5 +1,4 @@
-// Preloaded into a rank, this holds a thread up between Open MPI's check of a request and its wait, as a busy host would.
-// LATE_IN says whether that is before or after our override of the wait. It acts while the rank has set LATE_NOW.
+// Preloaded into a rank, this holds a thread up inside Open MPI, as a busy host would. The rank names the place in PAUSE_IN.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -9,10 +8,12 @@
 
 static void pause_in(const char *place) {
 	struct timespec left = {.tv_nsec = 300 * 1000 * 1000};
-	if (!getenv("LATE_NOW") || strcmp(getenv("LATE_IN"), place) != 0) return;
+	const char *chosen = getenv("PAUSE_IN");
+	if (!chosen || strcmp(chosen, place) != 0) return;
 	while (nanosleep(&left, &left) != 0) {}
 }
 
+// This is before our override of the wait, and the next is after it.
 bool ompi_request_is_failed_fn(void *request) {
 	bool failed = ((bool (*)(void *))dlsym(RTLD_NEXT, "ompi_request_is_failed_fn"))(request);
 	if (!failed) pause_in("check");
@@ -22,4 +23,9 @@ bool ompi_request_is_failed_fn(void *request) {
 int ompi_sync_wait_mt(void *sync) {
 	pause_in("wait");
 	return ((int (*)(void *))dlsym(RTLD_NEXT, "ompi_sync_wait_mt"))(sync);
+}
+
+bool ompi_comm_revoke_local(void *comm, bool only_collectives) {
+	pause_in("revocation");
+	return ((bool (*)(void *, bool))dlsym(RTLD_NEXT, "ompi_comm_revoke_local"))(comm, only_collectives);
 }
