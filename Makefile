@@ -72,6 +72,7 @@ campaign:
 	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
 # Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library. A series on three hosts then loses 500.
+# Last, long transfers are interrupted while the library's threads pause at random.
 FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests/recovery -seed $(SEED)
 faults:
 	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
@@ -82,6 +83,8 @@ faults:
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
 		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsOfASeriesWithRestart -kills 60 | $(QUIET)) || exit; \
 	done
+	mkdir -p build && gcc -O1 -shared -fPIC -o build/jitter.so tests/recovery/testdata/jitter.c
+	scripts/with-mpi openmpi5 $(FAULTS) -exec 'env LD_PRELOAD=$(CURDIR)/build/jitter.so' -count=5 -run 'NothingIsWritten|DeferredFree' | $(QUIET)
 
 soak:
 	SOAK_FOR=$(SOAK_FOR) TAGS=soak $(WITH) go test -count=1 -v -timeout=0 -run Soak ./tests/campaign
