@@ -1,8 +1,6 @@
 package comm
 
 import (
-	"time"
-
 	"github.com/mpiguard/mpiguard/internal/calls/core"
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/hang"
@@ -37,17 +35,13 @@ func (t *tracked) InFlight(ask bool) bool {
 	return r.inProgress() && (!r.native().Done() || r.extras != nil && r.extras.comparison != nil)
 }
 
-// arrivalLimit is how long Finalize waits for a message that it was too late to withdraw from.
-const arrivalLimit = 10 * time.Second
-
 func (t *tracked) End() error {
 	r := (*Request)(t)
 	lock := r.acquireLock()
 	if !r.advance(native.Test) && r.receives() {
 		_ = r.cancel()
-		for began := time.Now(); !r.advance(native.Test|native.Spin) && time.Since(began) < arrivalLimit; {
-			native.Yield()
-		}
+		r.native().AwaitArrival()
+		r.advance(native.Test)
 	}
 	if r.state.Load() == detached && r.failure() != nil {
 		r.state.Store(failed)

@@ -134,6 +134,14 @@ func extremes(world *comm.Comm, bytes int) {
 
 // measureGrowth times many requests at once, and many communicators one after another.
 func measureGrowth(world *comm.Comm) {
+	// These come first, since a call after the requests waits for the other rank to work them off.
+	for _, n := range []int{1000, 10_000} {
+		emit(world, timed(func() {
+			for range n {
+				must(get(world.Dup()).Free())
+			}
+		}), "communicators %d", n)
+	}
 	for _, n := range []int{10_000, 100_000} {
 		cells, requests, other := make([]int, n), make([]*comm.Request, n), 1-world.Rank()
 		must(world.Barrier())
@@ -147,10 +155,5 @@ func measureGrowth(world *comm.Comm) {
 			}
 			must(comm.WaitAll(context.Background(), requests...))
 		}), "requests %d", n)
-		emit(world, timed(func() {
-			for range n / 10 {
-				must(get(world.Dup()).Free())
-			}
-		}), "communicators %d", n/10)
 	}
 }

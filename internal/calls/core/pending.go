@@ -115,11 +115,12 @@ func Requests() []Request {
 	return slices.Clone(l.requests)
 }
 
-// RequestsOn lists the requests of one communicator, and may include some that are over.
+// RequestsOn lists the requests of one communicator that are not over.
 func RequestsOn(b *Base) (found []Request) {
 	l := &current().requests
 	l.Lock()
 	defer l.Unlock()
+	l.dropFinished() // Or each Free would pass all those of an earlier burst.
 	for _, r := range l.requests {
 		if r.Describe().Base == b {
 			found = append(found, r)

@@ -59,9 +59,15 @@ func (r *Request) Wait() error {
 	return r.Err()
 }
 
-// collectiveLimit bounds the wait of Withdraw for a collective. Its messages arrive far sooner,
-// but it never ends if it has sent one to a rank that has freed the communicator.
-const collectiveLimit = 10 * time.Second
+// arrivalLimit bounds AwaitArrival. Messages arrive far sooner, but a collective never ends if it has sent one to a rank that has freed the communicator.
+const arrivalLimit = 10 * time.Second
+
+// AwaitArrival waits for the messages of a request that it was too late to cancel.
+func (r *Request) AwaitArrival() {
+	for began := time.Now(); !r.Done() && !r.Advance(Test|Spin) && time.Since(began) < arrivalLimit; {
+		Yield()
+	}
+}
 
 // Withdraw returns once the library writes no more for a receive or a collective, whose communicator has lost a
 // rank or is revoked. Neither of those stops a long message that has begun to arrive. Without ULFM it does nothing.
@@ -73,9 +79,7 @@ func (r *Request) Withdraw() {
 		_ = r.Cancel()
 		_ = r.Wait()
 	}
-	for began := time.Now(); !r.Done() && !r.Advance(Test|Spin) && time.Since(began) < collectiveLimit; {
-		Yield()
-	}
+	r.AwaitArrival()
 }
 
 // Yield lets another process have the core, as the rank that this one waits for may need it.
