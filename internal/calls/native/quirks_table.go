@@ -32,7 +32,7 @@ var quirks = slices.Concat(
 		{Fault: "freeing a communicator under a nonblocking or persistent collective crashes: the native free waits for its requests",
 			manual: "The library's communicator is freed only once those requests are over. If foreign code may free it, each such collective also holds an idle persistent receive, which makes the library keep the communicator."},
 		{Fault: "the launcher can deadlock when a rank fails while others connect to it: a sentinel on its host kills it",
-			manual: "The sentinel of a rank on its host kills it after 15 seconds, if none of its children is still running. The status is then 137."},
+			manual: "The sentinel of a rank on its host kills it after 15 seconds, if all its children have ended and it has not collected them. The status is then 137."},
 		{Variable: mcaPrefix + "osc_rdma_acc_use_amo", Value: "0", alike: []string{"false", "no", "disabled"}, corrupts: true,
 			Fault: "in a window of the component rdma, logical operations can do nothing, and Min and Max ignore that a type is unsigned"},
 	}),

@@ -63,4 +63,4 @@ static inline void become_helper(sentinel *s) {
 void mpiguard_say(sentinel *, const text *);
 void mpiguard_stop_launcher(sentinel *);
 void mpiguard_kill_launcher_if_stuck(sentinel *);
-void mpiguard_kill_launcher_if_left_alone(sentinel *);
+void mpiguard_kill_launcher_if_deadlocked(sentinel *);

@@ -46,30 +46,33 @@ void mpiguard_stop_launcher(sentinel *s) {
 	mpiguard_kill_launcher_if_stuck(s);
 }
 
-static int launcher_has_live_child(sentinel *s) {
+// Tells whether the launcher has children, and all have ended. One that works would have collected them.
+static int has_only_zombies(sentinel *s) {
 	text path = {0};
 	add(&path, "task/#/children", (long[]){s->fd.launcher_pid});
-	int list = open_at(s->fd.launcher, path.data, O_RDONLY), found = list < 0;
+	int list = open_at(s->fd.launcher, path.data, O_RDONLY), children = 0, zombies = 0;
 	char digit;
-	for (long pid = 0; !found && syscall(SYS_read, list, &digit, 1L) == 1;) {
+	for (long pid = 0; zombies == children && syscall(SYS_read, list, &digit, 1L) == 1;) {
 		if (digit != ' ') {
 			pid = 10 * pid + digit - '0';
 			continue;
 		}
 		text stat = {0};
 		add(&stat, "/proc/#/stat", &pid);
-		long state = stat_field(AT_FDCWD, stat.data, STAT_STATE);
-		found = state > 0 && state != 'Z';
+		children++;
+		zombies += stat_field(AT_FDCWD, stat.data, STAT_STATE) == 'Z';
 		pid = 0;
 	}
 	close_fd(list);
-	return found;
+	return zombies > 0 && zombies == children;
 }
 
-// Open MPI's launcher can deadlock if it has killed a rank that was connecting to it. Its children, which are the ranks and
-// its links to other hosts, have then all ended. While one lives, the job may be going on.
-void mpiguard_kill_launcher_if_left_alone(sentinel *s) {
+// Open MPI's launcher can deadlock if it has killed a rank that was connecting to it. We do not know that the job
+// is lost, since a program may have no need of MPI, so the launcher must be seen to be stuck, and twice.
+void mpiguard_kill_launcher_if_deadlocked(sentinel *s) {
 	become_helper(s);
 	await_launcher(s, s->plan->deadlines.abort);
-	if (!launcher_has_live_child(s)) mpiguard_kill_launcher_if_stuck(s);
+	if (!has_only_zombies(s)) return;
+	await_launcher(s, s->plan->deadlines.stuck_launcher);
+	if (has_only_zombies(s)) signal_launcher(s, SIGKILL);
 }

@@ -230,7 +230,7 @@ static void run(sentinel s) {
 	}
 	if (s.plan->stage != MPIGUARD_IDLE) report_end_of_rank(&s);
 	int before_running = s.plan->stage == MPIGUARD_LOADED || s.plan->stage == MPIGUARD_STARTING;
-	if (before_running && s.fd.launcher >= 0 && wait_status(&s) != 0) mpiguard_kill_launcher_if_left_alone(&s);
+	if (before_running && s.fd.launcher >= 0 && wait_status(&s) != 0) mpiguard_kill_launcher_if_deadlocked(&s);
 }
 
 // Returns 0 or an errno. The sentinel is a grandchild, so the program never meets it among its own children.
