@@ -84,7 +84,7 @@ faults:
 		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsOfASeriesWithRestart -kills 60 | $(QUIET)) || exit; \
 	done
 	mkdir -p build && gcc -O1 -shared -fPIC -o build/jitter.so tests/recovery/testdata/jitter.c
-	scripts/with-mpi openmpi5 $(FAULTS) -exec 'env LD_PRELOAD=$(CURDIR)/build/jitter.so' -count=5 -run 'NothingIsWritten|DeferredFree' | $(QUIET)
+	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -exec 'env LD_PRELOAD=$(CURDIR)/build/jitter.so' -count=5 -run 'NothingIsWritten|DeferredFree' | $(QUIET)
 
 soak:
 	SOAK_FOR=$(SOAK_FOR) TAGS=soak $(WITH) go test -count=1 -v -timeout=0 -run Soak ./tests/campaign
