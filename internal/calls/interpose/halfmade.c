@@ -4,6 +4,7 @@
 // still being made too, which has no collectives yet, and the rank crashes. So we list those that have them, and skip
 // the others. A skipped one is like one that was begun a moment after the news: its calls with the dead rank fail.
 #define _GNU_SOURCE
+#include "../native/ulfm.h"
 #include "next.h"
 
 #if MPIGUARD_ULFM
@@ -37,7 +38,12 @@ __attribute__((weak)) bool ompi_comm_revoke_local(void *comm, bool only_collecti
 	// The list is empty if the library's calls of the functions above do not reach us.
 	bool is_half_made = complete && !tfind(comm, &complete, compare);
 	pthread_mutex_unlock(&lock);
-	return !(only_collectives && is_half_made) && NEXT(ompi_comm_revoke_local)(comm, only_collectives);
+	if (only_collectives && is_half_made) return false;
+	// The waiting threads will cancel their receives, so no poll may be in the middle of matching one. The news of a death comes in a poll anyway.
+	int held = !only_collectives && mpiguard_hold_polls();
+	bool revoked = NEXT(ompi_comm_revoke_local)(comm, only_collectives);
+	mpiguard_release_polls(held);
+	return revoked;
 }
 
 #endif

@@ -26,7 +26,12 @@ __attribute__((weak)) int opal_progress(void) {
 
 __attribute__((weak)) int ompi_sync_wait_mt(void *sync) { return mpiguard_wait_without_turn(NEXT(ompi_sync_wait_mt), sync); }
 
-__attribute__((weak)) int ompi_comm_free(MPI_Comm *comm) { return mpiguard_free_in_turn(NEXT(ompi_comm_free), comm); }
+// A poll that takes in a revocation or a death looks the communicators up without holding them.
+__attribute__((weak)) int ompi_comm_free(MPI_Comm *comm) {
+	int held = mpiguard_hold_polls(), code = NEXT(ompi_comm_free)(comm);
+	mpiguard_release_polls(held);
+	return code;
+}
 
 __attribute__((weak)) void opal_threads_base_wait_sync_global_wakeup_mt(int status) {
 	mpiguard_wake_waiters(NEXT(opal_threads_base_wait_sync_global_wakeup_mt), status);

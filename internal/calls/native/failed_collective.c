@@ -41,7 +41,9 @@ static void **find_word(void *object, void *value) {
 static int end_and_free(MPI_Request *request) {
 	methods *m = (methods *)find_word(*request, library_start);
 	m->free = library_free; // The library reuses the request for other receives.
+	int held = mpiguard_hold_polls();
 	m->cancel(*request, 1); // That does nothing once the message has begun to arrive.
+	mpiguard_release_polls(held);
 	library_wait(request, MPI_STATUS_IGNORE);
 	return *request == MPI_REQUEST_NULL ? MPI_SUCCESS : library_free(request); // The wait frees neither a failed nor a persistent one.
 }

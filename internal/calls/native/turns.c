@@ -1,4 +1,4 @@
-// Keeps other threads from polling Open MPI while one of ours starts an agreement, or frees a communicator.
+// Keeps other threads from polling Open MPI while one of ours starts an agreement, cancels a receive, or revokes or frees a communicator.
 //
 // Open MPI's agreement (coll/ftagree) has one mutex. A message that arrives while another thread
 // holds it is put aside in a copy, whose flags and list of the dead are then overwritten with
@@ -58,12 +58,20 @@ int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync) {
 	return code;
 }
 
-// A poll that takes in a revocation or a death looks the communicators up without holding them.
-int mpiguard_free_in_turn(int (*library_free)(MPI_Comm *), MPI_Comm *comm) {
-	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION) || has_turn) return library_free(comm);
+int mpiguard_hold_polls(void) {
+	if (!mpiguard_has(MPIGUARD_HIDES_REVOCATION) || has_turn) return 0;
 	take_turn();
-	int code = library_free(comm);
-	end_turn();
+	return 1;
+}
+
+void mpiguard_release_polls(int held) {
+	if (held) end_turn();
+}
+
+// A poll marks a receive as matched only after it has let go of the lock. A cancel in between succeeds, and the message still arrives.
+int mpiguard_cancel_in_turn(MPI_Request *request) {
+	int held = mpiguard_hold_polls(), code = OURS(MPI_Cancel(request));
+	mpiguard_release_polls(held);
 	return code;
 }
 
