@@ -15,8 +15,8 @@ func (j *job) chooseCures() error {
 	return nil
 }
 
-func (j *job) cureFailedCollectives() error {
-	native.CureFailedCollectives()
+func (j *job) cureReceives() error {
+	native.CureReceives()
 	return nil
 }
 

@@ -142,7 +142,7 @@ func (j *job) start(opts []Option) (err error) {
 	defer j.watchStart()()
 	for _, step := range []func() error{
 		j.readFaults, checkBuild, j.startSentinel, j.chooseCures, j.startLibrary, checkLauncher, j.findPeers, j.compareLevels, j.nameProgram, j.shareSettings,
-		j.cureFailedCollectives, j.dropNeedlessGuard, j.warnOfSlowNetwork, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
+		j.cureReceives, j.dropNeedlessGuard, j.warnOfSlowNetwork, j.agreeOnWrappers, j.prepareTogether, j.startEvents,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -30,6 +30,18 @@ static int exchange(MPI_Comm comm, int from, int other, const char *name) {
 	return got[0] + got[1];
 }
 
+static int receive_or_cancel(MPI_Comm comm, int from, int microseconds) {
+	int got = 0, cancelled;
+	MPI_Request request;
+	MPI_Status status;
+	MPI_Irecv(&got, 1, MPI_INT, from, TAG, comm, &request);
+	usleep(microseconds);
+	MPI_Cancel(&request);
+	MPI_Wait(&request, &status);
+	MPI_Test_cancelled(&status, &cancelled);
+	return cancelled ? 0 : got;
+}
+
 // Gives the first element of the result. Each rank gives n ints, described as one element if packed is set.
 static int collect(const char *name, MPI_Comm comm, int root, int n, int packed) {
 	int rank, size, in[MOST], out[MOST] = {0}, counts[MOST], offsets[MOST], count = packed ? 1 : n;
@@ -80,6 +92,7 @@ int foreign_call(const char *name, int fint, int a, int b) {
 	if (IS("Send")) MPI_Send(&b, 1, MPI_INT, a, TAG, comm);
 	else if (IS("Ssend")) MPI_Ssend(&b, 1, MPI_INT, a, TAG, comm);
 	else if (IS("Recv")) MPI_Recv(&got, 1, MPI_INT, a < 0 ? MPI_ANY_SOURCE : a, TAG, comm, &status);
+	else if (IS("Cancel")) return receive_or_cancel(comm, a, b);
 	else if (IS("Probe")) MPI_Probe(a, MPI_ANY_TAG, comm, &status);
 	else if (IS("Sendrecv")) MPI_Sendrecv(&a, 1, MPI_INT, a, TAG, &got, 1, MPI_INT, b, TAG, comm, &status), got += 100 * status.MPI_SOURCE;
 	else if (IS("Waitall") || IS("Waitany") || IS("Testall") || IS("Startall")) got = exchange(comm, a, b, name);

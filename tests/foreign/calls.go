@@ -14,6 +14,7 @@ import (
 //
 //	Send, Ssend                          b to rank a
 //	Recv, Probe                          from rank a; Recv takes -1 for any
+//	Cancel                               receives from rank a, or gives 0 if that has not happened in b microseconds
 //	Sendrecv                             a to rank a, and one from rank b, whose rank times 100 is added
 //	Waitall, Waitany, Testall, Startall  receives from the ranks a and b, and gives their sum
 //	Dup, Split                           the new communicator; a is the color, and b the key

@@ -19,7 +19,7 @@ import (
 func withPauses(t *testing.T) func(harness.Program) harness.Program {
 	harness.NeedULFM(t)
 	preload := "LD_PRELOAD=" + harness.Compile(t, "mpicc", "gcc", "-shared", "-fPIC", "testdata/pause.c")
-	return func(p harness.Program) harness.Program { return harness.Tolerant(p.Flagged("env", preload)) }
+	return func(p harness.Program) harness.Program { return harness.Tolerant(p.Flagged("env", "PAUSE_IN=", preload)) }
 }
 
 // In interruptedBeforeTheWait, rank 0 is on its way into a wait when a goroutine takes in a revocation or a death.
@@ -38,7 +38,7 @@ var interruptedBeforeTheWait = harness.Define(func() {
 			}
 			harness.Must(os.Setenv("PAUSE_IN", harness.Arg(1)))
 			err := c.Barrier()
-			harness.Must(os.Unsetenv("PAUSE_IN"))
+			harness.Must(os.Setenv("PAUSE_IN", ""))
 			fmt.Println("interrupted:", errors.Is(err, errhandler.ErrRevoked) || errors.Is(err, errhandler.ErrProcFailed))
 		}
 		harness.Must(world.SetErrhandler(errhandler.Return))

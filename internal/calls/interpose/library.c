@@ -66,6 +66,18 @@ __attribute__((weak)) int opal_shmem_segment_create(void *segment, const char *p
 	snprintf(own, sizeof own, "%s.%d", path, getpid());
 	return next(segment, own, size);
 }
+
+// Our background polls can meet a cancel even in foreign code that has one thread. wrappers.c explains the version of the second.
+__attribute__((weak)) int MPI_Cancel(MPI_Request *request) {
+	static void *next;
+	return mpiguard_cancel_between_matches(function_of(&next, "MPI_Cancel", PMPI_Cancel), request);
+}
+
+int mpiguard_PMPI_Cancel(MPI_Request *request) {
+	static void *next;
+	return mpiguard_cancel_between_matches(function_of(&next, "PMPI_Cancel", PMPI_Cancel), request);
+}
+__asm__(".symver mpiguard_PMPI_Cancel, PMPI_Cancel@");
 #else
 // MPI_Finalize closes each connection through this, and waits for the peer's
 // answer. UCX also closes them, without waiting, when its worker is destroyed.

@@ -11,6 +11,7 @@
 //	MPI_Finalize (MPICH)              library.c    MPICH stops locking before it runs callbacks, and leaves its launcher in an exit handler.
 //	ucp_disconnect_nb (MPICH)         library.c    MPI_Finalize of a correct job can hang over TCP.
 //	fflush (MPICH)                    library.c    It is the only sign that the library is about to end the job, whatever the handler.
+//	MPI_Cancel (Open MPI)             library.c    A receive that another thread is matching would lose its message.
 //	opal_progress, ompi_sync_wait_mt  library.c    Under ULFM, a correct job's agreement can crash if another thread polls.
 //	ompi_comm_free                    library.c    Under ULFM, a poll that takes in a revocation crashes if another thread frees the communicator.
 //	opal_threads_base_wait_sync_...   library.c    Under ULFM, a call that is about to wait can miss a death or a revocation, and never return.

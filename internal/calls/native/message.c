@@ -1,5 +1,4 @@
 #include "message.h"
-#include "ulfm.h"
 
 int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int mode) {
 	if (mode == MPIGUARD_TO_SELF && mpiguard_hides_truncation(count, type)) return mpiguard_send_copy(comm, buf, count, type, dest, tag);
@@ -93,7 +92,7 @@ void mpiguard_sendrecv(mpiguard_handle comm, int mode, char *out, int64_t out_co
 	MPI_Request receive = (MPI_Request)incoming.handle, send = (MPI_Request)outgoing.handle;
 	if (outgoing.code == MPI_SUCCESS) incoming.code = OURS(MPI_Wait(&receive, &status));
 	if (receive != MPI_REQUEST_NULL) { // It must not outlive its buffer.
-		mpiguard_cancel_in_turn(&receive);
+		OURS(mpiguard_cancel_between_matches(MPI_Cancel, &receive));
 		OURS(MPI_Wait(&receive, MPI_STATUS_IGNORE));
 	}
 	__atomic_store_n(record, sending, __ATOMIC_RELEASE);

@@ -48,6 +48,7 @@ enum {
 	MPIGUARD_LEAKS_PERSISTENT = 1 << 24,
 	MPIGUARD_KEEPS_SCHEDULES = 1 << 25,
 	MPIGUARD_ABORTS_AFTER_FREE = 1 << 26,
+	MPIGUARD_CANCELS_MATCHED = 1 << 27,
 };
 
 extern uint32_t mpiguard_quirks;
@@ -72,6 +73,10 @@ extern int mpiguard_skips_disconnects;
 void mpiguard_run_library_exit_handlers(void);
 void mpiguard_evict_ucx_handlers(void);
 int mpiguard_is_library_code(void *address);
+
+// These are in cancel.c. The first must follow MPI_Init.
+void mpiguard_guard_matches(void);
+int mpiguard_cancel_between_matches(int (*library_cancel)(MPI_Request *), MPI_Request *request);
 
 extern MPI_Op mpiguard_float_min, mpiguard_float_max;
 

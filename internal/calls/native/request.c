@@ -1,6 +1,5 @@
 #include "errors.h"
 #include "request.h"
-#include "ulfm.h"
 
 // How long a wait stays in C before Go looks at its context.
 enum { SPIN_NANOSECONDS = 100000, TESTS_PER_CLOCK_READ = 32, TESTS_PER_NAP = 16 };
@@ -22,7 +21,7 @@ static void fail(mpiguard_request *r, int code) {
 	if (request != MPI_REQUEST_NULL && class == MPI_ERR_PROC_FAILED_PENDING) { // It is still posted.
 		MPI_Status status = {0};
 		int withdrawn = 1;
-		mpiguard_cancel_in_turn(&request);
+		OURS(mpiguard_cancel_between_matches(MPI_Cancel, &request));
 		int late = OURS(MPI_Wait(&request, &status));
 		if (late == MPI_SUCCESS) MPI_Test_cancelled(&status, &withdrawn);
 		else MPI_Error_class(late, &class);
@@ -92,7 +91,7 @@ void mpiguard_test_between_naps(mpiguard_request *r, int64_t nap, int64_t span) 
 int mpiguard_cancel(mpiguard_request *r) {
 	MPI_Request request = (MPI_Request)r->handle;
 	r->cancelled = 1;
-	return mpiguard_cancel_in_turn(&request);
+	return OURS(mpiguard_cancel_between_matches(MPI_Cancel, &request));
 }
 
 int mpiguard_request_free(mpiguard_request *r) {

@@ -68,13 +68,6 @@ void mpiguard_release_polls(int held) {
 	if (held) end_turn();
 }
 
-// A poll marks a receive as matched only after it has let go of the lock. A cancel in between succeeds, and the message still arrives.
-int mpiguard_cancel_in_turn(MPI_Request *request) {
-	int held = mpiguard_hold_polls(), code = OURS(MPI_Cancel(request));
-	mpiguard_release_polls(held);
-	return code;
-}
-
 int mpiguard_threads_take_turns(void) { return __atomic_load_n(&mpiguard_polls_overridden, __ATOMIC_RELAXED); }
 
 void mpiguard_begin_agreement(void) {

@@ -26,11 +26,12 @@ func AsksForULFM() bool {
 	return HasULFM && isTrue(cmp.Or(os.Getenv(mcaPrefix+ftParameter), readParameterFiles()[ftParameter]))
 }
 
-// endsReceives says that CureFailedCollectives has succeeded.
+// endsReceives says that a blocking collective that fails waits for the messages that are arriving.
 var endsReceives atomic.Bool
 
-// CureFailedCollectives makes a blocking collective that fails wait for the messages that are arriving. It must follow MPI_Init.
-func CureFailedCollectives() {
+// CureReceives puts in place the cures of cancel.c and failed_collective.c, which change tables that MPI_Init fills.
+func CureReceives() {
+	C.mpiguard_guard_matches()
 	endsReceives.Store(ULFM() && openMPI50(Linked()) && C.mpiguard_end_receives_of_collectives() != 0)
 }
 

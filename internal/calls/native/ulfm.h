@@ -22,7 +22,6 @@ int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync);
 // Under ULFM no other thread polls between these two. The second takes the result of the first.
 int mpiguard_hold_polls(void);
 void mpiguard_release_polls(int held);
-int mpiguard_cancel_in_turn(MPI_Request *request);
 int mpiguard_threads_take_turns(void);
 void mpiguard_begin_agreement(void);
 void mpiguard_end_agreement(void);

@@ -1,4 +1,5 @@
 // Preloaded into a rank, this holds a thread up inside Open MPI, as a busy host would. The rank names the place in PAUSE_IN.
+// That must be set from the start, since adding a variable is not safe beside getenv.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
