@@ -54,8 +54,13 @@ func (t twinTimes) details(rows []twinRow, programs []string) string {
 			}
 		}
 	}
-	return markdown(lines) + fmt.Sprintf("\nA cache line's round trip took %.0f ns near (%d times), and %.0f ns far (%d times).\n",
-		1e9*t.Samples.of("near"), len(t.Samples["near"]), 1e9*t.Samples.of("far"), len(t.Samples["far"]))
+	var trips []string
+	for _, mode := range modes {
+		if count := len(t.Samples[mode]); count > 0 {
+			trips = append(trips, fmt.Sprintf("%.0f ns %s (%d times)", 1e9*t.Samples.of("%s", mode), mode, count))
+		}
+	}
+	return markdown(lines) + "\nA cache line's round trip took " + strings.Join(trips, ", and ") + ".\n"
 }
 
 // ratioTables gives the first two tables of docs/speed.md.
