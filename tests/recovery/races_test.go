@@ -19,7 +19,9 @@ import (
 func withPauses(t *testing.T) func(harness.Program) harness.Program {
 	harness.NeedULFM(t)
 	preload := "LD_PRELOAD=" + harness.Compile(t, "mpicc", "gcc", "-shared", "-fPIC", "testdata/pause.c")
-	return func(p harness.Program) harness.Program { return harness.Tolerant(p.Flagged("env", "PAUSE_IN=", preload)) }
+	return func(p harness.Program) harness.Program {
+		return harness.Tolerant(p.Flagged("env", "PAUSE_IN=", preload))
+	}
 }
 
 // In interruptedBeforeTheWait, rank 0 is on its way into a wait when a goroutine takes in a revocation or a death.
