@@ -1,9 +1,31 @@
 #include "message.h"
 
+static int wait_for(MPI_Comm comm, MPI_Request *request, MPI_Status *status) {
+	if (!mpiguard_sleeps_on(comm)) return OURS(MPI_Wait(request, status));
+	for (int done = 0; !done;) TRY(MPI_Test(request, &done, status));
+	return MPI_SUCCESS;
+}
+
+static int blocking_send(MPI_Comm comm, const void *buf, int count, MPI_Datatype type, int dest, int tag, int mode) {
+	int synchronous = mode & MPIGUARD_SYNCHRONOUS;
+	if (!mpiguard_sleeps_on(comm)) return OURS((synchronous ? MPI_Ssend : MPI_Send)(buf, count, type, mpiguard_rank(dest), tag, comm));
+	MPI_Request request;
+	TRY((synchronous ? MPI_Issend : MPI_Isend)(buf, count, type, mpiguard_rank(dest), tag, comm, &request));
+	return wait_for(comm, &request, MPI_STATUS_IGNORE);
+}
+
+static int blocking_receive(MPI_Comm comm, char *buf, mpiguard_span room, int source, int tag, MPI_Status *status) {
+	if (source == MPIGUARD_PROC_NULL || !mpiguard_sleeps_on(comm))
+		return OURS(MPI_Recv(buf, room.count, room.type, mpiguard_rank(source), mpiguard_tag(tag), comm, status));
+	MPI_Request request;
+	TRY(MPI_Irecv(buf, room.count, room.type, mpiguard_rank(source), mpiguard_tag(tag), comm, &request));
+	return wait_for(comm, &request, status);
+}
+
 int mpiguard_send_any(MPI_Comm comm, char *buf, int64_t count, int type, int dest, int tag, int mode) {
 	if (mode == MPIGUARD_TO_SELF && mpiguard_hides_truncation(count, type)) return mpiguard_send_copy(comm, buf, count, type, dest, tag);
 	mpiguard_span span = mpiguard_span_of(count, type);
-	int code = OURS((mode & MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(buf, span.count, span.type, mpiguard_rank(dest), tag, comm));
+	int code = blocking_send(comm, buf, span.count, span.type, dest, tag, mode);
 	mpiguard_span_free(span);
 	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;
 }
@@ -14,7 +36,7 @@ int mpiguard_send_pieces(mpiguard_handle handle, int count, const int *lengths, 
 	MPI_Datatype whole;
 	TRY(MPI_Type_create_hindexed(count, lengths, addresses, MPI_UINT8_T, &whole));
 	int code = OURS(MPI_Type_commit(&whole));
-	if (code == MPI_SUCCESS) code = OURS((mode & MPIGUARD_SYNCHRONOUS ? MPI_Ssend : MPI_Send)(MPI_BOTTOM, 1, whole, mpiguard_rank(dest), tag, comm));
+	if (code == MPI_SUCCESS) code = blocking_send(comm, MPI_BOTTOM, 1, whole, dest, tag, mode);
 	MPI_Type_free(&whole);
 	return mode & MPIGUARD_SYNCHRONOUS ? mpiguard_unless_revoked(code, comm) : code;
 }
@@ -51,7 +73,7 @@ mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int t
 	}
 	MPI_Status status = {0};
 	mpiguard_span span = mpiguard_room_of(&buf, count, type);
-	int code = OURS(MPI_Recv(buf, span.count, span.type, mpiguard_rank(source), mpiguard_tag(tag), comm, &status));
+	int code = blocking_receive(comm, buf, span, source, tag, &status);
 	mpiguard_span_free(span);
 	return mpiguard_status_of(code, &status);
 }
@@ -90,13 +112,13 @@ void mpiguard_sendrecv(mpiguard_handle comm, int mode, char *out, int64_t out_co
 	}
 	mpiguard_post(comm, mode, out, out_count, out_type, dest, out_tag, &outgoing);
 	MPI_Request receive = (MPI_Request)incoming.handle, send = (MPI_Request)outgoing.handle;
-	if (outgoing.code == MPI_SUCCESS) incoming.code = OURS(MPI_Wait(&receive, &status));
+	if (outgoing.code == MPI_SUCCESS) incoming.code = wait_for((MPI_Comm)comm, &receive, &status);
 	if (receive != MPI_REQUEST_NULL) { // It must not outlive its buffer.
 		OURS(mpiguard_cancel_between_matches(MPI_Cancel, &receive));
 		OURS(MPI_Wait(&receive, MPI_STATUS_IGNORE));
 	}
 	__atomic_store_n(record, sending, __ATOMIC_RELEASE);
-	if (outgoing.code == MPI_SUCCESS) outgoing.code = OURS(MPI_Wait(&send, MPI_STATUS_IGNORE));
+	if (outgoing.code == MPI_SUCCESS) outgoing.code = wait_for((MPI_Comm)comm, &send, MPI_STATUS_IGNORE);
 	if (source == MPIGUARD_PROC_NULL) status.MPI_SOURCE = MPI_PROC_NULL;
 	*result = mpiguard_status_of(incoming.code != MPI_SUCCESS ? incoming.code : outgoing.code, &status);
 	if (incoming.bytes > result->bytes) result->bytes = incoming.bytes;

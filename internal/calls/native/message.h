@@ -10,6 +10,13 @@ mpiguard_status mpiguard_recv_any(MPI_Comm comm, char *buf, int64_t count, int t
 void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int type, int peer, int tag, mpiguard_request *made);
 mpiguard_span mpiguard_guarded_room_of(char **buf, int64_t count, int type);
 
+// Says whether the library's blocking calls on comm would miss that another thread has completed them.
+static inline int mpiguard_sleeps_on(MPI_Comm comm) {
+	int size = 0;
+	if (mpiguard_has(MPIGUARD_SLEEPS_ALONE)) OURS(MPI_Comm_size(comm, &size));
+	return size == 1;
+}
+
 // The usual cases are inline, so that they merge with cgo's wrappers.
 
 static inline int mpiguard_is_plain_receive(int64_t count, int source, int tag) {
@@ -23,7 +30,8 @@ static inline void mpiguard_send(mpiguard_handle comm, char *buf, int64_t count,
 
 static inline void mpiguard_recv(mpiguard_handle comm, char *buf, int64_t count, int type, int source, int tag, mpiguard_status *result) {
 	MPI_Status status = {0};
-	if (!mpiguard_is_plain_receive(count, source, tag)) *result = mpiguard_recv_any((MPI_Comm)comm, buf, count, type, source, tag);
+	if (!mpiguard_is_plain_receive(count, source, tag) || (source == 0 && mpiguard_sleeps_on((MPI_Comm)comm)))
+		*result = mpiguard_recv_any((MPI_Comm)comm, buf, count, type, source, tag);
 	else *result = mpiguard_status_of(OURS(MPI_Recv(buf, count, mpiguard_type(type), source, tag, (MPI_Comm)comm, &status)), &status);
 }
 

@@ -49,6 +49,7 @@ enum {
 	MPIGUARD_KEEPS_SCHEDULES = 1 << 25,
 	MPIGUARD_ABORTS_AFTER_FREE = 1 << 26,
 	MPIGUARD_CANCELS_MATCHED = 1 << 27,
+	MPIGUARD_SLEEPS_ALONE = 1 << 28,
 };
 
 extern uint32_t mpiguard_quirks;

@@ -192,6 +192,9 @@ var quirks = slices.Concat(
 			manual: "Windows are padded. Foreign code that shares one from `win.Create` sees the padding."},
 		{flag: C.MPIGUARD_CRASHES_IN_PLACE, Fault: "a long Reduce in place crashes unless the root is 0: it works from a copy",
 			manual: "The root sends from a copy of its buffer."},
+		{flag: C.MPIGUARD_SLEEPS_ALONE,
+			Fault:  "on a communicator of one rank, a blocking call can hang though another thread has completed it: its request is tested instead",
+			manual: "There, a blocking send or receive posts a request and tests it. The calls of foreign code keep the fault."},
 		{Fault: "a collective read past the end claims the full count: reads are cut to the file's size"},
 	}),
 	on("MPICH from 4.1", mpichFrom(4, 1), []Quirk{
