@@ -3,6 +3,7 @@ package requests
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,14 +23,40 @@ var talksToItself = harness.DefineRun(func(ctx context.Context, world *comm.Comm
 			return buf[0]
 		}
 	}
+	afterProbe := func(source int) func() int {
+		return func() int {
+			status := harness.Get(comm.Probe[int](alone, source, 0))
+			return receiveFrom(status.Source)()
+		}
+	}
 	send := func() { harness.Must(comm.Send(alone, []int{42}, 0, 0)) }
+	ssend := func() { harness.Must(comm.Ssend(alone, []int{42}, 0, 0)) }
+	const long = 1 << 17
 	pairs := []struct {
 		send    func()
 		receive func() int
 	}{
 		{send, receiveFrom(0)},
 		{send, receiveFrom(comm.AnySource)},
-		{func() { harness.Must(comm.Ssend(alone, []int{42}, 0, 0)) }, receiveFrom(0)},
+		{ssend, receiveFrom(0)},
+		{ssend, receiveFrom(comm.AnySource)},
+		{send, afterProbe(0)},
+		{ssend, afterProbe(comm.AnySource)},
+		{ssend, func() int {
+			got, _, err := comm.RecvAlloc[int](alone, 0, 0)
+			harness.Must(err)
+			return got[0]
+		}},
+		{func() { harness.Must(comm.Send(alone, slices.Repeat([]int{42}, long), 0, 0)) }, func() int {
+			buf := make([]int, long)
+			harness.Get(comm.RecvFull(alone, buf, 0, 0))
+			return buf[long-1]
+		}},
+		{func() { harness.Must(comm.WaitAll(ctx, harness.Get(comm.Issend(alone, []int{42}, 0, 0)))) }, func() int {
+			buf := []int{0}
+			harness.Must(comm.WaitAll(ctx, harness.Get(comm.Irecv(alone, buf, 0, 0))))
+			return buf[0]
+		}},
 		{func() { harness.Get(comm.Sendrecv(alone, []int{42}, 0, 0, []int{0}, comm.ProcNull, 0)) }, func() int {
 			buf := []int{0}
 			harness.Get(comm.Sendrecv(alone, []int{0}, comm.ProcNull, 0, buf, 0, 0))

@@ -11,6 +11,7 @@ void mpiguard_post_any(MPI_Comm comm, int mode, char *buf, int64_t count, int ty
 mpiguard_span mpiguard_guarded_room_of(char **buf, int64_t count, int type);
 
 // Says whether the library's blocking calls on comm would miss that another thread has completed them.
+// Asking for the size takes a few nanoseconds, which is not worth an argument in every call.
 static inline int mpiguard_sleeps_on(MPI_Comm comm) {
 	int size = 0;
 	if (mpiguard_has(MPIGUARD_SLEEPS_ALONE)) OURS(MPI_Comm_size(comm, &size));
