@@ -77,3 +77,47 @@ func TestFreeWaitsForARevocationThatIsComingIn(t *testing.T) {
 	t.Parallel()
 	harness.Launch(t, 2, withPauses(t)(freesWhileRevoked)).Succeeds()
 }
+
+// In losesAParent, rank 1 dies in an agreement after it has passed on the vote of rank 3, its child in the library's tree.
+// Rank 3 hears of that at once, and turns to rank 0. That one hears late, when the last vote has come, from rank 2.
+var losesAParent = harness.Define(func() {
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Handled })
+	mpi.Run(func(_ context.Context, world *comm.Comm) error {
+		harness.Must(world.SetErrhandler(errhandler.Return))
+		harness.Must(world.Barrier())
+		if harness.Arg(0) == "Finalize" {
+			return os.Setenv("PAUSE_IN", map[int]string{0: "news", 1: "death in finalize", 2: "finalize"}[world.Rank()])
+		}
+		switch world.Rank() {
+		case 0:
+			harness.Must(os.Setenv("PAUSE_IN", "news"))
+		case 1:
+			time.AfterFunc(100*time.Millisecond, harness.Die)
+		case 2:
+			time.Sleep(300 * time.Millisecond)
+		}
+		if harness.Arg(0) == "Agree" {
+			all, err := ulfm.Agree(world, world.Rank() != 3)
+			fmt.Printf("rank %d has agreed on %t, with a death: %t\n", world.Rank(), all, errors.Is(err, errhandler.ErrProcFailed))
+			return nil
+		}
+		survivors := harness.Get(ulfm.Shrink(world))
+		fmt.Printf("rank %d is one of %d\n", world.Rank(), survivors.Size())
+		return survivors.Free()
+	})
+	fmt.Println("past Finalize")
+})
+
+func TestAnAgreementAnswersARankWhoseParentHasDied(t *testing.T) {
+	paused := withPauses(t)
+	for call, line := range map[string]string{
+		"Agree": "rank 3 has agreed on false, with a death: true", "Shrink": "rank 3 is one of", "Finalize": "(?s)(past Finalize.*){3}",
+	} {
+		for _, ranks := range []int{4, 6} {
+			t.Run(fmt.Sprint(call, " on ", ranks), func(t *testing.T) {
+				t.Parallel()
+				harness.Launch(t, ranks, paused(losesAParent.With(call))).Exits(0).Says(line)
+			})
+		}
+	}
+}

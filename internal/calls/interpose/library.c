@@ -33,6 +33,15 @@ __attribute__((weak)) int ompi_comm_free(MPI_Comm *comm) {
 	return code;
 }
 
+// MPI_Finalize shrinks the world, and needs the same cures as a shrink of ours.
+__attribute__((weak)) int ompi_comm_shrink_internal(MPI_Comm comm, MPI_Comm *survivors) {
+	mpiguard_agreement agreement;
+	mpiguard_begin_agreement(&agreement, comm);
+	int code = NEXT(ompi_comm_shrink_internal)(comm, survivors);
+	mpiguard_end_agreement(&agreement);
+	return code;
+}
+
 __attribute__((weak)) void opal_threads_base_wait_sync_global_wakeup_mt(int status) {
 	mpiguard_wake_waiters(NEXT(opal_threads_base_wait_sync_global_wakeup_mt), status);
 }

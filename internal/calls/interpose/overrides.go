@@ -14,6 +14,7 @@
 //	MPI_Cancel (Open MPI)             library.c    A receive that another thread is matching would lose its message.
 //	opal_progress, ompi_sync_wait_mt  library.c    Under ULFM, a correct job's agreement can crash if another thread polls.
 //	ompi_comm_free                    library.c    Under ULFM, a poll that takes in a revocation crashes if another thread frees the communicator.
+//	ompi_comm_shrink_internal         library.c    Under ULFM, a death inside MPI_Finalize can leave other ranks waiting for good.
 //	opal_threads_base_wait_sync_...   library.c    Under ULFM, a call that is about to wait can miss a death or a revocation, and never return.
 //	PMIx_Init                         library.c    Under ULFM, MPI_Init waits for good for a rank that has ended before it.
 //	ompi_comm_revoke_local, and more  halfmade.c   Under ULFM, the news of a death crashes a rank that is making a communicator.

@@ -139,6 +139,8 @@ var quirks = slices.Concat(
 		{corrupts: true,
 			Fault:  "a revocation or a death makes the library cancel receives that another thread's poll is filling: cancels and revocations have the turn",
 			manual: "A cancel and a revocation take the turn to poll."},
+		{Fault: "after a death in an agreement, a shrink or MPI_Finalize, a rank can wait for good for the decision: it votes again",
+			manual: "A rank that has seen a death in one sends its vote again, after pauses that double from 0.1 s. For this the program also overrides `ompi_comm_shrink_internal`. Foreign code's own agreements and nonblocking shrinks keep the fault."},
 		{Fault: "a call that is about to wait can miss a death or a revocation that another thread takes in: the news is repeated",
 			manual: "The polls wake the waiting threads again, until each has checked its communicator. For this the program also overrides `opal_threads_base_wait_sync_global_wakeup_mt`."},
 	}),

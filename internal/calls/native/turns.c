@@ -43,6 +43,7 @@ int mpiguard_poll_in_turn(int (*library_progress)(void)) {
 	}
 	has_turn = 1;
 	mpiguard_repeat_wakeup();
+	mpiguard_repeat_votes();
 	int events = library_progress();
 	end_turn();
 	return events;
@@ -69,11 +70,3 @@ void mpiguard_release_polls(int held) {
 }
 
 int mpiguard_threads_take_turns(void) { return __atomic_load_n(&mpiguard_polls_overridden, __ATOMIC_RELAXED); }
-
-void mpiguard_begin_agreement(void) {
-	if (mpiguard_threads_take_turns()) take_turn();
-}
-
-void mpiguard_end_agreement(void) {
-	if (has_turn) end_turn();
-}

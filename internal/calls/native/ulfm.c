@@ -19,16 +19,18 @@ int mpiguard_revoked(mpiguard_handle comm) {
 
 mpiguard_made mpiguard_shrink(mpiguard_handle comm) {
 	MPI_Comm survivors = MPI_COMM_NULL;
-	mpiguard_begin_agreement();
+	mpiguard_agreement agreement;
+	mpiguard_begin_agreement(&agreement, (MPI_Comm)comm);
 	int code = OURS(MPIX_Comm_shrink((MPI_Comm)comm, &survivors));
-	mpiguard_end_agreement();
+	mpiguard_end_agreement(&agreement);
 	return mpiguard_made_comm(code, &survivors);
 }
 
 int mpiguard_agree(mpiguard_handle comm, int *flags) {
-	mpiguard_begin_agreement();
+	mpiguard_agreement agreement;
+	mpiguard_begin_agreement(&agreement, (MPI_Comm)comm);
 	int code = OURS(MPIX_Comm_agree((MPI_Comm)comm, flags));
-	mpiguard_end_agreement();
+	mpiguard_end_agreement(&agreement);
 	return code;
 }
 

@@ -23,5 +23,18 @@ int mpiguard_wait_without_turn(int (*library_wait)(void *), void *sync);
 int mpiguard_hold_polls(void);
 void mpiguard_release_polls(int held);
 int mpiguard_threads_take_turns(void);
-void mpiguard_begin_agreement(void);
-void mpiguard_end_agreement(void);
+
+// An agreement or a shrink that is under way. Only agreement.c uses the members.
+typedef struct mpiguard_agreement {
+	struct mpiguard_agreement *next;
+	MPI_Comm comm;
+	int has_turn;
+	// The dead members are counted again when that is due. The time last_death is zero until their number has risen.
+	int dead;
+	int64_t due, last_death, last_vote;
+} mpiguard_agreement;
+
+// These are in agreement.c. The first two enclose the library's call, and may be nested. Each poll calls the third.
+void mpiguard_begin_agreement(mpiguard_agreement *agreement, MPI_Comm comm);
+void mpiguard_end_agreement(mpiguard_agreement *agreement);
+void mpiguard_repeat_votes(void);

@@ -2,15 +2,20 @@
 // That must be set from the start, since adding a variable is not safe beside getenv.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+static bool is_chosen(const char *place) {
+	const char *chosen = getenv("PAUSE_IN");
+	return chosen && strcmp(chosen, place) == 0;
+}
+
 static void pause_in(const char *place) {
 	struct timespec left = {.tv_nsec = 300 * 1000 * 1000};
-	const char *chosen = getenv("PAUSE_IN");
-	if (!chosen || strcmp(chosen, place) != 0) return;
+	if (!is_chosen(place)) return;
 	while (nanosleep(&left, &left) != 0) {}
 }
 
@@ -29,4 +34,21 @@ int ompi_sync_wait_mt(void *sync) {
 bool ompi_comm_revoke_local(void *comm, bool only_collectives) {
 	pause_in("revocation");
 	return ((bool (*)(void *, bool))dlsym(RTLD_NEXT, "ompi_comm_revoke_local"))(comm, only_collectives);
+}
+
+// The launcher's news of a death comes through this, on a thread of its own.
+void ompi_errhandler_callback(size_t id, int status, void *source, void *info, size_t infos, void *results, size_t count, void *done, void *data) {
+	pause_in("news");
+	((__typeof__(ompi_errhandler_callback) *)dlsym(RTLD_NEXT, "ompi_errhandler_callback"))(id, status, source, info, infos, results, count, done, data);
+}
+
+// No Go code runs between mpiguard's own meeting in Finalize and the library's shrink, so a death in the latter is arranged here too.
+int ompi_mpi_finalize(void) {
+	pause_in("finalize");
+	if (is_chosen("death in finalize")) {
+		timer_t timer;
+		timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
+		timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 100 * 1000 * 1000}, NULL);
+	}
+	return ((int (*)(void))dlsym(RTLD_NEXT, "ompi_mpi_finalize"))();
 }
