@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/errhandler"
@@ -17,6 +19,16 @@ import (
 	"github.com/mpiguard/mpiguard/tests/internal/harness"
 	"github.com/mpiguard/mpiguard/win"
 )
+
+// A launcher that is killed leaves its folder behind, and a later one with the same process ID uses it again.
+func TestDeathsOfAnEarlierJobDoNotCount(t *testing.T) {
+	harness.NeedULFM(t)
+	t.Parallel()
+	const leaveCount = `printf '\n\n\n' >"$PMIX_SERVER_TMPDIR/mpiguard-$PMIX_NAMESPACE" && exec "$@"`
+	job := harness.Tolerant(harness.FailsInRun.With("kill", "1").Flagged("sh", "-c", leaveCount, "sh"))
+	ended := harness.Launch(t, 3, job).Exits(0).Says("ulfm.Run has recovered")
+	assert.NotContains(t, ended.Text, "as every rank has")
+}
 
 func TestLastRankNeverDiesQuietly(t *testing.T) {
 	harness.NeedULFM(t)

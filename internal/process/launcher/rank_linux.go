@@ -34,9 +34,22 @@ func Begin(line, earlyList string) {
 	p.rank, p.size, p.utc_offset = C.int(l.Rank), C.int(l.Size), C.int(offset)
 	store(p.line[:], line)
 	store(p.early_list[:], earlyList)
-	store(p.deaths[:], filepath.Join(os.Getenv("PMIX_SERVER_TMPDIR"), "mpiguard-"+os.Getenv("PMIX_NAMESPACE")))
+	store(p.deaths[:], newDeathCount())
 	planStep(l, 0)
 	p.stage = C.MPIGUARD_STARTING
+}
+
+// newDeathCount returns the path of the file in which this host's sentinels count the deaths under ULFM, or "" without PMIx.
+func newDeathCount() string {
+	folder := os.Getenv("PMIX_SERVER_TMPDIR")
+	if folder == "" {
+		return ""
+	}
+	path := filepath.Join(folder, "mpiguard-"+os.Getenv("PMIX_NAMESPACE"))
+	// A launcher that was killed leaves its count to the next that has its process ID, which in a container is likely.
+	// No death that counts is lost here, since no rank leaves Init before all have begun it.
+	_ = os.Remove(path)
+	return path
 }
 
 // Join says that MPI has started, with this rank in a world of size. The C function
