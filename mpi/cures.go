@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mpiguard/mpiguard/internal/calls/native"
 	"github.com/mpiguard/mpiguard/internal/diagnosis/report"
+	"github.com/mpiguard/mpiguard/internal/process/ending"
+	"github.com/mpiguard/mpiguard/internal/process/exit"
+	"github.com/mpiguard/mpiguard/internal/process/launcher"
+	"github.com/mpiguard/mpiguard/internal/process/peer"
 )
 
 // chooseCures revises the variables that were set as the program loaded, now that the options are known.
@@ -17,6 +22,28 @@ func (j *job) chooseCures() error {
 
 func (j *job) cureReceives() error {
 	native.CureReceives()
+	return nil
+}
+
+// watchSharedQueue has this rank die if another's death has blocked its queue. Nothing can mend that, but the others can repair a second death.
+func watchSharedQueue() error {
+	// A live sender can lose its core between its two writes, but not for five seconds. Beats do not pass while a job is suspended.
+	const beatsUntilBlocked = 5 * time.Second / peer.SlowBeat
+	queue := native.OwnSharedQueue()
+	if queue == "" {
+		return nil
+	}
+	beats := 0
+	ending.At(ending.StopWatchingQueue, peer.Every(peer.SlowBeat, func() {
+		beats++
+		if !launcher.AnyEnded() || !queue.LacksHead() {
+			beats = 0
+		}
+		if beats == int(beatsUntilBlocked) {
+			const cause = "this rank can receive no more, since another was killed while it wrote to this one's queue in Open MPI's shared memory"
+			ending.Die(exit.ByDeath.WithStatus(1), report.Format(cause, nil), "the watch on the queue", launcher.Die)
+		}
+	}))
 	return nil
 }
 

@@ -163,7 +163,7 @@ func (j *job) start(opts []Option) (err error) {
 // prepareTogether fails on all ranks or none: one that failed alone would wait for the others in MPI_Finalize.
 func (j *job) prepareTogether() (err error) {
 	all := worldIdentity()
-	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes, j.watchForeignAborts} {
+	for _, step := range []func() error{j.armFaults, func() error { return j.openObjects(all) }, j.watchCrashes, j.watchForeignAborts, watchSharedQueue} {
 		if err == nil {
 			err = step()
 		}

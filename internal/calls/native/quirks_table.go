@@ -129,6 +129,10 @@ var quirks = slices.Concat(
 			Fault:  "a blocking collective that fails leaves long messages arriving, in its buffer or in freed memory: it waits for them",
 			manual: "The collective waits for them before it returns. For this, Init replaces the two functions that make a receive in Open MPI's table `mca_pml`. If the library hides those symbols, `mpi.Library` lacks this quirk."},
 	}),
+	on("Open MPI 5.0, ULFM", withWatchedQueue, []Quirk{
+		{Fault: "a rank that is killed while it sends can block another's queue in shared memory for good: that rank dies too",
+			manual: "After a death, each rank watches its own queue. If that stays blocked for five seconds, the rank says so and dies too, which the others can repair."},
+	}),
 	on("Open MPI 5, ULFM", threadsTakeTurns, []Quirk{
 		{corrupts: true,
 			Fault:  "an agreement can crash, hang or go wrong if another thread polls the library as it starts: threads take turns to poll",

@@ -19,6 +19,7 @@ const (
 	LeavePeers
 	LeaveLauncher
 	FinalizeLibrary
+	StopWatchingQueue
 	CheckForeignEnds
 	CloseRecorderLate // It stands in for CloseRecorder where MPI_Finalize waits for foreign ranks.
 	StopSentinel

@@ -136,9 +136,12 @@ func Die(status int) { C.mpiguard_die(C.int(status)) }
 // StatusOfDead returns the status that a dead world rank gave to Die, or else 1.
 func StatusOfDead(rank int) int { return max(int(C.mpiguard_status_of_dead(C.int(rank))), 1) }
 
+// AnyEnded tells whether the launcher has told of a rank that has ended badly, as it does under ULFM.
+func AnyEnded() bool { return C.mpiguard_ended() != 0 }
+
 // EndedAmong returns those of the ranks that have ended badly, as the launcher tells under ULFM: [Exited], or [Vanished] for a signal.
 func EndedAmong(ranks peerlist.List) map[int]End {
-	if C.mpiguard_ended() == 0 {
+	if !AnyEnded() {
 		return nil
 	}
 	ends := map[int]End{}
