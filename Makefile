@@ -71,11 +71,12 @@ bench-features:
 campaign:
 	$(WITH) go test -count=1 -v -timeout=0 -parallel=6 $(TESTFLAGS) ./tests/campaign -library $(MPI) -seed $(SEED) -programs $(PROGRAMS) | $(QUIET)
 
-# Under ULFM three runs kill 200 ranks each, and mpiguard run loses 100 on each library. A series on three hosts then loses 500.
+# Under ULFM three runs kill 200 ranks each, and a fourth 1,000 inside agreements. mpiguard run loses 100 on each library, and a series on three hosts 500.
 # Last, long transfers are interrupted while the library's threads pause at random.
 FAULTS = go test -count=1 -v -timeout=0 -parallel=3 ./tests/recovery -seed $(SEED)
 faults:
 	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run 'FaultsWith(Shrinking|Spares|Map)' -kills 200 | $(QUIET)
+	TAGS=full scripts/with-mpi openmpi5 $(FAULTS) -run FaultsInAgreements -kills 1000 | $(QUIET)
 	for mpi in openmpi4 openmpi5 mpich4 mpich5; do \
 		(TAGS=full scripts/with-mpi $$mpi $(FAULTS) -run FaultsWithRestart -kills 100 | $(QUIET)) || exit; \
 	done

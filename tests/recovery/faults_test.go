@@ -3,6 +3,8 @@
 package recovery
 
 import (
+	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -14,6 +16,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/mpiguard/mpiguard/comm"
+	"github.com/mpiguard/mpiguard/comm/ulfm"
+	"github.com/mpiguard/mpiguard/mpi"
 	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
@@ -99,6 +104,51 @@ func TestFaultsWithMap(t *testing.T) {
 	harness.NeedULFM(t)
 	t.Parallel()
 	faultRun(t, "map", oneOrTwo(4), underULFM(4), outsideTheWork)
+}
+
+// shrinksUntilAllAreGone does nothing but agree, so that every death falls into an agreement. It takes each rank's time to live, where zero is for good.
+var shrinksUntilAllAreGone = harness.Define(func() {
+	var lives []time.Duration
+	harness.Must(json.Unmarshal([]byte(harness.Arg(0)), &lives))
+	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Handled })
+	mpi.Run(func(_ context.Context, world *comm.Comm) error {
+		life, lasting := lives[world.Rank()], len(slices.DeleteFunc(slices.Clone(lives), func(d time.Duration) bool { return d > 0 }))
+		harness.Must(harness.Get(ulfm.Shrink(world)).Free()) // Every rank is past Init by now.
+		if life > 0 {
+			time.AfterFunc(life, harness.Die)
+		}
+		for left := world.Size(); left > lasting || life > 0; {
+			survivors := harness.Get(ulfm.Shrink(world))
+			left = survivors.Size()
+			harness.Must(survivors.Free())
+		}
+		fmt.Println("survived")
+		return nil
+	})
+})
+
+// Marks: vendor.
+func TestFaultsInAgreements(t *testing.T) {
+	harness.NeedULFM(t)
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*faultSeed, 0))
+	var kills, jobs int
+	for ; kills < *faultKills; jobs++ {
+		lives := make([]time.Duration, 4+random.IntN(4))
+		victims := random.Perm(len(lives))[:1+random.IntN(len(lives)-2)]
+		for _, rank := range victims {
+			lives[rank] = 3*time.Millisecond + time.Duration(random.Int64N(int64(3*time.Millisecond)))
+		}
+		kills += len(victims)
+		t.Run(fmt.Sprint(jobs), func(t *testing.T) {
+			t.Parallel()
+			program := shrinksUntilAllAreGone.With(string(harness.Get(json.Marshal(lives))))
+			ended := harness.Launch(t, len(lives), harness.Tolerant(program)).Exits(0)
+			blocked := strings.Count(ended.Text, "can receive no more") // Such a rank dies too, before or after its last shrink.
+			assert.GreaterOrEqual(t, strings.Count(ended.Text, "survived"), len(lives)-len(victims)-blocked)
+		})
+	}
+	t.Logf("%d jobs; %d ranks killed", jobs, kills)
 }
 
 // Marks: vendor.
