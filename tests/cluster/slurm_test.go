@@ -30,6 +30,10 @@ var betweenNodes = []string{
 	"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0",
 }
 
+// barriersThatWait is the manual's advice. Slurm's default barrier is a tree, of which each node takes itself for the root
+// if there are fewer than TreeWidth. A rank can then send to one that is still inside MPI_Init, which crashes.
+const barriersThatWait = "SLURM_PMIX_FENCE=ring"
+
 // slurm starts one of Slurm's commands in dir, where mpirun is the library's own.
 func slurm(t *testing.T, dir string, words ...string) *harness.Job {
 	t.Helper()
@@ -40,7 +44,7 @@ func slurm(t *testing.T, dir string, words ...string) *harness.Job {
 	ctx, cancel := context.WithTimeout(context.Background(), slurmDeadline)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(os.Environ(), "PATH="+tools+":"+os.Getenv("PATH")), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(os.Environ(), barriersThatWait, "PATH="+tools+":"+os.Getenv("PATH")), time.Second
 	cmd.Cancel = func() error { t.Errorf("%q has not ended", words); return cmd.Process.Signal(syscall.SIGTERM) }
 	return harness.StartCommand(t, cmd, betweenNodes...)
 }
