@@ -45,7 +45,7 @@ func TestFailureBeforeInitEndsTheJob(t *testing.T) {
 // Marks: long.
 func TestKillBeforeInitIsNamedUnderULFM(t *testing.T) {
 	harness.NeedULFM(t)
-	for _, late := range []string{"none", "0"} {
+	for _, late := range []string{"none", "0", "03"} {
 		t.Run(late, func(t *testing.T) {
 			t.Parallel()
 			harness.Launch(t, 4, harness.Tolerant(failsBeforeInit.With("kill", "1", late, "1h"))).Fails().Says("the job ends, since rank 1 was killed before Init was over")

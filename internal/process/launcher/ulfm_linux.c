@@ -98,14 +98,16 @@ static void *follow_unless_killed(void *exited_rank) {
 // The launcher's status for the first rank that was killed, or zero.
 static int killed_status;
 
-// MPI_Init would wait for a dead rank for good. The pause lets an Init end that no longer needs it.
+// MPI_Init would wait for a dead rank for good. The first pause lets an Init end that no longer needs it.
+// Whoever gives up says why, since the others follow its exit in silence. So that this is usually one rank, the lowest goes first,
+// then the highest, and then the rest: any of them may be far from its Init.
 static void *follow_if_starting(void *killed_rank) {
 	mpiguard_sleep(mpiguard_the_plan->deadlines.news);
-	int lowest = lowest_alive() == rank, highest = rank + 1;
-	if (!lowest) mpiguard_sleep(mpiguard_the_plan->deadlines.unwind); // The lowest rank may be far from its Init, and then the highest speaks.
-	while (highest < size && death_status_of(highest)) highest++;
-	if (mpiguard_the_plan->stage == MPIGUARD_STARTING)
-		end_after((intptr_t)killed_rank, killed_status, "was killed before Init was over", lowest || highest == size);
+	int next_alive = rank + 1;
+	while (next_alive < size && death_status_of(next_alive)) next_alive++;
+	int turn = lowest_alive() == rank ? 0 : next_alive == size ? 1 : 2;
+	mpiguard_sleep(turn * mpiguard_the_plan->deadlines.unwind);
+	if (mpiguard_the_plan->stage == MPIGUARD_STARTING) end_after((intptr_t)killed_rank, killed_status, "was killed before Init was over", 1);
 	return NULL;
 }
 
