@@ -26,8 +26,9 @@ func AbortWith(cause exit.Cause, err error, stack []uintptr, actor string) {
 	} else if wait, at := explainCutShort(err); at != nil {
 		text, stack = text+wait, at
 	}
-	ending.NoteUnwinding(false)
-	ending.Termination{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: causes.IsAgreed(err)}.Abort()
+	shared := causes.IsAgreed(err)
+	ending.NoteUnwinding(!shared) // A roll call must find a cause of this rank's own at every moment, also before its report has begun.
+	ending.Termination{Cause: cause, Report: report.Format(text, stack), Actor: actor, Shared: shared}.Abort()
 }
 
 // HandleReturn takes what a user's function has returned. On a rank that is aborting
