@@ -84,7 +84,7 @@ var losesAParent = harness.Define(func() {
 	mpi.OnEvent(func(mpi.Event) mpi.Action { return mpi.Handled })
 	mpi.Run(func(_ context.Context, world *comm.Comm) error {
 		harness.Must(world.SetErrhandler(errhandler.Return))
-		harness.Must(world.Barrier())
+		harness.Get(ulfm.Agree(world, true)) // A barrier would fail on a rank that is still in it at the death.
 		if harness.Arg(0) == "Finalize" {
 			return os.Setenv("PAUSE_IN", map[int]string{0: "news", 1: "death in finalize", 2: "finalize"}[world.Rank()])
 		}
@@ -94,7 +94,11 @@ var losesAParent = harness.Define(func() {
 		case 1:
 			time.AfterFunc(100*time.Millisecond, harness.Die)
 		case 2:
-			time.Sleep(300 * time.Millisecond)
+			for len(harness.Get(ulfm.Failed(world))) == 0 {
+				_, _, _ = comm.Iprobe[int](world, 2, 0) // The library takes the news in when it is polled.
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(100 * time.Millisecond)
 		}
 		if harness.Arg(0) == "Agree" {
 			all, err := ulfm.Agree(world, world.Rank() != 3)
