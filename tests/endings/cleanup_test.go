@@ -26,10 +26,23 @@ func failOnRankOne(world *comm.Comm) error {
 	if world.Rank() != 1 {
 		return nil
 	}
-	if harness.Arg(1) == "panic" {
+	switch harness.Arg(1) {
+	case "panic":
 		panic("the first cause")
+	case "slowly":
+		return slowError{}
 	}
 	return errors.New("the first cause")
+}
+
+// slowError holds its rank up wherever it is examined, as a busy host may at any of those places.
+type slowError struct{}
+
+func (slowError) Error() string { return "the first cause" }
+
+func (slowError) Unwrap() error {
+	time.Sleep(50 * time.Millisecond)
+	return nil
 }
 
 // thenDo returns the failure of rank 1, and on the others does next.
@@ -100,6 +113,10 @@ func TestFirstCauseWins(t *testing.T) {
 			})
 		}
 	}
+	t.Run("on a rank that is held up", func(t *testing.T) {
+		t.Parallel()
+		harness.Launch(t, 3, defers.With("a window, against any source", "slowly")).Exits(1).Says("rank 1 of 3 .*the first cause").Times(0, "can never end")
+	})
 	t.Run("without Run", func(t *testing.T) {
 		t.Parallel()
 		harness.Launch(t, 3, defers.With("everything, against a barrier", "error", "Init")).Fails().Says("the first cause")
