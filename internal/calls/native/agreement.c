@@ -17,6 +17,7 @@ enum { FIRST_PAUSE_NANOSECONDS = 100 * 1000 * 1000 };
 // Only the thread that has the turn uses this list.
 static mpiguard_agreement *under_way;
 
+// mpiguard_failed would not do, since a poll may be inside another call's OURS, which cannot be nested.
 static int count_dead(MPI_Comm comm) {
 	int dead = 0;
 #if MPIGUARD_ULFM

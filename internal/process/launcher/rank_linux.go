@@ -34,7 +34,9 @@ func Begin(line, earlyList string) {
 	p.rank, p.size, p.utc_offset = C.int(l.Rank), C.int(l.Size), C.int(offset)
 	store(p.line[:], line)
 	store(p.early_list[:], earlyList)
-	store(p.deaths[:], newDeathCount())
+	if p.tolerant != 0 {
+		store(p.deaths[:], newDeathCount())
+	}
 	planStep(l, 0)
 	p.stage = C.MPIGUARD_STARTING
 }
