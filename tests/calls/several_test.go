@@ -234,7 +234,7 @@ func TestReportsOfSumsAndSeveralRequests(t *testing.T) {
 	t.Parallel()
 	harness.Launch(t, 1, misusesSeveral.With("drop")).Exits(0).Says(`leak: IsendValue on "world" at ` + harness.Place("dropped"))
 	harness.Launch(t, 1, misusesSeveral.With("fatal")).Exits(1).Says("message truncated: request 1")
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Launch(t, 2, misusesSeveral.With("hang"), "MPIGUARD_HANG_TIMEOUT=1s", "MPIGUARD_REPORT_DIR="+dir).Exits(3).
 		Says(`rank 0 +ExactSum.Allreduce on "world".*`+harness.Place("exact sum"), `rank 1 .*IsendValue to 0, tag 3.*`+harness.Place("some"))
 	harness.Tool(t, "trace", dir).Says("ExactSum.Allreduce", "IsendValue", "WaitSome")

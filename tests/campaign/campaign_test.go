@@ -16,6 +16,7 @@ import (
 	"github.com/mpiguard/mpiguard/comm"
 	"github.com/mpiguard/mpiguard/comm/ulfm"
 	"github.com/mpiguard/mpiguard/mpi"
+	"github.com/mpiguard/mpiguard/tests/internal/harness"
 )
 
 var (
@@ -130,7 +131,7 @@ func TestCampaign(t *testing.T) {
 }
 
 func runJob(t *testing.T, seed uint64, which int, check string) {
-	p, s, dir := newPlan(seed, hasULFM()), newSurroundings(seed), t.TempDir()
+	p, s, dir := newPlan(seed, hasULFM()), newSurroundings(seed), harness.ReportFolder(t)
 	f := newFault(p, seed, which)
 	require.NoError(t, os.WriteFile(dir+"/empty", nil, 0o666))
 	cmd := s.command(t, p, "-rank-in", dir, "-seed", fmt.Sprint(seed), "-fault", fmt.Sprint(which))

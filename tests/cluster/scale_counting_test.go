@@ -190,7 +190,7 @@ type costs []map[string]int64
 
 // countJob runs one job with the profiling library.
 func countJob(t *testing.T, library, mode string, ranks int) costs {
-	dir := harness.Get(filepath.EvalSymlinks(t.TempDir()))
+	dir := harness.Get(filepath.EvalSymlinks(harness.ReportFolder(t)))
 	require.NoError(t, os.Mkdir(dir+"/data", 0o777))
 	require.NoError(t, os.WriteFile(dir+"/counters", make([]byte, ranks*int(unsafe.Sizeof(counters{}))), 0o666))
 	p := harness.Program{"env", "LD_PRELOAD=" + library + " " + os.Getenv("LD_PRELOAD")}.With(usesEachFeature.With(dir, mode)...)

@@ -48,9 +48,7 @@ func TestACrowdGivesFewReports(t *testing.T) {
 		status, most int
 	}{{"alike", 1, 1}, {"differently", 1, 8}, {"notify", 1, 1}, {"alone", 7, 1}} {
 		t.Run(c.how, func(t *testing.T) {
-			folder := t.TempDir()
-			// MPICH's launcher can return while sentinels still list their ranks' ends. They do not make the folder again.
-			defer assert.Eventually(t, func() bool { return os.RemoveAll(folder) == nil }, time.Minute, 10*time.Millisecond)
+			folder := harness.ReportFolder(t)
 			ended := harness.Launch(t, crowd, failsInACrowd.With(c.how), "MPIGUARD_REPORT_DIR="+folder).Exits(c.status).Says(`mpiguard: rank \d+ .*no input`)
 			// A rank that is starved for a second is passed by, and then the next reports too.
 			reporters := strings.Count(ended.Text, "is aborting the job")

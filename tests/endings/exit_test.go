@@ -125,7 +125,7 @@ func TestFatalErrorOfGoHasACause(t *testing.T) {
 	for _, cause := range []string{"out of memory", "stack overflow", "a fatal error"} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			harness.Launch(t, 2, failsInGosRuntime.With(cause), "MPIGUARD_REPORT_DIR="+dir).Exits(2).Says(`mpiguard: rank 1 of 2 .*crashed in Go.*Z: ` + cause)
 			harness.Tool(t, "report", dir).Says("with an error", "Rank 1 ").Times(strings.Count(cause, "memory"), "out of memory")
 		})

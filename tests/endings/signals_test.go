@@ -53,7 +53,7 @@ func TestUnhandledSignalToOneRank(t *testing.T) {
 
 func TestTermToTheLauncher(t *testing.T) {
 	t.Parallel()
-	reports := t.TempDir()
+	reports := harness.ReportFolder(t)
 	j, _ := startSpinning(t, spins, "MPIGUARD_REPORT_DIR="+reports)
 	require.NoError(t, j.Cmd.Process.Signal(syscall.SIGTERM))
 	j.Wait().Fails()

@@ -176,7 +176,7 @@ func TestEachGoroutineGetsItsOwnLine(t *testing.T) {
 
 func TestSuspectedHangIsReportedOnceAndNotAborted(t *testing.T) {
 	t.Parallel()
-	reports := t.TempDir() + "/new folder"
+	reports := harness.ReportFolder(t) + "/new folder"
 	j := harness.Start(t, 2, harness.TwoReceivers, "MPIGUARD_HANG_REPORT=300ms", "MPIGUARD_REPORT_DIR="+reports)
 	j.Await("cycle: ")
 	time.Sleep(1500 * time.Millisecond)

@@ -66,7 +66,7 @@ func TestSleepingRanksSeldomWake(t *testing.T) {
 			p, settings, processes := sleepsForLong.With(where), []string{"GOMAXPROCS=2"}, 2
 			switch where {
 			case "with the recorder":
-				settings, processes = append(settings, "MPIGUARD_REPORT_DIR="+t.TempDir()), 3
+				settings, processes = append(settings, "MPIGUARD_REPORT_DIR="+harness.ReportFolder(t)), 3
 			case "in ulfm.Run":
 				harness.NeedULFM(t)
 				p = harness.Tolerant(p)

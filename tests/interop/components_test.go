@@ -77,7 +77,7 @@ func (c component) test(t *testing.T) {
 			harness.Launch(t, 2, p).Exits(3).Says(`rank 0 +MPI_\w+ .*`+c.name+`.*`+harness.Place("works"), `can never end(?s:.*)rank 1 +(in|MPI_.*, during) Finalize`)
 		},
 		"abort": func(t *testing.T, p harness.Program) {
-			records := t.TempDir()
+			records := harness.ReportFolder(t)
 			harness.Launch(t, 2, p, "MPIGUARD_RECORDER=on", "MPIGUARD_REPORT_DIR="+records).Exits(c.abortStatus).
 				Says(`mpiguard: rank 1 of 2 .*(MPI_Abort.*`+c.aborter+`|`+c.aborter+`.*MPI_Abort)`, harness.Place("gives up"))
 			harness.Tool(t, "report", records).Exits(0).Says(`error\.\nRank 1 `, "MPI_Abort")

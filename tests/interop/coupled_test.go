@@ -229,7 +229,7 @@ func (k couple) supervise(t *testing.T, inGo, inC string) *harness.Job {
 	ranks, p := k.words("1-2", inGo, inC)
 	cmd := mpitest.Command(t, ranks, p...)
 	cmd.Path, cmd.Args = harness.ToolPath(t), append([]string{"mpiguard", "run"}, cmd.Args...)
-	return harness.StartCommand(t, cmd, "MPIGUARD_REPORT_DIR="+t.TempDir())
+	return harness.StartCommand(t, cmd, "MPIGUARD_REPORT_DIR="+harness.ReportFolder(t))
 }
 
 func TestCoupledToC(t *testing.T) {
@@ -240,13 +240,13 @@ func TestCoupledToC(t *testing.T) {
 	const located = "has located -3 on 2 and -7 on 2"
 	for name, test := range map[string]func(*testing.T){
 		"correct": func(t *testing.T) {
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			last.run(t, plain+"refusals,guarded,receive,tell", plain+"send,any", "MPIGUARD_REPORT_DIR="+dir).Succeeds().
 				Says("C has got 42 by Bcast", "C has got tag 9").Times(2, "sum 3").Times(3, located)
 			harness.Tool(t, "report", dir).Says("has finished", "ranks 0-1: finished", "rank 2: foreign").Times(0, "no record")
 		},
 		"checked, behind a receive of anything": func(t *testing.T) {
-			first.run(t, "tell first,"+plain+"guarded,receive,notify,hear", "any,"+plain+"send", "MPIGUARD_CHECK=on", "MPIGUARD_REPORT_DIR="+t.TempDir(), "MPIGUARD_CHEK=on").
+			first.run(t, "tell first,"+plain+"guarded,receive,notify,hear", "any,"+plain+"send", "MPIGUARD_CHECK=on", "MPIGUARD_REPORT_DIR="+harness.ReportFolder(t), "MPIGUARD_CHEK=on").
 				Exits(0).Times(1, "mpiguard:").Says("rank 1 of 3 .*MPIGUARD_CHEK is not a setting", "C has got tag 9").Times(2, "has heard from 2").Times(3, located)
 		},
 		"peers apart from each other": func(t *testing.T) {
@@ -278,7 +278,7 @@ func TestCoupledToC(t *testing.T) {
 				Says(`rank 2 +Recv from 0, tag 5 on "world".*`+harness.Place("wait for C")+`.*in program 1 "interop.test"`, "rank 0 +foreign", "hang_timeout")
 		},
 		"wait in Finalize": func(t *testing.T) {
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			j := first.startToOutlive(t, "die", "MPIGUARD_REPORT_DIR="+dir)
 			harness.Tool(t, "report", dir).Says("ranks? .*in Finalize, waiting for the foreign ranks").Times(0, "finished")
 			j.Signal(0, syscall.SIGUSR1)
@@ -295,7 +295,7 @@ func TestCoupledToC(t *testing.T) {
 			exited.Wait().Exits(4).Times(1, "the foreign rank 0 has exited without Finalize")
 		},
 		"abort": func(t *testing.T) {
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			first.run(t, "apart,fail", "apart,any", "MPIGUARD_REPORT_DIR="+dir).Exits(5).Says(`mpiguard: rank 2 of 3 \(\S+, program 1 "interop.test"\): ` + harness.ErrDiverged.Error())
 			harness.Tool(t, "report", dir).Says("Rank 2 .*failed first").Times(0, "no record")
 		},
@@ -362,7 +362,7 @@ func TestCoupledToMpi4py(t *testing.T) {
 		python := harness.Program{"/usr/bin/python3", "../testdata/coupled.py", inPython}
 		return harness.Launch(t, 2, coupled.With(stepsOf("apart,sum,"+inGo)...).WithPeers("0-1").And(1, python), env...)
 	}
-	run("guarded,tell", "receive", "MPIGUARD_REPORT_DIR="+t.TempDir()).Succeeds().Says("Python has the sum 3").Times(3, "sum 3")
+	run("guarded,tell", "receive", "MPIGUARD_REPORT_DIR="+harness.ReportFolder(t)).Succeeds().Says("Python has the sum 3").Times(3, "sum 3")
 	run("tell,disagree", "receive").Exits(1).Says(`ranks disagree on "own"`)
 	run("tell,skip", "receive").Exits(3).Says("can never end: rank 0 has reached Finalize", "rank 2 +foreign")
 	run("fail", "receive").Exits(5).Says(`rank 1 of 3 .*program 0 "interop.test"\): ` + harness.ErrDiverged.Error())

@@ -28,7 +28,7 @@ var abortsInC = harness.DefineRun(func(_ context.Context, world *comm.Comm) erro
 func TestForeignAbort(t *testing.T) {
 	for _, c := range []struct{ ranks, code, status int }{{3, 56, 56}, {1, 256, 1}} {
 		harness.InEachMode(t, fmt.Sprint(c), func(t *testing.T, mode func(harness.Program) harness.Program) {
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			harness.Launch(t, c.ranks, mode(abortsInC.With(fmt.Sprint(c.code))), "MPIGUARD_REPORT_DIR="+dir).Exits(c.status).
 				Times(1, fmt.Sprintf(`mpiguard: rank %d .*the program's C code.* has called MPI_Abort with the code %d`, c.ranks-1, c.code)).Says(harness.Place("abort in C"))
 			harness.Tool(t, "report", dir).Says("with an error", fmt.Sprintf("Rank %d .* failed first", c.ranks-1), "MPI_Allreduce", "has called MPI_Abort")
@@ -67,7 +67,7 @@ var stopsInC = harness.DefineRun(func(_ context.Context, world *comm.Comm) error
 // Marks: race.
 func TestRecorderHasForeignCalls(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Launch(t, 2, stopsInC, "MPIGUARD_REPORT_DIR="+dir, "MPIGUARD_CHECK=strict").Exits(3)
 	harness.Tool(t, "report", dir).Says(
 		`MPI_Recv.*1.*"MPI_Comm_split in.*the program's C code from .*`+harness.Place("recorded receive"),

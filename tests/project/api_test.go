@@ -252,7 +252,7 @@ func jsonFields(path string, value any) []string {
 // Marks: logic.
 func TestReleasedReports(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	compare := func(kind, written string) {
 		var before, now any
 		require.NoError(t, json.Unmarshal([]byte(harness.TextOf("../testdata/version1."+kind+".json")), &before))

@@ -84,7 +84,7 @@ func TestInstall(t *testing.T) {
 	for source, env := range moduleSources(t) {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			harness.Write(t, dir+"/main.go", harness.CodeBlocks("../../README.md", "go")[0])
 			harness.Write(t, dir+"/sum/sum_test.go", harness.CodeBlocks("../../docs/testing.md", "go")[0])
 			harness.Execute(t, dir, append(env, "GOBIN="+dir), "bash", "-ec", `

@@ -111,7 +111,7 @@ var movesValuesAndCheckpoints = harness.DefineRun(func(_ context.Context, world 
 // Marks: race.
 func TestProfileHasTheBytesOfValuesAndCheckpoints(t *testing.T) {
 	t.Parallel()
-	dir, bytes := t.TempDir(), map[string]int{}
+	dir, bytes := harness.ReportFolder(t), map[string]int{}
 	harness.Launch(t, 2, movesValuesAndCheckpoints.With(dir), "MPIGUARD_REPORT_DIR="+dir).Exits(0)
 	for _, l := range harness.ProfileOf(t, dir).Lines {
 		bytes[l.Call] += l.Bytes
@@ -129,7 +129,7 @@ func TestProfileCountsEveryCall(t *testing.T) {
 	for _, ranks := range []int{1, 3, 6} {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
+			dir := harness.ReportFolder(t)
 			harness.Launch(t, ranks, makesEveryKindOfCall.With(dir), "MPIGUARD_REPORT_DIR="+dir).Succeeds()
 			p := harness.ProfileOf(t, dir)
 			assert.Equal(t, fmt.Sprint(1, ranks, "finished"), fmt.Sprint(p.Version, p.Size, p.Outcome))
@@ -193,7 +193,7 @@ var waitsForGood = harness.DefineRun(func(_ context.Context, world *comm.Comm) e
 // Marks: race.
 func TestProfileHasCallsInProgressAndSurvivesAKill(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	j := harness.Start(t, 3, waitsForGood, "MPIGUARD_REPORT_DIR="+dir)
 	pids := []int{j.PID(0), j.PID(1), j.PID(2)}
 	hasWaited := func(p harness.Profile) bool {
@@ -220,7 +220,7 @@ func TestProfileHasCallsInProgressAndSurvivesAKill(t *testing.T) {
 // Marks: logic.
 func TestProfileRefusesBadInput(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Tool(t, "profile").Exits(2).Says("takes one folder")
 	harness.Tool(t, "profile", dir).Exits(1).Says("no record of a job")
 	harness.Tool(t, "report", "-pprof", "out", dir).Exits(2).Says("pprof")

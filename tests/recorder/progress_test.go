@@ -50,7 +50,7 @@ var stepsForLong = harness.DefineRun(func(_ context.Context, world *comm.Comm) e
 // Marks: long, logic.
 func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	j := harness.Start(t, 2, stepsForLong.With(dir), "MPIGUARD_REPORT_DIR="+dir)
 	j.PID(1)
 	awaitReport(t, dir, `(?s)completed at step 3.*Rank 1 .* has been holding the others up since`).
@@ -72,7 +72,7 @@ func TestReportShowsTheProgressOfARunningJob(t *testing.T) {
 
 func TestReportShowsTheStepOfADeath(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Launch(t, 1, harness.Demo(t, "heat", "-size", "16", "-steps", "40", "-checkpoint", dir+"/state", "-every", "10", "-kill", "0@25"), "MPIGUARD_REPORT_DIR="+dir).Fails()
 	harness.Tool(t, "report", dir).Says(`It ended at step 25 of 40`, `checkpoint, completed at step 20,`)
 	if !harness.HasULFM() {
@@ -103,7 +103,7 @@ var stepsInTwoAttempts = harness.DefineRun(func(_ context.Context, world *comm.C
 // Marks: long, logic.
 func TestAttemptsInOneFolderDoNotMix(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.StartCommand(t, harness.Supervised(t, 1, stepsInTwoAttempts), "MPIGUARD_REPORT_DIR="+dir).Wait().Exits(0).Says(`It ended at step 7,`)
 	assert.Equal(t, 3, harness.ProfileOf(t, dir).At(harness.Place("attempt"))[0].Count)
 	first := regexp.MustCompile(`such as -job (\S+)\.\n`).FindStringSubmatch(harness.Tool(t, "profile", dir).Text)
@@ -148,7 +148,7 @@ var mapsForGood = harness.DefineRun(func(ctx context.Context, world *comm.Comm) 
 func TestReportShowsTheCountOfMap(t *testing.T) {
 	t.Parallel()
 	for how, says := range map[string]string{"no step": `It is at task 4 of 5, at `, "own step": `It is at step 12, but has been there for`} {
-		dir := t.TempDir()
+		dir := harness.ReportFolder(t)
 		j := harness.Start(t, 2, mapsForGood.With(how), "MPIGUARD_REPORT_DIR="+dir)
 		j.PID(1)
 		awaitReport(t, dir, says).Times(1, "It is at")

@@ -52,7 +52,7 @@ func TestReportNamesTheFirstRank(t *testing.T) {
 	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			dir, timeout := t.TempDir()+"/a folder", map[string]string{"hang": "2s"}[how]
+			dir, timeout := harness.ReportFolder(t)+"/a folder", map[string]string{"hang": "2s"}[how]
 			harness.Launch(t, 3, isRecorded.With(how), "MPIGUARD_REPORT_DIR="+dir, "MPIGUARD_HANG_TIMEOUT="+timeout).Fails()
 			harness.Tool(t, "report", dir).Exits(0).Says(says, `after Bcast on "halo .*`+harness.Place("last call"), `in Barrier .*`+harness.Place("others"), `waited most for .*rank 1 \([1-9]`)
 		})
@@ -80,7 +80,7 @@ var waitsElsewhere = harness.DefineRun(func(ctx context.Context, world *comm.Com
 // The folder is a relative one, which the ranks leave behind after Init.
 func TestAbortLeavesWaitsOpenAndReportsInTheirFolder(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	j := harness.Start(t, 4, harness.Program{"env", "-C", dir}.With(waitsElsewhere.With(t.TempDir())...), "MPIGUARD_REPORT_DIR=reports")
 	j.PID(0)
 	waits := []string{`(?s)rank 1: in Exchange `, `rank 2: in Wait `, `rank 3: in WaitAll `}
@@ -95,7 +95,7 @@ func TestAbortLeavesWaitsOpenAndReportsInTheirFolder(t *testing.T) {
 
 func TestReportOnRunningAndFinishedJobs(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Tool(t, "report", dir).Exits(1).Says("no record")
 	harness.Tool(t, "report").Exits(2).Says("Usage")
 	j := harness.Start(t, 2, isRecorded.With("hang"), "MPIGUARD_REPORT_DIR="+dir)
@@ -153,10 +153,10 @@ var losesItsRecord = harness.DefineRun(func(_ context.Context, world *comm.Comm)
 // Marks: race.
 func TestRecorderNeverHarmsAJob(t *testing.T) {
 	t.Parallel()
-	for _, dir := range []string{t.TempDir(), "/dev/null/reports"} {
+	for _, dir := range []string{harness.ReportFolder(t), "/dev/null/reports"} {
 		harness.Launch(t, 3, losesItsRecord, "MPIGUARD_REPORT_DIR="+dir).Exits(0).Times(1, "mpiguard:").Says("warning: the flight recorder")
 	}
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	harness.Launch(t, 2, isRecorded.With("not"), "MPIGUARD_REPORT_DIR="+dir, "MPIGUARD_RECORDER=No").Succeeds()
 	assert.Empty(t, harness.Get(os.ReadDir(dir)))
 }
@@ -198,7 +198,7 @@ var waitsForAFile = harness.DefineRun(func(_ context.Context, world *comm.Comm) 
 // The last word of a host's first region is the time of its last flush, in milliseconds.
 func TestHostFlushesOnceAndWritersLeaveNoTrace(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := harness.ReportFolder(t)
 	j := harness.Start(t, 3, waitsForAFile.With(dir+"/go-on"), "MPIGUARD_REPORT_DIR="+dir)
 	var writers []string
 	for rank := range 3 {

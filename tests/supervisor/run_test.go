@@ -46,7 +46,7 @@ func TestRunReplaysItsInputUntilNoRestartIsLeft(t *testing.T) {
 	for name, input := range map[string]io.Reader{"pipe": strings.NewReader(harness.TextOf(path)), "file": harness.Get(os.Open(path))} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd, dir := harness.Supervised(t, 2, harness.FailsOnce.With("input"), "-restarts", "1", "--"), t.TempDir()
+			cmd, dir := harness.Supervised(t, 2, harness.FailsOnce.With("input"), "-restarts", "1", "--"), harness.ReportFolder(t)
 			cmd.Stdin = input
 			harness.StartCommand(t, cmd, "MPIGUARD_INJECT=rank=1 call=Barrier nth=2 do=kill attempt=all", "MPIGUARD_REPORT_DIR="+dir).Wait().
 				Fails().Times(2, `has read 10000 bytes`).Times(1, harness.StartsAgain).Says("no restart is left")

@@ -14,6 +14,14 @@ func Write(t *testing.T, path, text string) {
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o777))
 }
 
+// ReportFolder returns an empty folder for a job's reports. The sentinels and writers of a job that fails may add a file
+// after the launcher has returned. That would fail the removal of a t.TempDir, and so the test; here it only leaves that file behind.
+func ReportFolder(t *testing.T) string {
+	folder := Get(os.MkdirTemp("", "reports"))
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	return folder
+}
+
 // TextOf returns the contents of a file.
 func TextOf(page string) string { return string(Get(os.ReadFile(page))) }
 

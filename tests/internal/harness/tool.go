@@ -33,7 +33,7 @@ func Tool(t *testing.T, args ...string) Result {
 // Supervised puts mpiguard run and its words in front of the launcher, in a folder of its own.
 func Supervised(t *testing.T, ranks int, p Program, words ...string) *exec.Cmd {
 	cmd := mpitest.Command(t, ranks, p...)
-	cmd.Path, cmd.Dir = ToolPath(t), t.TempDir()
+	cmd.Path, cmd.Dir = ToolPath(t), ReportFolder(t)
 	cmd.Args = slices.Concat([]string{cmd.Path, "run"}, words, cmd.Args)
 	return cmd
 }
