@@ -60,6 +60,8 @@ func runProgram(t *testing.T, world *comm.Comm, seed uint64, dir string) {
 
 // One job runs program after program with the recorder on. What a rank holds must not grow in the second half.
 func TestSoak(t *testing.T) {
+	// A test binary has Go's heap profiler on, unlike a plain program. That keeps a record of each stack for good, and random programs never run out of stacks.
+	runtime.MemProfileRate = 0
 	duration, err := time.ParseDuration(os.Getenv(soakVariable))
 	require.NoError(t, err, soakVariable)
 	dir := mpitest.TempDir(t)
