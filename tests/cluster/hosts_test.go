@@ -78,7 +78,7 @@ func TestAcrossTwoHosts(t *testing.T) {
 var endsUnderFire = harness.DefineRun(func(_ context.Context, world *comm.Comm) error {
 	last := world.Size() - 1
 	harness.Must(world.Barrier())
-	if harness.AttemptNumber() != "1" {
+	if harness.AttemptNumber() > "1" {
 		return nil
 	}
 	if world.Rank() == last {
@@ -94,6 +94,24 @@ var endsUnderFire = harness.DefineRun(func(_ context.Context, world *comm.Comm) 
 	}
 	return comm.Send(world, make([]byte, 1<<20), last, 0)
 })
+
+// A script holds the failed rank's status back, as a busy daemon would, so the other rank learns of the end before the launcher does.
+func TestALostConnectionDoesNotGiveTheStatus(t *testing.T) {
+	t.Parallel()
+	if !harness.HasQuirk("loses its TCP connection") {
+		t.Skip("this library has no abort of its own for a lost connection")
+	}
+	if !harness.InNamespaces(t, "--net", "--uts", "--mount") {
+		return
+	}
+	hosts := harness.NewTwoHosts(t)
+	for _, others := range []string{"sends", "waits"} {
+		late := endsUnderFire.With("exit", others).Flagged("sh", "-c", `"$@"; status=$?; sleep 1; exit $status`, "sh")
+		hosts.Start(2, late).Wait().Exits(5)
+	}
+	// If the launcher never hears of a cause, the library's abort still ends the job.
+	hosts.Start(2, endsUnderFire.With("exit", "sends").Flagged("sh", "-c", `"$@"; [ $OMPI_COMM_WORLD_RANK = 0 ] || exec sleep 1h`, "sh")).Wait().Fails()
+}
 
 // The library ends a rank that loses a connection, or gives it an error, sooner than the hosts' records can put in order.
 func TestRunFindsTheFirstCauseOnAnotherHost(t *testing.T) {

@@ -9,6 +9,7 @@
 #include "call.h"
 #include "next.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -62,6 +63,17 @@ __attribute__((weak)) int NBC_Schedule_request(void *schedule, MPI_Comm comm, vo
 	__typeof__(NBC_Schedule_request) *next = function_of_plugin(&found, "NBC_Schedule_request", __builtin_return_address(0));
 	mpiguard_thread.scheduled = 1;
 	return next(schedule, comm, module, persistent, request, work_space);
+}
+
+// The first abort that reaches the launcher gives the job's status. A failed rank's connections may close before its own has.
+__attribute__((weak)) void ompi_rte_abort(int status, char *format, ...) {
+	char message[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	if (format) vsnprintf(message, sizeof message, format, arguments);
+	va_end(arguments);
+	if (mpiguard_has(MPIGUARD_ABORTS_FOR_LOST_PEER)) mpiguard_let_launcher_act();
+	NEXT(ompi_rte_abort)(status, format ? "%s" : NULL, message);
 }
 #endif
 

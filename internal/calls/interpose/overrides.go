@@ -19,6 +19,7 @@
 //	PMIx_Init                         library.c    Under ULFM, MPI_Init waits for good for a rank that has ended before it.
 //	ompi_comm_revoke_local, and more  halfmade.c   Under ULFM, the news of a death crashes a rank that is making a communicator.
 //	NBC_Schedule_request              library.c    Open MPI 5 keeps the work space of each persistent collective that is freed.
+//	ompi_rte_abort                    library.c    On Open MPI 5, a rank that loses its connection to a failed one can give the job its status.
 //	opal_shmem_segment_create         library.c    On Open MPI 4, two windows of a correct job can get the same file.
 //	process_vm_readv, and three more  reads.c      Open MPI's single copy overruns a short buffer, and without it a correct job's long messages take up to 3 times as long.
 //	sigaction, signal and the like    signals.c    A library's handler would take the signals that Go needs, or run on a goroutine's stack.

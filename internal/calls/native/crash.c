@@ -161,6 +161,11 @@ void mpiguard_report_library_abort(void) {
 	if (write(watch.pipe, &seen, sizeof seen) > 0) mpiguard_await(&crash.printed, watch.end->deadlines->abort);
 }
 
+// Gives the launcher time to end the job for another rank's failure. Before Init has ended, it returns at once.
+void mpiguard_let_launcher_act(void) {
+	if (watch.end) mpiguard_await(&(int){0}, watch.end->deadlines->abort);
+}
+
 void mpiguard_run_earlier_handler(void) {
 	__atomic_store_n(&crash.printed, 1, __ATOMIC_RELEASE);
 	if (!crash.info.si_signo) return;

@@ -15,3 +15,4 @@ void mpiguard_release_crashes(void);
 void mpiguard_die_alone(int on);
 void mpiguard_run_earlier_handler(void);
 void mpiguard_report_library_abort(void);
+void mpiguard_let_launcher_act(void);

@@ -25,7 +25,7 @@ int mpiguard_abort_world(int status) {
 	int finalized, locked = mpiguard_thread.in_handler || __atomic_load_n(&mpiguard_crashed, __ATOMIC_RELAXED);
 	MPI_Finalized(&finalized);
 	if (finalized || (locked && mpiguard_has(MPIGUARD_ABORTS_UNDER_LOCK))) return 0;
-	mpiguard_quirks &= ~MPIGUARD_ABORTS_BY_ITSELF;
+	mpiguard_quirks &= ~(MPIGUARD_ABORTS_BY_ITSELF | MPIGUARD_ABORTS_FOR_LOST_PEER); // The overrides must not take this abort for the library's.
 	OURS(MPI_Abort(MPI_COMM_WORLD, status));
 	return 1;
 }

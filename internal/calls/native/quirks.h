@@ -50,6 +50,7 @@ enum {
 	MPIGUARD_ABORTS_AFTER_FREE = 1 << 26,
 	MPIGUARD_CANCELS_MATCHED = 1 << 27,
 	MPIGUARD_SLEEPS_ALONE = 1 << 28,
+	MPIGUARD_ABORTS_FOR_LOST_PEER = 1 << 29,
 };
 
 extern uint32_t mpiguard_quirks;

@@ -88,6 +88,9 @@ var quirks = slices.Concat(
 			manual: "Each rank then keeps its own copy of the job's description."},
 	}),
 	on("Open MPI 5, no ULFM", openMPI5WithoutULFM, []Quirk{
+		{flag: C.MPIGUARD_ABORTS_FOR_LOST_PEER,
+			Fault:  "a rank that loses its TCP connection to a failed one aborts too, and can give the job the status 14: it lets the launcher act first",
+			manual: "An abort that the library makes by itself waits five seconds, so that the launcher hears of the first cause before. For this the program overrides `ompi_rte_abort`, unless it is built with `nointerpose`."},
 		{flag: C.MPIGUARD_LEAKS_PERSISTENT, Fault: "a persistent collective keeps its work space when it is freed: nonblocking ones stand in among peers",
 			manual: "On a communicator whose members are all peers, each start makes a nonblocking collective instead. That call could not match a foreign rank's, and under ULFM it would miss a revocation."},
 	}),
